@@ -1,0 +1,89 @@
+DUCKDB := 1.5.5
+
+TOOLS := extension-ci-tools
+EXTENSION := build/release/hoglake.duckdb_extension
+VENV := build/venv
+PYTHON := $(VENV)/bin/python
+REQUIRE := sh $(TOOLS)/require.sh
+
+DUCKDB_SOURCE_DIR := $(abspath build/duckdb-$(DUCKDB)/source)
+DUCKDB_LIB_DIR ?= build/duckdb-$(DUCKDB)/lib
+override DUCKDB_LIB_DIR := $(abspath $(DUCKDB_LIB_DIR))
+export DUCKDB_SOURCE_DIR DUCKDB_LIB_DIR
+
+HEADERS := $(DUCKDB_SOURCE_DIR)/src/include/duckdb.hpp
+LIBRARY := $(DUCKDB_LIB_DIR)/libduckdb.so
+# Folders count too: removing a file changes its folder.
+SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard build.rs src sql))
+CPP_SOURCES := $(filter %.cpp %.hpp %.h,$(SOURCES))
+
+CLI := $(PYTHON) -m duckdb_cli -unsigned -cmd "LOAD '$(EXTENSION)'"
+CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
+WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
+RUST_TESTS := LD_LIBRARY_PATH="$(DUCKDB_LIB_DIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --release --locked
+
+.PHONY: release demo shell test lint format clean help
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+release: $(EXTENSION) ## Build the extension (the default)
+
+demo: $(EXTENSION) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
+	@rm -rf build/demo && mkdir -p build/demo
+	@$(CLI) -bail -echo < demo/tour.sql
+
+shell: $(EXTENSION) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglake loaded
+	@$(CLI)
+
+test: $(EXTENSION) $(VENV)/cli.installed $(VENV)/test.installed ## Run all tests, or one file with TEST=path
+ifdef TEST
+	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
+else
+	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest'
+endif
+
+lint: $(HEADERS) $(LIBRARY) $(VENV)/test.installed $(VENV)/lint.installed ## Check formatting, lints and types
+	cargo fmt --check
+	cargo clippy --release --locked --all-targets -- -D warnings
+	$(if $(CPP_SOURCES),@$(CLANG_FORMAT) --dry-run --Werror $(CPP_SOURCES))
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+
+format: $(VENV)/lint.installed ## Format the Rust, C++ and Python sources
+	cargo fmt
+	$(if $(CPP_SOURCES),@$(CLANG_FORMAT) -i $(CPP_SOURCES))
+	$(PYTHON) -m ruff format
+
+clean: ## Remove everything that was built or downloaded
+	rm -rf build target
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 15
+
+$(EXTENSION): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(LIBRARY)
+	@$(REQUIRE) cargo c++ python3
+	cargo build --release --locked
+	python3 $(TOOLS)/package.py $(DUCKDB) $(or $(CARGO_TARGET_DIR),target)/release/libhoglake.so $(LIBRARY) $@
+
+$(HEADERS):
+	@$(REQUIRE) cargo c++ python3
+	python3 $(TOOLS)/fetch_duckdb.py source $(DUCKDB) $(DUCKDB_SOURCE_DIR)
+
+$(abspath build/duckdb-$(DUCKDB)/lib)/libduckdb.so:
+	@$(REQUIRE) python3 npm
+	python3 $(TOOLS)/fetch_duckdb.py library $(DUCKDB) $(@D)
+
+$(VENV)/created:
+	@$(REQUIRE) python3 venv
+	python3 -m venv --clear $(VENV)
+	@touch $@
+
+$(VENV)/cli.installed: PINNED := duckdb-cli==$(DUCKDB)
+$(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) -r $(TOOLS)/requirements-test.txt
+$(VENV)/lint.installed: PINNED := -r $(TOOLS)/requirements-lint.txt
+$(VENV)/test.installed: $(TOOLS)/requirements-test.txt
+$(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt
+$(VENV)/%.installed: Makefile $(VENV)/created
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(PINNED)
+	@touch $@
