@@ -1,1 +1,32 @@
-//! format
+//! What a lake stores and what it means: types, table definitions, bounds, partition values and deletion vectors.
+//!
+//! Nothing here does I/O. `docs/types.md` describes the same rules for users.
+
+pub mod bounds;
+mod column_rows;
+mod deletion_vector;
+mod field;
+mod ids;
+mod layout;
+pub mod names;
+mod predicate;
+mod scalar;
+mod table;
+mod types;
+
+pub use bounds::ColumnStats;
+pub use column_rows::{ColumnRow, columns_from_rows, columns_to_rows};
+pub use deletion_vector::{DeletionVector, PuffinBlob};
+pub use field::{Declared, Field};
+pub use ids::{FieldId, FileId, NamespaceId, SnapshotId, SortId, SpecId, TableId, ViewId};
+pub use layout::{PartitionField, PartitionSpec, PartitionValues, SortField, SortSpec, Transform};
+pub use predicate::{Op, Predicate};
+pub use scalar::{ColumnData, ColumnView, Scalar};
+pub use table::{Alter, NewTable, PartitionTerm, SortTerm, TableDef};
+pub use types::ColType;
+
+/// The Parquet column that holds row ids in files whose ids do not follow from positions.
+pub const ROW_ID_COLUMN: &str = "_hog_row_id";
+
+/// The field id reserved for [`ROW_ID_COLUMN`].
+pub const ROW_ID_FIELD: FieldId = FieldId(2_147_483_646);

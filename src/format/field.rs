@@ -1,0 +1,158 @@
+//! Columns and the fields nested in them.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ColType, FieldId, names};
+
+/// A SQL type that the format lacks, and that is stored as one it has.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Declared {
+    /// Stored as decimal(38,0).
+    HugeInt,
+    /// Stored as a string. The labels are in their sort order.
+    Enum(Vec<String>),
+    /// A fixed number of elements, stored as a list.
+    Array(u32),
+}
+
+/// A column, or a member of a container.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Field {
+    pub id: FieldId,
+    /// What users see.
+    pub name: String,
+    /// What the format's tables hold: `name`, or a stand-in if the format forbids it.
+    pub stored_name: String,
+    /// Orders siblings. Dropped fields leave gaps.
+    pub ordinal: i32,
+    pub ty: ColType,
+    pub declared: Option<Declared>,
+    pub nullable: bool,
+    /// A struct's members, a list's `element`, or a map's `key` and `value`.
+    pub children: Vec<Field>,
+    /// The SQL expression for new rows that give no value.
+    pub default: Option<String>,
+    /// What files written before the field was added show for it, as DuckDB casts the value to VARCHAR.
+    pub initial_default: Option<String>,
+    pub comment: Option<String>,
+    /// A top-level column of internal state, which listings omit.
+    pub hidden: bool,
+}
+
+impl Field {
+    /// A nullable field. Its id, ordinal and stored name are settled when it joins a table.
+    pub fn new(name: impl Into<String>, ty: ColType) -> Self {
+        let name = name.into();
+        Self {
+            id: FieldId::UNASSIGNED,
+            stored_name: name.clone(),
+            name,
+            ordinal: 0,
+            ty,
+            declared: None,
+            nullable: true,
+            children: Vec::new(),
+            default: None,
+            initial_default: None,
+            comment: None,
+            hidden: false,
+        }
+    }
+
+    /// A list, struct or map. The children of a list or map are renamed as the format wants when it joins a table.
+    pub fn container(name: impl Into<String>, ty: ColType, children: Vec<Field>) -> Self {
+        Self { children, ..Self::new(name, ty) }
+    }
+
+    /// A field of a declared type, with the type that stores it. An array still needs its element as a child.
+    pub fn declared(name: impl Into<String>, declared: Declared) -> Self {
+        let ty = declared.stored_as();
+        Self { declared: Some(declared), ..Self::new(name, ty) }
+    }
+
+    #[must_use]
+    pub fn not_null(self) -> Self {
+        Self { nullable: false, ..self }
+    }
+
+    /// The name to write in Parquet files: the real one, unless the format reserves it.
+    pub fn parquet_name(&self) -> &str {
+        if names::is_reserved(&self.name) { &self.stored_name } else { &self.name }
+    }
+
+    /// This field and all below it, parents first.
+    pub fn walk(&self) -> impl Iterator<Item = &Field> {
+        walk(std::slice::from_ref(self))
+    }
+
+    /// The labels of an ENUM.
+    pub fn labels(&self) -> Option<&[String]> {
+        match &self.declared {
+            Some(Declared::Enum(labels)) => Some(labels),
+            _ => None,
+        }
+    }
+
+    /// The type as a message names it, without the members of a container.
+    pub fn type_name(&self) -> String {
+        match &self.declared {
+            Some(Declared::HugeInt) => "HUGEINT".into(),
+            Some(Declared::Enum(_)) => "ENUM".into(),
+            Some(Declared::Array(size)) => format!("ARRAY of {size}"),
+            None => self.ty.to_string(),
+        }
+    }
+
+    /// What is wrong if the type, the declared type and the number of children do not go together.
+    pub(super) fn shape_fault(&self) -> Option<String> {
+        const MAX_ARRAY_SIZE: u32 = 100_000;
+        let children = self.children.len();
+        let children_fit = match self.ty {
+            ColType::List => children == 1,
+            ColType::Map => children == 2,
+            ColType::Struct => children > 0,
+            _ => children == 0,
+        };
+        if !children_fit {
+            return Some(format!("a {} cannot have {children} fields", self.ty));
+        }
+        match (self.ty, &self.declared) {
+            (ty, Some(declared)) if declared.stored_as() != ty => {
+                Some(format!("{} is not stored as {ty}", self.type_name()))
+            }
+            (ColType::Decimal { precision, scale }, _) if !(1..=38).contains(&precision) || scale > precision => {
+                Some(format!("{} is not a valid decimal", self.ty))
+            }
+            (_, Some(Declared::Array(size))) if !(1..=MAX_ARRAY_SIZE).contains(size) => {
+                Some(format!("an array has 1 to {MAX_ARRAY_SIZE} elements, not {size}"))
+            }
+            (_, Some(Declared::Enum(labels))) if labels.iter().collect::<HashSet<_>>().len() < labels.len() => {
+                Some("an ENUM repeats a label".into())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Declared {
+    pub fn stored_as(&self) -> ColType {
+        match self {
+            Self::HugeInt => ColType::Decimal { precision: 38, scale: 0 },
+            Self::Enum(_) => ColType::String,
+            Self::Array(_) => ColType::List,
+        }
+    }
+}
+
+/// `fields` and all below them, depth first.
+pub(super) fn walk(fields: &[Field]) -> impl Iterator<Item = &Field> {
+    let mut pending: Vec<&Field> = fields.iter().rev().collect();
+    std::iter::from_fn(move || {
+        let field = pending.pop()?;
+        pending.extend(field.children.iter().rev());
+        Some(field)
+    })
+}

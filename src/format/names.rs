@@ -1,0 +1,139 @@
+//! Which names the format accepts, stand-ins for the others, and how a name is looked up.
+
+use crate::bail;
+use crate::error::Result;
+
+const MAX_LENGTH: usize = 128;
+const RESERVED_PREFIX: &str = "_hog";
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+fn starts_well(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+}
+
+/// Whether the format's tables can hold `name`.
+pub fn conforms(name: &str) -> bool {
+    starts_well(name) && name.len() <= MAX_LENGTH && name.chars().all(is_name_char)
+}
+
+/// Whether the format keeps this column name for itself. Case is ignored, as Parquet readers ignore it.
+pub fn is_reserved(name: &str) -> bool {
+    name.get(..RESERVED_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(RESERVED_PREFIX))
+}
+
+/// Refuses a name that the format cannot hold. `kind` is "schema", "table" or "view".
+pub fn check(kind: &str, name: &str) -> Result<()> {
+    if !conforms(name) {
+        bail!(
+            Binder,
+            "{} cannot name a {kind} in a lake: a name starts with a letter or underscore, goes on with letters \
+             (A-Z, a-z), digits, underscores or hyphens, and has at most {MAX_LENGTH} characters",
+            quote(name)
+        );
+    }
+    Ok(())
+}
+
+/// Whether a column of this name is stored under it.
+pub(super) fn is_storable(name: &str) -> bool {
+    conforms(name) && !is_reserved(name)
+}
+
+/// A storable column name that resembles `name` and is not `taken`.
+pub fn stand_in(name: &str, taken: impl Fn(&str) -> bool) -> String {
+    const ROOM_FOR_AFFIXES: usize = 16;
+    let mut stem: String =
+        name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(MAX_LENGTH - ROOM_FOR_AFFIXES).collect();
+    if !starts_well(&stem) || is_reserved(&format!("{stem}_")) {
+        stem.insert(0, 'c');
+    }
+    let mut candidate = stem.clone();
+    let mut number = 1;
+    while taken(&candidate) {
+        number += 1;
+        candidate = format!("{stem}_{number}");
+    }
+    candidate
+}
+
+/// Finds `wanted` among `items`: the exact name if it is there, else the only one that differs in ASCII case alone.
+///
+/// `kind` is what the items are, for the error that several such names cause.
+pub fn resolve<'a, T: ?Sized>(
+    kind: &str,
+    wanted: &str,
+    items: impl IntoIterator<Item = &'a T>,
+    name_of: impl Fn(&'a T) -> &'a str,
+) -> Result<Option<&'a T>> {
+    let mut alike = Vec::new();
+    for item in items {
+        let name = name_of(item);
+        if name == wanted {
+            return Ok(Some(item));
+        }
+        if name.eq_ignore_ascii_case(wanted) {
+            alike.push(item);
+        }
+    }
+    if alike.len() > 1 {
+        let choices: Vec<_> = alike.into_iter().map(|item| quote(name_of(item))).collect();
+        bail!(Binder, "the {kind} name {} is ambiguous; write it exactly as {}", quote(wanted), choices.join(" or "));
+    }
+    Ok(alike.pop())
+}
+
+/// `name` as a quoted SQL identifier.
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// A path as SQL, with every name quoted.
+pub fn quote_path(path: &[String]) -> String {
+    path.iter().map(|name| quote(name)).collect::<Vec<_>>().join(".")
+}
+
+/// A path for people to read, and for [`parse_paths`]. Keywords stay bare, so it is not safe as SQL.
+pub fn show_path(path: &[String]) -> String {
+    let is_plain = |name: &str| starts_well(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    path.iter().map(|name| if is_plain(name) { name.clone() } else { quote(name) }).collect::<Vec<_>>().join(".")
+}
+
+/// Splits text such as `host, "Order Date", place.city` into paths.
+pub fn parse_paths(text: &str) -> Result<Vec<Vec<String>>> {
+    let malformed = || crate::error!(InvalidInput, "'{text}' is not a list of names such as 'host, \"Order Date\"'");
+    let (mut paths, mut path) = (Vec::new(), Vec::new());
+    let mut rest = text;
+    loop {
+        let (name, after) = take_name(rest.trim_start()).ok_or_else(malformed)?;
+        path.push(name);
+        let mut after = after.trim_start().chars();
+        match after.next() {
+            Some('.') => {}
+            Some(',') => paths.push(std::mem::take(&mut path)),
+            Some(_) => return Err(malformed()),
+            None => break,
+        }
+        rest = after.as_str();
+    }
+    paths.push(path);
+    Ok(paths)
+}
+
+/// The name that `text` starts with, and what follows it.
+fn take_name(text: &str) -> Option<(String, &str)> {
+    let Some(mut rest) = text.strip_prefix('"') else {
+        let (name, rest) = text.split_at(text.find(['.', ',', '"']).unwrap_or(text.len()));
+        return (!name.is_empty()).then(|| (name.trim_end().to_owned(), rest));
+    };
+    let mut name = String::new();
+    loop {
+        let (part, after) = rest.split_once('"')?;
+        name.push_str(part);
+        let Some(more) = after.strip_prefix('"') else { return Some((name, after)) };
+        name.push('"');
+        rest = more;
+    }
+}

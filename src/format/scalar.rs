@@ -1,0 +1,67 @@
+//! Single values, and borrowed columns of them.
+
+use std::cmp::Ordering;
+
+/// A value that is not NULL, of any scalar type.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Scalar {
+    Bool(bool),
+    /// An integer, an unscaled decimal, days for a date, nanoseconds for `timestamp_ns`, and microseconds for times and
+    /// all other timestamps. Infinite dates are `±i32::MAX`, and infinite timestamps `±i64::MAX`.
+    Int(i128),
+    /// A float is widened.
+    Float(f64),
+    /// Text, binary, an ENUM's label, or the 16 bytes of a UUID.
+    Bytes(Vec<u8>),
+}
+
+impl Scalar {
+    /// Orders as DuckDB does: NaN is greatest and equals itself, and the zeros are equal. `None` for different kinds.
+    pub fn compare(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Bool(left), Self::Bool(right)) => Some(left.cmp(right)),
+            (Self::Int(left), Self::Int(right)) => Some(left.cmp(right)),
+            (Self::Float(left), Self::Float(right)) => Some(float_rank(*left).cmp(&float_rank(*right))),
+            (Self::Bytes(left), Self::Bytes(right)) => Some(left.cmp(right)),
+            _ => None,
+        }
+    }
+}
+
+impl From<&str> for Scalar {
+    fn from(text: &str) -> Self {
+        Self::Bytes(text.into())
+    }
+}
+
+/// An integer that orders as DuckDB orders `value`.
+pub(super) fn float_rank(value: f64) -> i64 {
+    if value.is_nan() {
+        return i64::MAX;
+    }
+    let magnitude = value.abs().to_bits().cast_signed();
+    if value < 0.0 { -magnitude } else { magnitude }
+}
+
+/// One column of a batch of rows.
+#[derive(Debug, Clone, Copy)]
+pub struct ColumnView<'a> {
+    /// Per row, false for NULL. A NULL row still has an entry in `data`, which is ignored.
+    pub valid: &'a [bool],
+    pub data: ColumnData<'a>,
+}
+
+/// The values of a [`ColumnView`], in the units of [`Scalar`].
+#[derive(Debug, Clone, Copy)]
+pub enum ColumnData<'a> {
+    /// Booleans as 0 or 1, integers (`uint64` as its bits), dates, times and timestamps.
+    Ints(&'a [i64]),
+    Floats(&'a [f64]),
+    /// Decimals and UUIDs, 16 big-endian bytes each.
+    Wide(&'a [u8]),
+    /// Text and binary. Each row runs from the end of the one before to its own entry in `ends`.
+    Bytes {
+        ends: &'a [u64],
+        bytes: &'a [u8],
+    },
+}

@@ -1,0 +1,195 @@
+//! A table's definition at one snapshot, and requests to make or change one.
+
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use super::{ColType, Field, FieldId, NamespaceId, PartitionSpec, SortSpec, TableId, field, names};
+use crate::error::Result;
+use crate::{bail, error};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TableDef {
+    pub id: TableId,
+    pub uuid: Uuid,
+    pub namespace: NamespaceId,
+    pub name: String,
+    pub comment: Option<String>,
+    /// The format's properties: our table options, and whatever other writers keep there.
+    pub properties: BTreeMap<String, String>,
+    /// What upper layers keep with the table, such as a materialized view's query. Versioned like the rest.
+    pub extras: BTreeMap<String, String>,
+    pub columns: Vec<Field>,
+    /// Above every id that the table has ever used, those of dropped fields too.
+    pub next_field_id: FieldId,
+    pub partition: Option<PartitionSpec>,
+    pub sort: Option<SortSpec>,
+}
+
+/// One term of PARTITIONED BY, as written.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PartitionTerm {
+    /// Empty for a bare column.
+    pub function: String,
+    pub argument: Option<i64>,
+    /// A column, then the struct fields that lead to the source.
+    pub column: Vec<String>,
+}
+
+/// One term of SORTED BY, as written.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SortTerm {
+    pub column: Vec<String>,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// A CREATE TABLE, not yet checked.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NewTable {
+    pub name: String,
+    /// Ids, ordinals and stored names are ignored.
+    pub columns: Vec<Field>,
+    pub partition_by: Vec<PartitionTerm>,
+    pub sort_by: Vec<SortTerm>,
+    pub options: Vec<(String, String)>,
+    pub comment: Option<String>,
+    pub extras: BTreeMap<String, String>,
+}
+
+/// One change to a table, not yet checked. A path is a column's name, then those of struct fields within it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Alter {
+    Rename(String),
+    /// An empty `parent` adds a top-level column.
+    AddColumn {
+        parent: Vec<String>,
+        field: Field,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        path: Vec<String>,
+        if_exists: bool,
+    },
+    RenameColumn {
+        path: Vec<String>,
+        to: String,
+    },
+    /// Only the types in `to` count. For a struct they may promote its fields.
+    SetType {
+        path: Vec<String>,
+        to: Field,
+    },
+    /// The caller checks that no row is NULL.
+    SetNotNull {
+        path: Vec<String>,
+    },
+    DropNotNull {
+        path: Vec<String>,
+    },
+    SetDefault {
+        path: Vec<String>,
+        default: Option<String>,
+    },
+    CommentTable(Option<String>),
+    CommentColumn {
+        path: Vec<String>,
+        comment: Option<String>,
+    },
+    /// No terms end the partitioning.
+    SetPartitioning(Vec<PartitionTerm>),
+    /// No terms end the sorting.
+    SetSorting(Vec<SortTerm>),
+    SetOptions(Vec<(String, String)>),
+    ResetOptions(Vec<String>),
+    /// No value removes the key.
+    SetExtra {
+        key: String,
+        value: Option<String>,
+    },
+}
+
+impl TableDef {
+    /// Every field at every depth, parents first.
+    pub fn fields(&self) -> impl Iterator<Item = &Field> {
+        field::walk(&self.columns)
+    }
+
+    pub fn field(&self, id: FieldId) -> Option<&Field> {
+        self.lineage(id)?.pop()
+    }
+
+    /// The fields from a top-level column down to `id`, both included.
+    pub fn lineage(&self, id: FieldId) -> Option<Vec<&Field>> {
+        fn upwards(fields: &[Field], id: FieldId) -> Option<Vec<&Field>> {
+            fields.iter().find_map(|field| {
+                let mut found = if field.id == id { Vec::new() } else { upwards(&field.children, id)? };
+                found.push(field);
+                Some(found)
+            })
+        }
+        let mut lineage = upwards(&self.columns, id)?;
+        lineage.reverse();
+        Some(lineage)
+    }
+
+    /// The names from a top-level column down to `id`.
+    pub fn path_of(&self, id: FieldId) -> Option<Vec<String>> {
+        Some(self.lineage(id)?.into_iter().map(|field| field.name.clone()).collect())
+    }
+
+    /// The path of `id` for people to read, with quotes where a name needs them.
+    pub fn label_of(&self, id: FieldId) -> String {
+        self.path_of(id).map_or_else(|| format!("(dropped field {id})"), |path| names::show_path(&path))
+    }
+
+    /// The field that `path` names. It may lead through structs, but not into a list or map.
+    pub fn resolve(&self, path: &[String]) -> Result<&Field> {
+        self.find(path)?.ok_or_else(|| {
+            error!(Binder, "table \"{}\" does not have a column named {}", self.name, names::quote_path(path))
+        })
+    }
+
+    /// As [`Self::resolve`], but a missing field is no error.
+    pub fn find(&self, path: &[String]) -> Result<Option<&Field>> {
+        let mut found: Option<&Field> = None;
+        for name in path {
+            let siblings = match found {
+                None => &self.columns,
+                Some(parent) if parent.ty == ColType::Struct => &parent.children,
+                Some(parent) => return Err(self.not_a_struct(parent)),
+            };
+            found = names::resolve("column", name, siblings, |field| &field.name)?;
+            if found.is_none() {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn not_a_struct(&self, field: &Field) -> error::Error {
+        let (label, ty) = (self.label_of(field.id), field.type_name());
+        if field.ty.is_container() {
+            error!(
+                Unsupported,
+                "column {label} is a {ty}, and nothing inside a list or map can be altered, partitioned or sorted by; \
+                 add a column of the shape you need and fill it with UPDATE"
+            )
+        } else {
+            error!(Binder, "column {label} is {ty}, not a struct, so it has no fields")
+        }
+    }
+
+    /// The id of the scalar that `path` names, for use as a `role` such as "partition column".
+    pub fn scalar_source(&self, path: &[String], role: &str) -> Result<FieldId> {
+        let field = self.resolve(path)?;
+        if !field.ty.is_scalar() {
+            let (label, ty) = (self.label_of(field.id), field.type_name());
+            bail!(
+                Binder,
+                "{label} is a {ty} and cannot be a {role}; use a scalar column or a scalar field of a struct"
+            );
+        }
+        Ok(field.id)
+    }
+}
