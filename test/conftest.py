@@ -1,0 +1,67 @@
+"""Fixtures. Whatever uses `catalog`, directly or not, runs once on SQLite and once on Postgres."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Lake, Session, Twins
+from harness.lake import CATALOGS
+from harness.sqllogic import Runner
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "catalog" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only")
+        metafunc.parametrize("catalog", only.args if only else CATALOGS)
+
+
+@pytest.fixture
+def lake(catalog: str, tmp_path: Path) -> Iterator[Lake]:
+    """A place for a lake that nothing has attached yet."""
+    with contextlib.closing(Lake(catalog, tmp_path / "lake")) as place:
+        yield place
+
+
+@pytest.fixture
+def db(lake: Lake) -> Session:
+    """A connection that uses a new lake."""
+    return lake.connect()
+
+
+@pytest.fixture
+def twins(db: Session) -> Iterator[Twins]:
+    """`db` beside a native database."""
+    with contextlib.closing(Session.native()) as native:
+        yield Twins(db, native)
+
+
+@pytest.fixture
+def reference_dir() -> Path:
+    folder = os.environ.get("HOGLAKE_REFERENCE_DIR")
+    if not folder:
+        pytest.skip("HOGLAKE_REFERENCE_DIR does not name the format's reference schema and vectors")
+    return Path(folder)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
+    return SqlLogicFile.from_parent(parent, path=file_path) if file_path.suffix == ".test" else None
+
+
+class SqlLogicFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        for catalog in CATALOGS:
+            yield SqlLogicItem.from_parent(self, name=catalog)
+
+
+class SqlLogicItem(pytest.Item):
+    def runtest(self) -> None:
+        folder = self.config._tmp_path_factory.mktemp(self.path.stem)
+        (folder / "scratch").mkdir()
+        with contextlib.closing(Lake(self.name, folder / "lake")) as lake:
+            Runner(self.path, lake, folder / "scratch").run()
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.path.name} on {self.name}"
