@@ -54,7 +54,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         self._siblings: list[Session] = []
-        self.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false")
 
     @classmethod
     def with_hoglake(cls) -> "Session":
@@ -99,8 +99,7 @@ class Session:
 
     def text(self, sql: str) -> Result:
         """Runs one statement, and gives each value as its cast to VARCHAR."""
-        (statement,) = self.connection.extract_statements(sql)
-        if statement.type == duckdb.StatementType.SELECT:
+        if self.connection.extract_statements(sql)[0].type == duckdb.StatementType.SELECT:
             relation = self.connection.sql(sql)
             casts = ", ".join(f"#{position + 1}::VARCHAR" for position in range(len(relation.columns)))
             return Result(relation.columns, list(map(str, relation.types)), relation.project(casts).fetchall())

@@ -42,7 +42,7 @@ def parse(lines: Iterator[tuple[int, str]], in_loop: bool = False) -> list[Recor
         records.append(record)
         if word in ("loop", "foreach"):
             record.body = parse(lines, in_loop=True)
-        elif word != "restart":
+        elif word not in ("restart", "mark"):
             block = []
             while (following := next(lines, (0, ""))[1]).strip():
                 block.append(following)
@@ -132,6 +132,8 @@ class Runner:
                 for query in split(sql):
                     counts = self.session(name).files_read(query) or (0, int(total))
                     assert counts == (int(read), int(total)), f"{query}\nread {counts[0]} of {counts[1]} files"
+            case ["mark", variable, *name]:
+                self.variables[variable] = str(self.session(name).head())
             case ["restart"]:
                 self.sessions[""].close()
                 self.sessions = {"": self.lake.connect()}
