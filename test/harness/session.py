@@ -119,6 +119,15 @@ class Session:
         check_message(message, expected)
         return message
 
+    def wins(self, sql: str) -> bool:
+        """Runs a statement that may lose a race, but not fail in any other way."""
+        try:
+            self.run(sql)
+        except duckdb.TransactionException as error:
+            check_message(str(error), [CONFLICT])
+            return False
+        return True
+
     def files_read(self, query: str) -> tuple[int, int] | None:
         """Files read and files in the table, summed over the query's scans; None if the plan needs no scan."""
         ((_, plan),) = self.rows(f"EXPLAIN (ANALYZE, FORMAT json) {query}")
