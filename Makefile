@@ -39,7 +39,7 @@ test: $(EXTENSION) $(VENV)/cli.installed $(VENV)/test.installed ## Run all tests
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else
-	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest'
+	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4'
 endif
 
 lint: $(HEADERS) $(LIBRARY) $(VENV)/test.installed $(VENV)/lint.installed ## Check formatting, lints and types

@@ -30,6 +30,7 @@ class Lake:
         self.data_path = folder / "data"
         self._cleanup = contextlib.ExitStack()
         if catalog == "sqlite":
+            self.sqlite_file = folder / "catalog.sqlite"
             self.location = str(folder)
             self.options = "CREATE_IF_NOT_EXISTS true"
         else:
@@ -89,7 +90,7 @@ class Lake:
             return list(pool.map(finish, processes, scripts))
 
     def open_metadata(self) -> Metadata:
-        metadata = SqliteMetadata(self.folder) if self.catalog == "sqlite" else PostgresMetadata(self.conninfo)
+        metadata = SqliteMetadata(self.sqlite_file) if self.catalog == "sqlite" else PostgresMetadata(self.conninfo)
         self._cleanup.callback(metadata.close)
         return metadata
 

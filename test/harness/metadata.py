@@ -30,8 +30,7 @@ class PostgresMetadata:
 
 
 class SqliteMetadata:
-    def __init__(self, folder: Path) -> None:
-        (file,) = [*folder.glob("*.sqlite"), *folder.glob("*.db")]
+    def __init__(self, file: Path) -> None:
         client = Path(__file__).with_name("sqlite_client.py")
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", client, file], stdin=subprocess.PIPE, stdout=subprocess.PIPE

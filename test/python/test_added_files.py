@@ -1,6 +1,7 @@
 """Files from another Parquet writer, registered with hog_add_files."""
 
 import datetime as dt
+import struct
 from decimal import Decimal
 
 import pyarrow as pa
@@ -74,6 +75,50 @@ def test_lists_and_maps_bind_whatever_their_inner_names(db, add, compliant):
         use_compliant_nested_type=compliant,
     )
     assert db.rows("FROM t") == [([1, None], [[{"a": 1, "b": None}]], {"k": 1}), ([], [None], {}), (None, None, None)]
+
+
+def two_level_list_file():
+    """A file with the rows [1, 2] and [3] in the list layout of early Hive and Avro writers, which pyarrow reads but
+    cannot write. Headers are Thrift compact: a byte of field-id step and type, then zigzag numbers."""
+
+    def i32(step, value):
+        return bytes([step << 4 | 5, value * 2])
+
+    def i64(step, value):
+        return bytes([step << 4 | 6, value * 2])
+
+    def text(value):
+        return bytes([len(value)]) + value
+
+    def record(step, *fields):
+        return bytes([step << 4 | 12]) + b"".join(fields) + b"\0"
+
+    def records(step, *items):
+        return bytes([step << 4 | 9, len(items) << 4 | 12]) + b"".join(item + b"\0" for item in items)
+
+    repetitions, definitions = b"\3\2", b"\6\2"  # 0, 1, 0 bit-packed; a run of three 2s
+    data = struct.pack("<I2sI2s3i", 2, repetitions, 2, definitions, 1, 2, 3)
+    header = i32(1, 0) + i32(1, len(data)) + i32(1, len(data)) + record(2, i32(1, 3), i32(1, 0), i32(1, 3), i32(1, 3))
+    page = header + b"\0" + data
+    schema = records(
+        1,
+        b"\x48" + text(b"root") + i32(1, 1),
+        i32(3, 1) + b"\x18" + text(b"l") + i32(1, 1) + i32(1, 3),  # optional group l (LIST)
+        i32(1, 1) + i32(2, 2) + b"\x18" + text(b"array"),  # repeated int32 array
+    )
+    encodings, path = b"\x19\x25\0\6", b"\x19\x28" + text(b"l") + text(b"array")
+    sizes = i64(1, 3) + i64(1, len(page)) + i64(1, len(page))
+    chunk = i64(2, 4) + record(1, i32(1, 1), encodings, path, i32(1, 0), sizes, i64(2, 4))
+    footer = i32(1, 1) + schema + i64(1, 2) + records(1, records(1, chunk) + i64(1, len(page)) + i64(1, 2)) + b"\0"
+    return b"PAR1" + page + footer + struct.pack("<I", len(footer)) + b"PAR1"
+
+
+def test_a_two_level_list_reads_as_a_list(db, tmp_path):
+    path = tmp_path / "legacy.parquet"
+    path.write_bytes(two_level_list_file())
+    assert pq.read_table(path)["l"].to_pylist() == [[1, 2], [3]]
+    db.run(f"CREATE TABLE t (l BIGINT[]); CALL hog_add_files('t', {literal(path)})")
+    assert db.column("FROM t") == [[1, 2], [3]]
 
 
 @pytest.mark.parametrize("as_integer", [True, False])

@@ -54,10 +54,9 @@ def test_a_folder_name_is_no_pattern(lake, tmp_path, folder):
 def test_a_damaged_catalog_file_is_reported_and_left_alone(lake, db):
     db.close()
     garbage = b"not a database " * 1000
-    (file,) = [*lake.folder.glob("*.sqlite"), *lake.folder.glob("*.db")]
-    file.write_bytes(garbage)
+    lake.sqlite_file.write_bytes(garbage)
     lake.detached().fails(lake.attach_sql(), f"IO Error | {BAD_INPUT}", str(lake.folder))
-    assert file.read_bytes() == garbage
+    assert lake.sqlite_file.read_bytes() == garbage
 
 
 @pytest.mark.only("sqlite")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import time
 from pathlib import Path
@@ -96,10 +97,11 @@ def test_ten_thousand_partitions_fit_the_memory_and_open_file_limits(lake):
         INSERT INTO t SELECT i % 10000, i, md5(i::VARCHAR) FROM range(300000) r(i);
         SELECT count(*), min(row_count), max(row_count), max(file_count) FROM hog_partitions('t');
         SELECT sum(n) FROM t WHERE part = 7;
-        SELECT regexp_extract(content, 'VmHWM:[^0-9]*([0-9]+)', 1) FROM read_text('/proc/self/status')
     """
-    (output,) = lake.run_in_processes([script], lambda pid: resource.prlimit(pid, resource.RLIMIT_NOFILE, (256, 256)))
-    partitions, total, peak_kb = output.splitlines()
-    assert partitions == "10000,30,30,1"
-    assert int(total) == sum(range(7, 300_000, 10_000))
-    assert int(peak_kb) < 512 * 1024
+    (output,) = lake.run_in_processes(
+        [f"{script}\n.shell grep VmHWM /proc/$PPID/status\n"],
+        lambda pid: resource.prlimit(pid, resource.RLIMIT_NOFILE, (256, 256)),
+    )
+    assert {"10000,30,30,1", str(sum(range(7, 300_000, 10_000)))} < set(output.splitlines())
+    peak_kb = int(re.search(r"VmHWM:\s*(\d+)", output)[1])
+    assert peak_kb < 512 * 1024
