@@ -1,0 +1,121 @@
+//! Registering Parquet files that something else wrote.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::file::{FieldNames, Partition, StatsState, WrittenFile};
+use super::pending::NewFile;
+use super::storage::sync_files;
+use super::{Lake, Transaction, paths};
+use crate::bail;
+use crate::error::Result;
+use crate::format::TableDef;
+use crate::format::footer::{self, Footer, TAIL_SIZE};
+
+/// One read of this much of a file's end nearly always holds the whole footer.
+const TAIL_GUESS: u64 = 64 << 10;
+
+/// A file that [`Transaction::add_files`] registers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AddedFile {
+    pub path: String,
+    pub record_count: i64,
+    pub size: i64,
+    pub partition: Option<Arc<Partition>>,
+    pub stats_state: StatsState,
+}
+
+impl Transaction {
+    /// Appends existing files to `table` in list order, all or none. They stay where they are, also on rollback.
+    /// With `defer_stats` they are checked all the same, and their statistics are left to the hydrator.
+    pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<AddedFile>> {
+        self.lake.ensure_writable()?;
+        let names: Arc<FieldNames> = Arc::new(table.fields().map(|field| (field.id, field.name.clone())).collect());
+        let (mut described, mut added, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
+        for given in files {
+            // Other URLs, such as signed ones, may not survive being respelled.
+            let path = if paths::is_local(given) || given.starts_with("file://") { paths::normalize(given)? } else { given.clone() };
+            if !listed.insert(path.clone()) {
+                bail!(InvalidInput, "{given} is listed twice, which would double its rows");
+            }
+            let new = self.examine(table, &path, &names, defer_stats);
+            let new = new.map_err(|cause| cause.context(format_args!("cannot add {given} to table \"{}\"", table.name)))?;
+            let file = &new.file;
+            let (record_count, size, partition) = (file.record_count, file.size, file.partition.clone());
+            added.push(AddedFile { path, record_count, size, partition, stats_state: file.stats_state });
+            described.push(new);
+        }
+        // Files on a read-only mount cannot be synced, and need not be.
+        let _ = sync_files(listed.iter().map(String::as_str));
+        self.append_described(table.id, described)?;
+        Ok(added)
+    }
+
+    fn examine(&self, table: &Arc<TableDef>, path: &str, names: &Arc<FieldNames>, defer_stats: bool) -> Result<NewFile> {
+        let lake = &self.lake;
+        if lake.beside_service() && !is_service_path(lake.data_path(), path) {
+            bail!(
+                Unsupported,
+                "the hoglake service shares this catalog, and takes only plain paths under {}; copy the file there",
+                lake.data_path()
+            );
+        }
+        let (footer, size, footer_size) = lake.read_footer(path)?;
+        let matched = footer::match_file(table, &footer)?;
+        if let Some(field) = matched.needs_normalizing.first().filter(|_| lake.beside_service()) {
+            bail!(
+                Unsupported,
+                "column {} holds times in a form that the hoglake service, which shares this catalog, would misread; \
+                 load the file with INSERT instead",
+                table.label_of(*field)
+            );
+        }
+        let written = WrittenFile {
+            path: path.to_owned(),
+            record_count: footer.row_count,
+            size: size.cast_signed(),
+            footer_size: Some(footer_size.into()),
+            split_offsets: footer.split_offsets(size),
+            stats: if defer_stats { Vec::new() } else { matched.stats },
+            partition: matched.partition,
+            ..WrittenFile::default()
+        };
+        let mut new = self.describe(table, written)?;
+        new.missing_field_ids = matched.missing_field_ids;
+        let file = Arc::make_mut(&mut new.file);
+        file.foreign = true;
+        file.names = matched.missing_field_ids.then(|| names.clone());
+        if defer_stats {
+            file.stats_state = StatsState::Pending;
+        }
+        Ok(new)
+    }
+}
+
+impl Lake {
+    /// The footer of the Parquet file at the absolute `path`, the file's size and the footer's.
+    pub fn read_footer(&self, path: &str) -> Result<(Footer, u64, u32)> {
+        let storage = self.storage();
+        let Some(size) = storage.size(path)? else { bail!(Io, "there is no such file") };
+        let last = |len: u64| storage.read_range(path, size - len, len);
+        let mut tail = last(size.min(TAIL_GUESS))?;
+        let Some(ending) = tail.last_chunk::<TAIL_SIZE>() else { bail!(InvalidInput, "it is too short to be a Parquet file") };
+        let footer_size = footer::footer_size(ending)?;
+        let needed = footer_size as usize + TAIL_SIZE;
+        if needed > tail.len() && needed as u64 <= size {
+            tail = last(needed as u64)?;
+        }
+        match tail.len().checked_sub(needed).and_then(|start| tail.get(start..tail.len() - TAIL_SIZE)) {
+            Some(bytes) => Ok((Footer::parse(bytes)?, size, footer_size)),
+            None => bail!(InvalidInput, "its footer claims to be longer than the file, so it is damaged or not Parquet"),
+        }
+    }
+}
+
+fn is_service_path(data_path: &str, path: &str) -> bool {
+    paths::below(data_path, path).is_some_and(|rest| {
+        !rest.contains(|c: char| c.is_whitespace() || c == '\\')
+            && !rest.to_ascii_uppercase().contains("%2F")
+            && rest.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
+    })
+}

@@ -1,0 +1,265 @@
+//! Opening a catalog, and creating it if need be.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::cache::{Cache, Meter};
+use super::paths::{self, Paths};
+use super::query::{Reader, sql};
+use super::{AttachOptions, PROVISIONAL_ROW_ID, Settings, Storage, Transaction, failpoint, marker};
+use crate::error::{ErrorKind, Result};
+use crate::format::SnapshotId;
+use crate::store::{CommitOutcome, KNOWN_FLYWAY_VERSION, Location, Lock, Store, StoreOptions};
+use crate::{bail, error};
+
+/// Where an embedded lake keeps its files unless told otherwise.
+const EMBEDDED_DATA: &str = "data";
+
+/// An attached catalog. Its connections close when the last transaction and scan let go of it.
+pub struct Lake {
+    store: Store,
+    storage: Arc<dyn Storage>,
+    catalog_id: i64,
+    catalog_name: String,
+    paths: Paths,
+    /// The snapshot that every transaction reads, with its schema version.
+    pub(super) pinned: Option<(SnapshotId, i64)>,
+    pub(super) cache: Mutex<Cache>,
+    pub(super) meter: Meter,
+    next_provisional: AtomicI64,
+}
+
+impl Lake {
+    /// `location` is what follows `hoglake:`. No table is loaded.
+    pub fn open(location: &str, options: AttachOptions, storage: Arc<dyn Storage>) -> Result<Arc<Self>> {
+        let location = Location::parse(location)?;
+        let wanted = options.data_path.as_deref().map(paths::normalize).transpose()?;
+        let store = open_store(&location, &options, wanted.as_deref(), &*storage)?;
+        let folder = store.folder().map(|folder| folder.to_string_lossy().into_owned());
+        let (catalog_id, stored) = match find_catalog(&store, &options.catalog)? {
+            Some(found) => found,
+            None => create_catalog(&store, &options, folder.as_deref(), wanted.as_deref(), &*storage)?,
+        };
+        let paths = Paths::new(folder, &stored);
+        if let Some(wanted) = wanted.filter(|wanted| paths::normalize(&paths.data).as_ref() != Ok(wanted)) {
+            bail!(
+                InvalidInput,
+                "the catalog '{}' keeps its files in {}, not {wanted}; leave DATA_PATH out",
+                options.catalog,
+                paths.data
+            );
+        }
+        let meter = Meter::default();
+        let mut lake = Self {
+            store,
+            storage,
+            catalog_id,
+            catalog_name: options.catalog,
+            paths,
+            pinned: None,
+            cache: Mutex::new(Cache::new(meter.clone(), options.settings.cache_size)),
+            meter,
+            next_provisional: AtomicI64::new(PROVISIONAL_ROW_ID),
+        };
+        let head = lake.head()?;
+        if let Some(at) = options.snapshot {
+            let snapshot = lake.resolve(&head, at)?;
+            let version = sql!("SELECT schema_version FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2", catalog_id, snapshot.0);
+            lake.pinned = Some((snapshot, lake.store.query(version)?.one()?.get(0)?));
+        }
+        Ok(Arc::new(lake))
+    }
+
+    /// Free: the head is fetched when the transaction first needs it.
+    pub fn begin(self: &Arc<Self>) -> Arc<Transaction> {
+        Arc::new(Transaction::new(self.clone()))
+    }
+
+    /// Cheap enough to call for every statement.
+    pub fn configure(&self, settings: Settings) {
+        self.store.set_lock_timeout(settings.lock_timeout);
+        let mut cache = self.cache.lock();
+        cache.budget = settings.cache_size;
+        cache.evict();
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn storage(&self) -> &Arc<dyn Storage> {
+        &self.storage
+    }
+
+    pub fn catalog_id(&self) -> i64 {
+        self.catalog_id
+    }
+
+    pub fn catalog_name(&self) -> &str {
+        &self.catalog_name
+    }
+
+    /// Absolute, without a trailing slash.
+    pub fn data_path(&self) -> &str {
+        &self.paths.data
+    }
+
+    /// Where the file is that a catalog row calls `stored`.
+    pub fn absolute_path(&self, stored: &str) -> String {
+        self.paths.absolute(stored)
+    }
+
+    /// What a catalog row calls the file at `absolute`.
+    pub fn stored_path(&self, absolute: &str) -> String {
+        self.paths.stored(absolute)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.store.is_read_only()
+    }
+
+    /// Whether the hoglake service manages this database too.
+    pub fn beside_service(&self) -> bool {
+        self.store.flyway_version().is_some()
+    }
+
+    /// Whether our own tables are there. They may be missing only where nothing can be written.
+    pub fn has_extensions(&self) -> bool {
+        self.store.has_table("hoglake_feature")
+    }
+
+    /// Fails, saying why, unless this lake takes writes. It costs no round trip.
+    pub fn ensure_writable(&self) -> Result<()> {
+        if let Some((snapshot, _)) = self.pinned {
+            bail!(Permission, "the lake is attached read-only at snapshot {snapshot}; attach its latest state to write");
+        }
+        if self.is_read_only() {
+            bail!(Permission, "the lake is attached read-only; attach it without READ_ONLY to write");
+        }
+        check_service(self.store.flyway_version(), self.data_path())
+    }
+
+    /// Unique among all objects of all this lake's transactions.
+    pub(super) fn provisional_id(&self) -> i64 {
+        self.next_provisional.fetch_add(1, Relaxed)
+    }
+}
+
+/// Refuses to write where the service, whose schema has `version`, could not follow.
+pub(super) fn check_service(version: Option<i64>, data_path: &str) -> Result<()> {
+    match version {
+        Some(version) if version > KNOWN_FLYWAY_VERSION => bail!(
+            Unsupported,
+            "cannot write: the hoglake service has migrated this database to version {version}, and this extension \
+             knows up to {KNOWN_FLYWAY_VERSION}; upgrade it, or attach with READ_ONLY"
+        ),
+        Some(_) if !data_path.starts_with("s3://") => bail!(
+            Unsupported,
+            "cannot write: the hoglake service shares this database and handles only s3:// data paths, not {data_path}"
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn open_store(location: &Location, options: &AttachOptions, data_path: Option<&str>, storage: &dyn Storage) -> Result<Store> {
+    let read_only = options.read_only || options.snapshot.is_some();
+    let mut can_create = data_path.is_some();
+    if let Some(path) = data_path.filter(|path| paths::is_local(path)) {
+        storage.check_access(path)?;
+    }
+    if let Location::Embedded(folder) = location {
+        storage.check_access(&paths::normalize(&folder.to_string_lossy())?)?;
+        can_create = true;
+    }
+    let store_options = StoreOptions {
+        metadata_schema: options.metadata_schema.clone(),
+        read_only,
+        create: options.create_if_not_exists && can_create,
+        lock_timeout: options.settings.lock_timeout,
+        secret: options.secret.clone(),
+    };
+    Store::open(location, &store_options).map_err(|cause| {
+        if cause.kind == ErrorKind::Catalog && options.create_if_not_exists && !can_create && !read_only {
+            return error!(Catalog, "there is no lake in {}; to create one, give a DATA_PATH", location.redacted());
+        }
+        cause
+    })
+}
+
+/// A catalog's id and stored data path.
+fn find_catalog(store: &Store, name: &str) -> Result<Option<(i64, String)>> {
+    let rows = store.query(sql!("SELECT catalog_id, data_path FROM hog_catalog WHERE name = $1", name))?;
+    rows.first().map(|row| Ok((row.get(0)?, row.get(1)?))).transpose()
+}
+
+/// Makes the catalog with its schema `main`, or finds that another process just has.
+fn create_catalog(
+    store: &Store,
+    options: &AttachOptions,
+    folder: Option<&str>,
+    wanted: Option<&str>,
+    storage: &dyn Storage,
+) -> Result<(i64, String)> {
+    let (name, place) = (options.catalog.as_str(), store.describe());
+    if store.is_read_only() || !options.create_if_not_exists {
+        bail!(Catalog, "there is no catalog '{name}' in {place}; name another with CATALOG, or attach so that it may be created");
+    }
+    if wanted.is_none() && folder.is_none() {
+        bail!(Catalog, "there is no catalog '{name}' in {place}; to create it, give a DATA_PATH");
+    }
+    // No catalog has id 0, so its commit lock is free to put all creations in a row.
+    let mut tx = store.begin(&[Lock::commit(0)]);
+    let mut others = Vec::new();
+    for row in &tx.fetch(&[sql!("SELECT catalog_id, data_path, name FROM hog_catalog")])?.take()? {
+        if row.get::<String>(2)? == name {
+            return Ok((row.get(0)?, row.get(1)?));
+        }
+        others.push((row.get::<String>(2)?, row.get::<String>(1)?));
+    }
+    let stored = match wanted {
+        Some(path) => path.to_owned(),
+        None if others.iter().any(|(_, path)| path == EMBEDDED_DATA) => format!("{EMBEDDED_DATA}-{name}"),
+        None => EMBEDDED_DATA.to_owned(),
+    };
+    let absolute = |stored: &str| Paths::new(folder.map(str::to_owned), stored).data;
+    let data_path = absolute(&stored);
+    check_service(store.flyway_version(), &data_path)?;
+    if let Some((other, path)) = others.iter().find(|(_, path)| paths::overlap(&absolute(path), &data_path)) {
+        bail!(InvalidInput, "the data path {data_path} overlaps {path} of the catalog '{other}'; choose a separate one");
+    }
+    marker::check_free(storage, &data_path)?;
+
+    let row = sql!(
+        "INSERT INTO hog_catalog (name, data_path, last_snapshot_id, schema_version, next_namespace_id)
+         VALUES ($1, $2, 1, 1, 2) RETURNING catalog_id",
+        name,
+        stored.as_str()
+    );
+    let id: i64 = tx.query(row)?.one()?.get(0)?;
+    let owner = Uuid::new_v4();
+    // The marker comes first: a data path that cannot be written must leave no catalog behind.
+    marker::write(storage, &data_path, name, owner)?;
+    let outcome = failpoint::hit("attach.before_catalog").and_then(|()| {
+        tx.commit(&[
+            sql!("INSERT INTO hoglake_catalog (catalog_id, owner) VALUES ($1, $2)", id, owner),
+            sql!(
+                "INSERT INTO hog_snapshot (catalog_id, snapshot_id, snapshot_time, schema_version)
+                 VALUES ($1, 0, {now}, 0), ($1, 1, {now}, 1)",
+                id
+            ),
+            sql!("INSERT INTO hog_namespace (catalog_id, namespace_id, name) VALUES ($1, 1, 'main')", id),
+            sql!("INSERT INTO hog_snapshot_change (catalog_id, snapshot_id, kind, object_id) VALUES ($1, 1, 'namespace_created', 1)", id),
+        ])
+    });
+    match outcome {
+        Ok(CommitOutcome::Committed(_)) => failpoint::hit("attach.after_catalog").map(|()| (id, stored)),
+        Ok(CommitOutcome::InDoubt(cause)) => Err(cause),
+        Err(cause) => {
+            marker::remove(storage, &data_path);
+            Err(cause)
+        }
+    }
+}

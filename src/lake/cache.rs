@@ -1,0 +1,237 @@
+//! Definitions and file lists of recently used tables, under a byte budget.
+//!
+//! Everything here describes one snapshot and never changes. The [`ChangeLog`] says which other snapshots it also
+//! describes. The exception is a file's `stats_state`, which a hydrator changes without a snapshot.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::RwLock;
+
+use super::Lake;
+use super::change_log::{ChangeLog, Topic};
+use super::directory::Directory;
+use super::file_set::{FileSet, Unsettled};
+use super::query::sql;
+use crate::error::Result;
+use crate::format::{Field, SnapshotId, TableDef, TableId};
+use crate::store::{Rows, Statement};
+
+/// How many versions of a table's definition and file list are kept, for older transactions and time travel.
+const VERSIONS: usize = 4;
+
+/// A file list that this many of our own commits have extended, and nobody has read, is let go.
+const MAX_UNREAD_COMMITS: u32 = 1000;
+
+/// Counts the bytes of everything cached that is still alive, also if only a running query holds it.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Meter(Arc<AtomicUsize>);
+
+impl Meter {
+    pub fn charge(&self, bytes: usize) -> Charge {
+        self.0.fetch_add(bytes, Relaxed);
+        Charge { meter: self.clone(), bytes }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+/// Keeps some bytes on a [`Meter`] until it is dropped.
+#[derive(Debug)]
+pub(super) struct Charge {
+    meter: Meter,
+    bytes: usize,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.meter.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+#[derive(Default)]
+struct TableEntry {
+    /// Each with a snapshot that it describes; the newest addition last.
+    definitions: Vec<(SnapshotId, Arc<TableDef>, Charge)>,
+    file_sets: Vec<(SnapshotId, Arc<FileSet>)>,
+    last_used: u64,
+    unread_commits: u32,
+}
+
+impl TableEntry {
+    fn unsettled(&self) -> Unsettled {
+        self.file_sets.iter().max_by_key(|(at, _)| *at).map(|(_, set)| set.unsettled).unwrap_or_default()
+    }
+}
+
+pub(super) struct Cache {
+    pub log: ChangeLog,
+    pub directory: Option<Arc<RwLock<Directory>>>,
+    pub budget: usize,
+    meter: Meter,
+    tables: HashMap<TableId, TableEntry>,
+    /// The tables whose newest cached list has files without statistics.
+    unsettled: HashMap<TableId, Unsettled>,
+    clock: u64,
+}
+
+impl Cache {
+    pub fn new(meter: Meter, budget: usize) -> Self {
+        let (log, tables, unsettled) = Default::default();
+        Self { log, directory: None, budget, meter, tables, unsettled, clock: 0 }
+    }
+
+    pub fn forget_all(&mut self, head: SnapshotId) {
+        *self = Self { log: ChangeLog::starting_at(head), ..Self::new(self.meter.clone(), self.budget) };
+    }
+
+    pub fn definition(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<TableDef>> {
+        let entry = self.tables.get_mut(&id)?;
+        self.clock += 1;
+        entry.last_used = self.clock;
+        let mut versions = entry.definitions.iter_mut().rev();
+        let (at, def, _) = versions.find(|(at, ..)| self.log.is_same(Topic::Definition(id), *at, snapshot))?;
+        *at = snapshot.max(*at);
+        Some(def.clone())
+    }
+
+    /// Returns the cached `Arc` if it holds an equal definition already.
+    pub fn add_definition(&mut self, def: TableDef, snapshot: SnapshotId) -> Arc<TableDef> {
+        let charge = self.meter.charge(definition_size(&def));
+        let versions = &mut self.touch(def.id).definitions;
+        let def = versions.iter().find(|(_, held, _)| **held == def).map_or_else(|| Arc::new(def), |held| held.1.clone());
+        push_version(versions, (snapshot, def.clone(), charge));
+        def
+    }
+
+    pub fn file_set(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<FileSet>> {
+        let set = self.peek_file_set(id, snapshot)?;
+        self.touch(id).unread_commits = 0;
+        Some(set)
+    }
+
+    /// The list for one of our own commits to extend, if anyone still reads it.
+    pub fn file_set_to_extend(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<FileSet>> {
+        let entry = self.tables.get_mut(&id)?;
+        entry.unread_commits = entry.unread_commits.saturating_add(1);
+        if entry.unread_commits > MAX_UNREAD_COMMITS {
+            self.forget_files(id);
+        }
+        self.peek_file_set(id, snapshot)
+    }
+
+    fn peek_file_set(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<FileSet>> {
+        let mut versions = self.tables.get_mut(&id)?.file_sets.iter_mut().rev();
+        let (at, set) = versions.find(|(at, _)| self.log.is_same(Topic::Files(id), *at, snapshot))?;
+        *at = snapshot.max(*at);
+        Some(set.clone())
+    }
+
+    /// The newest list from before `snapshot`.
+    pub fn earlier_file_set(&self, id: TableId, snapshot: SnapshotId) -> Option<(SnapshotId, Arc<FileSet>)> {
+        self.tables.get(&id)?.file_sets.iter().filter(|(at, _)| *at < snapshot).max_by_key(|(at, _)| *at).cloned()
+    }
+
+    pub fn add_file_set(&mut self, id: TableId, snapshot: SnapshotId, set: Arc<FileSet>) {
+        let entry = self.touch(id);
+        push_version(&mut entry.file_sets, (snapshot, set));
+        match entry.unsettled() {
+            unsettled if unsettled == Unsettled::default() => self.unsettled.remove(&id),
+            unsettled => self.unsettled.insert(id, unsettled),
+        };
+    }
+
+    pub fn forget_files(&mut self, id: TableId) {
+        self.unsettled.remove(&id);
+        if let Some(entry) = self.tables.get_mut(&id) {
+            entry.file_sets.clear();
+            entry.unread_commits = 0;
+        }
+    }
+
+    pub fn forget_table(&mut self, id: TableId) {
+        self.unsettled.remove(&id);
+        self.tables.remove(&id);
+    }
+
+    pub fn has_unsettled_files(&self) -> bool {
+        !self.unsettled.is_empty()
+    }
+
+    /// Once over budget, lets the least recently used tables go until a tenth of it is free.
+    pub fn evict(&mut self) {
+        if self.meter.bytes() <= self.budget {
+            return;
+        }
+        let mut tables: Vec<_> = self.tables.iter().map(|(id, entry)| (entry.last_used, *id)).collect();
+        tables.sort_unstable();
+        for (_, id) in tables {
+            if self.meter.bytes() <= self.budget - self.budget / 10 {
+                break;
+            }
+            self.forget_table(id);
+        }
+    }
+
+    fn touch(&mut self, id: TableId) -> &mut TableEntry {
+        self.clock += 1;
+        let entry = self.tables.entry(id).or_default();
+        entry.last_used = self.clock;
+        entry
+    }
+}
+
+fn push_version<T>(versions: &mut Vec<T>, version: T) {
+    if versions.len() >= VERSIONS {
+        versions.remove(0);
+    }
+    versions.push(version);
+}
+
+fn definition_size(def: &TableDef) -> usize {
+    let field = |field: &Field| {
+        let texts = [&field.default, &field.initial_default, &field.comment].into_iter().flatten();
+        let labels = field.labels().unwrap_or_default();
+        size_of::<Field>() + 2 * field.name.len() + texts.chain(labels).map(|text| text.len() + 24).sum::<usize>()
+    };
+    let pairs = def.properties.iter().chain(&def.extras).map(|(key, value)| key.len() + value.len() + 64);
+    size_of::<TableDef>() + def.fields().map(field).chain(pairs).sum::<usize>()
+}
+
+impl Lake {
+    /// The bytes that cached definitions, file lists, bounds and deletion vectors take.
+    pub fn cached_bytes(&self) -> usize {
+        self.meter.bytes()
+    }
+
+    /// Counts the live files without statistics. Both arms read a partial index.
+    pub(super) fn unsettled_statement(&self) -> Statement {
+        sql!(
+            "SELECT table_id, count(*), 0 FROM hog_data_file
+             WHERE catalog_id = $1 AND stats_state = 'pending' AND end_snapshot IS NULL GROUP BY table_id
+             UNION ALL
+             SELECT table_id, 0, count(*) FROM hog_data_file
+             WHERE catalog_id = $1 AND stats_state = 'failed' AND end_snapshot IS NULL GROUP BY table_id",
+            self.catalog_id()
+        )
+    }
+
+    /// Forgets the file lists that statistics have arrived for.
+    pub(super) fn absorb_unsettled(&self, rows: &Rows) -> Result<()> {
+        let mut stored: HashMap<TableId, Unsettled> = HashMap::new();
+        for row in rows {
+            let counts = stored.entry(TableId(row.get(0)?)).or_default();
+            counts.pending += row.get::<i64>(1)?;
+            counts.failed += row.get::<i64>(2)?;
+        }
+        let mut cache = self.cache.lock();
+        let outdated = cache.unsettled.iter().filter(|(id, held)| stored.get(id) != Some(held));
+        for id in outdated.map(|(id, _)| *id).collect::<Vec<_>>() {
+            cache.forget_files(id);
+        }
+        Ok(())
+    }
+}

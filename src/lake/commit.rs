@@ -1,0 +1,382 @@
+//! The commit protocol: files first, then one short metadata transaction under the commit lock.
+//!
+//! `docs/transactions.md` gives the steps and the invariants.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::attach::check_service;
+use super::change_log::Topic;
+use super::conflict::{Landed, check_names, check_table};
+use super::file_set::FileSet;
+use super::head::State;
+use super::pending::{CommitInfo, Pending, TableChange};
+use super::query::{Reader, Results, sql};
+use super::rider::Outcome;
+use super::snapshot_rows::{Allocation, Effects, NewVector, SnapshotRows};
+use super::storage::sync_files;
+use super::{Lake, Role, Transaction, failpoint, offsets, rebase};
+use crate::error::{Error, Result};
+use crate::format::{FileId, SnapshotId, TableId};
+use crate::store::{CommitOutcome, Lock, Rows, Statement, WriteTx};
+use crate::{bail, error};
+
+/// An overtaken delete lets go of the lock this many times to rewrite its vectors. Then it keeps the lock while it
+/// does, so that it cannot be overtaken forever.
+const POLITE_ATTEMPTS: usize = 1;
+
+/// The pauses between attempts to learn whether a commit without a reply landed.
+const SETTLE_PAUSES: [Duration; 4] = [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+
+/// Idempotency keys are stored as version 5 UUIDs in this namespace.
+const KEY_NAMESPACE: Uuid = Uuid::from_u128(0x686f_676c_616b_45b1_9d0c_5f3a_7c21_e64d);
+
+/// The first byte of our receipts' fingerprints. The service's is 1.
+const FINGERPRINT_KIND: u8 = b'h';
+
+/// How a commit that was not refused ended.
+enum Ending {
+    Landed(Option<SnapshotId>),
+    /// Its idempotency key had been committed, as this snapshot.
+    Repeated(SnapshotId),
+    InDoubt(Error),
+}
+
+impl Transaction {
+    /// Ends the transaction, whatever the result. Returns the last snapshot that it made, or that its idempotency key
+    /// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
+    pub fn commit(&self) -> Result<Option<SnapshotId>> {
+        let deleting = self.peek(|pending| pending.tables.values().filter(|c| !c.deletes.is_empty()).map(|c| c.def.clone()).collect::<Vec<_>>());
+        let folders: Result<_> = deleting.iter().map(|table| Ok((table.id, self.folder_of(table)?))).collect();
+        let Some(mut pending) = self.end() else { bail!(InvalidInput, "the transaction has ended; start a new one") };
+        for change in pending.tables.values_mut().filter(|change| !change.deletes.is_empty()) {
+            Arc::make_mut(change).discard_emptied_files();
+        }
+        if pending.is_empty() {
+            self.staging.discard_from(0);
+            return Ok(None);
+        }
+        let riders = pending.riders.clone();
+        let ended = Commit::new(self, pending, folders).and_then(|mut commit| {
+            let ending = commit.run()?;
+            if !matches!(ending, Ending::Repeated(_)) {
+                self.staging.release(&commit.written_paths());
+            }
+            Ok((ending, commit.receipt))
+        });
+        self.staging.discard_from(0);
+        let (outcome, result) = match ended {
+            Ok((Ending::Landed(snapshot), _)) => (Outcome::Landed(snapshot), Ok(snapshot)),
+            Ok((Ending::Repeated(snapshot), _)) => (Outcome::Abandoned, Ok(Some(snapshot))),
+            Ok((Ending::InDoubt(cause), receipt)) => {
+                let unknown = error!(
+                    Io,
+                    "it is unknown whether the commit landed, so its files are kept: {cause}. It did if \
+                     hog_commit_receipt holds the key {receipt}"
+                );
+                (Outcome::InDoubt(receipt), Err(unknown))
+            }
+            Err(cause) => (Outcome::Abandoned, Err(cause)),
+        };
+        riders.iter().for_each(|rider| rider.finished(outcome));
+        result
+    }
+}
+
+struct Commit<'a> {
+    txn: &'a Transaction,
+    lake: &'a Lake,
+    pending: Pending,
+    info: CommitInfo,
+    receipt: Uuid,
+    /// The snapshot that `pending` is known to be right for.
+    base: SnapshotId,
+    /// The catalog's clock when the transaction began.
+    began: i64,
+    /// The file lists at `base`, as far as they were loaded.
+    file_sets: HashMap<TableId, Arc<FileSet>>,
+    /// Where each table's vectors go.
+    folders: HashMap<TableId, String>,
+    /// Written and synced, by the data file that they apply to.
+    vectors: HashMap<FileId, NewVector>,
+}
+
+/// What is read with the lock, in the same round trip.
+struct Locked {
+    state: State,
+    receipt: Rows,
+    queued_paths: Rows,
+    claims: Rows,
+    offsets: Rows,
+    allocation: Allocation,
+    riders: Vec<Vec<Rows>>,
+}
+
+impl<'a> Commit<'a> {
+    fn new(txn: &'a Transaction, pending: Pending, folders: Result<HashMap<TableId, String>>) -> Result<Self> {
+        let (head, info) = (txn.head()?, txn.info.lock().clone());
+        let seen: Vec<_> = txn.seen.lock().files.values().cloned().collect();
+        let file_sets = seen.iter().filter_map(|files| Some((files.table.id, files.loaded.lock().clone()?))).collect();
+        let key = info.idempotency_key.as_ref().map(|key| Uuid::new_v5(&KEY_NAMESPACE, key.as_bytes()));
+        Ok(Self {
+            txn,
+            lake: &txn.lake,
+            pending,
+            info,
+            receipt: key.unwrap_or(txn.staging.owner),
+            base: head.snapshot,
+            began: head.read_at,
+            file_sets,
+            folders: folders?,
+            vectors: HashMap::new(),
+        })
+    }
+
+    fn run(&mut self) -> Result<Ending> {
+        failpoint::hit("commit.before_files")?;
+        self.write_vectors(self.written_paths())?;
+        failpoint::hit("commit.after_files")?;
+        let mut attempt = 0;
+        loop {
+            let mut tx = self.lake.store().begin(&self.locks());
+            let locked = self.lock(&mut tx)?;
+            if let Some(snapshot) = self.repeated(&locked.receipt)? {
+                return Ok(Ending::Repeated(snapshot));
+            }
+            self.check_files(&locked)?;
+            offsets::check(&self.pending, &locked.offsets, &locked.state.head, self.began)?;
+            let overtaken = self.catch_up(&mut tx, &locked.state)?;
+            if !overtaken.is_empty() && attempt < POLITE_ATTEMPTS {
+                drop(tx);
+                self.move_deletes(&overtaken, locked.state.head.floor)?;
+                attempt += 1;
+                continue;
+            }
+            self.move_deletes(&overtaken, locked.state.head.floor)?;
+            return self.write(tx, locked);
+        }
+    }
+
+    fn locks(&self) -> Vec<Lock> {
+        let id = self.lake.catalog_id();
+        let widens = self.pending.tables.values().any(|change| !change.widened().is_empty());
+        [Lock::commit(id)].into_iter().chain(widens.then(|| Lock::bounds(id))).collect()
+    }
+
+    /// The files of ours that the commit registers.
+    fn written_paths(&self) -> HashSet<String> {
+        let files = self.pending.tables.values().flat_map(|change| change.new_files()).filter(|new| !new.file.foreign);
+        let stored = files.map(|new| &new.file.path).chain(self.vectors.values().map(|vector| &vector.path));
+        stored.map(|path| self.lake.absolute_path(path)).collect()
+    }
+
+    /// Makes each file's vector hold its committed positions and ours, and syncs the new ones along with `unsynced`.
+    fn write_vectors(&mut self, mut unsynced: HashSet<String>) -> Result<()> {
+        let mut earlier = std::mem::take(&mut self.vectors);
+        for (table, change) in &self.pending.tables {
+            for (id, removal) in &change.deletes {
+                let supersedes = removal.file.vector_id();
+                if let Some(vector) = earlier.remove(id).filter(|vector| vector.supersedes == supersedes) {
+                    self.vectors.insert(*id, vector);
+                    continue;
+                }
+                let folder = self.folders.get(table).map_or(self.lake.data_path(), String::as_str);
+                let path = self.txn.staging.new_path(folder, "hoglake-dv-", "puffin")?;
+                let positions = Arc::new(removal.file.deleted(self.lake)?.union(&removal.rows));
+                let bytes = positions.encode(&self.lake.absolute_path(&removal.file.path));
+                self.lake.storage().write(&path, &bytes)?;
+                let size = i64::try_from(bytes.len()).unwrap_or(i64::MAX);
+                self.vectors.insert(*id, NewVector { path: self.lake.stored_path(&path), size, positions, supersedes });
+                unsynced.insert(path);
+            }
+        }
+        sync_files(unsynced.iter().map(String::as_str))
+    }
+
+    /// Takes the lock and reads all that an undisturbed commit needs.
+    fn lock(&self, tx: &mut WriteTx) -> Result<Locked> {
+        let (lake, catalog) = (self.lake, self.lake.catalog_id());
+        let since = lake.cache.lock().log.head();
+        // A compaction's outputs are queued on purpose, by their staging tickets.
+        let appended = self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
+        let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
+        let optional = [
+            lake.beside_service().then(|| sql!("SELECT version FROM flyway_schema_history WHERE success")),
+            self.info.idempotency_key.as_ref().map(|_| self.receipt_statement()),
+            (!paths.is_empty()).then(|| {
+                sql!("SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL AND path {in $2}", catalog, paths)
+            }),
+            self.txn.staging.has_claims().then(|| {
+                sql!(
+                    "SELECT path FROM hog_upload WHERE catalog_id = $1 AND owner = $2 AND state = 'active'
+                     ORDER BY upload_id {for_update}",
+                    catalog,
+                    self.txn.staging.owner
+                )
+            }),
+            offsets::read_statement(catalog, &self.pending),
+        ];
+        let sent = optional.each_ref().map(Option::is_some);
+        let rider_reads: Vec<_> = self.pending.riders.iter().map(|rider| rider.reads()).collect();
+        let mut statements = vec![lake.state_statement(since)];
+        statements.extend(optional.into_iter().flatten());
+        statements.extend(Allocation::statements(catalog, &self.pending));
+        statements.extend(rider_reads.iter().flatten().cloned());
+
+        let mut results: Results = tx.fetch(&statements)?;
+        let state = lake.absorb_state(since, &results.take()?)?;
+        state.fence(Role::Writer)?;
+        let migrations = results.take_if(sent[0])?.column::<Option<String>>(0)?;
+        check_service(migrations.iter().flatten().filter_map(|version| version.split('.').next()?.parse().ok()).max(), lake.data_path())?;
+        if state.head.snapshot < self.base {
+            bail!(Conflict, "the catalog was put back to snapshot {}, before this transaction's", state.head.snapshot);
+        }
+        Ok(Locked {
+            state,
+            receipt: results.take_if(sent[1])?,
+            queued_paths: results.take_if(sent[2])?,
+            claims: results.take_if(sent[3])?,
+            offsets: results.take_if(sent[4])?,
+            allocation: Allocation::read(&mut results, &self.pending)?,
+            riders: rider_reads.iter().map(|reads| results.take_many(reads.len())).collect::<Result<_>>()?,
+        })
+    }
+
+    fn receipt_statement(&self) -> Statement {
+        sql!(
+            "SELECT snapshot_id, fingerprint FROM hog_commit_receipt WHERE catalog_id = $1 AND idempotency_key = $2",
+            self.lake.catalog_id(),
+            self.receipt
+        )
+    }
+
+    fn fingerprint(&self) -> Vec<u8> {
+        let digest = Sha256::digest(self.info.payload.as_deref().unwrap_or_default());
+        [FINGERPRINT_KIND].into_iter().chain(digest).collect()
+    }
+
+    /// The snapshot of the receipt in `rows`, if there is one.
+    fn repeated(&self, rows: &Rows) -> Result<Option<SnapshotId>> {
+        let Some(row) = rows.first() else { return Ok(None) };
+        let (snapshot, stored) = (SnapshotId(row.get(0)?), row.get::<Option<Vec<u8>>>(1)?.unwrap_or_default());
+        if stored.first() == Some(&FINGERPRINT_KIND) && stored != self.fingerprint() {
+            let key = self.info.idempotency_key.as_deref().unwrap_or_default();
+            bail!(Constraint, "the idempotency key '{key}' was committed with another payload, as snapshot {snapshot}; use a new key");
+        }
+        Ok(Some(snapshot))
+    }
+
+    /// Refuses files that cleanup may remove, or may have removed.
+    fn check_files(&self, locked: &Locked) -> Result<()> {
+        if let Some(row) = locked.queued_paths.first() {
+            let path = self.lake.absolute_path(&row.get::<String>(0)?);
+            bail!(InvalidInput, "cannot register {path}: it is queued for removal; copy it to another path and add that");
+        }
+        let (cutoff, active) = (locked.state.orphan_cutoff, locked.claims.column(0)?.into_iter().collect());
+        if let Some(path) = self.txn.staging.endangered(&self.written_paths(), cutoff, &active) {
+            bail!(Conflict, "orphan removal ran after {path} was written, and may have removed it; run the transaction again");
+        }
+        Ok(())
+    }
+
+    /// Checks for conflicts and moves `base` to the head. Returns the tables whose deletes have yet to be moved.
+    fn catch_up(&mut self, tx: &mut WriteTx, state: &State) -> Result<Vec<(TableId, Landed)>> {
+        let (lake, head) = (self.lake, &state.head);
+        let mut overtaken = Vec::new();
+        for (id, change) in &mut self.pending.tables {
+            let Some(base) = change.base.clone().filter(|_| change.matters()) else { continue };
+            let before = self.file_sets.get(id).cloned();
+            let Some(landed) = rebase::landed(lake, tx, change, &base, before, self.base, head)? else { continue };
+            check_table(change, &base, &landed, head.floor)?;
+            if let Some(current) = landed.def.clone().filter(|current| *current != base) {
+                let change: &mut TableChange = Arc::make_mut(change);
+                (change.base, change.def) = (Some(current.clone()), current);
+            }
+            self.file_sets.extend(landed.now.clone().map(|now| (*id, now)));
+            if rebase::deletes_are_overtaken(change, &landed) {
+                overtaken.push((*id, landed));
+            }
+        }
+        if self.pending.changes_definitions() && !lake.cache.lock().log.is_same(Topic::Names, self.base, head.snapshot) {
+            check_names(&self.pending, &lake.directory(tx, head.snapshot)?.read(), head.snapshot)?;
+        }
+        self.base = head.snapshot;
+        Ok(overtaken)
+    }
+
+    fn move_deletes(&mut self, overtaken: &[(TableId, Landed)], floor: SnapshotId) -> Result<()> {
+        for (id, landed) in overtaken {
+            if let Some(change) = self.pending.tables.get_mut(id) {
+                Arc::make_mut(change).deletes = rebase::move_deletes(self.lake, change, landed, floor)?;
+            }
+        }
+        self.write_vectors(HashSet::new())
+    }
+
+    fn write(&self, tx: WriteTx, locked: Locked) -> Result<Ending> {
+        let (lake, catalog) = (self.lake, self.lake.catalog_id());
+        let rows = SnapshotRows::new(lake, &self.pending, &self.vectors, &locked.state, locked.allocation);
+        let (mut statements, mut context, effects) = rows.build(&self.info)?;
+        context.receipt = self.receipt;
+        statements.extend(offsets::write_statements(catalog, &self.pending));
+        if self.txn.staging.has_claims() {
+            statements.push(sql!(
+                "UPDATE hog_upload SET state = 'registered' WHERE catalog_id = $1 AND owner = $2 AND path {in $3}",
+                catalog,
+                self.txn.staging.owner,
+                self.written_paths().iter().map(|path| lake.stored_path(path)).collect::<Vec<_>>()
+            ));
+        }
+        statements.push(sql!(
+            "INSERT INTO hog_commit_receipt (catalog_id, idempotency_key, fingerprint, snapshot_id, schema_version, created_at)
+             VALUES ($1, $2, $3, $4, $5, {now})",
+            catalog,
+            self.receipt,
+            self.fingerprint(),
+            context.snapshot.0,
+            context.schema_version
+        ));
+        for (rider, read) in self.pending.riders.iter().zip(&locked.riders) {
+            statements.extend(rider.writes(read, &context)?);
+        }
+
+        failpoint::hit("commit.before_metadata")?;
+        let outcome = match failpoint::hit("commit.request") {
+            Ok(()) => tx.commit(&statements)?,
+            Err(lost) => {
+                drop(tx);
+                CommitOutcome::InDoubt(lost)
+            }
+        };
+        let made = (context.snapshot > context.head).then_some(context.snapshot);
+        match (outcome, failpoint::hit("commit.reply")) {
+            (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.settle(cause, made.is_some()),
+            (CommitOutcome::Committed(_), Ok(())) => {
+                Effects::apply(effects, lake, context.head, context.snapshot);
+                Ok(Ending::Landed(made))
+            }
+        }
+    }
+
+    /// Asks the receipt whether a commit without a reply landed. Taking the lock waits until it has or never will.
+    fn settle(&self, cause: Error, makes_snapshot: bool) -> Result<Ending> {
+        for pause in SETTLE_PAUSES {
+            std::thread::sleep(pause);
+            if failpoint::hit("commit.settle").is_err() {
+                break;
+            }
+            let mut tx = self.lake.store().begin(&[Lock::commit(self.lake.catalog_id())]);
+            if let Ok(rows) = tx.query(self.receipt_statement()) {
+                return match self.repeated(&rows)? {
+                    Some(snapshot) => Ok(Ending::Landed(makes_snapshot.then_some(snapshot))),
+                    None => Err(cause.context("the commit did not land, and can be tried again")),
+                };
+            }
+        }
+        Ok(Ending::InDoubt(cause))
+    }
+}

@@ -1,0 +1,158 @@
+//! Whether a transaction's changes still stand after what others committed. Pure: everything is passed in.
+//!
+//! The verdict comes from the catalog's rows rather than from its change log, so that expiry cannot hide a conflict.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::directory::{Directory, Kind, NO_NAMESPACE};
+use super::file::Partition;
+use super::file_rows::FileRow;
+use super::file_set::FileSet;
+use super::is_provisional;
+use super::pending::{Pending, TableChange};
+use crate::error;
+use crate::error::{Error, Result};
+use crate::format::{Field, Predicate, Pruner, SnapshotId, TableDef};
+
+/// What became of one table since a transaction's snapshot.
+#[derive(Default)]
+pub(super) struct Landed {
+    /// `None` if it has been dropped.
+    pub def: Option<Arc<TableDef>>,
+    /// Whether expiry may have removed change rows, and ended files, of the snapshots since.
+    pub expired: bool,
+    /// The retained snapshots that compacted it.
+    pub compactions: BTreeSet<SnapshotId>,
+    /// Whether a retained snapshot deleted from it, or a newer vector is live.
+    pub deleted_from: bool,
+    /// The files begun since, ended or not, with statistics of the fields that the transaction read.
+    pub arrived: Vec<FileRow>,
+    /// Its files at the transaction's snapshot, if they were loaded then, and now, if they may differ.
+    pub before: Option<Arc<FileSet>>,
+    pub now: Option<Arc<FileSet>>,
+}
+
+impl Landed {
+    /// The arrivals that are known to hold inserted or updated rows, rather than compacted ones.
+    pub fn appended(&self, floor: SnapshotId) -> impl Iterator<Item = &FileRow> {
+        let is_update = move |at: SnapshotId| at >= floor && !self.compactions.contains(&at);
+        self.arrived.iter().filter(move |row| !row.file.explicit_row_ids || row.file.snapshot.is_some_and(is_update))
+    }
+
+    /// Whether [`Self::appended`] misses nothing. Past the floor, the table's running total of appended rows tells.
+    pub fn is_accounted_for(&self, floor: SnapshotId) -> bool {
+        let total = |set: &Option<Arc<FileSet>>| set.as_ref()?.appended_rows;
+        let seen = self.appended(floor).map(|row| row.file.record_count).fold(0, i64::saturating_add);
+        !self.expired || total(&self.now).zip(total(&self.before)).is_some_and(|(now, before)| now - before == seen)
+    }
+}
+
+pub(super) fn conflict(table: &TableDef, what: impl std::fmt::Display) -> Error {
+    error!(Conflict, "conflict on table \"{}\": {what}; run the transaction again", table.name)
+}
+
+/// Checks all but the rows of deletes, for which files must be read. `base` is `change.base`.
+pub(super) fn check_table(change: &TableChange, base: &TableDef, landed: &Landed, floor: SnapshotId) -> Result<()> {
+    let Some(current) = landed.def.as_deref() else {
+        return Err(conflict(base, "another transaction dropped or replaced it"));
+    };
+    if current != base {
+        check_alter(change, base, current).map_err(|what| conflict(base, what))?;
+    }
+    // Rows whose arrival expiry has hidden can only be in files that look like compaction's.
+    let suspects: Vec<_> = match landed.is_accounted_for(floor) {
+        true => landed.appended(floor).collect(),
+        false => landed.arrived.iter().collect(),
+    };
+    if change.assumes_rows {
+        let rows = |set: &Option<Arc<FileSet>>| set.as_ref().map(|set| set.row_count);
+        if !suspects.is_empty() {
+            return Err(conflict(base, "another transaction added or updated rows"));
+        }
+        if landed.deleted_from || rows(&landed.before).zip(rows(&landed.now)).is_some_and(|(before, now)| before != now) {
+            return Err(conflict(base, "another transaction deleted rows"));
+        }
+    }
+    if !change.reads.is_empty() {
+        let pruner = Pruner::new(&change.def, &Predicate::or(change.reads.iter().cloned()));
+        if suspects.iter().any(|row| pruner.may_match(row.file.partition.as_deref().map(Partition::parts), &row.stats)) {
+            return Err(conflict(base, "another transaction added or updated rows that this one may have had to see"));
+        }
+    }
+    let Some(now) = &landed.now else { return Ok(()) };
+    for input in change.rewrites.iter().flat_map(|rewrite| &rewrite.inputs) {
+        match now.get(input.id) {
+            None => return Err(conflict(base, "another transaction compacted or truncated the files being compacted")),
+            Some(now) if now.vector_id() != input.vector_id() => {
+                return Err(conflict(base, "another transaction deleted rows of the files being compacted"));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
+
+/// Says what about another transaction's alter, from `base` to `current`, is in the way.
+fn check_alter(change: &TableChange, base: &TableDef, current: &TableDef) -> Result<(), String> {
+    if change.is_altered() || change.assumes_definition {
+        return Err("another transaction altered it".to_owned());
+    }
+    if change.dropped && current.name != base.name {
+        return Err(format!("another transaction renamed it to \"{}\"", current.name));
+    }
+    if !change.rewrites.is_empty() && current.sort != base.sort {
+        return Err("another transaction changed its sort order during the compaction".to_owned());
+    }
+    if change.appended.is_empty() {
+        return Ok(());
+    }
+    let mut written = base.clone();
+    written.columns.iter_mut().for_each(|column| mark_free_of_nulls(column, change));
+    if !change.appended.iter().any(|new| new.file.explicit_row_ids) {
+        // Only files with explicit row ids are taken to be sorted.
+        written.sort.clone_from(&current.sort);
+    }
+    current.accepts_files_of(&written).map_err(|cause| format!("another transaction altered it, and {cause}"))
+}
+
+fn mark_free_of_nulls(field: &mut Field, change: &TableChange) {
+    let id = field.id;
+    field.nullable &= !change.appended.iter().all(|new| new.stats.iter().any(|stats| stats.field == id && stats.null_count == 0));
+    field.children.iter_mut().for_each(|child| mark_free_of_nulls(child, change));
+}
+
+/// Checks that the names a transaction takes are free at `head`, and that what it builds on or drops is there.
+pub(super) fn check_names(pending: &Pending, directory: &Directory, head: SnapshotId) -> Result<()> {
+    let refuse = |kind: Kind, name: &str, what: &str| {
+        Err(error!(Conflict, "conflict on {} \"{name}\": another transaction {what}; run the transaction again", kind.noun()))
+    };
+    let standing = |kind, within, name| directory.list(kind, within, name, head).into_iter().find(|entry| !pending.hides(entry));
+    let relation = |within, name| standing(Kind::Table, within, name).or_else(|| standing(Kind::View, within, name));
+    let names: Vec<_> = pending.names().collect();
+    for new in &names {
+        let holder = match new.kind {
+            Kind::Namespace => standing(Kind::Namespace, NO_NAMESPACE, Some(new.name.as_str())),
+            _ if is_provisional(new.namespace.0) => None,
+            _ if directory.by_id(Kind::Namespace, new.namespace.0, head).is_none() => {
+                return refuse(new.kind, &new.name, "dropped its schema");
+            }
+            _ => relation(new.namespace, Some(new.name.as_str())),
+        };
+        if let Some(holder) = holder {
+            return refuse(new.kind, &new.name, &format!("gave that name to a {}", holder.kind.noun()));
+        }
+    }
+    for (id, name) in &pending.dropped_namespaces {
+        if directory.by_id(Kind::Namespace, id.0, head).is_none() {
+            return refuse(Kind::Namespace, name, "dropped it");
+        }
+        if let Some(member) = relation(*id, None) {
+            return refuse(Kind::Namespace, name, &format!("created the {} \"{}\" in it", member.kind.noun(), member.name));
+        }
+    }
+    match pending.dropped_views.values().find(|view| directory.by_id(Kind::View, view.id.0, head).is_none()) {
+        Some(view) => refuse(Kind::View, &view.name, "dropped or replaced it"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,104 @@
+//! The file that says which catalog owns a data path, so that no lake takes another's files for orphans.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::query::sql;
+use super::storage::{sync_files, sync_folders};
+use super::{Lake, Storage, paths};
+use crate::error::Result;
+use crate::store::{Cell, Lock};
+use crate::{bail, error};
+
+const MARKER: &str = "hoglake-owner.json";
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    catalog: String,
+    owner: Uuid,
+}
+
+fn path_in(folder: &str) -> String {
+    format!("{folder}/{MARKER}")
+}
+
+/// The markers of other lakes that `data_path` holds or lies in.
+fn neighbours(storage: &dyn Storage, data_path: &str) -> Result<Vec<String>> {
+    let mut found: Vec<_> = storage.glob(&format!("{}/**/{MARKER}", paths::escape_glob(data_path)))?;
+    found.retain(|file| file.path != path_in(data_path));
+    // Having no right to look above the data path is common, and no sign of a neighbour.
+    let above = paths::ancestors(data_path).map(path_in).filter(|path| matches!(storage.size(path), Ok(Some(_))));
+    Ok(found.into_iter().map(|file| file.path).chain(above).collect())
+}
+
+/// Refuses a data path that overlaps another lake's.
+pub(super) fn check_free(storage: &dyn Storage, data_path: &str) -> Result<()> {
+    let own = storage.size(&path_in(data_path))?.map(|_| path_in(data_path));
+    if let Some(marker) = own.or(neighbours(storage, data_path)?.pop()) {
+        bail!(
+            InvalidInput,
+            "the data path {data_path} overlaps that of another lake, as {marker} shows; choose a separate DATA_PATH, \
+             or remove that file if its lake is gone"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn write(storage: &dyn Storage, data_path: &str, catalog: &str, owner: Uuid) -> Result<()> {
+    let (path, marker) = (path_in(data_path), Marker { catalog: catalog.to_owned(), owner });
+    let json = serde_json::to_vec(&marker).map_err(|cause| error!(Io, "cannot describe the catalog: {cause}"))?;
+    storage.create_dirs(data_path)?;
+    storage.write(&path, &json)?;
+    // Folders far above may be closed to us, and were then not made by us either.
+    let _ = sync_folders(data_path, "/");
+    sync_files([path.as_str()])
+}
+
+pub(super) fn remove(storage: &dyn Storage, data_path: &str) {
+    let _ = storage.remove(&path_in(data_path));
+}
+
+impl Lake {
+    /// Fails unless the data path belongs to this catalog and overlaps no other lake's. A path without a marker,
+    /// such as the service leaves, gets ours.
+    pub fn verify_ownership(&self) -> Result<()> {
+        self.ensure_writable()?;
+        let (storage, data_path) = (&**self.storage(), self.data_path());
+        let owner = self.owner()?;
+        let path = path_in(data_path);
+        if let Some(marker) = neighbours(storage, data_path)?.pop() {
+            bail!(InvalidInput, "the data path {data_path} overlaps that of another lake, as {marker} shows");
+        }
+        if storage.size(&path)?.is_none() {
+            return write(storage, data_path, self.catalog_name(), owner);
+        }
+        match serde_json::from_slice::<Marker>(&storage.read(&path)?) {
+            Ok(marker) if marker.owner == owner => Ok(()),
+            _ => bail!(InvalidInput, "{path} names another catalog as the owner of {data_path}, so its files may not be ours"),
+        }
+    }
+
+    /// Call between listing the files and looking up which are registered. From then on no commit can register
+    /// an unclaimed file begun before `cutoff`, in microseconds since the epoch.
+    pub fn start_orphan_sweep(&self, cutoff: i64) -> Result<()> {
+        self.verify_ownership()?;
+        // A file begun after now is not in the sweep's listing, so a later cutoff need not hold up its commit.
+        let raise = sql!(
+            "UPDATE hoglake_catalog SET orphan_cutoff = $2
+             WHERE catalog_id = $1 AND (orphan_cutoff IS NULL OR orphan_cutoff < $2)",
+            self.catalog_id(),
+            Cell::Time(cutoff.clamp(0, super::query::now()))
+        );
+        self.store().write(&[Lock::commit(self.catalog_id())], &[raise]).map(drop)
+    }
+
+    fn owner(&self) -> Result<Uuid> {
+        let claim = sql!(
+            "INSERT INTO hoglake_catalog (catalog_id, owner) VALUES ($1, $2)
+             ON CONFLICT (catalog_id) DO UPDATE SET owner = hoglake_catalog.owner RETURNING owner",
+            self.catalog_id(),
+            Uuid::new_v4()
+        );
+        self.store().write(&[], &[claim])?.pop().unwrap_or_default().one()?.get(0)
+    }
+}

@@ -1,0 +1,77 @@
+//! How upper layers put rows of their own into a commit.
+
+use std::collections::HashMap;
+
+use crate::error::Result;
+use crate::format::{FileId, NamespaceId, SnapshotId, TableId, ViewId};
+use crate::store::{Rows, Statement};
+
+/// Reads, checks and writes inside a commit's metadata transaction, at no extra round trip.
+///
+/// A commit that is overtaken starts its metadata transaction again, so `reads` and `writes` may each be called
+/// more than once. They run while the commit lock is held, and must not use the transaction or the store.
+pub trait Rider: Send + Sync {
+    /// Statements to run just after the commit lock is taken.
+    fn reads(&self) -> Vec<Statement> {
+        Vec::new()
+    }
+
+    /// Given one result per statement of `reads`, what to run after the commit's own writes.
+    /// An error refuses the whole commit.
+    fn writes(&self, read: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>>;
+
+    /// Called once, when the rider's fate is known. Rolling back, also to a savepoint, gives [`Outcome::Abandoned`].
+    fn finished(&self, _outcome: Outcome) {}
+}
+
+/// How a transaction ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// Committed, as this snapshot if it made any.
+    Landed(Option<SnapshotId>),
+    /// Nothing was written: a rollback, a failure, or an idempotency key that was used before.
+    Abandoned,
+    /// The catalog stopped answering. The commit landed if `hog_commit_receipt` holds this key.
+    InDoubt(uuid::Uuid),
+}
+
+/// What a commit has settled by the time its riders write.
+#[derive(Debug, Clone, Default)]
+pub struct CommitContext {
+    pub catalog_id: i64,
+    /// The head before this commit.
+    pub head: SnapshotId,
+    /// The head after it: the last of its snapshots, or `head` if it makes none.
+    pub snapshot: SnapshotId,
+    pub floor: SnapshotId,
+    /// The schema version at `snapshot`.
+    pub schema_version: i64,
+    /// The key of this commit's row in `hog_commit_receipt`.
+    pub receipt: uuid::Uuid,
+    /// Provisional ids are unique across kinds, so one map holds them all.
+    pub(super) ids: HashMap<i64, i64>,
+}
+
+impl CommitContext {
+    /// The lasting id of a table. `None` for a provisional one that was dropped again.
+    pub fn table_id(&self, id: TableId) -> Option<TableId> {
+        self.lasting(id.0).map(TableId)
+    }
+
+    pub fn view_id(&self, id: ViewId) -> Option<ViewId> {
+        self.lasting(id.0).map(ViewId)
+    }
+
+    pub fn namespace_id(&self, id: NamespaceId) -> Option<NamespaceId> {
+        self.lasting(id.0).map(NamespaceId)
+    }
+
+    /// `None` for a pending file that lost all its rows, and so is not registered.
+    pub fn file_id(&self, id: FileId) -> Option<FileId> {
+        self.lasting(id.0).map(FileId)
+    }
+
+    pub(super) fn lasting(&self, id: i64) -> Option<i64> {
+        if super::is_provisional(id) { self.ids.get(&id).copied() } else { Some(id) }
+    }
+}

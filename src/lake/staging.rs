@@ -1,0 +1,148 @@
+//! The files that a transaction has written, until its commit registers them or they are removed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::Lake;
+use super::query::{now, sql};
+use super::storage::sync_folders;
+use crate::cells;
+use crate::error::Result;
+use crate::store::Statement;
+
+const HOUR: i64 = 3_600_000_000;
+
+/// A transaction whose oldest file is this old claims its files, and renews the claims as often.
+const CLAIM_AFTER: i64 = HOUR;
+const CLAIM_LEASE: i64 = 24 * HOUR;
+
+struct Staged {
+    path: String,
+    /// When the path was given out. The file is no older.
+    begun: i64,
+    claimed: bool,
+}
+
+#[derive(Default)]
+struct Files {
+    staged: Vec<Staged>,
+    folders: HashSet<String>,
+    /// When the claims were last renewed, once there are any.
+    renewed: Option<i64>,
+}
+
+pub(super) struct Staging {
+    lake: Arc<Lake>,
+    /// Owns the upload claims.
+    pub owner: Uuid,
+    files: Mutex<Files>,
+}
+
+impl Staging {
+    pub fn new(lake: Arc<Lake>) -> Self {
+        Self { lake, owner: Uuid::now_v7(), files: Mutex::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.files.lock().staged.len()
+    }
+
+    pub fn new_path(&self, folder: &str, prefix: &str, extension: &str) -> Result<String> {
+        let mut files = self.files.lock();
+        if !files.folders.contains(folder) {
+            self.make_folder(folder)?;
+            files.folders.insert(folder.to_owned());
+        }
+        let (path, begun) = (format!("{folder}/{prefix}{}.{extension}", Uuid::now_v7()), now());
+        files.staged.push(Staged { path: path.clone(), begun, claimed: false });
+        if files.renewed.is_some() || files.staged.first().is_some_and(|oldest| begun - oldest.begun > CLAIM_AFTER) {
+            self.claim_all(&mut files)?;
+        }
+        Ok(path)
+    }
+
+    fn make_folder(&self, folder: &str) -> Result<()> {
+        let storage = self.lake.storage();
+        if super::paths::is_local(folder) {
+            storage.check_access(folder)?;
+            if std::path::Path::new(folder).is_dir() {
+                return Ok(());
+            }
+        }
+        storage.create_dirs(folder)?;
+        sync_folders(folder, self.lake.data_path())
+    }
+
+    pub fn claim(&self) -> Result<()> {
+        self.claim_all(&mut self.files.lock())
+    }
+
+    fn claim_all(&self, files: &mut Files) -> Result<()> {
+        let (lake, catalog, time) = (&self.lake, self.lake.catalog_id(), now());
+        let claim = |file: &Staged| {
+            let kind = if file.path.ends_with(".puffin") { "delete" } else { "data" };
+            cells![catalog, Uuid::now_v7(), self.owner, lake.stored_path(lake.data_path()), lake.stored_path(&file.path), kind]
+        };
+        let columns = ["catalog_id", "upload_id", "owner", "prefix", "path", "file_kind"];
+        let unclaimed = files.staged.iter().filter(|file| !file.claimed);
+        let mut statements = vec![Statement::insert("hog_upload", &columns, unclaimed.map(claim)).suffix("ON CONFLICT DO NOTHING")];
+        let renew = files.renewed.is_none_or(|renewed| time - renewed > CLAIM_AFTER);
+        if renew {
+            statements.push(sql!(
+                "UPDATE hog_upload SET expires_at = {now} + {micros $3} WHERE catalog_id = $1 AND owner = $2 AND state = 'active'",
+                catalog,
+                self.owner,
+                CLAIM_LEASE
+            ));
+        }
+        // A claim protects only against later sweeps: a file that an earlier one could have taken stays unclaimed.
+        statements.push(sql!("SELECT orphan_cutoff FROM hoglake_catalog WHERE catalog_id = $1", catalog));
+        let cutoff = lake.store().write(&[crate::store::Lock::commit(catalog)], &statements)?.pop().unwrap_or_default();
+        let cutoff: Option<i64> = cutoff.first().map(|row| row.get(0)).transpose()?.flatten();
+        for file in &mut files.staged {
+            file.claimed |= cutoff.is_none_or(|cutoff| file.begun >= cutoff);
+        }
+        if renew {
+            files.renewed = Some(time);
+        }
+        Ok(())
+    }
+
+    pub fn has_claims(&self) -> bool {
+        self.files.lock().renewed.is_some()
+    }
+
+    /// One of `paths` that may have been removed as an orphan, given the sweep's cutoff and the claims still active.
+    pub fn endangered(&self, paths: &HashSet<String>, cutoff: Option<i64>, active: &HashSet<String>) -> Option<String> {
+        let at_risk = |file: &&Staged| match file.claimed {
+            true => !active.contains(&self.lake.stored_path(&file.path)),
+            false => cutoff.is_some_and(|cutoff| file.begun < cutoff),
+        };
+        self.files.lock().staged.iter().filter(|file| paths.contains(&file.path)).find(at_risk).map(|file| file.path.clone())
+    }
+
+    /// Lets go of `kept` without removing them.
+    pub fn release(&self, kept: &HashSet<String>) {
+        self.files.lock().staged.retain(|file| !kept.contains(&file.path));
+    }
+
+    /// Removes the files given out after the first `count`. What cannot be removed is left to orphan removal.
+    pub fn discard_from(&self, count: usize) {
+        let (discarded, claimed) = {
+            let mut files = self.files.lock();
+            let count = count.min(files.staged.len());
+            (files.staged.split_off(count), files.renewed.is_some())
+        };
+        for file in &discarded {
+            let _ = self.lake.storage().remove(&file.path);
+        }
+        if claimed && !discarded.is_empty() {
+            let paths: Vec<_> = discarded.iter().map(|file| self.lake.stored_path(&file.path)).collect();
+            let forget = sql!("DELETE FROM hog_upload WHERE catalog_id = $1 AND path {in $2}", self.lake.catalog_id(), paths);
+            let _ = self.lake.store().write(&[], &[forget]);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The file system, as the lake needs it.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+
+use super::paths::is_local;
+use crate::error;
+use crate::error::Result;
+
+/// Syncs that overlap share the file system's journal writes.
+const SYNC_THREADS: usize = 8;
+
+/// One result of [`Storage::glob`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FileInfo {
+    pub path: String,
+    pub size: u64,
+    /// Microseconds since the epoch.
+    pub modified: i64,
+}
+
+/// Files on anything that the host can reach. Paths are absolute, or URLs.
+pub trait Storage: Send + Sync {
+    fn read(&self, path: &str) -> Result<Vec<u8>>;
+
+    fn read_range(&self, path: &str, offset: u64, len: u64) -> Result<Vec<u8>>;
+
+    /// `None` if there is no such file.
+    fn size(&self, path: &str) -> Result<Option<u64>>;
+
+    /// Creates or replaces a file. It need not be durable on return: the lake syncs local files itself.
+    fn write(&self, path: &str, bytes: &[u8]) -> Result<()>;
+
+    /// `false` if the file was gone already.
+    fn remove(&self, path: &str) -> Result<bool>;
+
+    /// Matching nothing is no error.
+    fn glob(&self, pattern: &str) -> Result<Vec<FileInfo>>;
+
+    /// Makes a folder and its parents, where the file system has folders.
+    fn create_dirs(&self, path: &str) -> Result<()>;
+
+    /// Fails if the host's settings forbid touching `path`. Called before the lake goes around this trait.
+    fn check_access(&self, path: &str) -> Result<()>;
+
+    /// The `_hog_row_id` column of a Parquet file, by position. May be called during a commit.
+    fn row_ids(&self, path: &str) -> Result<Vec<i64>>;
+}
+
+/// Makes local files and their folder entries survive a power cut. Object stores are durable once a write returns.
+pub(super) fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut targets: Vec<_> = paths.into_iter().filter(|path| is_local(path)).map(Path::new).collect();
+    targets.extend(targets.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>());
+    let sync_each = |targets: &[&Path]| targets.iter().copied().try_for_each(sync);
+    if targets.len() <= SYNC_THREADS {
+        return sync_each(&targets);
+    }
+    std::thread::scope(|scope| {
+        let shares = targets.chunks(targets.len().div_ceil(SYNC_THREADS));
+        let workers: Vec<_> = shares.map(|share| scope.spawn(move || sync_each(share))).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|_| Err(error!(Io, "syncing files failed"))))
+    })
+}
+
+/// Makes the entries that lead from `root` to the new local folder `path` durable.
+pub(super) fn sync_folders(path: &str, root: &str) -> Result<()> {
+    if !is_local(path) {
+        return Ok(());
+    }
+    Path::new(path).ancestors().skip(1).take_while(|folder| folder.starts_with(root)).try_for_each(sync)
+}
+
+fn sync(path: &Path) -> Result<()> {
+    File::open(path)
+        .and_then(|file| file.sync_all())
+        .map_err(|cause| error!(Io, "cannot sync {} to disk: {cause}", path.display()))
+}

@@ -1,0 +1,314 @@
+//! A transaction's life, and how it sees names and definitions.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use uuid::Uuid;
+
+use super::directory::{Directory, Entry, Kind, NO_NAMESPACE, Namespace, View};
+use super::pending::{CommitInfo, Pending, TableChange};
+use super::rider::{Outcome, Rider};
+use super::scan::{Committed, Scan};
+use super::staging::Staging;
+use super::{At, Head, Lake, is_provisional};
+use crate::error::Result;
+use crate::format::{NamespaceId, SnapshotId, TableDef, TableId, names};
+use crate::{bail, error};
+
+/// Reads one snapshot and its own changes. Dropping it rolls back.
+///
+/// Wherever a method takes `at`, `None` means that view, and `Some` a committed snapshot from [`Self::resolve`].
+pub struct Transaction {
+    pub(super) lake: Arc<Lake>,
+    head: Mutex<Option<Head>>,
+    pub(super) seen: Mutex<Seen>,
+    /// `None` once the transaction has ended.
+    pending: Mutex<Option<Pending>>,
+    pub(super) info: Mutex<CommitInfo>,
+    pub(super) staging: Staging,
+}
+
+/// What has been read so far. Holding it keeps reads repeatable through eviction and expiry.
+#[derive(Default)]
+pub(super) struct Seen {
+    directory: Option<Arc<RwLock<Directory>>>,
+    tables: HashMap<TableId, Arc<TableDef>>,
+    pub files: HashMap<TableId, Arc<Committed>>,
+    pub offsets: HashMap<(String, Uuid), Option<SnapshotId>>,
+}
+
+/// A transaction's changes at one moment.
+#[derive(Clone)]
+pub struct Savepoint {
+    pending: Pending,
+    staged: usize,
+}
+
+impl Transaction {
+    pub(super) fn new(lake: Arc<Lake>) -> Self {
+        Self {
+            staging: Staging::new(lake.clone()),
+            lake,
+            head: Mutex::default(),
+            seen: Mutex::default(),
+            pending: Mutex::new(Some(Pending::default())),
+            info: Mutex::default(),
+        }
+    }
+
+    pub fn lake(&self) -> &Arc<Lake> {
+        &self.lake
+    }
+
+    /// The catalog as this transaction found it. The first call costs one round trip.
+    pub fn head(&self) -> Result<Head> {
+        let mut head = self.head.lock();
+        match *head {
+            Some(head) => Ok(head),
+            None => Ok(*head.insert(self.lake.starting_head()?)),
+        }
+    }
+
+    /// The snapshot that this transaction reads.
+    pub fn snapshot(&self) -> Result<SnapshotId> {
+        Ok(self.head()?.snapshot)
+    }
+
+    /// The retained snapshot that `at` names, no later than this transaction's.
+    pub fn resolve(&self, at: At) -> Result<SnapshotId> {
+        self.lake.resolve(&self.head()?, at)
+    }
+
+    /// Sets what the commit records. Parts left `None` keep their value.
+    pub fn set_commit_info(&self, info: CommitInfo) {
+        let mut current = self.info.lock();
+        current.author = info.author.or(current.author.take());
+        current.message = info.message.or(current.message.take());
+        current.idempotency_key = info.idempotency_key.or(current.idempotency_key.take());
+        current.payload = info.payload.or(current.payload.take());
+    }
+
+    /// Whether a commit would write anything.
+    pub fn has_changes(&self) -> bool {
+        self.peek(|pending| !pending.is_empty())
+    }
+
+    /// Whether this transaction has created, dropped or altered anything.
+    pub fn has_ddl(&self) -> bool {
+        self.peek(Pending::changes_definitions)
+    }
+
+    pub fn add_rider(&self, rider: Arc<dyn Rider>) -> Result<()> {
+        self.edit(|pending| {
+            pending.riders.push(rider);
+            Ok(())
+        })
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint { pending: self.peek(Pending::clone), staged: self.staging.len() }
+    }
+
+    /// Undoes all changes since `savepoint`, and removes the files written since.
+    pub fn rollback_to(&self, savepoint: &Savepoint) {
+        let undone = self.pending.lock().as_mut().map(|pending| std::mem::replace(pending, savepoint.pending.clone()));
+        if let Some(undone) = undone {
+            self.staging.discard_from(savepoint.staged);
+            undone.riders.iter().skip(savepoint.pending.riders.len()).for_each(|rider| rider.finished(Outcome::Abandoned));
+        }
+    }
+
+    /// Ends the transaction and removes the files that it wrote. Does nothing once it has ended.
+    pub fn rollback(&self) {
+        if let Some(pending) = self.end() {
+            self.staging.discard_from(0);
+            pending.riders.iter().for_each(|rider| rider.finished(Outcome::Abandoned));
+        }
+    }
+
+    pub fn namespaces(&self, at: Option<SnapshotId>) -> Result<Vec<Namespace>> {
+        Ok(self.entries(Kind::Namespace, NO_NAMESPACE, None, at)?.iter().map(Entry::to_namespace).collect())
+    }
+
+    pub fn namespace(&self, name: &str, at: Option<SnapshotId>) -> Result<Option<Namespace>> {
+        Ok(self.entry(Kind::Namespace, NO_NAMESPACE, name, at)?.as_ref().map(Entry::to_namespace))
+    }
+
+    pub fn namespace_by_id(&self, id: NamespaceId, at: Option<SnapshotId>) -> Result<Option<Namespace>> {
+        if let Some(name) = self.peek(|pending| pending.created_namespaces.get(&id).cloned()) {
+            return Ok(Some(Namespace { id, name }));
+        }
+        let snapshot = at.map_or_else(|| self.snapshot(), Ok)?;
+        let entry = self.directory(snapshot)?.read().by_id(Kind::Namespace, id.0, snapshot).cloned();
+        Ok(entry.filter(|entry| at.is_some() || !self.peek(|pending| pending.hides(entry))).map(|e| e.to_namespace()))
+    }
+
+    /// The names of a schema's tables, without loading any. Tables with a damaged definition are among them.
+    pub fn table_names(&self, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<(TableId, String)>> {
+        Ok(self.members(Kind::Table, namespace, at)?.into_iter().map(|entry| (TableId(entry.id), entry.name)).collect())
+    }
+
+    /// A schema's tables by name, in at most one round trip. One whose definition is damaged is left out:
+    /// looking it up by name says what is wrong.
+    pub fn tables(&self, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<Arc<TableDef>>> {
+        let ids: Vec<_> = self.members(Kind::Table, namespace, at)?.iter().map(|entry| TableId(entry.id)).collect();
+        Ok(self.definitions(&ids, at)?.into_iter().filter_map(|def| def.ok().flatten()).collect())
+    }
+
+    /// The same `Arc` comes back for as long as the definition stays the same and cached.
+    pub fn table(&self, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Arc<TableDef>>> {
+        self.table_id(namespace, name, at)?.map_or(Ok(None), |id| self.table_by_id(id, at))
+    }
+
+    /// Resolves a name without loading the table.
+    pub fn table_id(&self, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<TableId>> {
+        Ok(self.member(Kind::Table, namespace, name, at)?.map(|entry| TableId(entry.id)))
+    }
+
+    pub fn table_by_id(&self, id: TableId, at: Option<SnapshotId>) -> Result<Option<Arc<TableDef>>> {
+        self.definitions(&[id], at)?.pop().unwrap_or(Ok(None))
+    }
+
+    pub fn views(&self, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<Arc<View>>> {
+        Ok(self.members(Kind::View, namespace, at)?.into_iter().filter_map(|entry| entry.view).collect())
+    }
+
+    pub fn view(&self, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Arc<View>>> {
+        Ok(self.member(Kind::View, namespace, name, at)?.and_then(|entry| entry.view))
+    }
+
+    /// The rows of `table`, which must have been looked up with the same `at`.
+    pub fn scan(&self, table: &Arc<TableDef>, at: Option<SnapshotId>) -> Result<Scan> {
+        let change = at.is_none().then(|| self.change_of(table.id)).flatten();
+        let committed = match at {
+            _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|change| change.truncated) => None,
+            Some(snapshot) => Some(Arc::new(Committed { table: table.clone(), snapshot, loaded: Mutex::default() })),
+            None => Some(self.committed(change.as_ref().and_then(|change| change.base.as_ref()).unwrap_or(table))?),
+        };
+        Ok(Scan::of_table(self.lake.clone(), table.clone(), committed, change))
+    }
+
+    /// The files of the committed table `base` at this transaction's snapshot.
+    pub(super) fn committed(&self, base: &Arc<TableDef>) -> Result<Arc<Committed>> {
+        let snapshot = self.snapshot()?;
+        let fresh = || Arc::new(Committed { table: base.clone(), snapshot, loaded: Mutex::default() });
+        Ok(self.seen.lock().files.entry(base.id).or_insert_with(fresh).clone())
+    }
+
+    pub(super) fn change_of(&self, id: TableId) -> Option<Arc<TableChange>> {
+        self.peek(|pending| pending.tables.get(&id).cloned())
+    }
+
+    /// Looks at the changes so far, of which an ended transaction has none.
+    pub(super) fn peek<T>(&self, look: impl FnOnce(&Pending) -> T) -> T {
+        match &*self.pending.lock() {
+            Some(pending) => look(pending),
+            None => look(&Pending::default()),
+        }
+    }
+
+    /// `change` runs under the transaction's mutex, so it must not call back into the transaction.
+    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Pending) -> Result<T>) -> Result<T> {
+        self.lake.ensure_writable()?;
+        self.head()?;
+        let pending = MutexGuard::try_map(self.pending.lock(), Option::as_mut);
+        change(&mut *pending.map_err(|_| error!(InvalidInput, "the transaction has ended; start a new one"))?)
+    }
+
+    /// Edits the change of a table that this transaction can see.
+    pub(super) fn edit_table<T>(&self, id: TableId, change: impl FnOnce(&mut TableChange) -> Result<T>) -> Result<T> {
+        let def = self.existing_table(id)?;
+        self.edit(|pending| {
+            let entry = pending.tables.entry(id).or_insert_with(|| Arc::new(TableChange::new(Some(def.clone()), def)));
+            change(Arc::make_mut(entry))
+        })
+    }
+
+    pub(super) fn end(&self) -> Option<Pending> {
+        self.pending.lock().take()
+    }
+
+    pub(super) fn existing_table(&self, id: TableId) -> Result<Arc<TableDef>> {
+        self.table_by_id(id, None)?.ok_or_else(|| error!(Catalog, "the table with id {id} has been dropped"))
+    }
+
+    pub(super) fn existing_namespace(&self, name: &str) -> Result<Namespace> {
+        match self.namespace(name, None)? {
+            Some(namespace) => Ok(namespace),
+            None => bail!(Catalog, "schema \"{name}\" does not exist; create it with CREATE SCHEMA"),
+        }
+    }
+
+    pub(super) fn member(&self, kind: Kind, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Entry>> {
+        self.namespace(namespace, at)?.map_or(Ok(None), |namespace| self.entry(kind, namespace.id, name, at))
+    }
+
+    pub(super) fn members(&self, kind: Kind, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<Entry>> {
+        self.namespace(namespace, at)?.map_or(Ok(Vec::new()), |namespace| self.entries(kind, namespace.id, None, at))
+    }
+
+    pub(super) fn entry(&self, kind: Kind, within: NamespaceId, name: &str, at: Option<SnapshotId>) -> Result<Option<Entry>> {
+        let candidates = self.entries(kind, within, Some(name), at)?;
+        Ok(names::resolve(kind.noun(), name, &candidates, |entry| entry.name.as_str())?.cloned())
+    }
+
+    /// All names of one kind in a schema, or those equal to `name` but for case.
+    pub(super) fn entries(
+        &self,
+        kind: Kind,
+        within: NamespaceId,
+        name: Option<&str>,
+        at: Option<SnapshotId>,
+    ) -> Result<Vec<Entry>> {
+        let snapshot = at.map_or_else(|| self.snapshot(), Ok)?;
+        let mut entries = self.directory(snapshot)?.read().list(kind, within, name, snapshot);
+        if at.is_none() {
+            self.peek(|pending| {
+                entries.retain(|entry| !pending.hides(entry));
+                entries.extend(pending.names().filter(|entry| {
+                    (entry.kind, entry.namespace) == (kind, within)
+                        && name.is_none_or(|name| name.eq_ignore_ascii_case(&entry.name))
+                }));
+            });
+            entries.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn directory(&self, snapshot: SnapshotId) -> Result<Arc<RwLock<Directory>>> {
+        let held = self.seen.lock().directory.clone();
+        if let Some(directory) = held.filter(|directory| directory.read().covers(snapshot)) {
+            return Ok(directory);
+        }
+        let directory = self.lake.directory(&mut self.lake.store(), snapshot)?;
+        self.seen.lock().directory = Some(directory.clone());
+        Ok(directory)
+    }
+
+    /// One result for each of `ids`.
+    fn definitions(&self, ids: &[TableId], at: Option<SnapshotId>) -> Result<Vec<Result<Option<Arc<TableDef>>>>> {
+        let own = self.snapshot()?;
+        let snapshot = at.unwrap_or(own);
+        let known = |id: TableId| match at.is_none().then(|| self.change_of(id)).flatten() {
+            Some(change) => Some((!change.dropped).then(|| change.def.clone())),
+            None if is_provisional(id.0) => Some(None),
+            None if snapshot == own => self.seen.lock().tables.get(&id).cloned().map(Some),
+            None => None,
+        };
+        let found: Vec<_> = ids.iter().map(|id| (*id, known(*id))).collect();
+        let missing: Vec<_> = found.iter().filter(|(_, def)| def.is_none()).map(|(id, _)| *id).collect();
+        let mut loaded = self.lake.definitions(&mut self.lake.store(), &missing, snapshot)?;
+        if snapshot == own {
+            let sound = loaded.iter().filter_map(|(id, def)| Some((*id, def.clone().ok()?)));
+            self.seen.lock().tables.extend(sound);
+        }
+        Ok(found.into_iter().map(|(id, def)| def.map_or_else(|| loaded.remove(&id).transpose(), Ok)).collect())
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        self.rollback();
+    }
+}
