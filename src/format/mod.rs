@@ -2,16 +2,27 @@
 //!
 //! Nothing here does I/O. `docs/types.md` describes the same rules for users.
 
+mod alter;
 pub mod bounds;
 mod column_rows;
+mod compatibility;
+mod create;
 mod deletion_vector;
 mod field;
+pub mod footer;
 mod ids;
+mod initial_default;
 mod layout;
 pub mod names;
+mod options;
+mod partitioner;
 mod predicate;
+mod prune;
 mod scalar;
+mod spelling;
 mod table;
+pub mod time;
+mod transform;
 mod types;
 
 pub use bounds::ColumnStats;
@@ -20,7 +31,10 @@ pub use deletion_vector::{DeletionVector, PuffinBlob};
 pub use field::{Declared, Field};
 pub use ids::{FieldId, FileId, NamespaceId, SnapshotId, SortId, SpecId, TableId, ViewId};
 pub use layout::{PartitionField, PartitionSpec, PartitionValues, SortField, SortSpec, Transform};
+pub use options::{TableOptions, parse_size};
+pub use partitioner::Partitioner;
 pub use predicate::{Op, Predicate};
+pub use prune::{ColumnBounds, PartitionIndex, Pruner};
 pub use scalar::{ColumnData, ColumnView, Scalar};
 pub use table::{Alter, NewTable, PartitionTerm, SortTerm, TableDef};
 pub use types::ColType;

@@ -1,5 +1,7 @@
 //! Filters in a form that files can be judged by.
 
+use std::cmp::Ordering;
+
 use super::{FieldId, Scalar};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,6 +12,20 @@ pub enum Op {
     Le,
     Gt,
     Ge,
+}
+
+impl Op {
+    /// Whether the comparison holds for a value that compares to the constant as `ordering`.
+    pub fn accepts(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Eq => ordering.is_eq(),
+            Self::Ne => ordering.is_ne(),
+            Self::Lt => ordering.is_lt(),
+            Self::Le => ordering.is_le(),
+            Self::Gt => ordering.is_gt(),
+            Self::Ge => ordering.is_ge(),
+        }
+    }
 }
 
 /// A condition on a row, in DuckDB's ordering (see [`Scalar::compare`]; an ENUM orders by the position of its label).

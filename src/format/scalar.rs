@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use super::ColType;
+
 /// A value that is not NULL, of any scalar type.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Scalar {
@@ -24,6 +26,15 @@ impl Scalar {
             (Self::Float(left), Self::Float(right)) => Some(float_rank(*left).cmp(&float_rank(*right))),
             (Self::Bytes(left), Self::Bytes(right)) => Some(left.cmp(right)),
             _ => None,
+        }
+    }
+
+    pub(super) fn as_ref(&self) -> ScalarRef<'_> {
+        match self {
+            Self::Bool(value) => ScalarRef::Int((*value).into()),
+            Self::Int(value) => ScalarRef::Int(*value),
+            Self::Float(value) => ScalarRef::Float(*value),
+            Self::Bytes(bytes) => ScalarRef::Bytes(bytes),
         }
     }
 }
@@ -64,4 +75,31 @@ pub enum ColumnData<'a> {
         ends: &'a [u64],
         bytes: &'a [u8],
     },
+}
+
+impl<'a> ColumnData<'a> {
+    /// `None` if the data is too short for `row`.
+    pub(super) fn get(&self, ty: ColType, row: usize) -> Option<ScalarRef<'a>> {
+        Some(match *self {
+            Self::Ints(values) if ty == ColType::UInt64 => ScalarRef::Int(values.get(row)?.cast_unsigned().into()),
+            Self::Ints(values) => ScalarRef::Int((*values.get(row)?).into()),
+            Self::Floats(values) => ScalarRef::Float(*values.get(row)?),
+            Self::Wide(bytes) => {
+                let value = bytes.as_chunks::<16>().0.get(row)?;
+                if ty == ColType::Uuid { ScalarRef::Bytes(value) } else { ScalarRef::Int(i128::from_be_bytes(*value)) }
+            }
+            Self::Bytes { ends, bytes } => {
+                let start = if row == 0 { 0 } else { *ends.get(row - 1)? };
+                ScalarRef::Bytes(bytes.get(start as usize..*ends.get(row)? as usize)?)
+            }
+        })
+    }
+}
+
+/// A [`Scalar`] that borrows its bytes. A boolean is 0 or 1.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum ScalarRef<'a> {
+    Int(i128),
+    Float(f64),
+    Bytes(&'a [u8]),
 }

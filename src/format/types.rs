@@ -1,6 +1,7 @@
 //! The column types of the format.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
@@ -156,6 +157,23 @@ impl ColType {
     /// Whether values are a [`Scalar::Bytes`](super::Scalar::Bytes).
     pub fn is_bytes(self) -> bool {
         matches!(self, Self::String | Self::Json | Self::Uuid | Self::Binary)
+    }
+
+    /// The values of an integer type.
+    pub fn integer_range(self) -> Option<RangeInclusive<i128>> {
+        let signed = |bits: u32| -(1 << (bits - 1))..=(1 << (bits - 1)) - 1;
+        let unsigned = |bits: u32| 0..=(1 << bits) - 1;
+        Some(match self {
+            Self::Int8 => signed(8),
+            Self::Int16 => signed(16),
+            Self::Int => signed(32),
+            Self::Long => signed(64),
+            Self::UInt8 => unsigned(8),
+            Self::UInt16 => unsigned(16),
+            Self::UInt32 => unsigned(32),
+            Self::UInt64 => unsigned(64),
+            _ => return None,
+        })
     }
 
     /// The types that a column of this type can become without rewriting its files.

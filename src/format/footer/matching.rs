@@ -1,0 +1,241 @@
+//! Binding a file's columns to a table's.
+
+use std::collections::{HashMap, HashSet};
+
+use super::conversion::Conversion;
+use super::{Footer, LeafType, Node, NodeKind};
+use crate::error::Result;
+use crate::format::{
+    ColType, ColumnStats, Declared, Field, FieldId, PartitionField, PartitionValues, ROW_ID_COLUMN, ROW_ID_FIELD,
+    Scalar, TableDef, Transform, names,
+};
+use crate::{bail, error};
+
+/// What a file's footer says about it as a file of one table.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct FileMatch {
+    /// Some field has no id, so the file binds by name.
+    pub missing_field_ids: bool,
+    /// Fields that the file lacks. Those inside a struct that it lacks are not listed.
+    pub absent: Vec<FieldId>,
+    /// Timestamp fields held as text, integers or INT96, more finely than the table, or with the other kind of zone.
+    pub needs_normalizing: Vec<FieldId>,
+    /// Fields with a rule that the footer can neither prove nor refute: NOT NULL, an ENUM's labels, an array's size,
+    /// well-formed JSON or the range of a UINTEGER. Only reading their values settles it.
+    pub unproven: Vec<FieldId>,
+    pub stats: Vec<ColumnStats>,
+    /// The values of the table's current spec, if the statistics prove that all rows share them.
+    pub partition: Option<PartitionValues>,
+}
+
+/// Checks that a file from elsewhere fits `table`. An error names the column, but not the file.
+pub fn match_file(table: &TableDef, footer: &Footer) -> Result<FileMatch> {
+    if footer.columns.iter().any(is_row_id) {
+        bail!(
+            InvalidInput,
+            "it has the column {ROW_ID_COLUMN}, whose row ids belong to another table; load it with INSERT instead"
+        );
+    }
+    let mut matcher = Matcher { table, footer, strict: true, found: FileMatch::default() };
+    matcher.siblings(&footer.columns, &table.columns, &[])?;
+    Ok(matcher.finish())
+}
+
+/// Describes a file that already belongs to `table`, passing over columns that were dropped or do not fit.
+///
+/// If the file lacks field ids, `table` must have the column names of the snapshot that added it.
+pub fn file_stats(table: &TableDef, footer: &Footer) -> FileMatch {
+    let mut matcher = Matcher { table, footer, strict: false, found: FileMatch::default() };
+    matcher.siblings(&footer.columns, &table.columns, &[]).map(|()| matcher.finish()).unwrap_or_default()
+}
+
+fn is_row_id(node: &Node) -> bool {
+    node.id == Some(ROW_ID_FIELD) || node.name.eq_ignore_ascii_case(ROW_ID_COLUMN)
+}
+
+struct Matcher<'a> {
+    table: &'a TableDef,
+    footer: &'a Footer,
+    /// Whether a column that does not fit is an error.
+    strict: bool,
+    found: FileMatch,
+}
+
+impl Matcher<'_> {
+    /// Binds the columns of the file, or the members of the struct at `parent`.
+    fn siblings(&mut self, nodes: &[Node], fields: &[Field], parent: &[String]) -> Result<()> {
+        let by_id: HashMap<_, _> = fields.iter().map(|field| (field.id, field)).collect();
+        let mut bound = HashSet::new();
+        for node in nodes {
+            let path = [parent, std::slice::from_ref(&node.name)].concat();
+            let outcome = self.counterpart(node, fields, &by_id, &path).and_then(|field| {
+                if !bound.insert(field.id) {
+                    bail!(InvalidInput, "it has two columns for {}", self.table.label_of(field.id));
+                }
+                self.bind(node, field, &path)
+            });
+            if self.strict {
+                outcome?;
+            }
+        }
+        for field in fields.iter().filter(|field| !bound.contains(&field.id)) {
+            if self.strict && !field.nullable {
+                bail!(Constraint, "it lacks column {}, which is NOT NULL", self.table.label_of(field.id));
+            }
+            self.found.absent.push(field.id);
+        }
+        Ok(())
+    }
+
+    fn counterpart<'f>(
+        &self,
+        node: &Node,
+        fields: &'f [Field],
+        by_id: &HashMap<FieldId, &'f Field>,
+        path: &[String],
+    ) -> Result<&'f Field> {
+        let is_named =
+            |field: &Field| [&field.name, &field.stored_name].iter().any(|n| n.eq_ignore_ascii_case(&node.name));
+        let numbered = node.id.and_then(|id| by_id.get(&id).copied());
+        if let Some(field) = numbered.filter(|field| !self.strict || is_named(field)) {
+            return Ok(field);
+        }
+        match (names::resolve("column", &node.name, fields, |field| &field.name)?, node.id) {
+            (Some(field), None) => Ok(field),
+            (Some(field), Some(id)) => Err(ids_disagree(path, id, &format!("its id is {}", field.id))),
+            (None, id) => match id.zip(numbered) {
+                Some((id, field)) => Err(ids_disagree(path, id, &format!("that is {}", self.table.label_of(field.id)))),
+                None => bail!(
+                    InvalidInput,
+                    "it has a column {} that the table lacks; add it with ALTER TABLE, or load the others with INSERT",
+                    names::show_path(path)
+                ),
+            },
+        }
+    }
+
+    fn bind(&mut self, node: &Node, field: &Field, path: &[String]) -> Result<()> {
+        let misfit = || {
+            error!(
+                InvalidInput,
+                "column {} is {} in the file, which does not fit the table's {}; load it with INSERT and a cast",
+                names::show_path(path),
+                node.kind,
+                field.type_name()
+            )
+        };
+        match &node.kind {
+            NodeKind::Leaf { ty, column } => {
+                let conversion = Conversion::between(ty, field.ty).ok_or_else(misfit)?;
+                if conversion.normalizes() {
+                    self.found.needs_normalizing.push(field.id);
+                }
+                self.check_values(*column, ty, field).ok_or_else(misfit)?;
+                self.found.stats.extend(self.footer.column_stats(*column, ty, field, conversion));
+            }
+            NodeKind::Group(ty) if *ty != field.ty => return Err(misfit()),
+            NodeKind::Group(ColType::Struct) => self.siblings(&node.children, &field.children, path)?,
+            NodeKind::Group(_) => {
+                if matches!(field.declared, Some(Declared::Array(_))) {
+                    self.note_unproven(field);
+                }
+                for (node, field) in node.children.iter().zip(&field.children) {
+                    let path = [path, std::slice::from_ref(&field.name)].concat();
+                    match node.id.filter(|id| *id != field.id) {
+                        Some(id) => return Err(ids_disagree(&path, id, &format!("its id is {}", field.id))),
+                        None => self.bind(node, field, &path)?,
+                    }
+                }
+            }
+        }
+        self.check_not_null(node, field, path)
+    }
+
+    /// For the types that hold less than what stores them. `None` if some value is known not to fit.
+    fn check_values(&mut self, column: usize, ty: &LeafType, field: &Field) -> Option<()> {
+        let proven = match (ty, field.ty) {
+            (LeafType::Plain(ColType::Long), ColType::UInt32) => match self.footer.range(column, ty) {
+                Some((Scalar::Int(lower), Scalar::Int(upper))) => {
+                    (lower >= 0 && upper <= u32::MAX.into()).then_some(true)?
+                }
+                _ => false,
+            },
+            (LeafType::Plain(ColType::String), ColType::Json) => false,
+            _ => field.labels().is_none(),
+        };
+        if !proven {
+            self.note_unproven(field);
+        }
+        Some(())
+    }
+
+    fn check_not_null(&mut self, node: &Node, field: &Field, path: &[String]) -> Result<()> {
+        if field.nullable || node.required || self.has_leaf_without_nulls(node) {
+            return Ok(());
+        }
+        // Below the top, a leaf's count includes the NULLs of its parents.
+        if let (NodeKind::Leaf { ty, column }, [name]) = (&node.kind, path)
+            && let Some(count) = self.footer.null_count(*column, ty)
+        {
+            bail!(
+                Constraint,
+                "NOT NULL constraint failed: column {} is NULL in {count} of its rows",
+                names::quote(name)
+            );
+        }
+        self.note_unproven(field);
+        Ok(())
+    }
+
+    fn has_leaf_without_nulls(&self, node: &Node) -> bool {
+        match &node.kind {
+            NodeKind::Leaf { ty, column } => self.footer.null_count(*column, ty) == Some(0),
+            NodeKind::Group(ColType::Struct) => node.children.iter().any(|child| self.has_leaf_without_nulls(child)),
+            NodeKind::Group(_) => false,
+        }
+    }
+
+    fn note_unproven(&mut self, field: &Field) {
+        if self.footer.row_count > 0 && !self.found.unproven.contains(&field.id) {
+            self.found.unproven.push(field.id);
+        }
+    }
+
+    fn finish(self) -> FileMatch {
+        let spec = self.table.partition.as_ref().filter(|_| self.footer.row_count > 0);
+        let partition = spec.and_then(|spec| spec.fields.iter().map(|field| self.partition_value(field)).collect());
+        FileMatch { missing_field_ids: !self.footer.columns.iter().all(Node::has_all_ids), partition, ..self.found }
+    }
+
+    /// The partition value that every row provably has, which may be NULL.
+    fn partition_value(&self, field: &PartitionField) -> Option<Option<String>> {
+        let lineage = self.table.lineage(field.source)?;
+        if let Some(absent) = lineage.iter().find(|field| self.found.absent.contains(&field.id)) {
+            return absent.initial_default.is_none().then_some(None);
+        }
+        let ty = lineage.last()?.ty;
+        let stats = self.found.stats.iter().find(|stats| stats.field == field.source)?;
+        if stats.null_count > 0 {
+            return (stats.null_count == self.footer.row_count).then_some(None);
+        }
+        let (Some(lower), Some(upper)) = stats.decoded(ty) else { return None };
+        let apply = |value| field.transform.apply(ty, Some(value)).ok();
+        // Zeros are covered too: their bounds are -0.0 and 0.0, which are spelled differently.
+        let value = apply(&lower).filter(|value| Some(value) == apply(&upper).as_ref())?;
+        let covers_the_rest = match field.transform {
+            Transform::Identity => !ty.is_float() || stats.nan_count == Some(0),
+            Transform::Bucket(count) => count == 1 || lower == upper,
+            Transform::Year | Transform::Month | Transform::Day | Transform::Hour => true,
+        };
+        covers_the_rest.then_some(value)
+    }
+}
+
+fn ids_disagree(path: &[String], id: FieldId, in_table: &str) -> error::Error {
+    error!(
+        InvalidInput,
+        "column {} has field id {id} in the file, but in the table {in_table}; write the file without field ids, or \
+         load it with INSERT",
+        names::show_path(path)
+    )
+}

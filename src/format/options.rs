@@ -1,0 +1,191 @@
+//! Table options: what users type, what the table's properties store, and what the rest of hoglake reads.
+
+use std::collections::HashSet;
+
+use super::{FieldId, TableDef, names};
+use crate::error::Result;
+use crate::{bail, error};
+
+const DEDUP_KEY: &str = "dedup_key";
+const DEDUP_ORDER: &str = "dedup_order";
+const TARGET_FILE_SIZE: &str = "target_file_size";
+const COMPRESSION: &str = "compression";
+const ROW_GROUP_SIZE: &str = "row_group_size";
+const OPTIONS: [&str; 5] = [DEDUP_KEY, DEDUP_ORDER, TARGET_FILE_SIZE, COMPRESSION, ROW_GROUP_SIZE];
+
+const CODECS: [&str; 7] = ["uncompressed", "snappy", "gzip", "zstd", "brotli", "lz4", "lz4_raw"];
+const MAX_ROW_GROUP_SIZE: u64 = i32::MAX as u64;
+const MAX_PROPERTIES: usize = 100;
+const MAX_PROPERTY_LENGTH: usize = 4096;
+
+/// A table's options. `None` leaves the choice to the writer.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TableOptions {
+    /// Empty if rows are not deduplicated.
+    pub dedup_key: Vec<FieldId>,
+    /// Among rows of one key, the one where this is highest wins.
+    pub dedup_order: Option<FieldId>,
+    /// In bytes.
+    pub target_file_size: Option<u64>,
+    /// A codec as DuckDB's Parquet writer names it.
+    pub compression: Option<String>,
+    /// In rows.
+    pub row_group_size: Option<u64>,
+}
+
+impl TableDef {
+    /// The options in force. A property that another writer left unusable counts as not set.
+    pub fn options(&self) -> TableOptions {
+        let property = |name: &str| self.properties.get(name).map(String::as_str);
+        let (dedup_key, dedup_order) = self.dedup_fields().unwrap_or_default();
+        TableOptions {
+            dedup_key,
+            dedup_order,
+            target_file_size: property(TARGET_FILE_SIZE).and_then(file_size),
+            compression: property(COMPRESSION).and_then(codec),
+            row_group_size: property(ROW_GROUP_SIZE).and_then(row_group_size),
+        }
+    }
+
+    /// All or nothing: deduplicating by part of a key, or without its order, would remove the wrong rows.
+    fn dedup_fields(&self) -> Option<(Vec<FieldId>, Option<FieldId>)> {
+        let field = |text: &str| Some(self.row_scalar(FieldId(text.parse().ok()?))?.id);
+        let key = self.properties.get(DEDUP_KEY)?.split(',').map(field).collect::<Option<_>>()?;
+        match self.properties.get(DEDUP_ORDER) {
+            Some(order) => Some((key, Some(field(order)?))),
+            None => Some((key, None)),
+        }
+    }
+
+    /// The properties as a user would set them, with column names in place of field ids.
+    pub fn shown_options(&self) -> Vec<(String, String)> {
+        let mut shown = self.properties.clone();
+        if let Some((key, order)) = self.dedup_fields() {
+            let labels: Vec<_> = key.into_iter().map(|id| self.label_of(id)).collect();
+            shown.insert(DEDUP_KEY.into(), labels.join(", "));
+            shown.extend(order.map(|id| (DEDUP_ORDER.into(), self.label_of(id))));
+        }
+        shown.into_iter().collect()
+    }
+
+    pub(super) fn set_options(&mut self, options: &[(String, String)]) -> Result<()> {
+        let mut given = HashSet::new();
+        for (name, value) in options {
+            let name = known_option(name)?;
+            if !given.insert(name) {
+                bail!(Binder, "the table option {name} is given twice");
+            }
+            let stored = self.stored_value(name, value.trim()).map_err(|cause| cause.context(name))?;
+            if stored.chars().count() > MAX_PROPERTY_LENGTH {
+                bail!(InvalidInput, "{name} is too long: a table option holds {MAX_PROPERTY_LENGTH} characters");
+            }
+            self.properties.insert(name.into(), stored);
+        }
+        if self.properties.len() > MAX_PROPERTIES {
+            bail!(InvalidInput, "a table holds at most {MAX_PROPERTIES} properties; remove some with RESET (name)");
+        }
+        if given.contains(DEDUP_ORDER) && !self.properties.contains_key(DEDUP_KEY) {
+            bail!(Binder, "{DEDUP_ORDER} chooses among the rows of one key, so set {DEDUP_KEY} too");
+        }
+        self.check_partitions_follow_key()
+    }
+
+    /// Also removes properties that other writers set. The dedup order goes with its key.
+    pub(super) fn reset_options(&mut self, options: &[String]) -> Result<()> {
+        for name in options {
+            let name = name.to_ascii_lowercase();
+            if self.properties.remove(&name).is_none() {
+                known_option(&name)?;
+            }
+            if name == DEDUP_KEY {
+                self.properties.remove(DEDUP_ORDER);
+            }
+        }
+        Ok(())
+    }
+
+    fn stored_value(&self, name: &str, value: &str) -> Result<String> {
+        let checked = |stored: Option<String>, expected: &str| {
+            stored.ok_or_else(|| error!(InvalidInput, "'{value}' is not {expected}"))
+        };
+        match name {
+            TARGET_FILE_SIZE => checked(file_size(value).map(|_| value.into()), "a size above zero, such as '64MB'"),
+            COMPRESSION => checked(codec(value), &format!("one of {}", CODECS.join(", "))),
+            ROW_GROUP_SIZE => checked(
+                row_group_size(value).map(|rows| rows.to_string()),
+                &format!("a number of rows from 1 to {MAX_ROW_GROUP_SIZE}"),
+            ),
+            _ => {
+                let ids = self.dedup_columns(value)?;
+                if name == DEDUP_ORDER && ids.len() > 1 {
+                    bail!(Binder, "it takes one column, whose highest value wins");
+                }
+                Ok(ids.iter().map(FieldId::to_string).collect::<Vec<_>>().join(","))
+            }
+        }
+    }
+
+    fn dedup_columns(&self, list: &str) -> Result<Vec<FieldId>> {
+        let mut ids = Vec::new();
+        for path in names::parse_paths(list)? {
+            let id = self.scalar_source(&path, "dedup column")?;
+            if ids.contains(&id) {
+                bail!(Binder, "{} is listed twice", self.label_of(id));
+            }
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    /// Rows are deduplicated within a partition, so the key must decide the partition.
+    pub(super) fn check_partitions_follow_key(&self) -> Result<()> {
+        let key = self.options().dedup_key;
+        let mut fields = self.partition.iter().flat_map(|spec| &spec.fields);
+        match fields.find(|field| !key.is_empty() && !key.contains(&field.source)) {
+            Some(field) => bail!(
+                Binder,
+                "partition column {} is not in the {DEDUP_KEY}, so rows of one key could land in different \
+                 partitions; add it to the key, or partition by key columns only",
+                self.label_of(field.source)
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+fn known_option(name: &str) -> Result<&'static str> {
+    let known = OPTIONS.into_iter().find(|option| option.eq_ignore_ascii_case(name));
+    known.ok_or_else(|| error!(Binder, "unknown table option \"{name}\"; the options are {}", OPTIONS.join(", ")))
+}
+
+fn file_size(text: &str) -> Option<u64> {
+    parse_size(text).filter(|bytes| *bytes > 0)
+}
+
+fn codec(text: &str) -> Option<String> {
+    CODECS.into_iter().find(|codec| codec.eq_ignore_ascii_case(text)).map(String::from)
+}
+
+fn row_group_size(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|rows| (1..=MAX_ROW_GROUP_SIZE).contains(rows))
+}
+
+/// The bytes in a size such as `4096`, `64MB` or `1.5 GiB`. As in DuckDB, a KB is 1000 bytes and a KiB is 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit: u64 = match unit.trim_start().to_ascii_lowercase().as_str() {
+        "" | "b" | "byte" | "bytes" => 1,
+        "k" | "kb" => 1000,
+        "m" | "mb" => 1000_u64.pow(2),
+        "g" | "gb" => 1000_u64.pow(3),
+        "t" | "tb" => 1000_u64.pow(4),
+        "kib" => 1 << 10,
+        "mib" => 1 << 20,
+        "gib" => 1 << 30,
+        "tib" => 1 << 40,
+        _ => return None,
+    };
+    let bytes = (number.parse::<f64>().ok()? * unit as f64).round();
+    (bytes < i64::MAX as f64).then_some(bytes as u64)
+}

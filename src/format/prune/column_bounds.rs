@@ -1,0 +1,125 @@
+//! The bounds of one column in all of a table's files, decoded once and laid out for scanning.
+
+use super::value_set::{Contents, FieldTest, bytes_of, rank};
+use crate::format::{ColType, ColumnStats, Field, Scalar};
+
+/// One entry per file, in an order that the caller chooses. It stays valid when the column is promoted.
+#[derive(Debug, Clone)]
+pub struct ColumnBounds {
+    ty: ColType,
+    contents: Vec<Contents>,
+    ranges: Ranges,
+}
+
+/// Lower and upper bounds. An unknown one is stored as the farthest possible.
+#[derive(Debug, Clone)]
+enum Ranges {
+    Narrow(Vec<[i64; 2]>),
+    Wide(Vec<[i128; 2]>),
+    Bytes { spans: Vec<Span>, bytes: Vec<u8> },
+}
+
+/// The lower bound is `bytes[start..middle]`, and the upper `bytes[middle..end]`.
+#[derive(Debug, Clone, Copy, Default)]
+struct Span {
+    start: usize,
+    middle: usize,
+    end: Option<usize>,
+}
+
+impl ColumnBounds {
+    pub fn new(field: &Field) -> Self {
+        let ranges = match field.ty {
+            ty if ty.is_bytes() => Ranges::Bytes { spans: Vec::new(), bytes: Vec::new() },
+            ColType::UInt64 | ColType::Decimal { .. } => Ranges::Wide(Vec::new()),
+            _ => Ranges::Narrow(Vec::new()),
+        };
+        Self { ty: field.ty, contents: Vec::new(), ranges }
+    }
+
+    /// Adds a file. One without statistics is always read.
+    pub fn push(&mut self, stats: Option<&ColumnStats>) {
+        self.set(self.len(), stats);
+    }
+
+    /// Replaces what is known of a file. Any files skipped over are added without statistics.
+    pub fn set(&mut self, index: usize, stats: Option<&ColumnStats>) {
+        let ty = self.ty;
+        let (lower, upper) = stats.map(|stats| stats.decoded(ty)).unwrap_or_default();
+        let wide = |bound: &Option<Scalar>| rank(ty, bound.as_ref()?);
+        let narrow = |bound| i64::try_from(wide(bound)?).ok();
+        put(&mut self.contents, index, stats.map_or(Contents::UNKNOWN, Contents::of), Contents::UNKNOWN);
+        match &mut self.ranges {
+            Ranges::Narrow(ranges) => {
+                let range = [narrow(&lower).unwrap_or(i64::MIN), narrow(&upper).unwrap_or(i64::MAX)];
+                put(ranges, index, range, [i64::MIN, i64::MAX]);
+            }
+            Ranges::Wide(ranges) => {
+                let range = [wide(&lower).unwrap_or(i128::MIN), wide(&upper).unwrap_or(i128::MAX)];
+                put(ranges, index, range, [i128::MIN, i128::MAX]);
+            }
+            Ranges::Bytes { spans, bytes } => {
+                let start = bytes.len();
+                let mut append = |bound: &Option<Scalar>| {
+                    bytes.extend_from_slice(bytes_of(bound.as_ref()?)?);
+                    Some(bytes.len())
+                };
+                let span = Span { start, middle: append(&lower).unwrap_or(start), end: append(&upper) };
+                put(spans, index, span, Span::default());
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.contents.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.contents.is_empty()
+    }
+
+    /// The memory it takes.
+    pub fn byte_size(&self) -> usize {
+        fn heap<T>(items: &Vec<T>) -> usize {
+            items.capacity() * size_of::<T>()
+        }
+        let ranges = match &self.ranges {
+            Ranges::Narrow(ranges) => heap(ranges),
+            Ranges::Wide(ranges) => heap(ranges),
+            Ranges::Bytes { spans, bytes } => heap(spans) + heap(bytes),
+        };
+        size_of::<Self>() + heap(&self.contents) + ranges
+    }
+
+    /// Clears `keep` for the files in which no row passes `test`.
+    pub(super) fn narrow(&self, test: &FieldTest, keep: &mut [bool]) {
+        if !self.ty.widens_to(test.ty) && !test.ty.widens_to(self.ty) {
+            return;
+        }
+        let values = &test.values;
+        match &self.ranges {
+            Ranges::Narrow(ranges) => {
+                self.narrow_by(test, keep, ranges, |[lower, upper]| values.meets_numbers(lower.into(), upper.into()));
+            }
+            Ranges::Wide(ranges) => {
+                self.narrow_by(test, keep, ranges, |[lower, upper]| values.meets_numbers(lower, upper));
+            }
+            Ranges::Bytes { spans, bytes } => self.narrow_by(test, keep, spans, |Span { start, middle, end }| {
+                values.meets_bytes(&bytes[start..middle], end.map(|end| &bytes[middle..end]))
+            }),
+        }
+    }
+
+    fn narrow_by<R: Copy>(&self, test: &FieldTest, keep: &mut [bool], ranges: &[R], meets: impl Fn(R) -> bool) {
+        for ((keep, contents), range) in keep.iter_mut().zip(&self.contents).zip(ranges) {
+            *keep = *keep && test.admits(*contents, || meets(*range));
+        }
+    }
+}
+
+fn put<T: Clone>(items: &mut Vec<T>, index: usize, item: T, filler: T) {
+    if items.len() <= index {
+        items.resize(index + 1, filler);
+    }
+    items[index] = item;
+}
