@@ -44,3 +44,6 @@ pub const ROW_ID_COLUMN: &str = "_hog_row_id";
 
 /// The field id reserved for [`ROW_ID_COLUMN`].
 pub const ROW_ID_FIELD: FieldId = FieldId(2_147_483_646);
+
+#[cfg(test)]
+mod tests;
