@@ -1,0 +1,372 @@
+//! The embedded catalog: one SQLite file in the lake's folder.
+//!
+//! Never open that file other than through SQLite: closing any descriptor of it drops the process's locks on it.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{ErrorCode, OpenFlags};
+
+use super::backend::{Batch, Connection, Connector, Failure, Fate, lock_timed_out};
+use super::statement::{Body, Insert, render};
+use super::{Cell, Dialect, Lock, Row, Rows, Secret, Statement, StoreOptions, migrate};
+use crate::error::{Error, Result};
+use crate::{bail, error};
+
+/// The catalog's name within an embedded lake's folder.
+pub const CATALOG_FILE: &str = "catalog.sqlite";
+/// What a folder may hold and still count as empty.
+const CLUTTER: [&str; 3] = [".DS_Store", ".gitkeep", "lost+found"];
+/// Opening waits at least this long for another process that is creating, recovering or closing the catalog.
+const MIN_OPEN_WAIT: Duration = Duration::from_secs(5);
+
+/// The folder of an embedded lake.
+#[derive(Clone)]
+pub struct Folder {
+    path: PathBuf,
+    read_only: bool,
+    create: bool,
+}
+
+impl Folder {
+    /// Checks that the folder holds a catalog or may be given one, and makes it if it is missing.
+    pub fn open(path: &Path, options: &StoreOptions) -> Result<Self> {
+        let shown = path.display();
+        if options.metadata_schema.is_some() || options.secret != Secret::default() {
+            bail!(
+                Binder,
+                "METADATA_SCHEMA and SECRET are for a Postgres catalog, and '{shown}' is a folder: leave them out"
+            );
+        }
+        let failed = |cause| file_error(path, &cause);
+        let create = options.create && !options.read_only;
+        if path.is_file() {
+            bail!(Io, "'{shown}' is a file: attach the folder of a lake, which holds its {CATALOG_FILE}");
+        }
+        let catalog = path.join(CATALOG_FILE);
+        if !catalog.try_exists().map_err(failed)? {
+            if !create {
+                return Err(migrate::no_lake(&format!("the folder '{shown}'"), options));
+            }
+            create_durably(path).map_err(failed)?;
+            let mut entries = fs::read_dir(path).map_err(failed)?.flatten();
+            let occupied = entries.any(|entry| !CLUTTER.iter().any(|name| entry.file_name() == *name));
+            // What was seen may be the work of another process creating this lake, which makes the catalog first.
+            if occupied && !catalog.exists() {
+                bail!(
+                    Io,
+                    "the folder '{shown}' is not a lake: it holds files but no {CATALOG_FILE}. Name a new or empty folder"
+                );
+            }
+        }
+        Ok(Self { path: fs::canonicalize(path).map_err(failed)?, read_only: options.read_only, create })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open_file(&self, immutable: bool, timeout: Duration) -> rusqlite::Result<(rusqlite::Connection, bool)> {
+        let access = match (self.read_only, self.create) {
+            (true, _) => OpenFlags::SQLITE_OPEN_READ_ONLY,
+            (false, false) => OpenFlags::SQLITE_OPEN_READ_WRITE,
+            (false, true) => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        };
+        let file = self.path.join(CATALOG_FILE);
+        let name = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        let flags = access | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+        let db =
+            rusqlite::Connection::open_with_flags(format!("file:{name}?immutable={}", u8::from(immutable)), flags)?;
+        db.busy_timeout(Duration::ZERO)?;
+        db.set_prepared_statement_cache_capacity(256);
+        let (tables, is_lake): (i64, bool) = while_busy(timeout, || {
+            db.execute_batch(
+                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+                 PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 16777216",
+            )?;
+            let census = "SELECT count(*), count(*) FILTER (WHERE name = 'hog_catalog') FROM sqlite_schema";
+            db.query_row(census, [], |row| Ok((row.get(0)?, row.get(1)?)))
+        })?;
+        if !self.read_only && (is_lake || (tables == 0 && self.create)) {
+            while_busy(timeout, || db.execute_batch("PRAGMA journal_mode = WAL"))?;
+        }
+        Ok((db, is_lake || tables == 0))
+    }
+
+    /// Sorts a failure by its code.
+    fn classify(&self, cause: &rusqlite::Error) -> Error {
+        let file = self.path.join(CATALOG_FILE);
+        let file = file.display();
+        match cause.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => lock_timed_out(),
+            Some(ErrorCode::ConstraintViolation) => error!(Constraint, "the catalog refused a row: {cause}"),
+            Some(ErrorCode::TooBig) => error!(InvalidInput, "a value is too large for the catalog: {cause}"),
+            Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
+                error!(
+                    Permission,
+                    "cannot write to '{file}' ({cause}): check its permissions, or attach with READ_ONLY"
+                )
+            }
+            Some(ErrorCode::NotADatabase) => {
+                error!(Io, "'{file}' is not a SQLite database: restore it from a backup, or name another folder")
+            }
+            Some(ErrorCode::DatabaseCorrupt) => error!(Io, "'{file}' is damaged ({cause}): restore it from a backup"),
+            Some(ErrorCode::CannotOpen) => {
+                error!(Io, "cannot open '{file}': check that it exists, and its permissions")
+            }
+            Some(ErrorCode::DiskFull) => error!(Io, "the disk that holds '{file}' is full: free some space"),
+            _ => error!(Io, "the catalog '{file}' failed: {cause}"),
+        }
+    }
+}
+
+impl Connector for Folder {
+    fn connect(&self, lock_timeout: Duration) -> Result<Box<dyn Connection>> {
+        let timeout = lock_timeout.max(MIN_OPEN_WAIT);
+        let mut opened = self.open_file(false, timeout);
+        // A reader needs the log's side files too. Where it may not make them, their absence shows that nobody has
+        // the catalog open, so it is read without locks. That holds only for now: the connection is not kept.
+        let code = opened.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+        let immutable = self.read_only
+            && matches!(code, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
+            && !self.path.join(format!("{CATALOG_FILE}-wal")).exists();
+        if immutable {
+            opened = self.open_file(true, timeout);
+        }
+        let (db, is_ours) = opened.map_err(|cause| self.classify(&cause))?;
+        if !is_ours {
+            bail!(Io, "{} is not a lake: its {CATALOG_FILE} holds other tables. Name another folder", self.describe());
+        }
+        let turnstile = if self.read_only { None } else { File::open(&self.path).ok() };
+        Ok(Box::new(Sqlite { db, folder: self.clone(), turnstile, held: None, immutable }))
+    }
+
+    fn describe(&self) -> String {
+        format!("the folder '{}'", self.path.display())
+    }
+}
+
+struct Sqlite {
+    db: rusqlite::Connection,
+    folder: Folder,
+    /// The folder itself, locked by the writer that is next in line.
+    turnstile: Option<File>,
+    /// The file behind a `try_lock`.
+    held: Option<File>,
+    immutable: bool,
+}
+
+impl Sqlite {
+    /// Takes SQLite's write lock. Left to itself, SQLite lets a busy writer take it again and again while the others
+    /// sleep ever longer. So every writer first passes the turnstile, and only the one inside polls for the lock.
+    /// That only orders writers: one that cannot get in (say its holder is suspended) goes on without it.
+    fn begin_immediate(&self, timeout: Duration) -> rusqlite::Result<()> {
+        let started = Instant::now();
+        let patience = (timeout / 2).min(Duration::from_secs(1));
+        if let Some(turnstile) = &self.turnstile {
+            while matches!(turnstile.try_lock(), Err(TryLockError::WouldBlock)) && started.elapsed() < patience {
+                sleep(Duration::from_micros(400));
+            }
+        }
+        let begun = while_busy(timeout.saturating_sub(started.elapsed()), || self.control("BEGIN IMMEDIATE"));
+        if let Some(turnstile) = &self.turnstile {
+            let _ = turnstile.unlock();
+        }
+        begun
+    }
+
+    fn control(&self, sql: &str) -> rusqlite::Result<()> {
+        self.db.prepare_cached(sql)?.raw_execute().map(drop)
+    }
+
+    fn execute(&self, plan: &Plan, read_only: bool) -> rusqlite::Result<Rows> {
+        let mut result = Rows::default();
+        let (sql, runs) = match plan {
+            Plan::Script(_) if read_only => return Err(rusqlite::Error::InvalidQuery),
+            Plan::Script(sql) => return self.db.execute_batch(sql).map(|()| result),
+            Plan::Each(sql, runs) => (sql, runs),
+        };
+        let mut statement = self.db.prepare_cached(sql)?;
+        let is_query = statement.readonly();
+        if read_only && !is_query {
+            return Err(rusqlite::Error::InvalidQuery);
+        }
+        for params in *runs {
+            for number in 1..=statement.parameter_count() {
+                match params.get(number - 1) {
+                    Some(cell) => statement.raw_bind_parameter(number, to_sql(cell))?,
+                    None => statement.raw_bind_parameter(number, chrono::Utc::now().timestamp_micros())?,
+                }
+            }
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                let cells = (0..row.as_ref().column_count()).map(|index| row.get_ref(index).map(from_sql));
+                result.rows.push(Row(cells.collect::<rusqlite::Result<_>>()?));
+            }
+            result.affected += if is_query { result.rows.len() as u64 } else { self.db.changes() };
+        }
+        Ok(result)
+    }
+
+    fn execute_all(&self, plans: &[Plan], read_only: bool) -> rusqlite::Result<Vec<Rows>> {
+        plans.iter().map(|plan| self.execute(plan, read_only)).collect()
+    }
+
+    fn refused(&self, cause: &rusqlite::Error) -> Failure {
+        self.folder.classify(cause).into()
+    }
+}
+
+impl Connection for Sqlite {
+    fn read(&mut self, statements: &[Statement], timeout: Duration) -> Result<Vec<Rows>, Failure> {
+        let plans = statements.iter().map(Plan::of).collect::<Result<Vec<_>>>()?;
+        let attempt = || {
+            if plans.len() == 1 {
+                return self.execute_all(&plans, true);
+            }
+            self.control("BEGIN")?;
+            let results = self.execute_all(&plans, true);
+            let ended = self.control("ROLLBACK");
+            results.and_then(|results| ended.map(|()| results))
+        };
+        while_busy(timeout.max(MIN_OPEN_WAIT), attempt).map_err(|cause| self.refused(&cause))
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<Vec<Rows>, Failure> {
+        let plans = batch.statements.iter().map(Plan::of).collect::<Result<Vec<_>>>()?;
+        if let Some(begin) = &batch.begin {
+            self.begin_immediate(begin.timeout).map_err(|cause| self.refused(&cause))?;
+        }
+        let results = self.execute_all(&plans, false).map_err(|cause| self.refused(&cause))?;
+        if batch.commit {
+            self.control("COMMIT").map_err(|cause| {
+                // After a failed sync the log may hold the whole transaction, and recovery would replay it.
+                let unknown = cause.sqlite_error_code() == Some(ErrorCode::SystemIoFailure);
+                Failure {
+                    error: self.folder.classify(&cause),
+                    fate: if unknown { Fate::InDoubt } else { Fate::Refused },
+                }
+            })?;
+        }
+        Ok(results)
+    }
+
+    fn run_alone(&mut self, statement: &Statement, timeout: Duration) -> Result<Rows, Failure> {
+        let plan = Plan::of(statement)?;
+        while_busy(timeout, || self.execute(&plan, false)).map_err(|cause| self.refused(&cause))
+    }
+
+    fn try_lock(&mut self, lock: Lock) -> Result<bool, Failure> {
+        // The empty file stays: removing it would let two processes lock different files of one name.
+        let path = self.folder.path.join(format!("{CATALOG_FILE}-lock-{:x}", lock.0));
+        let file = File::options().append(true).create(true).open(&path).map_err(|cause| file_error(&path, &cause))?;
+        match file.try_lock() {
+            Ok(()) => self.held = Some(file),
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(cause)) => return Err(file_error(&path, &cause).into()),
+        }
+        Ok(self.held.is_some())
+    }
+
+    fn reset(&mut self) -> bool {
+        // Closing alone would leave the lock to a child process that has just been forked.
+        let unlocked = self.held.take().map(|file| file.unlock()).is_some();
+        let open = !self.db.is_autocommit();
+        if open {
+            let _ = self.control("ROLLBACK");
+        }
+        open || unlocked
+    }
+
+    fn is_reusable(&self) -> bool {
+        self.db.is_autocommit() && self.held.is_none() && !self.immutable
+    }
+}
+
+/// A statement in SQLite's dialect.
+enum Plan<'a> {
+    /// Runs once for each list of parameters.
+    Each(String, &'a [Vec<Cell>]),
+    Script(&'a str),
+}
+
+impl<'a> Plan<'a> {
+    fn of(statement: &'a Statement) -> Result<Self> {
+        Ok(match &statement.0 {
+            Body::Query { sql, params } => {
+                Self::Each(render(sql, params.len(), Dialect::Sqlite)?, std::slice::from_ref(params))
+            }
+            Body::Insert(Insert { table, columns, rows, suffix }) => {
+                let (names, marks) = (columns.join(", "), vec!["?"; columns.len()].join(", "));
+                let suffix = render(suffix, columns.len(), Dialect::Sqlite)?;
+                Self::Each(format!("INSERT INTO {table} ({names}) VALUES ({marks}){suffix}"), rows)
+            }
+            Body::Script(sql) => Self::Script(sql),
+        })
+    }
+}
+
+/// Repeats `attempt` while another connection is in the way, with sleeps that stay short beside the time waited.
+fn while_busy<T>(timeout: Duration, mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < timeout => {
+                sleep((started.elapsed() / 16).clamp(Duration::from_micros(40), Duration::from_millis(2)));
+            }
+            result => return result,
+        }
+    }
+}
+
+fn to_sql(cell: &Cell) -> ToSqlOutput<'_> {
+    match cell {
+        Cell::Null => ToSqlOutput::Borrowed(ValueRef::Null),
+        Cell::Bool(value) => (*value).into(),
+        Cell::Int(value) | Cell::Time(value) => (*value).into(),
+        Cell::Float(value) => (*value).into(),
+        Cell::Text(text) | Cell::Json(text) => text.as_str().into(),
+        Cell::Bytes(bytes) => bytes.as_slice().into(),
+        Cell::Uuid(uuid) => uuid.to_string().into(),
+        Cell::Ints(list) => serde_json::json!(list).to_string().into(),
+        Cell::Texts(list) => serde_json::json!(list).to_string().into(),
+    }
+}
+
+fn from_sql(value: ValueRef) -> Cell {
+    match value {
+        ValueRef::Null => Cell::Null,
+        ValueRef::Integer(value) => Cell::Int(value),
+        ValueRef::Real(value) => Cell::Float(value),
+        // Damaged text stays bytes, so that only a reader of this very cell fails.
+        ValueRef::Text(bytes) => str::from_utf8(bytes).map_or_else(|_| bytes.into(), Cell::from),
+        ValueRef::Blob(bytes) => bytes.into(),
+    }
+}
+
+/// Makes a folder and its missing parents, and syncs their names: a commit is only as durable as the path to it.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+    fs::create_dir_all(&path)?;
+    for parent in path.ancestors().skip(1).take(missing) {
+        // Some file systems cannot sync a folder, and a parent need not be readable.
+        let _ = File::open(parent).and_then(|parent| parent.sync_all());
+    }
+    Ok(())
+}
+
+fn file_error(path: &Path, cause: &io::Error) -> Error {
+    let path = path.display();
+    match cause.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+            error!(Permission, "cannot use '{path}' for a lake: {cause}")
+        }
+        _ => error!(Io, "cannot use '{path}' for a lake: {cause}"),
+    }
+}

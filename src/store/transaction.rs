@@ -1,0 +1,155 @@
+//! Write transactions and locks.
+
+use std::sync::Arc;
+
+use super::backend::{Batch, Begin, Failure, Fate};
+use super::pool::{Lease, Pool, Purpose};
+use super::{Rows, Statement};
+use crate::error;
+use crate::error::{Error, Result};
+
+/// The key of an advisory lock. The keys are part of the format: the service takes the same ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Lock(pub(super) i64);
+
+impl Lock {
+    pub(super) const MIGRATION: Self = Self(0x486F_674C_616B_6531);
+    /// Rebuilding an index, anywhere in the database.
+    pub const REINDEX: Self = Self::new(4_740_874, 0);
+
+    /// Only the low 32 bits of `id` count.
+    pub const fn new(class: i32, id: i64) -> Self {
+        Self(((class as i64) << 32) | (id & 0xFFFF_FFFF))
+    }
+
+    /// Writing a snapshot, moving the expiry floor, or retiring a batch of files.
+    pub const fn commit(catalog_id: i64) -> Self {
+        Self::new(4_740_871, catalog_id)
+    }
+
+    /// A whole run of retirement.
+    pub const fn retirement(catalog_id: i64) -> Self {
+        Self::new(4_740_872, catalog_id)
+    }
+
+    /// Claiming groups of files to compact.
+    pub const fn compaction_plan(catalog_id: i64) -> Self {
+        Self::new(4_740_873, catalog_id)
+    }
+
+    /// Rewriting bounds for a promoted type. It comes after the commit lock.
+    pub const fn bounds(catalog_id: i64) -> Self {
+        Self::new(4_740_875, catalog_id)
+    }
+}
+
+/// Holds the lock of a [`Store::try_lock`](super::Store::try_lock).
+pub struct LockGuard(Lease);
+
+impl LockGuard {
+    pub(super) fn new(lease: Lease) -> Self {
+        Self(lease)
+    }
+}
+
+impl Drop for LockGuard {
+    fn drop(&mut self) {
+        self.0.reset();
+    }
+}
+
+/// How a commit ended, if not in an error. After an error nothing has landed.
+#[derive(Debug)]
+#[must_use]
+pub enum CommitOutcome {
+    Committed(Vec<Rows>),
+    /// The reply was lost. The transaction may have landed, or may still: take its lock again before looking.
+    InDoubt(Error),
+}
+
+impl CommitOutcome {
+    /// For callers that have nothing to undo either way.
+    pub fn into_result(self) -> Result<Vec<Rows>> {
+        match self {
+            Self::Committed(rows) => Ok(rows),
+            Self::InDoubt(error) => Err(error.context("the write may or may not have landed")),
+        }
+    }
+}
+
+/// A write transaction, at READ COMMITTED on Postgres. An error or a drop rolls it back.
+pub struct WriteTx {
+    pool: Arc<Pool>,
+    state: State,
+}
+
+enum State {
+    Unstarted(Vec<Lock>),
+    Open(Lease),
+    Failed(Error),
+    Ended,
+}
+
+impl WriteTx {
+    pub(super) fn new(pool: Arc<Pool>, locks: &[Lock], allowed: Result<()>) -> Self {
+        Self { pool, state: allowed.map_or_else(State::Failed, |()| State::Unstarted(locks.to_vec())) }
+    }
+
+    /// Runs statements in order, in one round trip.
+    pub fn run(&mut self, statements: &[Statement]) -> Result<Vec<Rows>> {
+        Ok(self.send(statements, false)?)
+    }
+
+    /// [`run`](Self::run) for one statement.
+    pub fn query(&mut self, statement: Statement) -> Result<Rows> {
+        Ok(self.run(&[statement])?.pop().unwrap_or_default())
+    }
+
+    /// Runs the last statements and commits, in one round trip.
+    pub fn commit(mut self, statements: &[Statement]) -> Result<CommitOutcome> {
+        match self.send(statements, true) {
+            Ok(rows) => Ok(CommitOutcome::Committed(rows)),
+            Err(Failure { error, fate: Fate::InDoubt }) => Ok(CommitOutcome::InDoubt(error)),
+            Err(failure) => Err(failure.error),
+        }
+    }
+
+    fn send(&mut self, statements: &[Statement], commit: bool) -> Result<Vec<Rows>, Failure> {
+        let result = self.try_send(statements, commit);
+        if let Err(failure) = &result {
+            self.roll_back();
+            self.state = State::Failed(failure.error.clone());
+        } else if commit {
+            self.state = State::Ended;
+        }
+        result
+    }
+
+    fn try_send(&mut self, statements: &[Statement], commit: bool) -> Result<Vec<Rows>, Failure> {
+        statements.iter().try_for_each(Statement::check)?;
+        match &mut self.state {
+            State::Unstarted(locks) => {
+                let begin = Some(Begin { locks, timeout: self.pool.lock_timeout() });
+                let batch = Batch { begin, statements, commit };
+                let (lease, rows) = self.pool.start(Purpose::Holding, |connection| connection.write(&batch))?;
+                self.state = State::Open(lease);
+                Ok(rows)
+            }
+            State::Open(lease) => lease.send(|connection| connection.write(&Batch { begin: None, statements, commit })),
+            State::Failed(error) => Err(error.clone().into()),
+            State::Ended => Err(error!(Io, "the catalog transaction has ended").into()),
+        }
+    }
+
+    fn roll_back(&mut self) {
+        if let State::Open(lease) = &mut self.state {
+            lease.reset();
+        }
+    }
+}
+
+impl Drop for WriteTx {
+    fn drop(&mut self) {
+        self.roll_back();
+    }
+}
