@@ -9,8 +9,8 @@ use super::storage::sync_files;
 use super::{Lake, Transaction, paths};
 use crate::bail;
 use crate::error::Result;
-use crate::format::TableDef;
 use crate::format::footer::{self, Footer, TAIL_SIZE};
+use crate::format::{FieldId, FileId, TableDef};
 
 /// One read of this much of a file's end nearly always holds the whole footer.
 const TAIL_GUESS: u64 = 64 << 10;
@@ -18,11 +18,17 @@ const TAIL_GUESS: u64 = 64 << 10;
 /// A file that [`Transaction::add_files`] registers.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AddedFile {
+    /// Provisional; it finds the file in the transaction's scans.
+    pub id: FileId,
     pub path: String,
     pub record_count: i64,
     pub size: i64,
     pub partition: Option<Arc<Partition>>,
     pub stats_state: StatsState,
+    /// Fields whose rules the footer cannot prove. The caller reads them, and rolls back to a savepoint if they fail.
+    pub unproven: Vec<FieldId>,
+    /// Time fields that the file holds in another form, whose values may not all parse.
+    pub needs_normalizing: Vec<FieldId>,
 }
 
 impl Transaction {
@@ -34,15 +40,18 @@ impl Transaction {
         let (mut described, mut added, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
         for given in files {
             // Other URLs, such as signed ones, may not survive being respelled.
-            let path = if paths::is_local(given) || given.starts_with("file://") { paths::normalize(given)? } else { given.clone() };
+            let path = if paths::is_local(given) || given.starts_with("file://") {
+                paths::normalize(given)?
+            } else {
+                given.clone()
+            };
             if !listed.insert(path.clone()) {
                 bail!(InvalidInput, "{given} is listed twice, which would double its rows");
             }
-            let new = self.examine(table, &path, &names, defer_stats);
-            let new = new.map_err(|cause| cause.context(format_args!("cannot add {given} to table \"{}\"", table.name)))?;
-            let file = &new.file;
-            let (record_count, size, partition) = (file.record_count, file.size, file.partition.clone());
-            added.push(AddedFile { path, record_count, size, partition, stats_state: file.stats_state });
+            let (new, file) = self
+                .examine(table, &path, &names, defer_stats)
+                .map_err(|cause| cause.context(format_args!("cannot add {given} to table \"{}\"", table.name)))?;
+            added.push(file);
             described.push(new);
         }
         // Files on a read-only mount cannot be synced, and need not be.
@@ -51,7 +60,13 @@ impl Transaction {
         Ok(added)
     }
 
-    fn examine(&self, table: &Arc<TableDef>, path: &str, names: &Arc<FieldNames>, defer_stats: bool) -> Result<NewFile> {
+    fn examine(
+        &self,
+        table: &Arc<TableDef>,
+        path: &str,
+        names: &Arc<FieldNames>,
+        defer_stats: bool,
+    ) -> Result<(NewFile, AddedFile)> {
         let lake = &self.lake;
         if lake.beside_service() && !is_service_path(lake.data_path(), path) {
             bail!(
@@ -88,7 +103,17 @@ impl Transaction {
         if defer_stats {
             file.stats_state = StatsState::Pending;
         }
-        Ok(new)
+        let added = AddedFile {
+            id: file.id,
+            path: path.to_owned(),
+            record_count: file.record_count,
+            size: file.size,
+            partition: file.partition.clone(),
+            stats_state: file.stats_state,
+            unproven: matched.unproven,
+            needs_normalizing: matched.needs_normalizing,
+        };
+        Ok((new, added))
     }
 }
 
@@ -99,7 +124,9 @@ impl Lake {
         let Some(size) = storage.size(path)? else { bail!(Io, "there is no such file") };
         let last = |len: u64| storage.read_range(path, size - len, len);
         let mut tail = last(size.min(TAIL_GUESS))?;
-        let Some(ending) = tail.last_chunk::<TAIL_SIZE>() else { bail!(InvalidInput, "it is too short to be a Parquet file") };
+        let Some(ending) = tail.last_chunk::<TAIL_SIZE>() else {
+            bail!(InvalidInput, "it is too short to be a Parquet file")
+        };
         let footer_size = footer::footer_size(ending)?;
         let needed = footer_size as usize + TAIL_SIZE;
         if needed > tail.len() && needed as u64 <= size {
@@ -107,7 +134,9 @@ impl Lake {
         }
         match tail.len().checked_sub(needed).and_then(|start| tail.get(start..tail.len() - TAIL_SIZE)) {
             Some(bytes) => Ok((Footer::parse(bytes)?, size, footer_size)),
-            None => bail!(InvalidInput, "its footer claims to be longer than the file, so it is damaged or not Parquet"),
+            None => {
+                bail!(InvalidInput, "its footer claims to be longer than the file, so it is damaged or not Parquet")
+            }
         }
     }
 }

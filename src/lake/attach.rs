@@ -67,7 +67,11 @@ impl Lake {
         let head = lake.head()?;
         if let Some(at) = options.snapshot {
             let snapshot = lake.resolve(&head, at)?;
-            let version = sql!("SELECT schema_version FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2", catalog_id, snapshot.0);
+            let version = sql!(
+                "SELECT schema_version FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2",
+                catalog_id,
+                snapshot.0
+            );
             lake.pinned = Some((snapshot, lake.store.query(version)?.one()?.get(0)?));
         }
         Ok(Arc::new(lake))
@@ -134,7 +138,10 @@ impl Lake {
     /// Fails, saying why, unless this lake takes writes. It costs no round trip.
     pub fn ensure_writable(&self) -> Result<()> {
         if let Some((snapshot, _)) = self.pinned {
-            bail!(Permission, "the lake is attached read-only at snapshot {snapshot}; attach its latest state to write");
+            bail!(
+                Permission,
+                "the lake is attached read-only at snapshot {snapshot}; attach its latest state to write"
+            );
         }
         if self.is_read_only() {
             bail!(Permission, "the lake is attached read-only; attach it without READ_ONLY to write");
@@ -164,7 +171,12 @@ pub(super) fn check_service(version: Option<i64>, data_path: &str) -> Result<()>
     }
 }
 
-fn open_store(location: &Location, options: &AttachOptions, data_path: Option<&str>, storage: &dyn Storage) -> Result<Store> {
+fn open_store(
+    location: &Location,
+    options: &AttachOptions,
+    data_path: Option<&str>,
+    storage: &dyn Storage,
+) -> Result<Store> {
     let read_only = options.read_only || options.snapshot.is_some();
     let mut can_create = data_path.is_some();
     if let Some(path) = data_path.filter(|path| paths::is_local(path)) {
@@ -205,7 +217,10 @@ fn create_catalog(
 ) -> Result<(i64, String)> {
     let (name, place) = (options.catalog.as_str(), store.describe());
     if store.is_read_only() || !options.create_if_not_exists {
-        bail!(Catalog, "there is no catalog '{name}' in {place}; name another with CATALOG, or attach so that it may be created");
+        bail!(
+            Catalog,
+            "there is no catalog '{name}' in {place}; name another with CATALOG, or attach so that it may be created"
+        );
     }
     if wanted.is_none() && folder.is_none() {
         bail!(Catalog, "there is no catalog '{name}' in {place}; to create it, give a DATA_PATH");
@@ -228,7 +243,10 @@ fn create_catalog(
     let data_path = absolute(&stored);
     check_service(store.flyway_version(), &data_path)?;
     if let Some((other, path)) = others.iter().find(|(_, path)| paths::overlap(&absolute(path), &data_path)) {
-        bail!(InvalidInput, "the data path {data_path} overlaps {path} of the catalog '{other}'; choose a separate one");
+        bail!(
+            InvalidInput,
+            "the data path {data_path} overlaps {path} of the catalog '{other}'; choose a separate one"
+        );
     }
     marker::check_free(storage, &data_path)?;
 

@@ -102,7 +102,8 @@ impl Cache {
     pub fn add_definition(&mut self, def: TableDef, snapshot: SnapshotId) -> Arc<TableDef> {
         let charge = self.meter.charge(definition_size(&def));
         let versions = &mut self.touch(def.id).definitions;
-        let def = versions.iter().find(|(_, held, _)| **held == def).map_or_else(|| Arc::new(def), |held| held.1.clone());
+        let def =
+            versions.iter().find(|(_, held, _)| **held == def).map_or_else(|| Arc::new(def), |held| held.1.clone());
         push_version(versions, (snapshot, def.clone(), charge));
         def
     }
@@ -207,14 +208,15 @@ impl Lake {
         self.meter.bytes()
     }
 
-    /// Counts the live files without statistics. Both arms read a partial index.
+    /// Counts the live files without statistics. Both arms read a partial index; `+ 0` keeps the first from
+    /// preferring one that is ordered by table.
     pub(super) fn unsettled_statement(&self) -> Statement {
         sql!(
-            "SELECT table_id, count(*), 0 FROM hog_data_file
-             WHERE catalog_id = $1 AND stats_state = 'pending' AND end_snapshot IS NULL GROUP BY table_id
+            "SELECT table_id + 0, count(*), 0 FROM hog_data_file
+             WHERE catalog_id = $1 AND stats_state = 'pending' AND end_snapshot IS NULL GROUP BY 1
              UNION ALL
              SELECT table_id, 0, count(*) FROM hog_data_file
-             WHERE catalog_id = $1 AND stats_state = 'failed' AND end_snapshot IS NULL GROUP BY table_id",
+             WHERE catalog_id = $1 AND stats_state = 'failed' AND end_snapshot IS NULL GROUP BY 1",
             self.catalog_id()
         )
     }

@@ -26,7 +26,10 @@ impl Topic {
             "namespace_created" | "namespace_dropped" | "view_created" | "view_dropped" => [true, false, false],
             _ => [true; 3],
         };
-        [Self::Names, Self::Definition(table), Self::Files(table)].into_iter().zip(topics).filter_map(|(topic, on)| on.then_some(topic))
+        [Self::Names, Self::Definition(table), Self::Files(table)]
+            .into_iter()
+            .zip(topics)
+            .filter_map(|(topic, on)| on.then_some(topic))
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
+use super::allocation::Allocation;
 use super::attach::check_service;
 use super::change_log::Topic;
 use super::conflict::{Landed, check_names, check_table};
@@ -17,7 +18,7 @@ use super::head::State;
 use super::pending::{CommitInfo, Pending, TableChange};
 use super::query::{Reader, Results, sql};
 use super::rider::Outcome;
-use super::snapshot_rows::{Allocation, Effects, NewVector, SnapshotRows};
+use super::snapshot_rows::{NewVector, SnapshotRows};
 use super::storage::sync_files;
 use super::{Lake, Role, Transaction, failpoint, offsets, rebase};
 use crate::error::{Error, Result};
@@ -30,7 +31,8 @@ use crate::{bail, error};
 const POLITE_ATTEMPTS: usize = 1;
 
 /// The pauses between attempts to learn whether a commit without a reply landed.
-const SETTLE_PAUSES: [Duration; 4] = [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+const SETTLE_PAUSES: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 /// Idempotency keys are stored as version 5 UUIDs in this namespace.
 const KEY_NAMESPACE: Uuid = Uuid::from_u128(0x686f_676c_616b_45b1_9d0c_5f3a_7c21_e64d);
@@ -50,7 +52,9 @@ impl Transaction {
     /// Ends the transaction, whatever the result. Returns the last snapshot that it made, or that its idempotency key
     /// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
     pub fn commit(&self) -> Result<Option<SnapshotId>> {
-        let deleting = self.peek(|pending| pending.tables.values().filter(|c| !c.deletes.is_empty()).map(|c| c.def.clone()).collect::<Vec<_>>());
+        let deleting = self.peek(|pending| {
+            pending.tables.values().filter(|c| !c.deletes.is_empty()).map(|c| c.def.clone()).collect::<Vec<_>>()
+        });
         let folders: Result<_> = deleting.iter().map(|table| Ok((table.id, self.folder_of(table)?))).collect();
         let Some(mut pending) = self.end() else { bail!(InvalidInput, "the transaction has ended; start a new one") };
         for change in pending.tables.values_mut().filter(|change| !change.deletes.is_empty()) {
@@ -202,13 +206,18 @@ impl<'a> Commit<'a> {
         let (lake, catalog) = (self.lake, self.lake.catalog_id());
         let since = lake.cache.lock().log.head();
         // A compaction's outputs are queued on purpose, by their staging tickets.
-        let appended = self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
+        let appended =
+            self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
         let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
         let optional = [
             lake.beside_service().then(|| sql!("SELECT version FROM flyway_schema_history WHERE success")),
             self.info.idempotency_key.as_ref().map(|_| self.receipt_statement()),
             (!paths.is_empty()).then(|| {
-                sql!("SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL AND path {in $2}", catalog, paths)
+                sql!(
+                    "SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL AND path {in $2}",
+                    catalog,
+                    paths
+                )
             }),
             self.txn.staging.has_claims().then(|| {
                 sql!(
@@ -231,7 +240,10 @@ impl<'a> Commit<'a> {
         let state = lake.absorb_state(since, &results.take()?)?;
         state.fence(Role::Writer)?;
         let migrations = results.take_if(sent[0])?.column::<Option<String>>(0)?;
-        check_service(migrations.iter().flatten().filter_map(|version| version.split('.').next()?.parse().ok()).max(), lake.data_path())?;
+        check_service(
+            migrations.iter().flatten().filter_map(|version| version.split('.').next()?.parse().ok()).max(),
+            lake.data_path(),
+        )?;
         if state.head.snapshot < self.base {
             bail!(Conflict, "the catalog was put back to snapshot {}, before this transaction's", state.head.snapshot);
         }
@@ -265,7 +277,10 @@ impl<'a> Commit<'a> {
         let (snapshot, stored) = (SnapshotId(row.get(0)?), row.get::<Option<Vec<u8>>>(1)?.unwrap_or_default());
         if stored.first() == Some(&FINGERPRINT_KIND) && stored != self.fingerprint() {
             let key = self.info.idempotency_key.as_deref().unwrap_or_default();
-            bail!(Constraint, "the idempotency key '{key}' was committed with another payload, as snapshot {snapshot}; use a new key");
+            bail!(
+                Constraint,
+                "the idempotency key '{key}' was committed with another payload, as snapshot {snapshot}; use a new key"
+            );
         }
         Ok(Some(snapshot))
     }
@@ -274,11 +289,17 @@ impl<'a> Commit<'a> {
     fn check_files(&self, locked: &Locked) -> Result<()> {
         if let Some(row) = locked.queued_paths.first() {
             let path = self.lake.absolute_path(&row.get::<String>(0)?);
-            bail!(InvalidInput, "cannot register {path}: it is queued for removal; copy it to another path and add that");
+            bail!(
+                InvalidInput,
+                "cannot register {path}: it is queued for removal; copy it to another path and add that"
+            );
         }
         let (cutoff, active) = (locked.state.orphan_cutoff, locked.claims.column(0)?.into_iter().collect());
         if let Some(path) = self.txn.staging.endangered(&self.written_paths(), cutoff, &active) {
-            bail!(Conflict, "orphan removal ran after {path} was written, and may have removed it; run the transaction again");
+            bail!(
+                Conflict,
+                "orphan removal ran after {path} was written, and may have removed it; run the transaction again"
+            );
         }
         Ok(())
     }
@@ -301,7 +322,8 @@ impl<'a> Commit<'a> {
                 overtaken.push((*id, landed));
             }
         }
-        if self.pending.changes_definitions() && !lake.cache.lock().log.is_same(Topic::Names, self.base, head.snapshot) {
+        if self.pending.changes_definitions() && !lake.cache.lock().log.is_same(Topic::Names, self.base, head.snapshot)
+        {
             check_names(&self.pending, &lake.directory(tx, head.snapshot)?.read(), head.snapshot)?;
         }
         self.base = head.snapshot;
@@ -356,7 +378,7 @@ impl<'a> Commit<'a> {
         match (outcome, failpoint::hit("commit.reply")) {
             (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.settle(cause, made.is_some()),
             (CommitOutcome::Committed(_), Ok(())) => {
-                Effects::apply(effects, lake, context.head, context.snapshot);
+                effects.apply(lake, context.head, context.snapshot);
                 Ok(Ending::Landed(made))
             }
         }

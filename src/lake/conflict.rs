@@ -70,13 +70,15 @@ pub(super) fn check_table(change: &TableChange, base: &TableDef, landed: &Landed
         if !suspects.is_empty() {
             return Err(conflict(base, "another transaction added or updated rows"));
         }
-        if landed.deleted_from || rows(&landed.before).zip(rows(&landed.now)).is_some_and(|(before, now)| before != now) {
+        if landed.deleted_from || rows(&landed.before).zip(rows(&landed.now)).is_some_and(|(before, now)| before != now)
+        {
             return Err(conflict(base, "another transaction deleted rows"));
         }
     }
     if !change.reads.is_empty() {
         let pruner = Pruner::new(&change.def, &Predicate::or(change.reads.iter().cloned()));
-        if suspects.iter().any(|row| pruner.may_match(row.file.partition.as_deref().map(Partition::parts), &row.stats)) {
+        if suspects.iter().any(|row| pruner.may_match(row.file.partition.as_deref().map(Partition::parts), &row.stats))
+        {
             return Err(conflict(base, "another transaction added or updated rows that this one may have had to see"));
         }
     }
@@ -118,16 +120,22 @@ fn check_alter(change: &TableChange, base: &TableDef, current: &TableDef) -> Res
 
 fn mark_free_of_nulls(field: &mut Field, change: &TableChange) {
     let id = field.id;
-    field.nullable &= !change.appended.iter().all(|new| new.stats.iter().any(|stats| stats.field == id && stats.null_count == 0));
+    field.nullable &=
+        !change.appended.iter().all(|new| new.stats.iter().any(|stats| stats.field == id && stats.null_count == 0));
     field.children.iter_mut().for_each(|child| mark_free_of_nulls(child, change));
 }
 
 /// Checks that the names a transaction takes are free at `head`, and that what it builds on or drops is there.
 pub(super) fn check_names(pending: &Pending, directory: &Directory, head: SnapshotId) -> Result<()> {
     let refuse = |kind: Kind, name: &str, what: &str| {
-        Err(error!(Conflict, "conflict on {} \"{name}\": another transaction {what}; run the transaction again", kind.noun()))
+        Err(error!(
+            Conflict,
+            "conflict on {} \"{name}\": another transaction {what}; run the transaction again",
+            kind.noun()
+        ))
     };
-    let standing = |kind, within, name| directory.list(kind, within, name, head).into_iter().find(|entry| !pending.hides(entry));
+    let standing =
+        |kind, within, name| directory.list(kind, within, name, head).into_iter().find(|entry| !pending.hides(entry));
     let relation = |within, name| standing(Kind::Table, within, name).or_else(|| standing(Kind::View, within, name));
     let names: Vec<_> = pending.names().collect();
     for new in &names {
@@ -148,7 +156,11 @@ pub(super) fn check_names(pending: &Pending, directory: &Directory, head: Snapsh
             return refuse(Kind::Namespace, name, "dropped it");
         }
         if let Some(member) = relation(*id, None) {
-            return refuse(Kind::Namespace, name, &format!("created the {} \"{}\" in it", member.kind.noun(), member.name));
+            return refuse(
+                Kind::Namespace,
+                name,
+                &format!("created the {} \"{}\" in it", member.kind.noun(), member.name),
+            );
         }
     }
     match pending.dropped_views.values().find(|view| directory.by_id(Kind::View, view.id.0, head).is_none()) {

@@ -62,14 +62,20 @@ impl Transaction {
     }
 
     /// `None` if the name is taken and `on_conflict` is `Ignore`.
-    pub fn create_table(&self, namespace: &str, table: NewTable, on_conflict: OnConflict) -> Result<Option<Arc<TableDef>>> {
+    pub fn create_table(
+        &self,
+        namespace: &str,
+        table: NewTable,
+        on_conflict: OnConflict,
+    ) -> Result<Option<Arc<TableDef>>> {
         let namespace = self.existing_namespace(namespace)?.id;
         let taken = self.relation(namespace, &table.name)?;
         if taken.is_some() && on_conflict == OnConflict::Ignore {
             return Ok(None);
         }
         let replaced = to_replace(taken, Kind::Table, on_conflict)?.map(|entry| TableId(entry.id));
-        let def = Arc::new(self.with_spec_ids(TableDef::create(TableId(self.lake.provisional_id()), namespace, table)?));
+        let def =
+            Arc::new(self.with_spec_ids(TableDef::create(TableId(self.lake.provisional_id()), namespace, table)?));
         let mut change = TableChange::new(None, def.clone());
         match replaced {
             Some(old) if is_provisional(old.0) => change.replaces = self.change_of(old).and_then(|old| old.replaces),
@@ -249,7 +255,13 @@ fn to_replace(taken: Option<Entry>, kind: Kind, on_conflict: OnConflict) -> Resu
     match taken {
         Some(taken) if on_conflict != OnConflict::Replace => Err(already_exists(&taken)),
         Some(taken) if taken.kind != kind => {
-            bail!(Catalog, "\"{}\" is a {}, so a {} cannot replace it; drop it first", taken.name, taken.kind.noun(), kind.noun())
+            bail!(
+                Catalog,
+                "\"{}\" is a {}, so a {} cannot replace it; drop it first",
+                taken.name,
+                taken.kind.noun(),
+                kind.noun()
+            )
         }
         taken => Ok(taken),
     }

@@ -65,7 +65,12 @@ impl Lake {
         Ok(found)
     }
 
-    fn load_definitions(&self, reader: &mut dyn Reader, ids: &[i64], snapshot: SnapshotId) -> Result<Vec<(TableId, Result<TableDef>)>> {
+    fn load_definitions(
+        &self,
+        reader: &mut dyn Reader,
+        ids: &[i64],
+        snapshot: SnapshotId,
+    ) -> Result<Vec<(TableId, Result<TableDef>)>> {
         let visible = |select: &str, order: &str| {
             let text = format!(
                 "{select} WHERE v.catalog_id = $1 AND v.table_id {{in $2}}

@@ -124,7 +124,8 @@ impl Entry {
         (entry.begin, entry.end) = (SnapshotId(row.get(3)?), row.get::<Option<i64>>(4)?.map(SnapshotId));
         if kind == Kind::View {
             let (id, namespace, name) = (ViewId(entry.id), entry.namespace, entry.name.clone());
-            entry.view = Some(Arc::new(View { id, uuid: row.get(5)?, namespace, name, dialect: row.get(6)?, sql: row.get(7)? }));
+            entry.view =
+                Some(Arc::new(View { id, uuid: row.get(5)?, namespace, name, dialect: row.get(6)?, sql: row.get(7)? }));
         }
         Ok(entry)
     }
@@ -153,17 +154,26 @@ impl Directory {
     /// All names of one kind in a schema, or those equal to `name` but for case.
     pub fn list(&self, kind: Kind, within: NamespaceId, name: Option<&str>, at: SnapshotId) -> Vec<Entry> {
         let first = (kind, within, name.unwrap_or_default().to_ascii_lowercase());
-        let wanted = |key: &(Kind, NamespaceId, String)| (key.0, key.1) == (kind, within) && (name.is_none() || key.2 == first.2);
+        let wanted = |key: &(Kind, NamespaceId, String)| {
+            (key.0, key.1) == (kind, within) && (name.is_none() || key.2 == first.2)
+        };
         let mut entries = Vec::new();
         for ((_, _, lowercase), ids) in self.holders.range(&first..).take_while(|(key, _)| wanted(key)) {
             let visible = ids.iter().filter_map(|id| self.by_id(kind, *id, at));
-            entries.extend(visible.filter(|e| e.namespace == within && e.name.eq_ignore_ascii_case(lowercase)).cloned());
+            entries
+                .extend(visible.filter(|e| e.namespace == within && e.name.eq_ignore_ascii_case(lowercase)).cloned());
         }
         entries
     }
 
     /// Applies one of our own commits, which took the head from `before` to `after`.
-    pub fn advance(&mut self, before: SnapshotId, after: SnapshotId, ended: &[(Kind, i64, SnapshotId)], begun: Vec<Entry>) {
+    pub fn advance(
+        &mut self,
+        before: SnapshotId,
+        after: SnapshotId,
+        ended: &[(Kind, i64, SnapshotId)],
+        begun: Vec<Entry>,
+    ) {
         if self.to != before {
             return;
         }
@@ -178,7 +188,10 @@ impl Directory {
 
     fn put(&mut self, entry: Entry) {
         self.ended += usize::from(entry.end.is_some());
-        self.holders.entry((entry.kind, entry.namespace, entry.name.to_ascii_lowercase())).or_default().insert(entry.id);
+        self.holders
+            .entry((entry.kind, entry.namespace, entry.name.to_ascii_lowercase()))
+            .or_default()
+            .insert(entry.id);
         let versions = self.objects.entry((entry.kind, entry.id)).or_default();
         // A schema's `begin` comes from a change row, which may have expired since it was last read.
         match versions.iter_mut().find(|held| held.begin == entry.begin || entry.kind != Kind::Table) {
@@ -231,7 +244,11 @@ impl Lake {
     }
 
     /// The floor, the head, and all names or those of the objects changed after `since`.
-    fn load_names(&self, reader: &mut dyn Reader, since: Option<SnapshotId>) -> Result<(Floor, SnapshotId, Vec<Entry>)> {
+    fn load_names(
+        &self,
+        reader: &mut dyn Reader,
+        since: Option<SnapshotId>,
+    ) -> Result<(Floor, SnapshotId, Vec<Entry>)> {
         let mut results = reader.fetch(&statements(self.catalog_id(), since))?;
         let catalog = results.take()?;
         let mut entries = Vec::new();
@@ -245,7 +262,8 @@ impl Lake {
 }
 
 fn statements(catalog: i64, since: Option<SnapshotId>) -> [Statement; 4] {
-    let query = |select: &str, id: &str, kinds: &str| match since {
+    let query = |select: &str, id: &str, kinds: &str| {
+        match since {
         None => sql!(format!("{select} WHERE o.catalog_id = $1"), catalog),
         Some(since) => sql!(
             format!(
@@ -255,9 +273,13 @@ fn statements(catalog: i64, since: Option<SnapshotId>) -> [Statement; 4] {
             catalog,
             since.0
         ),
+    }
     };
     [
-        sql!("SELECT earliest_snapshot_id, earliest_snapshot_time, last_snapshot_id FROM hog_catalog WHERE catalog_id = $1", catalog),
+        sql!(
+            "SELECT earliest_snapshot_id, earliest_snapshot_time, last_snapshot_id FROM hog_catalog WHERE catalog_id = $1",
+            catalog
+        ),
         query(
             "SELECT o.namespace_id, -1, o.name,
                 coalesce((SELECT max(snapshot_id) FROM hog_snapshot_change

@@ -115,7 +115,8 @@ impl Transaction {
         }
         if let Some(base) = self.change_of(table.id).map_or(Some(current), |change| change.base.clone()) {
             let live = self.committed(&base)?.files(&self.lake)?;
-            let outdated = |input: &ScanFile| live.get(input.id).is_none_or(|now| now.vector_id() != input.file.vector_id());
+            let outdated =
+                |input: &ScanFile| live.get(input.id).is_none_or(|now| now.vector_id() != input.file.vector_id());
             if inputs.iter().filter(|input| !is_provisional(input.id.0)).any(outdated) {
                 return Err(conflict(table, "the files being compacted have changed since they were chosen"));
             }
@@ -134,10 +135,15 @@ impl Transaction {
             let expected: i64 = inputs.iter().map(|input| input.file.live_rows() - deleted(&input.id)).sum();
             let written: i64 = outputs.iter().map(|new| new.file.record_count).sum();
             if written != expected {
-                bail!(Io, "compacting \"{name}\" wrote {written} rows where the catalog records {expected}; run hog_verify");
+                bail!(
+                    Io,
+                    "compacting \"{name}\" wrote {written} rows where the catalog records {expected}; run hog_verify"
+                );
             }
             if !inputs.is_empty() {
-                change.rewrites.push(Rewrite { inputs: inputs.iter().map(|input| input.file.clone()).collect(), outputs });
+                change
+                    .rewrites
+                    .push(Rewrite { inputs: inputs.iter().map(|input| input.file.clone()).collect(), outputs });
             }
             Ok(())
         })
@@ -145,7 +151,9 @@ impl Transaction {
 
     /// The tables whose rows this transaction has changed.
     pub fn written_tables(&self) -> Vec<Arc<TableDef>> {
-        self.peek(|pending| pending.tables.values().filter(|change| change.changes_rows()).map(|c| c.def.clone()).collect())
+        self.peek(|pending| {
+            pending.tables.values().filter(|change| change.changes_rows()).map(|c| c.def.clone()).collect()
+        })
     }
 
     /// Whether this transaction has changed the rows of `table`.
@@ -204,7 +212,13 @@ impl Transaction {
             vector: None,
         };
         let split_offsets = written.split_offsets.filter(|offsets| are_valid_splits(offsets, written.size));
-        Ok(NewFile { file: Arc::new(file), stats: written.stats, split_offsets, missing_field_ids: false, table: table.clone() })
+        Ok(NewFile {
+            file: Arc::new(file),
+            stats: written.stats,
+            split_offsets,
+            missing_field_ids: false,
+            table: table.clone(),
+        })
     }
 
     /// Where the files of `table` go.
@@ -218,8 +232,13 @@ impl Transaction {
     fn deletable(&self, table: &Arc<TableDef>, id: FileId) -> Result<Arc<DataFile>> {
         let change = self.change_of(table.id);
         let mut grouped = change.iter().flat_map(|change| &change.rewrites);
-        if grouped.any(|group| group.outputs.iter().map(|new| &new.file).chain(&group.inputs).any(|file| file.id == id)) {
-            bail!(Unsupported, "cannot change rows of \"{}\" that this transaction compacted; commit first", table.name);
+        if grouped.any(|group| group.outputs.iter().map(|new| &new.file).chain(&group.inputs).any(|file| file.id == id))
+        {
+            bail!(
+                Unsupported,
+                "cannot change rows of \"{}\" that this transaction compacted; commit first",
+                table.name
+            );
         }
         let file = match change {
             Some(change) if is_provisional(id.0) || change.truncated => {

@@ -39,7 +39,10 @@ impl Transaction {
             Until::Pending => own,
         };
         if from > last || from.0 < -1 {
-            bail!(InvalidInput, "cannot list the changes from snapshot {from} to snapshot {last}: the first must not be later, or below 0");
+            bail!(
+                InvalidInput,
+                "cannot list the changes from snapshot {from} to snapshot {last}: the first must not be later, or below 0"
+            );
         }
         let mut files = Vec::new();
         if from < last && !is_provisional(table.id.0) {
@@ -69,7 +72,11 @@ impl Transaction {
 
     fn pending_changes(&self, change: &TableChange, at: SnapshotId) -> Result<Vec<ScanFile>> {
         if change.replaces.is_some() {
-            bail!(InvalidInput, "table \"{}\" was replaced in this transaction, so its changes cannot be listed", change.def.name);
+            bail!(
+                InvalidInput,
+                "table \"{}\" was replaced in this transaction, so its changes cannot be listed",
+                change.def.name
+            );
         }
         let mut files = Vec::new();
         if let Some(base) = change.base.as_ref().filter(|_| change.truncated) {
@@ -154,7 +161,11 @@ fn committed_changes(lake: &Lake, table: &TableDef, from: SnapshotId, to: Snapsh
         let mut history = vectors.remove(&file.id).unwrap_or_default().into_iter().peekable();
         let mut emit = |kind, at, only: Option<&Arc<VectorFile>>, except: Option<&Arc<VectorFile>>| {
             let stored = |vector: &Arc<VectorFile>| Positions::Stored(vector.clone());
-            changes.push(mark(ScanFile::new(lake, &file, only.map(stored), except.into_iter().map(stored).collect()), kind, at));
+            changes.push(mark(
+                ScanFile::new(lake, &file, only.map(stored), except.into_iter().map(stored).collect()),
+                kind,
+                at,
+            ));
         };
         // Rows that were deleted in the snapshot that added them were never there.
         let mut deleted = history.next_if(|(at, _)| Some(*at) == file.snapshot).map(|(_, vector)| vector);

@@ -59,7 +59,13 @@ impl FileQuery<'_> {
             false => ("FALSE, CAST(NULL AS text)", ""),
         };
         let mut statements = vec![
-            sql!(format!("{PARTITION_FIELDS} WHERE v.catalog_id = $1 AND v.table_id = $2 ORDER BY v.spec_id, f.key_index"), catalog, table),
+            sql!(
+                format!(
+                    "{PARTITION_FIELDS} WHERE v.catalog_id = $1 AND v.table_id = $2 ORDER BY v.spec_id, f.key_index"
+                ),
+                catalog,
+                table
+            ),
             self.statement(format!(
                 "SELECT p.data_file_id, p.key_index, p.value FROM hog_data_file f
                  CROSS JOIN hog_file_partition_value p
@@ -109,7 +115,8 @@ impl FileQuery<'_> {
                 keyed.sort();
                 if keyed.iter().map(|(key, _)| *key).eq((0..).take(spec.fields.len())) {
                     let key = (spec.id.0, keyed.into_iter().map(|(_, value)| value).collect());
-                    let new = |key: &(_, PartitionValues)| Arc::new(Partition { spec: spec.clone(), values: key.1.clone() });
+                    let new =
+                        |key: &(_, PartitionValues)| Arc::new(Partition { spec: spec.clone(), values: key.1.clone() });
                     file.partition = Some(partitions.entry(key).or_insert_with_key(new).clone());
                 }
             }
@@ -182,7 +189,8 @@ impl NameSource<'_> {
         if let Some(names) = self.stored.get(&json) {
             return Ok(names.clone());
         }
-        let names = serde_json::from_str(&json).map_err(|cause| error!(Io, "hoglake_added_file is damaged: {cause}"))?;
+        let names =
+            serde_json::from_str(&json).map_err(|cause| error!(Io, "hoglake_added_file is damaged: {cause}"))?;
         Ok(self.stored.entry(json).or_insert(Arc::new(names)).clone())
     }
 
@@ -193,7 +201,8 @@ impl NameSource<'_> {
             unloaded => unloaded.insert(History::load(self.query, reader)?),
         };
         let at = snapshot.max(history.floor);
-        let visible = history.versions.iter().filter(|(_, _, begin, end)| *begin <= at && end.is_none_or(|end| at < end));
+        let visible =
+            history.versions.iter().filter(|(_, _, begin, end)| *begin <= at && end.is_none_or(|end| at < end));
         let names = || Arc::new(visible.map(|(field, name, ..)| (*field, name.clone())).collect());
         let latest = history.versions.iter().flat_map(|(_, _, begin, end)| [Some(*begin), *end]).flatten();
         let key = latest.filter(|change| *change <= at).max().unwrap_or_default();
@@ -203,13 +212,15 @@ impl NameSource<'_> {
 
 impl History {
     fn load(query: &FileQuery, reader: &mut dyn Reader) -> Result<Self> {
-        let rows = reader.fetch(&[sql!(
-            "SELECT v.field_id, v.name, v.begin_snapshot, v.end_snapshot, c.earliest_snapshot_id
+        let rows = reader
+            .fetch(&[sql!(
+                "SELECT v.field_id, v.name, v.begin_snapshot, v.end_snapshot, c.earliest_snapshot_id
              FROM hog_column v JOIN hog_catalog c ON c.catalog_id = v.catalog_id
              WHERE v.catalog_id = $1 AND v.table_id = $2 ORDER BY v.begin_snapshot",
-            query.lake.catalog_id(),
-            query.table.id.0
-        )])?.take()?;
+                query.lake.catalog_id(),
+                query.table.id.0
+            )])?
+            .take()?;
         let version = |row: &Row| {
             let (id, stored) = (FieldId(row.get(0)?), row.get::<String>(1)?);
             let shown = query.table.field(id).filter(|field| field.stored_name == stored);

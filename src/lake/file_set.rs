@@ -71,7 +71,8 @@ impl Draft {
         let mut earlier = std::mem::take(&mut self.bounds);
         for id in fields {
             let start = earlier.remove(id).map(|column| column.0.clone());
-            let Some(mut bounds) = start.or_else(|| table.field(*id).filter(|_| self.slots.is_empty()).map(ColumnBounds::new))
+            let Some(mut bounds) =
+                start.or_else(|| table.field(*id).filter(|_| self.slots.is_empty()).map(ColumnBounds::new))
             else {
                 continue;
             };
@@ -86,7 +87,10 @@ impl Draft {
 
     fn finish(self, meter: &Meter) -> Option<Arc<Chunk>> {
         let size = |file: &Arc<DataFile>| {
-            size_of::<DataFile>() + 48 + file.path.len() + file.vector.as_ref().map_or(0, |vector| 128 + vector.path.len())
+            size_of::<DataFile>()
+                + 48
+                + file.path.len()
+                + file.vector.as_ref().map_or(0, |vector| 128 + vector.path.len())
         };
         let files: usize = self.slots.iter().filter_map(|(_, file)| file.as_ref()).map(size).sum();
         let _charge = meter.charge(files + size_of_val(self.slots.as_slice()) + 2 * self.partitions.byte_size());
@@ -190,7 +194,9 @@ impl FileSet {
         while added.peek().is_some() {
             let room = CHUNK_FILES.saturating_sub(self.chunks.get(index).map_or(0, |chunk| chunk.slots.len()));
             if room > 0 {
-                let draft = drafts.entry(index).or_insert_with(|| self.chunks.get(index).map(|c| Draft::of(c)).unwrap_or_default());
+                let draft = drafts
+                    .entry(index)
+                    .or_insert_with(|| self.chunks.get(index).map(|c| Draft::of(c)).unwrap_or_default());
                 draft.extend(added.by_ref().take(room).collect(), table, &fields, meter);
             }
             index += 1;
@@ -236,7 +242,8 @@ fn load_bounds(lake: &Lake, table: &TableDef, chunks: &[Arc<Chunk>], pruner: &Pr
     let wanting: Vec<_> = chunks.iter().filter(|chunk| fields.iter().any(|field| lacks(chunk, field.id))).collect();
     fields.retain(|field| wanting.iter().any(|chunk| lacks(chunk, field.id)));
     for chunks in wanting.chunks(CHUNKS_PER_LOAD) {
-        let provided = chunks.iter().flat_map(|chunk| chunk.files()).filter(|file| file.stats_state == StatsState::Provided);
+        let provided =
+            chunks.iter().flat_map(|chunk| chunk.files()).filter(|file| file.stats_state == StatsState::Provided);
         let rows = lake.store().query(sql!(
             format!(
                 "SELECT {STATS_COLUMNS} FROM hog_file_column_stats s
@@ -262,7 +269,12 @@ fn load_bounds(lake: &Lake, table: &TableDef, chunks: &[Arc<Chunk>], pruner: &Pr
 
 impl Lake {
     /// The files of the committed `table` at `snapshot`: cached, or brought forward from an earlier list, or loaded.
-    pub(super) fn file_set(&self, reader: &mut dyn Reader, table: &TableDef, snapshot: SnapshotId) -> Result<Arc<FileSet>> {
+    pub(super) fn file_set(
+        &self,
+        reader: &mut dyn Reader,
+        table: &TableDef,
+        snapshot: SnapshotId,
+    ) -> Result<Arc<FileSet>> {
         let earlier = {
             let mut cache = self.cache.lock();
             if let Some(set) = cache.file_set(table.id, snapshot) {

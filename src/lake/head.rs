@@ -69,7 +69,10 @@ pub(super) struct Floor {
 impl Floor {
     /// Rides with every load of versioned rows, since expiry may have removed some of them.
     pub fn statement(lake: &Lake) -> Statement {
-        sql!("SELECT earliest_snapshot_id, earliest_snapshot_time FROM hog_catalog WHERE catalog_id = $1", lake.catalog_id())
+        sql!(
+            "SELECT earliest_snapshot_id, earliest_snapshot_time FROM hog_catalog WHERE catalog_id = $1",
+            lake.catalog_id()
+        )
     }
 
     pub fn read(row: &Row, at: usize) -> Result<Self> {
@@ -196,7 +199,8 @@ impl Lake {
             read_at: row.get(7)?,
         };
         let next = Counters { namespace: row.get(8)?, table: row.get(9)?, view: row.get(10)?, file: row.get(11)? };
-        let ids = [head.snapshot.0, head.floor.0, head.schema_version, next.namespace, next.table, next.view, next.file];
+        let ids =
+            [head.snapshot.0, head.floor.0, head.schema_version, next.namespace, next.table, next.view, next.file];
         if ids.iter().any(|id| *id < 0 || super::is_provisional(*id)) {
             bail!(Io, "the counters in hog_catalog are damaged");
         }

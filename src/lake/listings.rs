@@ -74,7 +74,8 @@ impl Transaction {
         let mut changes: HashMap<SnapshotId, Vec<(String, String)>> = HashMap::new();
         for row in &results.take()? {
             let (at, change, id) = (SnapshotId(row.get(0)?), row.get::<String>(1)?, row.get(2)?);
-            let find = |kind, id| directory.by_id(kind, id, at).or_else(|| directory.by_id(kind, id, SnapshotId(at.0 - 1)));
+            let find =
+                |kind, id| directory.by_id(kind, id, at).or_else(|| directory.by_id(kind, id, SnapshotId(at.0 - 1)));
             let kind = match change.split('_').next() {
                 Some("namespace") => Kind::Namespace,
                 Some("view") => Kind::View,
@@ -91,7 +92,14 @@ impl Transaction {
             let id = SnapshotId(row.get(0)?);
             let mut changes = changes.remove(&id).unwrap_or_default();
             changes.sort();
-            snapshots.push(SnapshotInfo { id, time: row.get(1)?, schema_version: row.get(2)?, author: row.get(3)?, message: row.get(4)?, changes });
+            snapshots.push(SnapshotInfo {
+                id,
+                time: row.get(1)?,
+                schema_version: row.get(2)?,
+                author: row.get(3)?,
+                message: row.get(4)?,
+                changes,
+            });
         }
         Ok(snapshots)
     }
@@ -113,7 +121,10 @@ impl Transaction {
         Floor::read(results.take()?.one()?, 0)?.admit(snapshot)?;
         let mut stored: HashMap<i64, Totals> = HashMap::new();
         for row in &results.take()? {
-            stored.insert(row.get(0)?, Totals { row_count: row.get(1)?, file_count: row.get(2)?, size_bytes: row.get(3)? });
+            stored.insert(
+                row.get(0)?,
+                Totals { row_count: row.get(1)?, file_count: row.get(2)?, size_bytes: row.get(3)? },
+            );
         }
         for row in &results.take()? {
             stored.entry(row.get(0)?).or_default().row_count -= row.get::<i64>(1)?;

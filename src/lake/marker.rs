@@ -74,7 +74,10 @@ impl Lake {
         }
         match serde_json::from_slice::<Marker>(&storage.read(&path)?) {
             Ok(marker) if marker.owner == owner => Ok(()),
-            _ => bail!(InvalidInput, "{path} names another catalog as the owner of {data_path}, so its files may not be ours"),
+            _ => bail!(
+                InvalidInput,
+                "{path} names another catalog as the owner of {data_path}, so its files may not be ours"
+            ),
         }
     }
 

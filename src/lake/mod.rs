@@ -1,1 +1,65 @@
-//! lake
+//! Transactions over a catalog and its files. Knows nothing of DuckDB.
+//!
+//! A [`Lake`] is an attached catalog with a cache of what its snapshots hold. A [`Transaction`] reads one snapshot
+//! and gathers changes in memory; a [`Scan`] says which files and rows to read. `docs/transactions.md` describes the
+//! commit protocol and its conflict rules.
+
+mod add_files;
+mod allocation;
+mod attach;
+mod cache;
+mod change_log;
+mod commit;
+mod conflict;
+mod ddl;
+mod definitions;
+mod directory;
+mod dml;
+mod effects;
+pub mod failpoint;
+mod feed;
+mod file;
+mod file_rows;
+mod file_set;
+mod head;
+mod listings;
+mod marker;
+mod offsets;
+mod options;
+pub mod paths;
+mod pending;
+mod query;
+mod rebase;
+mod rider;
+mod scan;
+mod snapshot_rows;
+mod staging;
+mod storage;
+mod table_rows;
+#[cfg(test)]
+mod tests;
+mod transaction;
+
+pub use add_files::AddedFile;
+pub use attach::Lake;
+pub use ddl::OnConflict;
+pub use directory::{Namespace, NewView, View};
+pub use feed::Until;
+pub use file::{ChangeKind, FieldNames, Partition, StatsState, WrittenFile};
+pub use head::{Head, Role};
+pub use listings::{PartitionSummary, SnapshotInfo, TableSummary, Totals};
+pub use offsets::ConsumerOffset;
+pub use options::{At, AttachOptions, Settings};
+pub use pending::{Assumption, CommitInfo};
+pub use rider::{CommitContext, Outcome, Rider};
+pub use scan::{Scan, ScanFile, Selection};
+pub use storage::{FileInfo, Storage};
+pub use transaction::{Savepoint, Transaction};
+
+/// Rows that an open transaction appended have ids from here up, until its commit gives them lasting ones.
+pub const PROVISIONAL_ROW_ID: i64 = 1 << 62;
+
+/// Whether the id of a row, file, table, view, schema or spec is one that only an open transaction knows.
+pub fn is_provisional(id: i64) -> bool {
+    id >= PROVISIONAL_ROW_ID
+}

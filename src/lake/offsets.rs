@@ -12,7 +12,7 @@ use super::query::sql;
 use super::{At, Head, Scan, Transaction, Until, is_provisional};
 use crate::bail;
 use crate::error::Result;
-use crate::format::{SnapshotId, TableDef};
+use crate::format::{SnapshotId, TableDef, TableId};
 use crate::store::{Rows, Statement};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -106,21 +106,31 @@ impl Transaction {
         self.peek(|pending| {
             offsets.retain(|(consumer, _), _| !pending.dropped_consumers.contains(consumer));
             for (key, offset) in &pending.offsets {
-                offset.releases.iter().for_each(|uuid| drop(offsets.remove(&(key.0.clone(), *uuid))));
+                offsets.retain(|(consumer, uuid), _| *consumer != key.0 || !offset.releases.contains(uuid));
                 offsets.insert(key.clone(), (offset.to, Some(offset.table.id.0)));
             }
         });
         let describe = |((consumer, table_uuid), (at, id)): ((String, Uuid), (SnapshotId, Option<i64>))| {
             let table = id.map(|id| self.qualified_name(id, snapshot)).transpose()?.flatten();
-            Ok(ConsumerOffset { consumer, table_uuid, table, snapshot: at, lag: snapshot.0.saturating_sub(at.0).max(0) })
+            Ok(ConsumerOffset {
+                consumer,
+                table_uuid,
+                table,
+                snapshot: at,
+                lag: snapshot.0.saturating_sub(at.0).max(0),
+            })
         };
         offsets.into_iter().map(describe).collect()
     }
 
     fn qualified_name(&self, table: i64, snapshot: SnapshotId) -> Result<Option<(String, String)>> {
-        let named = match self.change_of(crate::format::TableId(table)) {
+        let named = match self.change_of(TableId(table)) {
             Some(change) => (!change.dropped).then(|| (change.def.namespace, change.def.name.clone())),
-            None => self.directory(snapshot)?.read().by_id(Kind::Table, table, snapshot).map(|e| (e.namespace, e.name.clone())),
+            None => self
+                .directory(snapshot)?
+                .read()
+                .by_id(Kind::Table, table, snapshot)
+                .map(|e| (e.namespace, e.name.clone())),
         };
         let Some((namespace, name)) = named else { return Ok(None) };
         Ok(self.namespace_by_id(namespace, None)?.map(|namespace| (namespace.name, name)))
@@ -139,7 +149,11 @@ impl Transaction {
             bail!(InvalidInput, "a consumer's name must have 1 to 128 characters");
         }
         let mut position = Position { own: None, ancestors: Vec::new(), created: SnapshotId(self.snapshot()?.0 + 1) };
-        let newest = if is_provisional(table.id.0) { self.change_of(table.id).and_then(|change| change.replaces) } else { Some(table.id) };
+        let newest = if is_provisional(table.id.0) {
+            self.change_of(table.id).and_then(|change| change.replaces)
+        } else {
+            Some(table.id)
+        };
         let Some(newest) = newest else { return Ok(position) };
         let rows = self.lake.store().query(sql!(
             "WITH RECURSIVE line AS (
@@ -193,7 +207,9 @@ pub(super) fn check(pending: &Pending, rows: &Rows, head: &Head, began: i64) -> 
     }
     for (key, offset) in &pending.offsets {
         let now = stored.get(key);
-        if now.map(|(at, _)| *at) != offset.seen || now.is_some_and(|(_, written)| began < *written && *written <= head.read_at) {
+        if now.map(|(at, _)| *at) != offset.seen
+            || now.is_some_and(|(_, written)| began < *written && *written <= head.read_at)
+        {
             return Err(moved(&offset.table, &key.0));
         }
         if offset.to < head.floor {
@@ -204,7 +220,9 @@ pub(super) fn check(pending: &Pending, rows: &Rows, head: &Head, began: i64) -> 
 }
 
 pub(super) fn write_statements(catalog: i64, pending: &Pending) -> Vec<Statement> {
-    let remove = |consumer: &String| sql!("DELETE FROM hog_consumer_offset WHERE catalog_id = $1 AND consumer_id = $2", catalog, consumer.as_str());
+    let remove = |consumer: &String| {
+        sql!("DELETE FROM hog_consumer_offset WHERE catalog_id = $1 AND consumer_id = $2", catalog, consumer.as_str())
+    };
     let mut statements: Vec<_> = pending.dropped_consumers.iter().map(remove).collect();
     for ((consumer, uuid), offset) in &pending.offsets {
         statements.push(sql!(

@@ -51,7 +51,10 @@ fn normalize_local(path: &str) -> Result<String> {
             resolved = target;
         }
     }
-    resolved.into_os_string().into_string().map_err(|_| error!(InvalidInput, "{path} resolves to a path that is not UTF-8"))
+    resolved
+        .into_os_string()
+        .into_string()
+        .map_err(|_| error!(InvalidInput, "{path} resolves to a path that is not UTF-8"))
 }
 
 /// What follows `folder/` in `path`. Both must be normalized.

@@ -10,7 +10,8 @@ use super::file::{DataFile, Partition};
 use super::rider::Rider;
 use super::{PROVISIONAL_ROW_ID, is_provisional};
 use crate::format::{
-    ColType, FieldId, ColumnStats, DeletionVector, FileId, NamespaceId, Predicate, Pruner, SnapshotId, TableDef, TableId, ViewId,
+    ColType, ColumnStats, DeletionVector, FieldId, FileId, NamespaceId, Predicate, Pruner, SnapshotId, TableDef,
+    TableId, ViewId,
 };
 
 /// What a commit records about itself.
@@ -152,7 +153,8 @@ impl TableChange {
     pub fn discard_emptied_files(&mut self) {
         let deletes = &mut self.deletes;
         self.appended.retain(|new| {
-            let emptied = deletes.get(&new.file.id).is_some_and(|gone| gone.rows.len().cast_signed() == new.file.record_count);
+            let emptied =
+                deletes.get(&new.file.id).is_some_and(|gone| gone.rows.len().cast_signed() == new.file.record_count);
             if emptied {
                 deletes.remove(&new.file.id);
             }
@@ -207,7 +209,9 @@ impl Pending {
         match entry.kind {
             Kind::Namespace => self.dropped_namespaces.contains_key(&NamespaceId(entry.id)),
             Kind::View => self.dropped_views.contains_key(&ViewId(entry.id)),
-            Kind::Table => self.tables.get(&TableId(entry.id)).is_some_and(|change| change.dropped || is_renamed(change)),
+            Kind::Table => {
+                self.tables.get(&TableId(entry.id)).is_some_and(|change| change.dropped || is_renamed(change))
+            }
         }
     }
 

@@ -53,5 +53,6 @@ pub(super) fn now() -> i64 {
 }
 
 pub(super) fn show_time(micros: i64) -> String {
-    chrono::DateTime::from_timestamp_micros(micros).map_or_else(|| format!("{micros} microseconds"), |time| time.to_string())
+    chrono::DateTime::from_timestamp_micros(micros)
+        .map_or_else(|| format!("{micros} microseconds"), |time| time.to_string())
 }

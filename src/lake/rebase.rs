@@ -75,7 +75,12 @@ pub(super) fn deletes_are_overtaken(change: &TableChange, landed: &Landed) -> bo
 }
 
 /// The deletes of `change`, on top of the vectors and compactions that have landed. Reads files.
-pub(super) fn move_deletes(lake: &Lake, change: &TableChange, landed: &Landed, floor: SnapshotId) -> Result<BTreeMap<FileId, Removal>> {
+pub(super) fn move_deletes(
+    lake: &Lake,
+    change: &TableChange,
+    landed: &Landed,
+    floor: SnapshotId,
+) -> Result<BTreeMap<FileId, Removal>> {
     let table = &change.def;
     let Some(now) = &landed.now else { return Ok(change.deletes.clone()) };
     let (mut moved, mut homeless) = (BTreeMap::new(), Vec::new());
@@ -83,7 +88,9 @@ pub(super) fn move_deletes(lake: &Lake, change: &TableChange, landed: &Landed, f
         let file = if is_provisional(id.0) { Some(&removal.file) } else { now.get(*id) };
         match file {
             None => homeless.push(removal),
-            Some(file) if file.vector_id() != removal.file.vector_id() && !file.deleted(lake)?.is_disjoint(&removal.rows) => {
+            Some(file)
+                if file.vector_id() != removal.file.vector_id() && !file.deleted(lake)?.is_disjoint(&removal.rows) =>
+            {
                 return Err(conflict(table, SAME_ROW));
             }
             Some(file) => drop(moved.insert(*id, Removal { file: file.clone(), rows: removal.rows.clone() })),
@@ -106,7 +113,14 @@ pub(super) fn move_deletes(lake: &Lake, change: &TableChange, landed: &Landed, f
 const SAME_ROW: &str = "another transaction deleted or updated a row that this one deletes or updates";
 
 /// Finds the rows of ended files in the compacted files that are live now, however many compactions lie between.
-fn carry(lake: &Lake, table: &TableDef, homeless: &[&Removal], landed: &Landed, now: &FileSet, floor: SnapshotId) -> Result<Vec<Removal>> {
+fn carry(
+    lake: &Lake,
+    table: &TableDef,
+    homeless: &[&Removal],
+    landed: &Landed,
+    now: &FileSet,
+    floor: SnapshotId,
+) -> Result<Vec<Removal>> {
     let mut wanted = HashSet::new();
     for Removal { file, rows } in homeless {
         if file.explicit_row_ids {
@@ -126,7 +140,12 @@ fn carry(lake: &Lake, table: &TableDef, homeless: &[&Removal], landed: &Landed, 
         }
     }
     let mut carried = Vec::new();
-    let compacted = landed.arrived.iter().map(|row| &row.file).filter(may_hold).filter(|file| updates.iter().all(|update| update.id != file.id));
+    let compacted = landed
+        .arrived
+        .iter()
+        .map(|row| &row.file)
+        .filter(may_hold)
+        .filter(|file| updates.iter().all(|update| update.id != file.id));
     for file in compacted.filter_map(|file| now.get(file.id)) {
         if wanted.is_empty() {
             break;

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use super::Lake;
 use super::file::{ChangeKind, DataFile, FieldNames, Partition, StatsState, VectorFile};
 use super::file_set::FileSet;
-use super::pending::TableChange;
 use super::head::Floor;
+use super::pending::TableChange;
 use super::query::sql;
 use crate::error;
 use crate::error::{Error, Result};
@@ -164,7 +164,8 @@ impl Scan {
     pub fn only(&self, positions: impl IntoIterator<Item = (FileId, DeletionVector)>) -> Result<Self> {
         let mut wanted: BTreeMap<_, _> = positions.into_iter().collect();
         let narrow = |listed: ScanFile| {
-            let rows = wanted.remove(&listed.id)?.intersection(&DeletionVector::full(listed.record_count.cast_unsigned()));
+            let rows =
+                wanted.remove(&listed.id)?.intersection(&DeletionVector::full(listed.record_count.cast_unsigned()));
             Some(ScanFile::new(&self.lake, &listed.file, Some(Positions::Known(Arc::new(rows))), Vec::new()))
         };
         let files = self.files(&Predicate::True)?.into_iter().filter_map(narrow).collect();
@@ -198,7 +199,8 @@ impl Scan {
     }
 
     fn counts(&self) -> Result<(usize, i64)> {
-        let count = |files: &[ScanFile]| (files.len(), files.iter().map(ScanFile::row_count).fold(0, i64::saturating_add));
+        let count =
+            |files: &[ScanFile]| (files.len(), files.iter().map(ScanFile::row_count).fold(0, i64::saturating_add));
         match &self.source {
             Source::List(files) => Ok(count(files)),
             Source::Table { change: Some(change), .. } if !change.rewrites.is_empty() => {

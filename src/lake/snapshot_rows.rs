@@ -7,22 +7,26 @@
 //! 3. compaction, because the change feed skips all files of a snapshot that has one;
 //! 4. a new sort order, because a file with explicit row ids is taken to follow the one live when it began.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use super::allocation::Allocation;
 use super::change_log::Topic;
 use super::directory::{Entry, Kind, View};
+use super::effects::Effects;
 use super::file::{DataFile, Partition, StatsState, VectorFile};
-use super::file_rows::{FileRow, STATS_COLUMNS, read_stats};
-use super::file_set::{Delta, FileSet};
+use super::file_rows::FileRow;
+use super::file_set::Delta;
 use super::head::{ADDED_FILES, Counters, State};
 use super::pending::{CommitInfo, NewFile, Pending, TableChange};
-use super::query::{Results, sql};
+use super::query::sql;
 use super::rider::CommitContext;
 use super::table_rows::{Batch, write_definition};
 use super::{Lake, Role, is_provisional};
 use crate::error::Result;
-use crate::format::{ColType, ColumnStats, DeletionVector, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId, bounds};
+use crate::format::{
+    ColType, ColumnStats, DeletionVector, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId, bounds,
+};
 use crate::store::Statement;
 use crate::{cells, error};
 
@@ -34,98 +38,6 @@ pub(super) struct NewVector {
     pub positions: Arc<DeletionVector>,
     /// The committed vector whose positions it includes.
     pub supersedes: Option<FileId>,
-}
-
-/// The per-table counters that a commit draws on, and the bounds that it must widen.
-#[derive(Default)]
-pub(super) struct Allocation {
-    /// `next_row_id` and the total of appended rows.
-    rows: HashMap<TableId, (i64, i64)>,
-    /// The next partition spec id and sort id.
-    specs: HashMap<TableId, (i64, i64)>,
-    narrow: HashMap<TableId, Vec<(FileId, ColumnStats)>>,
-}
-
-impl Allocation {
-    fn committed(pending: &Pending, wanted: impl Fn(&TableChange) -> bool) -> Vec<i64> {
-        pending.tables.iter().filter(|(id, change)| !is_provisional(id.0) && wanted(change)).map(|(id, _)| id.0).collect()
-    }
-
-    fn subjects(pending: &Pending) -> [Vec<i64>; 2] {
-        [
-            Self::committed(pending, |change| change.changes_rows() || !change.rewrites.is_empty()),
-            Self::committed(pending, TableChange::is_altered),
-        ]
-    }
-
-    pub fn statements(catalog: i64, pending: &Pending) -> Vec<Statement> {
-        let queries = [
-            "SELECT table_id, next_row_id, record_count FROM hog_table_stats WHERE catalog_id = $1 AND table_id {in $2}",
-            "SELECT t.value,
-                (SELECT coalesce(max(spec_id), 0) + 1 FROM hog_partition_spec WHERE catalog_id = $1 AND table_id = t.value),
-                (SELECT coalesce(max(sort_id), 0) + 1 FROM hog_sort_spec WHERE catalog_id = $1 AND table_id = t.value)
-             FROM {each $2} AS t",
-        ];
-        let asked = queries.into_iter().zip(Self::subjects(pending)).filter(|(_, ids)| !ids.is_empty());
-        let mut statements: Vec<_> = asked.map(|(text, ids)| sql!(text, catalog, ids)).collect();
-        for (id, change) in &pending.tables {
-            let fields: Vec<_> = change.widened().iter().map(|(field, _)| field.0).collect();
-            if !fields.is_empty() {
-                let text = format!(
-                    "SELECT {STATS_COLUMNS} FROM hog_data_file f CROSS JOIN hog_file_column_stats s
-                     WHERE f.catalog_id = $1 AND f.table_id = $2 AND s.catalog_id = $1 AND s.data_file_id = f.data_file_id
-                     AND s.field_id {{in $3}} AND (length(s.lower_bound) = 4 OR length(s.upper_bound) = 4)"
-                );
-                statements.push(sql!(text, catalog, id.0, fields));
-            }
-        }
-        statements
-    }
-
-    pub fn read(results: &mut Results, pending: &Pending) -> Result<Self> {
-        let mut allocation = Self::default();
-        for (ids, pairs) in Self::subjects(pending).iter().zip([&mut allocation.rows, &mut allocation.specs]) {
-            for row in &results.take_if(!ids.is_empty())? {
-                pairs.insert(TableId(row.get(0)?), (row.get(1)?, row.get(2)?));
-            }
-        }
-        for (id, _) in pending.tables.iter().filter(|(_, change)| !change.widened().is_empty()) {
-            allocation.narrow.insert(*id, results.take()?.iter().map(read_stats).collect::<Result<_>>()?);
-        }
-        Ok(allocation)
-    }
-}
-
-/// What a commit did, in the cache's terms.
-#[derive(Default)]
-pub(super) struct Effects {
-    changes: Vec<(SnapshotId, Topic)>,
-    ended_names: Vec<(Kind, i64, SnapshotId)>,
-    names: Vec<Entry>,
-    definitions: Vec<TableDef>,
-    /// With whether the table was truncated first.
-    files: BTreeMap<TableId, (Arc<TableDef>, bool, Delta)>,
-}
-
-impl Effects {
-    /// The commit has taken the head from `before` to `after`.
-    pub fn apply(self, lake: &Lake, before: SnapshotId, after: SnapshotId) {
-        if let Some(directory) = lake.cached_directory(before) {
-            directory.write().advance(before, after, &self.ended_names, self.names);
-        }
-        let mut cache = lake.cache.lock();
-        cache.log.extend(before, after, self.changes);
-        for def in self.definitions {
-            cache.add_definition(def, after);
-        }
-        for (id, (table, truncated, delta)) in self.files {
-            let earlier = if truncated { Some(Arc::new(FileSet::default())) } else { cache.file_set_to_extend(id, before) };
-            if let Some(earlier) = earlier {
-                cache.add_file_set(id, after, Arc::new(earlier.apply(delta, &table, &lake.meter)));
-            }
-        }
-        cache.evict();
-    }
 }
 
 /// A table that outlives the commit, with lasting ids.
@@ -158,7 +70,13 @@ pub(super) struct SnapshotRows<'a> {
 }
 
 impl<'a> SnapshotRows<'a> {
-    pub fn new(lake: &'a Lake, pending: &'a Pending, vectors: &'a HashMap<FileId, NewVector>, state: &State, allocation: Allocation) -> Self {
+    pub fn new(
+        lake: &'a Lake,
+        pending: &'a Pending,
+        vectors: &'a HashMap<FileId, NewVector>,
+        state: &State,
+        allocation: Allocation,
+    ) -> Self {
         let head = state.head;
         let context = CommitContext {
             catalog_id: lake.catalog_id(),
@@ -170,14 +88,29 @@ impl<'a> SnapshotRows<'a> {
         };
         let (effects, statements, changes) = Default::default();
         let batch = Batch::new(lake.catalog_id(), SnapshotId(head.snapshot.0 + 1));
-        Self { lake, pending, vectors, allocation, next: state.next, context, effects, statements, batch, changes, is_ddl: false }
+        Self {
+            lake,
+            pending,
+            vectors,
+            allocation,
+            next: state.next,
+            context,
+            effects,
+            statements,
+            batch,
+            changes,
+            is_ddl: false,
+        }
     }
 
     pub fn build(mut self, info: &CommitInfo) -> Result<(Vec<Statement>, CommitContext, Effects)> {
         self.write_namespaces_and_views();
         let tables = self.settle_tables();
         self.write_definitions(&tables);
-        if tables.iter().any(|table| table.is_altered_first() && !table.change.truncated && !table.change.deletes.is_empty()) {
+        if tables
+            .iter()
+            .any(|table| table.is_altered_first() && !table.change.truncated && !table.change.deletes.is_empty())
+        {
             self.close_snapshot(info);
         }
         for table in tables.iter().filter(|table| table.change.changes_rows()) {
@@ -301,7 +234,8 @@ impl<'a> SnapshotRows<'a> {
         let mut def = TableDef::clone(&change.def);
         let (next_spec, next_sort) = self.allocation.specs.get(&def.id).copied().unwrap_or((1, 1));
         if change.base.is_none() {
-            (def.id, def.namespace) = (TableId(self.allocate(def.id.0, |next| &mut next.table)), self.namespace(def.namespace));
+            (def.id, def.namespace) =
+                (TableId(self.allocate(def.id.0, |next| &mut next.table)), self.namespace(def.namespace));
             self.allocation.rows.insert(def.id, (0, 0));
         }
         if let Some(spec) = def.partition.as_mut().filter(|spec| is_provisional(spec.id.0)) {
@@ -381,7 +315,8 @@ impl<'a> SnapshotRows<'a> {
         }
         if !change.appended.is_empty() {
             let counters = self.allocation.rows.get(&id).copied();
-            let (mut next_row_id, before) = counters.ok_or_else(|| error!(Io, "table \"{name}\" has no row in hog_table_stats"))?;
+            let (mut next_row_id, before) =
+                counters.ok_or_else(|| error!(Io, "table \"{name}\" has no row in hog_table_stats"))?;
             let (mut rows, mut bytes) = (0_i64, 0_i64);
             for new in &change.appended {
                 let start = if new.file.explicit_row_ids { new.file.row_id_start } else { next_row_id };
@@ -399,7 +334,11 @@ impl<'a> SnapshotRows<'a> {
         let vectors = self.vectors;
         for (target, vector) in change.deletes.keys().filter_map(|target| Some((*target, vectors.get(target)?))) {
             let target = self.context.file_id(target).unwrap_or(target);
-            let file = VectorFile::new(FileId(take(&mut self.next.file)), vector.path.clone(), vector.positions.len().cast_signed());
+            let file = VectorFile::new(
+                FileId(take(&mut self.next.file)),
+                vector.path.clone(),
+                vector.positions.len().cast_signed(),
+            );
             file.remember(self.lake, vector.positions.clone());
             self.batch.add_vector(id, target, &file, vector.size, vector.supersedes.is_some());
             self.delta(table).vectors.push((target, Arc::new(file)));
@@ -421,13 +360,16 @@ impl<'a> SnapshotRows<'a> {
     fn write_file(&mut self, table: &Settled, new: &NewFile, row_id_start: i64) {
         // A spec that the transaction set and replaced again never reaches the catalog.
         let partition = new.file.partition.as_ref().and_then(|partition| match is_provisional(partition.spec.id.0) {
-            true => self.context.lasting(partition.spec.id.0).and(table.last.partition.clone()).map(|spec| {
-                Arc::new(Partition { spec: Arc::new(spec), values: partition.values.clone() })
-            }),
+            true => self
+                .context
+                .lasting(partition.spec.id.0)
+                .and(table.last.partition.clone())
+                .map(|spec| Arc::new(Partition { spec: Arc::new(spec), values: partition.values.clone() })),
             false => Some(partition.clone()),
         });
         let id = FileId(self.allocate(new.file.id.0, |next| &mut next.file));
-        let file = DataFile { id, row_id_start, partition, snapshot: Some(self.batch.snapshot), ..DataFile::clone(&new.file) };
+        let file =
+            DataFile { id, row_id_start, partition, snapshot: Some(self.batch.snapshot), ..DataFile::clone(&new.file) };
         let same = Arc::ptr_eq(&new.table, &table.change.def);
         let widened = if same { Vec::new() } else { table.last.widened_since(&new.table) };
         let known = new.stats.iter().filter(|_| file.stats_state == StatsState::Provided);

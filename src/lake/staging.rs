@@ -84,11 +84,19 @@ impl Staging {
         let (lake, catalog, time) = (&self.lake, self.lake.catalog_id(), now());
         let claim = |file: &Staged| {
             let kind = if file.path.ends_with(".puffin") { "delete" } else { "data" };
-            cells![catalog, Uuid::now_v7(), self.owner, lake.stored_path(lake.data_path()), lake.stored_path(&file.path), kind]
+            cells![
+                catalog,
+                Uuid::now_v7(),
+                self.owner,
+                lake.stored_path(lake.data_path()),
+                lake.stored_path(&file.path),
+                kind
+            ]
         };
         let columns = ["catalog_id", "upload_id", "owner", "prefix", "path", "file_kind"];
         let unclaimed = files.staged.iter().filter(|file| !file.claimed);
-        let mut statements = vec![Statement::insert("hog_upload", &columns, unclaimed.map(claim)).suffix("ON CONFLICT DO NOTHING")];
+        let mut statements =
+            vec![Statement::insert("hog_upload", &columns, unclaimed.map(claim)).suffix("ON CONFLICT DO NOTHING")];
         let renew = files.renewed.is_none_or(|renewed| time - renewed > CLAIM_AFTER);
         if renew {
             statements.push(sql!(
@@ -121,7 +129,13 @@ impl Staging {
             true => !active.contains(&self.lake.stored_path(&file.path)),
             false => cutoff.is_some_and(|cutoff| file.begun < cutoff),
         };
-        self.files.lock().staged.iter().filter(|file| paths.contains(&file.path)).find(at_risk).map(|file| file.path.clone())
+        self.files
+            .lock()
+            .staged
+            .iter()
+            .filter(|file| paths.contains(&file.path))
+            .find(at_risk)
+            .map(|file| file.path.clone())
     }
 
     /// Lets go of `kept` without removing them.
@@ -141,7 +155,8 @@ impl Staging {
         }
         if claimed && !discarded.is_empty() {
             let paths: Vec<_> = discarded.iter().map(|file| self.lake.stored_path(&file.path)).collect();
-            let forget = sql!("DELETE FROM hog_upload WHERE catalog_id = $1 AND path {in $2}", self.lake.catalog_id(), paths);
+            let forget =
+                sql!("DELETE FROM hog_upload WHERE catalog_id = $1 AND path {in $2}", self.lake.catalog_id(), paths);
             let _ = self.lake.store().write(&[], &[forget]);
         }
     }

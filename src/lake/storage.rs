@@ -59,7 +59,9 @@ pub(super) fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result
     std::thread::scope(|scope| {
         let shares = targets.chunks(targets.len().div_ceil(SYNC_THREADS));
         let workers: Vec<_> = shares.map(|share| scope.spawn(move || sync_each(share))).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|_| Err(error!(Io, "syncing files failed"))))
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|_| Err(error!(Io, "syncing files failed"))))
     })
 }
 

@@ -9,7 +9,9 @@ use super::pending::NewFile;
 use super::query::sql;
 use super::{Lake, Role};
 use crate::cells;
-use crate::format::{ColumnRow, ColumnStats, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId, columns_to_rows};
+use crate::format::{
+    ColumnRow, ColumnStats, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId, columns_to_rows,
+};
 use crate::store::{Cell, Statement};
 
 /// A catalog table, with the columns that we fill besides `catalog_id`. Referenced tables have the lower rank.
@@ -30,15 +32,19 @@ const VIEW: Target = target(1, "hog_view", "view_id view_uuid namespace_id name 
 const TABLE: Target = target(1, "hog_table", "table_id table_uuid created_snapshot next_field_id replaced_table_id");
 const TOTALS: Target = target(2, "hog_table_stats", "table_id");
 const VERSION: Target = target(2, "hog_table_version", "table_id begin_snapshot namespace_id name comment properties");
-const COLUMN: Target =
-    target(2, "hog_column", "table_id begin_snapshot field_id parent_field_id ordinal name col_type type_params nullable comment");
+const COLUMN: Target = target(
+    2,
+    "hog_column",
+    "table_id begin_snapshot field_id parent_field_id ordinal name col_type type_params nullable comment",
+);
 const EXTENSION: Target = target(2, "hoglake_column", "table_id begin_snapshot field_id extension");
 const EXTRA: Target = target(2, "hoglake_table_extra", "table_id begin_snapshot name value");
 const PARTITION_SPEC: Target = target(2, "hog_partition_spec", "table_id spec_id begin_snapshot");
 const PARTITION_FIELD: Target =
     target(3, "hog_partition_field", "table_id spec_id key_index source_field_id transform transform_param");
 const SORT_SPEC: Target = target(2, "hog_sort_spec", "table_id sort_id begin_snapshot");
-const SORT_FIELD: Target = target(3, "hog_sort_field", "table_id sort_id key_index source_field_id direction null_order");
+const SORT_FIELD: Target =
+    target(3, "hog_sort_field", "table_id sort_id key_index source_field_id direction null_order");
 const FILE: Target = target(
     2,
     "hog_data_file",
@@ -52,8 +58,11 @@ const STATS: Target = target(
 );
 const PARTITION_VALUE: Target = target(3, "hog_file_partition_value", "data_file_id key_index value");
 const ADDED_FILE: Target = target(3, "hoglake_added_file", "data_file_id field_names");
-const VECTOR: Target =
-    target(3, "hog_delete_file", "delete_file_id table_id data_file_id begin_snapshot path delete_count file_size_bytes");
+const VECTOR: Target = target(
+    3,
+    "hog_delete_file",
+    "delete_file_id table_id data_file_id begin_snapshot path delete_count file_size_bytes",
+);
 
 /// Old rows end before new ones begin, so that names and ordinals can change hands within a snapshot.
 pub(super) struct Batch {
@@ -114,7 +123,11 @@ impl Batch {
     }
 
     pub fn drop_namespace(&mut self, id: NamespaceId) {
-        self.before.push(sql!("UPDATE hog_namespace SET dropped = TRUE WHERE catalog_id = $1 AND namespace_id = $2", self.catalog, id.0));
+        self.before.push(sql!(
+            "UPDATE hog_namespace SET dropped = TRUE WHERE catalog_id = $1 AND namespace_id = $2",
+            self.catalog,
+            id.0
+        ));
     }
 
     pub fn create_view(&mut self, view: &View) {
@@ -127,7 +140,10 @@ impl Batch {
     }
 
     pub fn create_table(&mut self, table: &TableDef, replaces: Option<TableId>) {
-        self.insert(&TABLE, cells![table.id.0, table.uuid, self.snapshot.0, table.next_field_id.0, replaces.map(|id| id.0)]);
+        self.insert(
+            &TABLE,
+            cells![table.id.0, table.uuid, self.snapshot.0, table.next_field_id.0, replaces.map(|id| id.0)],
+        );
         self.insert(&TOTALS, cells![table.id.0]);
     }
 
@@ -188,7 +204,10 @@ impl Batch {
         if supersedes {
             self.end(&VECTOR, "data_file_id", target.0);
         }
-        self.insert(&VECTOR, cells![vector.id.0, table.0, target.0, self.snapshot.0, vector.path.as_str(), vector.delete_count, size]);
+        self.insert(
+            &VECTOR,
+            cells![vector.id.0, table.0, target.0, self.snapshot.0, vector.path.as_str(), vector.delete_count, size],
+        );
     }
 
     pub fn count_appends(&mut self, table: TableId, rows: i64, bytes: i64, next_row_id: i64) {
@@ -207,13 +226,17 @@ impl Batch {
 /// Writes the rows in which `new` differs from `old`. Returns whether `hog_table_version` gets one.
 pub(super) fn write_definition(batch: &mut Batch, old: Option<&TableDef>, new: &TableDef) -> bool {
     let (id, snapshot) = (new.id, batch.snapshot.0);
-    let versioned = old.is_none_or(|old| (&old.name, &old.comment, &old.properties) != (&new.name, &new.comment, &new.properties));
+    let versioned =
+        old.is_none_or(|old| (&old.name, &old.comment, &old.properties) != (&new.name, &new.comment, &new.properties));
     if versioned {
         if old.is_some() {
             batch.end(&VERSION, "table_id", id.0);
         }
         let properties: serde_json::Value = new.properties.clone().into_iter().collect();
-        batch.insert(&VERSION, cells![id.0, snapshot, new.namespace.0, new.name.as_str(), new.comment.clone(), properties]);
+        batch.insert(
+            &VERSION,
+            cells![id.0, snapshot, new.namespace.0, new.name.as_str(), new.comment.clone(), properties],
+        );
     }
     if old.is_some_and(|old| old.next_field_id != new.next_field_id) {
         let text = "UPDATE hog_table SET next_field_id = $3 WHERE catalog_id = $1 AND table_id = $2";
@@ -227,7 +250,8 @@ pub(super) fn write_definition(batch: &mut Batch, old: Option<&TableDef>, new: &
     if !outdated.is_empty() {
         batch.end_some(&EXTRA, id, "name", outdated.into());
     }
-    for (key, value) in new.extras.iter().filter(|(key, value)| old.and_then(|old| old.extras.get(*key)) != Some(value)) {
+    for (key, value) in new.extras.iter().filter(|(key, value)| old.and_then(|old| old.extras.get(*key)) != Some(value))
+    {
         batch.insert(&EXTRA, cells![id.0, snapshot, key.as_str(), value.as_str()]);
         batch.require(TABLE_EXTRAS, Role::Writer);
     }
@@ -244,9 +268,13 @@ fn write_columns(batch: &mut Batch, old: Option<&TableDef>, new: &TableDef) {
             outdated.remove(&row.field_id);
             continue;
         }
-        let ColumnRow { field_id, parent_field_id, ordinal, name, col_type, type_params, nullable, comment, extension } = row;
+        let ColumnRow { field_id, parent_field_id, ordinal, name, col_type, type_params, nullable, comment, extension } =
+            row;
         let (parent, params) = (parent_field_id.map(|parent| parent.0), type_params.map(Cell::Json));
-        batch.insert(&COLUMN, cells![id.0, snapshot, field_id.0, parent, ordinal, name, col_type, params, nullable, comment]);
+        batch.insert(
+            &COLUMN,
+            cells![id.0, snapshot, field_id.0, parent, ordinal, name, col_type, params, nullable, comment],
+        );
         if let Some(extension) = extension {
             batch.insert(&EXTENSION, cells![id.0, snapshot, field_id.0, Cell::Json(extension)]);
             batch.require(COLUMN_EXTENSIONS, Role::Reader);
@@ -265,7 +293,10 @@ fn write_specs(batch: &mut Batch, old: Option<&TableDef>, new: &TableDef) {
         if let Some(spec) = &new.partition {
             batch.insert(&PARTITION_SPEC, cells![id, spec.id.0, snapshot]);
             for (key, field) in (0_i64..).zip(&spec.fields) {
-                batch.insert(&PARTITION_FIELD, cells![id, spec.id.0, key, field.source.0, field.transform.name(), field.transform.param()]);
+                batch.insert(
+                    &PARTITION_FIELD,
+                    cells![id, spec.id.0, key, field.source.0, field.transform.name(), field.transform.param()],
+                );
             }
         }
     }

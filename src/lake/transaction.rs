@@ -115,7 +115,11 @@ impl Transaction {
         let undone = self.pending.lock().as_mut().map(|pending| std::mem::replace(pending, savepoint.pending.clone()));
         if let Some(undone) = undone {
             self.staging.discard_from(savepoint.staged);
-            undone.riders.iter().skip(savepoint.pending.riders.len()).for_each(|rider| rider.finished(Outcome::Abandoned));
+            undone
+                .riders
+                .iter()
+                .skip(savepoint.pending.riders.len())
+                .for_each(|rider| rider.finished(Outcome::Abandoned));
         }
     }
 
@@ -240,7 +244,13 @@ impl Transaction {
         }
     }
 
-    pub(super) fn member(&self, kind: Kind, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Entry>> {
+    pub(super) fn member(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        at: Option<SnapshotId>,
+    ) -> Result<Option<Entry>> {
         self.namespace(namespace, at)?.map_or(Ok(None), |namespace| self.entry(kind, namespace.id, name, at))
     }
 
@@ -248,7 +258,13 @@ impl Transaction {
         self.namespace(namespace, at)?.map_or(Ok(Vec::new()), |namespace| self.entries(kind, namespace.id, None, at))
     }
 
-    pub(super) fn entry(&self, kind: Kind, within: NamespaceId, name: &str, at: Option<SnapshotId>) -> Result<Option<Entry>> {
+    pub(super) fn entry(
+        &self,
+        kind: Kind,
+        within: NamespaceId,
+        name: &str,
+        at: Option<SnapshotId>,
+    ) -> Result<Option<Entry>> {
         let candidates = self.entries(kind, within, Some(name), at)?;
         Ok(names::resolve(kind.noun(), name, &candidates, |entry| entry.name.as_str())?.cloned())
     }
