@@ -9,3 +9,13 @@ pub mod format;
 pub mod store;
 
 pub mod lake;
+
+pub mod engine;
+
+pub mod maintenance;
+
+pub mod derived;
+
+pub mod functions;
+
+mod bridge;

@@ -1,0 +1,66 @@
+//! Compiles the C++ bridge as one unit, and links it to DuckDB.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+const BRIDGE: &str = "src/bridge";
+/// Where `make` puts what it downloads, for when Cargo is run directly.
+const DOWNLOADS: &str = "build/duckdb-1.5.5";
+
+fn main() -> io::Result<()> {
+    // Clippy links nothing, and the bridge takes most of a minute.
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        println!("cargo::rerun-if-changed=build.rs");
+        return Ok(());
+    }
+    let source = folder("DUCKDB_SOURCE_DIR", "source")?;
+    let library = folder("DUCKDB_LIB_DIR", "lib")?;
+
+    let cpp = Path::new(BRIDGE).join("cpp");
+    let interfaces = files_ending(Path::new(BRIDGE), "ffi.rs")?;
+    for input in interfaces.iter().chain([&cpp]) {
+        println!("cargo::rerun-if-changed={}", input.display());
+    }
+
+    // `include_dir!` does not notice a new migration, and another DuckDB has other headers.
+    println!("cargo::rerun-if-changed=sql");
+    println!("cargo::rerun-if-changed={}", source.join("manifest.json").display());
+
+    // Every translation unit would pay some ten seconds for DuckDB's headers.
+    let unit = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("bridge.cpp");
+    let includes = files_ending(&cpp, ".cpp")?.into_iter().map(|file| format!("#include \"{}\"\n", file.display()));
+    fs::write(&unit, includes.collect::<String>())?;
+
+    println!("cargo::rerun-if-env-changed=HOGLAKE_BRIDGE_OPT");
+    let mut build = cxx_build::bridges(&interfaces);
+    build.file(unit).include(".").include(cpp).std("c++17").define("NDEBUG", None).flag("-fvisibility=hidden");
+    build.opt_level_str(&env::var("HOGLAKE_BRIDGE_OPT").unwrap_or_else(|_| "1".into()));
+    for headers in ["src/include", "third_party/fmt/include", "third_party/utf8proc/include"] {
+        build.flag("-isystem").flag(source.join(headers));
+    }
+    build.flag("-Wno-unused-parameter").compile("bridge");
+
+    println!("cargo::rustc-link-search=native={}", library.display());
+    println!("cargo::rustc-link-lib=dylib=duckdb");
+    println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN");
+    Ok(())
+}
+
+fn folder(variable: &str, default: &str) -> io::Result<PathBuf> {
+    let folder = env::var_os(variable).map_or_else(|| Path::new(DOWNLOADS).join(default), PathBuf::from);
+    folder.canonicalize().map_err(|_| io::Error::other(format!("{} is missing: run `make`", folder.display())))
+}
+
+fn files_ending(folder: &Path, suffix: &str) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(files_ending(&path, suffix)?);
+        } else if path.to_string_lossy().ends_with(suffix) {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,230 @@
+//! An attached lake and its transactions, for DuckDB's catalog to call.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::boundary::{Throws, guard};
+use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
+use super::table::Table;
+use super::values::from_pairs;
+use crate::bail;
+use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
+use crate::error::Result;
+use crate::lake::{At, AttachOptions, CommitInfo, Lake, OnConflict};
+use crate::store::Location;
+
+pub struct LakeHandle {
+    lake: Arc<Lake>,
+    shown_location: String,
+}
+
+pub fn open_lake(
+    host: &Host,
+    _name: &str,
+    location: &str,
+    given: &[NamedDatum],
+    read_only: bool,
+) -> Throws<Box<LakeHandle>> {
+    guard(|| {
+        let mut options = attach_options(given)?;
+        options.read_only |= read_only;
+        options.settings = settings::for_lake(host)?;
+        if let Some(secret) = &options.secret_name {
+            options.secret = from_pairs(&host.secret(secret)?);
+        }
+        let shown_location = Location::parse(location)?.redacted();
+        Ok(Box::new(LakeHandle { lake: Lake::open(location, options, host.storage())?, shown_location }))
+    })
+}
+
+fn attach_options(given: &[NamedDatum]) -> Result<AttachOptions> {
+    let mut time = None;
+    let mut pairs = Vec::new();
+    for NamedDatum { name, value } in given {
+        match value.to_value() {
+            Value::Time(micros) if name.eq_ignore_ascii_case("snapshot_time") => time = Some(At::Time(micros)),
+            Value::Text(text) => pairs.push((name, text)),
+            Value::Int(number) => pairs.push((name, number.to_string())),
+            Value::Bool(flag) => pairs.push((name, flag.to_string())),
+            _ => bail!(Binder, "the option {} cannot take that value", name.to_uppercase()),
+        }
+    }
+    let mut options = AttachOptions::parse(pairs)?;
+    time.map(|at| options.pin(at)).transpose()?;
+    Ok(options)
+}
+
+impl LakeHandle {
+    pub fn read_only(&self) -> bool {
+        self.lake.is_read_only()
+    }
+
+    pub fn shown_location(&self) -> String {
+        self.shown_location.clone()
+    }
+
+    pub fn begin(&self, host: &Host, name: &str) -> Throws<Box<Txn>> {
+        guard(|| {
+            self.lake.configure(settings::for_lake(host)?);
+            Ok(Box::new(Txn { lake: Attached { name: name.to_owned(), txn: self.lake.begin() }, staged: None }))
+        })
+    }
+
+    pub fn owns(&self, txn: &Txn) -> bool {
+        Arc::ptr_eq(&self.lake, txn.lake.lake())
+    }
+}
+
+/// What `hog_set_commit_info` said outside a transaction. It waits for the connection's next write to that lake.
+#[derive(Default)]
+pub struct HeldCommitInfo(Mutex<Vec<(Weak<Lake>, CommitInfo)>>);
+
+pub fn held_commit_info() -> Box<HeldCommitInfo> {
+    Box::default()
+}
+
+impl HeldCommitInfo {
+    pub fn hold(&self, lake: &Attached, info: CommitInfo) {
+        self.0.lock().push((Arc::downgrade(lake.lake()), info));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
+    pub fn hand_to(&self, txn: &Txn) -> Throws<()> {
+        guard(|| {
+            let lake = Arc::as_ptr(txn.lake.lake());
+            for (_, info) in self.0.lock().extract_if(.., |(held_for, _)| held_for.as_ptr() == lake) {
+                txn.lake.txn.set_commit_info(info);
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The schema of a pinned connection's staged tables, which are named by their numbers. No real schema can have a `$`.
+const STAGING_SCHEMA: &str = "$staged";
+
+#[derive(Clone)]
+pub struct Txn {
+    pub lake: Attached,
+    /// Present on a pinned connection.
+    staged: Option<Arc<Mutex<Vec<Staged>>>>,
+}
+
+impl Txn {
+    pub fn pinned(lake: Attached) -> Self {
+        Self { lake, staged: Some(Arc::default()) }
+    }
+
+    pub fn stage(&self, staged: Staged) -> String {
+        let number = self.staged.as_ref().map_or(0, |all| {
+            let mut all = all.lock();
+            all.push(staged);
+            all.len() - 1
+        });
+        sql::qualified(&self.lake.name, STAGING_SCHEMA, &number.to_string())
+    }
+
+    pub fn share(&self) -> Box<Self> {
+        Box::new(self.clone())
+    }
+
+    pub fn commit(&self, _host: &Host) -> Throws<()> {
+        guard(|| self.lake.txn.commit().map(drop))
+    }
+
+    pub fn rollback(&self) -> Throws<()> {
+        guard(|| {
+            self.lake.txn.rollback();
+            Ok(())
+        })
+    }
+
+    pub fn checkpoint(&self, _host: &Host) -> Throws<()> {
+        Ok(())
+    }
+
+    pub fn stored_bytes(&self) -> Throws<u64> {
+        guard(|| Ok(self.lake.txn.table_summaries()?.iter().map(|it| it.totals.size_bytes.unsigned_abs()).sum()))
+    }
+
+    pub fn schemas(&self) -> Throws<Vec<String>> {
+        guard(|| Ok(self.lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect()))
+    }
+
+    pub fn find_schema(&self, name: &str, at: &Datum) -> Throws<MaybeText> {
+        guard(|| {
+            if name == STAGING_SCHEMA && self.staged.is_some() {
+                return Ok(Some(name).into());
+            }
+            let at = at.to_at().map(|at| self.lake.txn.resolve(at)).transpose()?;
+            Ok(self.lake.txn.namespace(name, at)?.map(|namespace| namespace.name).into())
+        })
+    }
+
+    pub fn create_schema(&self, name: &str, existing: Existing) -> Throws<()> {
+        let txn = &self.lake.txn;
+        guard(|| {
+            txn.atomically(|| {
+                if existing == Existing::Replace && txn.namespace(name, None)?.is_some() {
+                    txn.drop_namespace(name, false)?;
+                }
+                txn.create_namespace(name, existing == Existing::Keep).map(drop)
+            })
+        })
+    }
+
+    pub fn drop_schema(&self, name: &str, cascade: bool, if_exists: bool) -> Throws<()> {
+        guard(|| {
+            if if_exists && self.lake.txn.namespace(name, None)?.is_none() {
+                return Ok(());
+            }
+            self.lake.txn.drop_namespace(name, cascade)
+        })
+    }
+
+    pub fn tables(&self, schema: &str) -> Throws<Vec<Table>> {
+        guard(|| Ok(self.lake.txn.tables(schema, None)?.into_iter().map(|def| self.current(schema, def)).collect()))
+    }
+
+    pub fn find_table(&self, schema: &str, name: &str, at: &Datum) -> Throws<Vec<Table>> {
+        guard(|| {
+            let table = match &self.staged {
+                Some(all) if schema == STAGING_SCHEMA => {
+                    let staged = name.parse().ok().and_then(|number: usize| all.lock().get(number).cloned());
+                    staged.map(|staged| Table::staged(&self.lake, name, staged))
+                }
+                _ => TableRef::find(&self.lake, schema, name, at.to_at())?.map(Table::stored),
+            };
+            Ok(Vec::from_iter(table))
+        })
+    }
+
+    pub fn create_table(&self, schema: &str, draft: &TableDraft) -> Throws<Vec<Table>> {
+        guard(|| {
+            let created = self.lake.txn.create_table(schema, draft.to_table()?, draft.existing.into())?;
+            Ok(Vec::from_iter(created.map(|def| self.current(schema, def))))
+        })
+    }
+
+    fn current(&self, schema: &str, def: Arc<crate::format::TableDef>) -> Table {
+        Table::stored(TableRef { lake: self.lake.clone(), schema: schema.to_owned(), def, at: None })
+    }
+}
+
+impl From<Existing> for OnConflict {
+    fn from(existing: Existing) -> Self {
+        match existing {
+            Existing::Keep => Self::Ignore,
+            Existing::Replace => Self::Replace,
+            _ => Self::Error,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+// What every file of the bridge needs.
+//
+// A Rust error arrives as a rust::Error whose text is DuckDB's own JSON form of an exception, so DuckDB gives it the
+// right kind without any handler here.
+#pragma once
+
+#include <optional>
+
+#include "duckdb.hpp"
+#include "hoglake/src/bridge/ffi.rs.h"
+
+namespace hoglake {
+
+using namespace duckdb;
+
+inline string ToText(const rust::String &text) {
+	return string(text.data(), text.size());
+}
+
+inline string ToText(rust::Str text) {
+	return string(text.data(), text.size());
+}
+
+inline rs::MaybeText Present(const string &text) {
+	return {true, rust::String::lossy(text)};
+}
+
+inline Value ToValue(const rs::MaybeText &text) {
+	return text.present ? Value(ToText(text.text)) : Value();
+}
+
+template <class CONTAINER>
+auto ToSlice(const CONTAINER &items) {
+	return rust::Slice<const typename CONTAINER::value_type>(items.data(), items.size());
+}
+
+//! A value as functions and settings take it. Types that Rust has no use for arrive as text.
+rs::Datum ToDatum(const Value &value);
+//! A value in the units of bounds, or NULL if it has none.
+rs::Datum ToScalar(const Value &value);
+Value ToValue(const rs::Datum &datum);
+//! Writes the unscaled value of a decimal, or the bytes of a UUID, as 16 big-endian bytes.
+void StoreWide(hugeint_t value, const LogicalType &type, uint8_t *target);
+
+rs::Column ToColumn(const string &name, const LogicalType &type);
+//! The type that users see.
+LogicalType ShownType(const rs::Column &column);
+//! The type in Parquet files.
+LogicalType StoredType(const rs::Column &column);
+//! The names and types of a container's members: a list's element, a map's key and value, a struct's fields.
+child_list_t<LogicalType> Members(const LogicalType &type);
+
+} // namespace hoglake

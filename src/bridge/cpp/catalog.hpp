@@ -1,0 +1,172 @@
+// An attached lake, as DuckDB's catalog and transaction interfaces see it.
+#pragma once
+
+#include "scan.hpp"
+
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
+#include "duckdb/transaction/transaction.hpp"
+#include "duckdb/transaction/transaction_manager.hpp"
+
+namespace hoglake {
+
+class LakeCatalog : public Catalog {
+public:
+	LakeCatalog(AttachedDatabase &db, rust::Box<rs::LakeHandle> lake) : Catalog(db), lake(std::move(lake)) {}
+
+	void Initialize(bool) override {}
+	string GetCatalogType() override {
+		return "hoglake";
+	}
+	bool InMemory() override {
+		return false;
+	}
+	string GetDBPath() override {
+		return ToText(lake->shown_location());
+	}
+	bool SupportsTimeTravel() const override {
+		return true;
+	}
+	ErrorData SupportsCreateTable(BoundCreateTableInfo &) override {
+		return ErrorData();
+	}
+	//! A lake holds no functions or types, so looking for one there can wait until the system catalog has none.
+	CatalogLookupBehavior CatalogTypeLookupRule(CatalogType type) const override {
+		auto held = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY;
+		return held ? CatalogLookupBehavior::STANDARD : CatalogLookupBehavior::LOWER_PRIORITY;
+	}
+	DatabaseSize GetDatabaseSize(ClientContext &context) override;
+
+	optional_ptr<CatalogEntry> CreateSchema(CatalogTransaction transaction, CreateSchemaInfo &info) override;
+	optional_ptr<SchemaCatalogEntry> LookupSchema(CatalogTransaction transaction, const EntryLookupInfo &lookup,
+	                                              OnEntryNotFound if_not_found) override;
+	void ScanSchemas(ClientContext &context, std::function<void(SchemaCatalogEntry &)> callback) override;
+
+	PhysicalOperator &PlanCreateTableAs(ClientContext &context, PhysicalPlanGenerator &planner, LogicalCreateTable &op,
+	                                    PhysicalOperator &plan) override;
+	PhysicalOperator &PlanInsert(ClientContext &context, PhysicalPlanGenerator &planner, LogicalInsert &op,
+	                             optional_ptr<PhysicalOperator> plan) override;
+	PhysicalOperator &PlanDelete(ClientContext &context, PhysicalPlanGenerator &planner, LogicalDelete &op) override;
+	PhysicalOperator &PlanDelete(ClientContext &context, PhysicalPlanGenerator &planner, LogicalDelete &op,
+	                             PhysicalOperator &plan) override;
+	using Catalog::PlanUpdate;
+	PhysicalOperator &PlanUpdate(ClientContext &context, PhysicalPlanGenerator &planner, LogicalUpdate &op,
+	                             PhysicalOperator &plan) override;
+	PhysicalOperator &PlanMergeInto(ClientContext &context, PhysicalPlanGenerator &planner, LogicalMergeInto &op,
+	                                PhysicalOperator &plan) override;
+	unique_ptr<LogicalOperator> BindCreateIndex(Binder &binder, CreateStatement &statement, TableCatalogEntry &table,
+	                                            unique_ptr<LogicalOperator> plan) override;
+	unique_ptr<LogicalOperator> BindAlterAddIndex(Binder &binder, TableCatalogEntry &table,
+	                                              unique_ptr<LogicalOperator> plan, unique_ptr<CreateIndexInfo> index,
+	                                              unique_ptr<AlterTableInfo> alter) override;
+
+	rust::Box<rs::LakeHandle> lake;
+
+private:
+	void DropSchema(ClientContext &context, DropInfo &info) override;
+};
+
+class LakeTable : public TableCatalogEntry {
+public:
+	LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Box<rs::Table> table,
+	          shared_ptr<TableShape> shape);
+	static unique_ptr<LakeTable> Create(SchemaCatalogEntry &schema, const rs::Table &table);
+
+	//! The same source for every mention of the table in one statement, so that it gathers all that was read.
+	shared_ptr<ScanSource> Source(ClientContext &context);
+
+	using TableCatalogEntry::GetScanFunction;
+	TableFunction GetScanFunction(ClientContext &context, unique_ptr<FunctionData> &bind_data) override;
+	unique_ptr<BaseStatistics> GetStatistics(ClientContext &, column_t) override {
+		return nullptr;
+	}
+	TableStorageInfo GetStorageInfo(ClientContext &context) override;
+	DataTable &GetStorage() override;
+	virtual_column_map_t GetVirtualColumns() const override {
+		return VirtualColumns();
+	}
+	vector<column_t> GetRowIdColumns() const override {
+		return {OWN_FILE, OWN_POSITION};
+	}
+	void BindUpdateConstraints(Binder &binder, LogicalGet &get, LogicalProjection &projection, LogicalUpdate &update,
+	                           ClientContext &context) override;
+
+	rust::Box<rs::Table> table;
+	shared_ptr<TableShape> shape;
+
+private:
+	shared_ptr<ScanSource> source;
+	idx_t source_query = 0;
+};
+
+class LakeSchema : public SchemaCatalogEntry {
+public:
+	using SchemaCatalogEntry::SchemaCatalogEntry;
+
+	optional_ptr<CatalogEntry> LookupEntry(CatalogTransaction transaction, const EntryLookupInfo &lookup) override;
+	void Scan(ClientContext &context, CatalogType type, const std::function<void(CatalogEntry &)> &callback) override;
+	void Scan(CatalogType, const std::function<void(CatalogEntry &)> &) override {}
+	optional_ptr<CatalogEntry> CreateTable(CatalogTransaction transaction, BoundCreateTableInfo &info) override;
+	optional_ptr<CatalogEntry> CreateView(CatalogTransaction transaction, CreateViewInfo &info) override;
+	void DropEntry(ClientContext &context, DropInfo &info) override;
+	void Alter(CatalogTransaction transaction, AlterInfo &info) override;
+
+	optional_ptr<CatalogEntry> CreateIndex(CatalogTransaction, CreateIndexInfo &, TableCatalogEntry &) override {
+		Refuse("indexes");
+	}
+	optional_ptr<CatalogEntry> CreateFunction(CatalogTransaction, CreateFunctionInfo &) override {
+		Refuse("macros");
+	}
+	optional_ptr<CatalogEntry> CreateSequence(CatalogTransaction, CreateSequenceInfo &) override {
+		Refuse("sequences");
+	}
+	optional_ptr<CatalogEntry> CreateTableFunction(CatalogTransaction, CreateTableFunctionInfo &) override {
+		Refuse("functions");
+	}
+	optional_ptr<CatalogEntry> CreateCopyFunction(CatalogTransaction, CreateCopyFunctionInfo &) override {
+		Refuse("functions");
+	}
+	optional_ptr<CatalogEntry> CreatePragmaFunction(CatalogTransaction, CreatePragmaFunctionInfo &) override {
+		Refuse("functions");
+	}
+	optional_ptr<CatalogEntry> CreateCollation(CatalogTransaction, CreateCollationInfo &) override {
+		Refuse("collations");
+	}
+	optional_ptr<CatalogEntry> CreateType(CatalogTransaction, CreateTypeInfo &) override {
+		Refuse("named types");
+	}
+
+private:
+	[[noreturn]] void Refuse(const string &objects) const;
+};
+
+//! Owns the catalog entries that its statements have bound.
+class LakeTransaction : public Transaction {
+public:
+	LakeTransaction(TransactionManager &manager, ClientContext &context, rust::Box<rs::Txn> txn, bool joined)
+	    : Transaction(manager, context), txn(std::move(txn)), joined(joined) {}
+	static LakeTransaction &Of(ClientContext &context, Catalog &catalog);
+
+	void SetReadWrite() override;
+	LakeSchema &Schema(const string &name);
+	LakeTable &Table(LakeSchema &schema, const rs::Table &table);
+
+	rust::Box<rs::Txn> txn;
+	//! A pinned connection's transaction is its caller's, which alone ends it.
+	const bool joined;
+
+private:
+	mutex lock;
+	unordered_map<string, unique_ptr<LakeSchema>> schemas;
+	unordered_map<string, unique_ptr<LakeTable>> tables;
+};
+
+unique_ptr<TransactionManager> CreateTransactionManager(AttachedDatabase &db, LakeCatalog &catalog);
+
+//! The snapshot id or time of an AT clause, or NULL without one.
+rs::Datum ToAt(ClientContext &context, optional_ptr<BoundAtClause> at);
+rs::Existing ToExisting(OnCreateConflict on_conflict);
+rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info);
+rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info);
+
+} // namespace hoglake

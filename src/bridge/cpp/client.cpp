@@ -1,0 +1,143 @@
+#include "catalog.hpp"
+#include "client.hpp"
+
+#include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/main/client_data.hpp"
+#include "duckdb/main/database_manager.hpp"
+#include "duckdb/main/secret/secret_manager.hpp"
+
+namespace hoglake {
+
+ConnectionState &ConnectionState::Of(ClientContext &context) {
+	return *context.registered_state->GetOrCreate<ConnectionState>("hoglake");
+}
+
+bool ConnectionState::CanRequestRebind() {
+	// It asks for no rebind, but only so does DuckDB report planning errors.
+	return !held->is_empty();
+}
+
+RebindQueryInfo ConnectionState::OnPlanningError(ClientContext &, SQLStatement &statement, ErrorData &) {
+	switch (statement.type) {
+	case StatementType::INSERT_STATEMENT:
+	case StatementType::UPDATE_STATEMENT:
+	case StatementType::DELETE_STATEMENT:
+	case StatementType::MERGE_INTO_STATEMENT:
+	case StatementType::CREATE_STATEMENT:
+	case StatementType::ALTER_STATEMENT:
+	case StatementType::DROP_STATEMENT:
+	case StatementType::COPY_STATEMENT:
+		held->clear();
+		break;
+	default:
+		break;
+	}
+	return RebindQueryInfo::DO_NOT_REBIND;
+}
+
+void CheckInterrupt(ClientContext &context) {
+	auto employer = ConnectionState::Of(context).employer;
+	if (context.interrupted || (employer && employer->interrupted())) {
+		throw InterruptException();
+	}
+}
+
+shared_ptr<DatabaseInstance> OpenDatabase(const weak_ptr<DatabaseInstance> &database) {
+	auto open = database.lock();
+	if (!open) {
+		throw InterruptException();
+	}
+	return open;
+}
+
+ClientContext &Client::Caller() const {
+	if (!caller) {
+		throw InvalidInputException("Background work has no connection to resolve names with");
+	}
+	return *caller;
+}
+
+bool Client::is_lake(rust::Str name) const {
+	auto attached = DatabaseManager::Get(Caller()).GetDatabase(Caller(), ToText(name));
+	return attached && attached->GetCatalog().GetCatalogType() == "hoglake";
+}
+
+rust::Box<rs::Txn> Client::transaction(rust::Str lake) const {
+	if (!is_lake(lake)) {
+		throw CatalogException("\"%s\" is not an attached lake", ToText(lake));
+	}
+	return LakeTransaction::Of(Caller(), Catalog::GetCatalog(Caller(), ToText(lake))).txn->share();
+}
+
+rust::Vec<rs::Pair> Client::search_path() const {
+	rust::Vec<rs::Pair> path;
+	for (auto &entry : ClientData::Get(Caller()).catalog_search_path->Get()) {
+		auto &catalog = IsInvalidCatalog(entry.catalog) ? DatabaseManager::GetDefaultDatabase(Caller()) : entry.catalog;
+		path.push_back({catalog, entry.schema});
+	}
+	return path;
+}
+
+rs::Datum Client::setting(rust::Str name) const {
+	Value value;
+	if (caller) {
+		caller->TryGetCurrentSetting(ToText(name), value);
+	} else {
+		OpenDatabase(database)->TryGetCurrentSetting(ToText(name), value);
+	}
+	return ToDatum(value);
+}
+
+rust::Vec<rs::Pair> Client::secret(rust::Str name) const {
+	auto transaction = CatalogTransaction::GetSystemCatalogTransaction(Caller());
+	auto entry = SecretManager::Get(Caller()).GetSecretByName(transaction, ToText(name));
+	if (!entry || entry->secret->GetType() != "hoglake") {
+		throw BinderException("There is no secret \"%s\" of type hoglake. Make it with CREATE SECRET (TYPE hoglake, "
+		                      "HOST '...', USER '...', PASSWORD '...')",
+		                      ToText(name));
+	}
+	rust::Vec<rs::Pair> parameters;
+	for (auto &[key, value] : static_cast<const KeyValueSecret &>(*entry->secret).secret_map) {
+		parameters.push_back({key, value.ToString()});
+	}
+	return parameters;
+}
+
+bool Client::autocommit() const noexcept {
+	return !caller || caller->transaction.IsAutoCommit();
+}
+
+const rs::HeldCommitInfo &Client::held() const {
+	return *ConnectionState::Of(Caller()).held;
+}
+
+std::unique_ptr<rs::Pinned> Client::pin(rust::Box<rs::Txn> txn) const {
+	return CreatePinned(*OpenDatabase(database), *this, caller, std::move(txn));
+}
+
+std::shared_ptr<rs::Files> Client::files() const noexcept {
+	return CreateFiles(database);
+}
+
+std::shared_ptr<rs::Host> Client::detach() const noexcept {
+	return std::make_shared<Client>(database);
+}
+
+void Client::cancel() const noexcept {
+	cancelled = true;
+}
+
+bool Client::interrupted() const noexcept {
+	return cancelled || (caller ? caller->interrupted.load() : database.expired());
+}
+
+void Client::report_progress(double done_p, double step_p) const noexcept {
+	progress = done = done_p;
+	step = step_p;
+}
+
+void Client::ReportStatementProgress(double share) const {
+	progress = MaxValue<double>(progress, done + step * share);
+}
+
+} // namespace hoglake

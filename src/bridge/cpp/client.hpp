@@ -1,0 +1,64 @@
+// The host that Rust sees: the calling connection, its database, and private connections made from it.
+#pragma once
+
+#include "bridge.hpp"
+
+#include "duckdb/main/client_context_state.hpp"
+
+namespace hoglake {
+
+class Client : public rs::Host {
+public:
+	explicit Client(ClientContext &caller) : database(caller.db), caller(&caller) {}
+	explicit Client(weak_ptr<DatabaseInstance> database) : database(std::move(database)) {}
+
+	bool is_lake(rust::Str name) const override;
+	rust::Box<rs::Txn> transaction(rust::Str lake) const override;
+	rust::Vec<rs::Pair> search_path() const override;
+	rs::Datum setting(rust::Str name) const override;
+	rust::Vec<rs::Pair> secret(rust::Str name) const override;
+	bool autocommit() const noexcept override;
+	const rs::HeldCommitInfo &held() const override;
+	std::unique_ptr<rs::Pinned> pin(rust::Box<rs::Txn> txn) const override;
+	std::shared_ptr<rs::Files> files() const noexcept override;
+	std::shared_ptr<rs::Host> detach() const noexcept override;
+	void cancel() const noexcept override;
+	bool interrupted() const noexcept override;
+	void report_progress(double done, double step) const noexcept override;
+
+	//! Counts the share of the running pinned statement that is finished.
+	void ReportStatementProgress(double share) const;
+	double Progress() const {
+		return progress;
+	}
+
+private:
+	ClientContext &Caller() const;
+
+	weak_ptr<DatabaseInstance> database;
+	ClientContext *const caller = nullptr;
+	mutable atomic<bool> cancelled {false};
+	mutable atomic<double> done {0}, step {0}, progress {0};
+};
+
+//! What hoglake keeps on a connection.
+struct ConnectionState : ClientContextState {
+	static ConnectionState &Of(ClientContext &context);
+
+	bool CanRequestRebind() override;
+	RebindQueryInfo OnPlanningError(ClientContext &context, SQLStatement &statement, ErrorData &error) override;
+
+	rust::Box<rs::HeldCommitInfo> held = rs::held_commit_info();
+	//! On a pinned connection: the transaction that it joins, and who it works for.
+	std::optional<rust::Box<rs::Txn>> joined;
+	optional_ptr<const Client> employer;
+};
+
+//! Throws if the user has cancelled this connection's statement, or the one that it works for.
+void CheckInterrupt(ClientContext &context);
+shared_ptr<DatabaseInstance> OpenDatabase(const weak_ptr<DatabaseInstance> &database);
+std::shared_ptr<rs::Files> CreateFiles(weak_ptr<DatabaseInstance> database);
+std::unique_ptr<rs::Pinned> CreatePinned(DatabaseInstance &database, const Client &employer,
+                                         optional_ptr<ClientContext> caller, rust::Box<rs::Txn> txn);
+
+} // namespace hoglake

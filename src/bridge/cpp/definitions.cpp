@@ -1,0 +1,242 @@
+// CREATE TABLE, ALTER TABLE and COMMENT, as Rust takes them.
+#include "catalog.hpp"
+
+#include "duckdb/execution/expression_executor.hpp"
+#include "duckdb/parser/constraints/not_null_constraint.hpp"
+#include "duckdb/parser/expression/cast_expression.hpp"
+#include "duckdb/parser/expression/columnref_expression.hpp"
+#include "duckdb/parser/expression/constant_expression.hpp"
+#include "duckdb/parser/expression/function_expression.hpp"
+#include "duckdb/parser/parsed_data/alter_table_info.hpp"
+#include "duckdb/parser/parsed_data/comment_on_column_info.hpp"
+#include "duckdb/parser/parsed_data/create_table_info.hpp"
+#include "duckdb/planner/binder.hpp"
+#include "duckdb/planner/expression_binder/constant_binder.hpp"
+
+namespace hoglake {
+
+static rust::Vec<rust::String> ToPath(const vector<string> &names) {
+	rust::Vec<rust::String> path;
+	for (auto &name : names) {
+		path.push_back(name);
+	}
+	return path;
+}
+
+static rs::MaybeText ToMaybe(const Value &value) {
+	return value.IsNull() ? rs::MaybeText {} : Present(value.ToString());
+}
+
+static unique_ptr<Expression> BindConstant(ClientContext &context, const ParsedExpression &expression,
+                                           const string &clause, const LogicalType &type = LogicalType::INVALID) {
+	auto binder = Binder::CreateBinder(context);
+	ConstantBinder constants(*binder, context, clause);
+	constants.target_type = type;
+	auto copy = expression.Copy();
+	return constants.Bind(copy);
+}
+
+//! The SQL of a default. DEFAULT NULL is the same as none.
+static rs::MaybeText ToDefault(const ParsedExpression &expression) {
+	auto is_null = expression.GetExpressionClass() == ExpressionClass::CONSTANT &&
+	               expression.Cast<ConstantExpression>().value.IsNull();
+	return is_null ? rs::MaybeText {} : Present(expression.ToString());
+}
+
+static rs::Column ToColumn(const ColumnDefinition &definition) {
+	auto column = ToColumn(definition.Name(), definition.Type());
+	if (definition.HasDefaultValue()) {
+		column.default_sql = ToDefault(definition.DefaultValue());
+	}
+	return column;
+}
+
+//! A new column, with the value that the rows already there will show.
+static rs::Column ToAddedColumn(ClientContext &context, const ColumnDefinition &definition) {
+	auto column = ToColumn(definition);
+	if (definition.HasDefaultValue()) {
+		auto bound = BindConstant(context, definition.DefaultValue(), "DEFAULT value", definition.Type());
+		if (bound->IsVolatile()) {
+			throw NotImplementedException("The default of \"%s\" differs for each row. Add the column without IF NOT "
+			                              "EXISTS, or without the default and then UPDATE it",
+			                              definition.Name());
+		}
+		column.initial_default = ToMaybe(ExpressionExecutor::EvaluateScalar(context, *bound, true));
+	}
+	return column;
+}
+
+static rs::Term ToTerm(const ParsedExpression &expression) {
+	rs::Term term {};
+	term.sql = expression.ToString();
+	vector<const_reference<ParsedExpression>> arguments {expression};
+	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
+		auto &call = expression.Cast<FunctionExpression>();
+		term.function = call.function_name;
+		arguments.clear();
+		for (auto &child : call.children) {
+			arguments.push_back(*child);
+		}
+	}
+	for (const ParsedExpression &argument : arguments) {
+		if (argument.GetExpressionClass() == ExpressionClass::COLUMN_REF && term.column.empty()) {
+			term.column = ToPath(argument.Cast<ColumnRefExpression>().column_names);
+		} else {
+			term.constants.push_back(argument.ToString());
+		}
+	}
+	return term;
+}
+
+static rust::Vec<rs::Term> ToTerms(const vector<unique_ptr<ParsedExpression>> &expressions) {
+	rust::Vec<rs::Term> terms;
+	for (auto &expression : expressions) {
+		terms.push_back(ToTerm(*expression));
+	}
+	return terms;
+}
+
+static rust::Vec<rs::Pair> ToOptions(ClientContext &context,
+                                     const case_insensitive_map_t<unique_ptr<ParsedExpression>> &options) {
+	rust::Vec<rs::Pair> result;
+	for (auto &[name, expression] : options) {
+		// A bare word, as in compression = zstd, is its own text.
+		auto value = expression->GetExpressionClass() == ExpressionClass::COLUMN_REF
+		                 ? Value(expression->Cast<ColumnRefExpression>().GetColumnName())
+		                 : ExpressionExecutor::EvaluateScalar(context, *BindConstant(context, *expression, name), true);
+		result.push_back({name, value.IsNull() ? "" : value.ToString()});
+	}
+	return result;
+}
+
+rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
+	rs::TableDraft draft {};
+	draft.name = info.table;
+	draft.existing = ToExisting(info.on_conflict);
+	for (auto &column : info.columns.Logical()) {
+		draft.columns.push_back(ToColumn(column));
+		if (column.Generated()) {
+			draft.other_rules.push_back("the generated column " + column.Name());
+		}
+	}
+	for (auto &constraint : info.constraints) {
+		if (constraint->type == ConstraintType::NOT_NULL) {
+			draft.columns[constraint->Cast<NotNullConstraint>().index.index].nullable = false;
+		} else {
+			draft.other_rules.push_back(constraint->ToString());
+		}
+	}
+	draft.partition_by = ToTerms(info.partition_keys);
+	draft.sort_by = ToTerms(info.sort_keys);
+	draft.options = ToOptions(context, info.options);
+	return draft;
+}
+
+static rs::Alteration Alteration(rs::AlterKind kind, const vector<string> &path = {}, rs::MaybeText text = {},
+                                 bool if_possible = false, rs::Column column = {}) {
+	return {kind, ToPath(path), std::move(text), std::move(column), if_possible, {}, {}};
+}
+
+static rs::Alteration ToTypeChange(const ChangeColumnTypeInfo &info) {
+	// Without USING, the parser supplies a plain cast of the column.
+	const_reference<ParsedExpression> source = *info.expression;
+	if (source.get().GetExpressionClass() == ExpressionClass::CAST) {
+		source = *source.get().Cast<CastExpression>().child;
+	}
+	auto is_plain = source.get().GetExpressionClass() == ExpressionClass::COLUMN_REF &&
+	                StringUtil::CIEquals(source.get().Cast<ColumnRefExpression>().GetColumnName(), info.column_name);
+	if (!is_plain || info.target_type.id() == LogicalTypeId::UNKNOWN) {
+		return Alteration(rs::AlterKind::Other, {}, Present(info.ToString()));
+	}
+	return Alteration(rs::AlterKind::SetType, {info.column_name}, {}, false,
+	                  ToColumn(info.column_name, info.target_type));
+}
+
+static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &info) {
+	using Kind = rs::AlterKind;
+	switch (info.alter_table_type) {
+	case AlterTableType::RENAME_TABLE:
+		return Alteration(Kind::Rename, {}, Present(info.Cast<RenameTableInfo>().new_table_name));
+	case AlterTableType::RENAME_COLUMN: {
+		auto &rename = info.Cast<RenameColumnInfo>();
+		return Alteration(Kind::RenameColumn, {rename.old_name}, Present(rename.new_name));
+	}
+	case AlterTableType::RENAME_FIELD: {
+		auto &rename = info.Cast<RenameFieldInfo>();
+		return Alteration(Kind::RenameColumn, rename.column_path, Present(rename.new_name));
+	}
+	case AlterTableType::ADD_COLUMN: {
+		auto &add = info.Cast<AddColumnInfo>();
+		return Alteration(Kind::AddColumn, {}, {}, add.if_column_not_exists, ToAddedColumn(context, add.new_column));
+	}
+	case AlterTableType::ADD_FIELD: {
+		auto &add = info.Cast<AddFieldInfo>();
+		return Alteration(Kind::AddColumn, add.column_path, {}, add.if_field_not_exists,
+		                  ToAddedColumn(context, add.new_field));
+	}
+	case AlterTableType::REMOVE_COLUMN: {
+		auto &drop = info.Cast<RemoveColumnInfo>();
+		return Alteration(Kind::DropColumn, {drop.removed_column}, {}, drop.if_column_exists);
+	}
+	case AlterTableType::REMOVE_FIELD: {
+		auto &drop = info.Cast<RemoveFieldInfo>();
+		return Alteration(Kind::DropColumn, drop.column_path, {}, drop.if_column_exists);
+	}
+	case AlterTableType::ALTER_COLUMN_TYPE:
+		return ToTypeChange(info.Cast<ChangeColumnTypeInfo>());
+	case AlterTableType::SET_DEFAULT: {
+		auto &set = info.Cast<SetDefaultInfo>();
+		if (!set.expression) {
+			return Alteration(Kind::SetDefault, {set.column_name});
+		}
+		BindConstant(context, *set.expression, "DEFAULT value");
+		return Alteration(Kind::SetDefault, {set.column_name}, ToDefault(*set.expression));
+	}
+	case AlterTableType::SET_NOT_NULL:
+		return Alteration(Kind::SetNotNull, {info.Cast<SetNotNullInfo>().column_name});
+	case AlterTableType::DROP_NOT_NULL:
+		return Alteration(Kind::DropNotNull, {info.Cast<DropNotNullInfo>().column_name});
+	case AlterTableType::SET_PARTITIONED_BY: {
+		auto result = Alteration(Kind::SetPartitioning);
+		result.terms = ToTerms(info.Cast<SetPartitionedByInfo>().partition_keys);
+		return result;
+	}
+	case AlterTableType::SET_SORTED_BY: {
+		auto result = Alteration(Kind::SetSorting);
+		for (auto &order : info.Cast<SetSortedByInfo>().orders) {
+			result.terms.push_back(ToTerm(*order.expression));
+			result.terms.back().descending = order.type == OrderType::DESCENDING;
+			result.terms.back().nulls_first = order.null_order == OrderByNullType::NULLS_FIRST;
+		}
+		return result;
+	}
+	case AlterTableType::SET_TABLE_OPTIONS: {
+		auto result = Alteration(Kind::SetOptions);
+		result.options = ToOptions(context, info.Cast<SetTableOptionsInfo>().table_options);
+		return result;
+	}
+	case AlterTableType::RESET_TABLE_OPTIONS: {
+		auto &names = info.Cast<ResetTableOptionsInfo>().table_options;
+		return Alteration(Kind::ResetOptions, vector<string>(names.begin(), names.end()));
+	}
+	default:
+		return Alteration(Kind::Other, {}, Present(info.ToString()));
+	}
+}
+
+rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info) {
+	switch (info.type) {
+	case AlterType::ALTER_TABLE:
+		return ToTableAlteration(context, info.Cast<AlterTableInfo>());
+	case AlterType::SET_COMMENT:
+		return Alteration(rs::AlterKind::CommentTable, {}, ToMaybe(info.Cast<SetCommentInfo>().comment_value));
+	case AlterType::SET_COLUMN_COMMENT: {
+		auto &comment = info.Cast<SetColumnCommentInfo>();
+		return Alteration(rs::AlterKind::CommentColumn, {comment.column_name}, ToMaybe(comment.comment_value));
+	}
+	default:
+		return Alteration(rs::AlterKind::Other, {}, Present(info.ToString()));
+	}
+}
+
+} // namespace hoglake

@@ -1,0 +1,119 @@
+// Registers hoglake with the DuckDB that loads it.
+#include "catalog.hpp"
+#include "client.hpp"
+#include "functions.hpp"
+
+#include "duckdb/main/attached_database.hpp"
+#include "duckdb/main/capi/capi_internal.hpp"
+#include "duckdb/main/capi/extension_api.hpp"
+#include "duckdb/main/extension_helper.hpp"
+#include "duckdb/main/secret/secret.hpp"
+#include "duckdb/parser/parsed_data/attach_info.hpp"
+#include "duckdb/storage/storage_extension.hpp"
+
+namespace hoglake {
+namespace {
+
+unique_ptr<Catalog> Attach(optional_ptr<StorageExtensionInfo>, ClientContext &context, AttachedDatabase &db,
+                           const string &name, AttachInfo &info, AttachOptions &options) {
+	vector<rs::NamedDatum> given;
+	for (auto &[option, value] : options.options) {
+		// Only DuckDB knows the time zone that the user means.
+		auto is_time = StringUtil::CIEquals(option, "snapshot_time");
+		given.push_back({option, ToDatum(is_time ? value.CastAs(context, LogicalType::TIMESTAMP_TZ) : value)});
+	}
+	auto lake = rs::open_lake(Client(context), name, info.path, ToSlice(given), db.IsReadOnly());
+	if (lake->read_only()) {
+		db.SetReadOnlyDatabase();
+	}
+	return make_uniq<LakeCatalog>(db, std::move(lake));
+}
+
+void RegisterStorage(DBConfig &config) {
+	auto storage = make_shared_ptr<StorageExtension>();
+	storage->attach = Attach;
+	storage->create_transaction_manager = [](optional_ptr<StorageExtensionInfo>, AttachedDatabase &db, Catalog &catalog) {
+		return CreateTransactionManager(db, catalog.Cast<LakeCatalog>());
+	};
+	StorageExtension::Register(config, "hoglake", std::move(storage));
+}
+
+void RegisterSettings(DBConfig &config) {
+	for (auto &setting : rs::settings()) {
+		LogicalType type = LogicalType::VARCHAR;
+		set_option_callback_t check = nullptr;
+		if (setting.kind == rs::SettingKind::Size) {
+			check = [](ClientContext &, SetScope, Value &value) { rs::check_size(ToDatum(value)); };
+		} else if (setting.kind == rs::SettingKind::Duration) {
+			type = LogicalType::INTERVAL;
+			check = [](ClientContext &, SetScope, Value &value) { rs::check_duration(ToDatum(value)); };
+		} else if (setting.kind == rs::SettingKind::Flag) {
+			type = LogicalType::BOOLEAN;
+		}
+		config.AddExtensionOption(ToText(setting.name), ToText(setting.description), type,
+		                          Value(ToText(setting.default_text)).DefaultCastAs(type), check, SetScope::GLOBAL);
+	}
+}
+
+void RegisterSecret(ExtensionLoader &loader) {
+	SecretType type;
+	type.name = "hoglake";
+	type.deserializer = KeyValueSecret::Deserialize<KeyValueSecret>;
+	type.default_provider = "config";
+	loader.RegisterSecretType(type);
+
+	CreateSecretFunction create;
+	create.secret_type = type.name;
+	create.provider = type.default_provider;
+	create.function = [](ClientContext &, CreateSecretInput &input) -> unique_ptr<BaseSecret> {
+		auto secret = make_uniq<KeyValueSecret>(input.scope, input.type, input.provider, input.name);
+		for (auto &[key, value] : input.options) {
+			secret->secret_map[StringUtil::Lower(key)] = value;
+		}
+		secret->redact_keys = {"password"};
+		return std::move(secret);
+	};
+	for (auto key : {"host", "port", "database", "user", "password", "sslmode", "sslrootcert"}) {
+		create.named_parameters[key] = LogicalType::VARCHAR;
+	}
+	loader.RegisterFunction(std::move(create));
+}
+
+void Register(DatabaseInstance &database) {
+	ExtensionLoader loader(database, "hoglake");
+	RegisterStorage(DBConfig::GetConfig(database));
+	RegisterSettings(DBConfig::GetConfig(database));
+	RegisterSecret(loader);
+	RegisterFunctions(loader);
+}
+
+} // namespace
+
+bool rs::load(uint8_t *info_p, const uint8_t *access_p) noexcept {
+	auto info = reinterpret_cast<duckdb_extension_info>(info_p);
+	auto &access = *reinterpret_cast<const duckdb_extension_access *>(access_p);
+	try {
+		// Only the C API is safe to call before the versions are known to match.
+		auto api = static_cast<const duckdb_ext_api_v1 *>(access.get_api(info, "v1.2.0"));
+		if (!api) {
+			return false;
+		}
+		string host = api->duckdb_library_version();
+		if (host != DuckDB::LibraryVersion()) {
+			auto message = "This hoglake was built for DuckDB " + string(DuckDB::LibraryVersion()) +
+			               ", and cannot run in DuckDB " + host + ". Install the build for that version";
+			access.set_error(info, message.c_str());
+			return false;
+		}
+		auto database = access.get_database(info);
+		if (database) {
+			Register(*reinterpret_cast<DatabaseWrapper *>(*database)->database->instance);
+		}
+		return database != nullptr;
+	} catch (std::exception &error) {
+		access.set_error(info, error.what());
+		return false;
+	}
+}
+
+} // namespace hoglake

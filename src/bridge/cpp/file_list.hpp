@@ -1,0 +1,53 @@
+// The files that a scan reads, as DuckDB's multi-file reader asks for them.
+#pragma once
+
+#include "scan.hpp"
+
+namespace hoglake {
+
+class LakeFileList : public MultiFileList {
+public:
+	using Filters = vector<shared_ptr<Expression>>;
+
+	explicit LakeFileList(shared_ptr<ScanSource> source, Filters filters = {});
+
+	unique_ptr<MultiFileList> ComplexFilterPushdown(ClientContext &context, const MultiFileOptions &options,
+	                                                MultiFilePushdownInfo &info,
+	                                                vector<unique_ptr<Expression>> &pushed) const override;
+	unique_ptr<MultiFileList> DynamicFilterPushdown(ClientContext &context, const MultiFileOptions &options,
+	                                                const vector<string> &names, const vector<LogicalType> &types,
+	                                                const vector<column_t> &column_ids,
+	                                                TableFilterSet &pushed) const override;
+	vector<OpenFileInfo> GetAllFiles() const override;
+	FileExpandResult GetExpandResult() const override;
+	idx_t GetTotalFileCount() const override;
+	unique_ptr<NodeStatistics> GetCardinality(ClientContext &context) const override;
+	unique_ptr<MultiFileList> Copy() const override;
+
+	rs::Condition Condition() const;
+	//! The files that may pass the filters.
+	const rs::FileList &Planned() const;
+	//! The place in `Planned` of a file that this list handed out.
+	static idx_t PlannedIndex(const OpenFileInfo &file);
+
+	shared_ptr<ScanSource> source;
+
+protected:
+	OpenFileInfo GetFile(idx_t index) const override;
+
+private:
+	OpenFileInfo Describe(idx_t planned_index) const;
+
+	Filters filters;
+	//! Filters that tighten while the scan runs, as those of a top-N do, each with the column that it tests.
+	vector<pair<unique_ptr<Expression>, unique_ptr<TableFilter>>> tightening;
+
+	mutable mutex planning;
+	mutable std::optional<rust::Box<rs::FileList>> planned;
+	mutable mutex lock;
+	//! The planned files that have passed `tightening`, and how many have been tried.
+	mutable vector<idx_t> chosen;
+	mutable idx_t tried = 0;
+};
+
+} // namespace hoglake

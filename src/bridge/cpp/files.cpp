@@ -1,0 +1,108 @@
+// DuckDB's file systems, for the files that Rust reads and writes itself.
+#include "client.hpp"
+
+#include "duckdb/common/multi_file/multi_file_list.hpp"
+
+namespace hoglake {
+namespace {
+
+class DatabaseFiles : public rs::Files {
+public:
+	explicit DatabaseFiles(weak_ptr<DatabaseInstance> database) : database(std::move(database)) {}
+
+	void read(rust::Str path, uint64_t offset, rust::Slice<uint8_t> into) const override {
+		With(path, [&](FileSystem &files, const string &name) {
+			files.OpenFile(name, FileFlags::FILE_FLAGS_READ)->Read(into.data(), into.size(), offset);
+		});
+	}
+
+	int64_t size(rust::Str path) const override {
+		int64_t size = -1;
+		With(path, [&](FileSystem &files, const string &name) {
+			auto file = files.OpenFile(name, FileFlags::FILE_FLAGS_READ | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS);
+			size = file ? NumericCast<int64_t>(file->GetFileSize()) : -1;
+		});
+		return size;
+	}
+
+	void write(rust::Str path, rust::Slice<const uint8_t> bytes) const override {
+		With(path, [&](FileSystem &files, const string &name) {
+			auto file = files.OpenFile(name, FileFlags::FILE_FLAGS_WRITE | FileFlags::FILE_FLAGS_FILE_CREATE_NEW);
+			file->Write(const_cast<uint8_t *>(bytes.data()), bytes.size());
+			file->Close();
+		});
+	}
+
+	bool remove(rust::Str path) const override {
+		bool removed = false;
+		With(path, [&](FileSystem &files, const string &name) { removed = files.TryRemoveFile(name); });
+		return removed;
+	}
+
+	rust::Vec<rs::StoredFile> glob(rust::Str pattern) const override {
+		rust::Vec<rs::StoredFile> found;
+		With(pattern, [&](FileSystem &files, const string &name) {
+			for (auto &file : files.GlobFiles(name, FileGlobOptions::ALLOW_EMPTY)) {
+				// An object store's listing has the size and time, and opening then sends no request.
+				auto handle = files.OpenFile(file, FileFlags::FILE_FLAGS_READ | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS);
+				if (handle) {
+					found.push_back({rust::String::lossy(file.path), handle->GetFileSize(),
+					                 files.GetLastModifiedTime(*handle).value});
+				}
+			}
+		});
+		return found;
+	}
+
+	void create_dirs(rust::Str path) const override {
+		if (!FileSystem::IsRemoteFile(ToText(path))) {
+			With(path, [&](FileSystem &files, const string &name) { files.CreateDirectoriesRecursive(name); });
+		}
+	}
+
+	bool may_access(rust::Str path) const override {
+		auto open = OpenDatabase(database);
+		return DBConfig::GetConfig(*open).CanAccessFile(ToText(path), FileType::FILE_TYPE_DIR) &&
+		       !open->GetFileSystem().IsDisabledForPath(ToText(path));
+	}
+
+	rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const override {
+		Connection connection(*OpenDatabase(database));
+		// A streaming window numbers the rows in file order, whatever preserve_insertion_order says.
+		auto sql = "SELECT #1::BIGINT, #2 FROM (SELECT " + KeywordHelper::WriteQuoted(ToText(column), '"') +
+		           ", row_number() OVER () FROM read_parquet($1, hive_partitioning = false)) ORDER BY 2";
+		auto result = connection.Query(sql, ToText(path));
+		rust::Vec<int64_t> values;
+		while (auto chunk = result->HasError() ? nullptr : result->Fetch()) {
+			auto data = FlatVector::GetData<int64_t>(chunk->data[0]);
+			std::copy(data, data + chunk->size(), std::back_inserter(values));
+		}
+		if (result->HasError()) {
+			result->ThrowError();
+		}
+		return values;
+	}
+
+private:
+	//! Finding an object store's secret takes a transaction, and during a commit the caller has none.
+	void With(rust::Str path, const std::function<void(FileSystem &, const string &)> &action) const {
+		auto open = OpenDatabase(database);
+		auto name = ToText(path);
+		if (name.find("://") == string::npos) {
+			return action(open->GetFileSystem(), name);
+		}
+		Connection connection(*open);
+		connection.BeginTransaction();
+		action(FileSystem::GetFileSystem(*connection.context), name);
+	}
+
+	weak_ptr<DatabaseInstance> database;
+};
+
+} // namespace
+
+std::shared_ptr<rs::Files> CreateFiles(weak_ptr<DatabaseInstance> database) {
+	return std::make_shared<DatabaseFiles>(std::move(database));
+}
+
+} // namespace hoglake

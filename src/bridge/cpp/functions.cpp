@@ -1,0 +1,183 @@
+#include "client.hpp"
+#include "functions.hpp"
+#include "scan.hpp"
+
+#include "duckdb/parser/parsed_data/create_table_function_info.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/parser/statement/select_statement.hpp"
+#include "duckdb/parser/tableref/subqueryref.hpp"
+#include "duckdb/planner/binder.hpp"
+
+#include <future>
+
+namespace hoglake {
+namespace {
+
+using namespace std::chrono_literals;
+
+//! Carries a bound call from `bind_replace` to `bind`, which DuckDB calls in turn.
+struct CallInfo : TableFunctionInfo {
+	explicit CallInfo(rust::Box<rs::BoundCall> call) : call(std::move(call)) {}
+	rust::Box<rs::BoundCall> call;
+};
+
+struct CallData : TableFunctionData {
+	explicit CallData(shared_ptr<TableFunctionInfo> info) : info(std::move(info)) {}
+	const rs::BoundCall &Call() const {
+		return *info->Cast<CallInfo>().call;
+	}
+	bool SupportStatementCache() const override {
+		return false;
+	}
+	shared_ptr<TableFunctionInfo> info;
+};
+
+struct CallState : GlobalTableFunctionState {
+	explicit CallState(ClientContext &context) : client(context) {}
+	//! An action must have stopped before its transaction ends.
+	~CallState() override {
+		client.cancel();
+		if (running.valid()) {
+			running.wait();
+		}
+	}
+
+	Client client;
+	std::shared_future<rs::QueryRows> running;
+	idx_t next_row = 0;
+};
+
+//! Gives DuckDB's thread back now and then, so that the progress bar moves and SET threads cannot deadlock.
+struct AwaitAction : AsyncTask {
+	explicit AwaitAction(std::shared_future<rs::QueryRows> running) : running(std::move(running)) {}
+	void Execute() override {
+		running.wait_for(50ms);
+	}
+	std::shared_future<rs::QueryRows> running;
+};
+
+unique_ptr<TableRef> BindCall(ClientContext &context, TableFunctionBindInput &input) {
+	vector<rs::Datum> arguments;
+	for (auto &argument : input.inputs) {
+		arguments.push_back(ToDatum(argument));
+	}
+	vector<rs::NamedDatum> named;
+	for (auto &[name, value] : input.named_parameters) {
+		named.push_back({StringUtil::Lower(name), ToDatum(value)});
+	}
+	auto call = rs::bind_function(Client(context), input.table_function.name, ToSlice(arguments), ToSlice(named));
+	if (input.binder) {
+		input.binder->SetAlwaysRequireRebind();
+		if (auto lake = call->written_lake(); lake.present) {
+			input.binder->GetStatementProperties().RegisterDBModify(Catalog::GetCatalog(context, ToText(lake.text)),
+			                                                        context, DatabaseModificationType::INSERT_DATA);
+		}
+	}
+	if (call->kind() != rs::CallKind::Query) {
+		input.table_function.function_info = make_shared_ptr<CallInfo>(std::move(call));
+		return nullptr;
+	}
+	Parser parser(context.GetParserOptions());
+	parser.ParseQuery(ToText(call->sql()));
+	return make_uniq<SubqueryRef>(unique_ptr_cast<SQLStatement, SelectStatement>(std::move(parser.statements[0])),
+	                              input.table_function.name);
+}
+
+unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput &input, vector<LogicalType> &types,
+                                  vector<string> &names) {
+	if (!input.table_function.function_info) {
+		BindCall(context, input);
+	}
+	auto data = make_uniq<CallData>(std::move(input.table_function.function_info));
+	if (data->Call().kind() == rs::CallKind::Scan) {
+		auto source = make_shared_ptr<ScanSource>(data->Call().source());
+		names = source->shape->names;
+		types = source->shape->types;
+		unique_ptr<FunctionData> scan;
+		input.table_function = BindScan(context, std::move(source), scan);
+		return scan;
+	}
+	for (auto &column : data->Call().columns()) {
+		names.push_back(ToText(column.name));
+		types.push_back(DBConfig::ParseLogicalType(ToText(column.value)));
+	}
+	return std::move(data);
+}
+
+void ProduceRows(ClientContext &, TableFunctionInput &input, DataChunk &output) {
+	auto &data = input.bind_data->Cast<CallData>();
+	auto &state = input.global_state->Cast<CallState>();
+	auto is_action = data.Call().kind() == rs::CallKind::Action;
+	if (!state.running.valid()) {
+		state.running = std::async(is_action ? std::launch::async : std::launch::deferred,
+		                           [&call = data.Call(), &client = state.client] { return call.run(client); });
+	}
+	if (is_action && input.results_execution_mode == AsyncResultsExecutionMode::TASK_EXECUTOR &&
+	    state.running.wait_for(20ms) != std::future_status::ready) {
+		vector<unique_ptr<AsyncTask>> tasks;
+		tasks.push_back(make_uniq<AwaitAction>(state.running));
+		input.async_result = AsyncResult(std::move(tasks));
+		return;
+	}
+	auto &rows = state.running.get().rows;
+	idx_t count = 0;
+	for (; state.next_row < rows.size() && count < STANDARD_VECTOR_SIZE; state.next_row++, count++) {
+		auto &values = rows[state.next_row].items;
+		for (idx_t column = 0; column < MinValue<idx_t>(values.size(), output.ColumnCount()); column++) {
+			output.SetValue(column, count, ToValue(values[column]).DefaultCastAs(output.data[column].GetType()));
+		}
+	}
+	output.SetCardinality(count);
+}
+
+} // namespace
+
+TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments) {
+	TableFunction function(name, arguments, ProduceRows, BindRows,
+	                       [](ClientContext &context, TableFunctionInitInput &) -> unique_ptr<GlobalTableFunctionState> {
+		                       return make_uniq<CallState>(context);
+	                       });
+	function.bind_replace = BindCall;
+	function.table_scan_progress = [](ClientContext &, const FunctionData *, const GlobalTableFunctionState *state) {
+		return state->Cast<CallState>().client.Progress() * 100;
+	};
+	// A copy of the plan would act twice.
+	function.serialize = [](Serializer &, const optional_ptr<FunctionData>, const TableFunction &called) {
+		throw NotImplementedException("A call of %s cannot be serialized", called.name);
+	};
+	function.deserialize = [](Deserializer &, TableFunction &called) -> unique_ptr<FunctionData> {
+		throw NotImplementedException("A call of %s cannot be serialized", called.name);
+	};
+	function.verify_serialization = false;
+	return function;
+}
+
+void RegisterFunctions(ExtensionLoader &loader) {
+	for (auto &declared : rs::functions()) {
+		TableFunctionSet overloads(ToText(declared.name));
+		vector<FunctionDescription> descriptions;
+		for (auto &signature : declared.signatures) {
+			FunctionDescription description;
+			description.description = ToText(declared.description);
+			description.examples = {ToText(declared.example)};
+			for (auto &argument : signature.arguments) {
+				description.parameter_names.push_back(ToText(argument.name));
+				description.parameter_types.push_back(DBConfig::ParseLogicalType(ToText(argument.value)));
+			}
+			auto function = AdaptFunction(overloads.name, description.parameter_types);
+			for (auto &option : declared.named) {
+				function.named_parameters[ToText(option.name)] = DBConfig::ParseLogicalType(ToText(option.value));
+			}
+			for (auto &option : function.named_parameters) {
+				description.parameter_names.push_back(option.first);
+			}
+			overloads.AddFunction(std::move(function));
+			descriptions.push_back(std::move(description));
+		}
+		CreateTableFunctionInfo info(std::move(overloads));
+		info.descriptions = std::move(descriptions);
+		loader.RegisterFunction(std::move(info));
+	}
+}
+
+} // namespace hoglake

@@ -1,0 +1,14 @@
+// The hog_* table functions. Rust declares them, and this one adapter registers them all.
+#pragma once
+
+#include "bridge.hpp"
+
+#include "duckdb/main/extension/extension_loader.hpp"
+
+namespace hoglake {
+
+void RegisterFunctions(ExtensionLoader &loader);
+//! The adapter for one of Rust's functions, taking arguments of these types.
+TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments);
+
+} // namespace hoglake

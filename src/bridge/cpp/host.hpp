@@ -1,0 +1,64 @@
+// What Rust may ask of DuckDB. The method names are those of ffi.rs, and no DuckDB header is needed to call them.
+#pragma once
+
+#include "rust/cxx.h"
+
+#include <memory>
+
+namespace hoglake::rs {
+
+struct Column;
+struct Datum;
+struct HeldCommitInfo;
+struct NamedDatum;
+struct Pair;
+struct QueryRows;
+struct StoredFile;
+struct Txn;
+
+//! DuckDB's file systems. It does not keep the database open, and needs no transaction of the caller's.
+class Files {
+public:
+	virtual ~Files() = default;
+	virtual void read(rust::Str path, uint64_t offset, rust::Slice<uint8_t> into) const = 0;
+	virtual int64_t size(rust::Str path) const = 0;
+	virtual void write(rust::Str path, rust::Slice<const uint8_t> bytes) const = 0;
+	virtual bool remove(rust::Str path) const = 0;
+	virtual rust::Vec<StoredFile> glob(rust::Str pattern) const = 0;
+	virtual void create_dirs(rust::Str path) const = 0;
+	virtual bool may_access(rust::Str path) const = 0;
+	virtual rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const = 0;
+};
+
+//! A private connection that has joined a lake transaction. It must not outlive the host that made it.
+class Pinned {
+public:
+	virtual ~Pinned() = default;
+	virtual QueryRows query(rust::Str sql, rust::Slice<const NamedDatum> parameters) const = 0;
+	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
+};
+
+//! The connection whose statement is running, for the length of one call into Rust.
+class Host {
+public:
+	virtual ~Host() = default;
+	virtual bool is_lake(rust::Str name) const = 0;
+	virtual rust::Box<Txn> transaction(rust::Str lake) const = 0;
+	virtual rust::Vec<Pair> search_path() const = 0;
+	virtual Datum setting(rust::Str name) const = 0;
+	virtual rust::Vec<Pair> secret(rust::Str name) const = 0;
+	virtual bool autocommit() const noexcept = 0;
+	virtual const HeldCommitInfo &held() const = 0;
+	virtual std::unique_ptr<Pinned> pin(rust::Box<Txn> txn) const = 0;
+	virtual std::shared_ptr<Files> files() const noexcept = 0;
+	//! A host with no connection behind it, for background work. It does not keep the database open.
+	virtual std::shared_ptr<Host> detach() const noexcept = 0;
+	virtual void cancel() const noexcept = 0;
+	virtual bool interrupted() const noexcept = 0;
+	//! `done` of the work is finished, and the next pinned statement is another `step` of it.
+	virtual void report_progress(double done, double step) const noexcept = 0;
+};
+
+bool load(uint8_t *info, const uint8_t *access) noexcept;
+
+} // namespace hoglake::rs

@@ -1,0 +1,215 @@
+#include "client.hpp"
+#include "parquet_output.hpp"
+
+#include "duckdb/catalog/catalog_entry/copy_function_catalog_entry.hpp"
+#include "duckdb/parallel/task_scheduler.hpp"
+#include "duckdb/parser/parsed_data/copy_info.hpp"
+#include "duckdb/storage/buffer_manager.hpp"
+
+namespace hoglake {
+
+struct ParquetOutput::File {
+	rs::WrittenParquet written {};
+	mutex lock;
+	unique_ptr<GlobalFunctionData> writer;
+	CopyFunctionFileStatistics statistics;
+	NanCounts nans;
+	//! Encoded row groups that wait for an earlier one.
+	map<idx_t, unique_ptr<PreparedBatchData>> encoded;
+	idx_t added = 0;
+	idx_t flushed = 0;
+	//! No row group will follow.
+	bool sealed = false;
+	//! The size in memory of the row groups that are not yet encoded, which is more than they will add.
+	atomic<idx_t> queued_bytes {0};
+	atomic<idx_t> bytes {0};
+};
+
+class ParquetOutput::EncodeTask : public BaseExecutorTask {
+public:
+	EncodeTask(ParquetOutput &output, File &file, idx_t sequence, unique_ptr<ColumnDataCollection> rows)
+	    : BaseExecutorTask(output.tasks), output(output), file(file), sequence(sequence), rows(std::move(rows)) {}
+	void ExecuteTask() override {
+		output.Encode(file, sequence, std::move(rows));
+	}
+
+private:
+	ParquetOutput &output;
+	File &file;
+	idx_t sequence;
+	unique_ptr<ColumnDataCollection> rows;
+};
+
+static Value FieldIds(const rust::Vec<rs::Column> &columns, child_list_t<Value> ids = {}) {
+	for (auto &column : columns) {
+		auto id = Value::BIGINT(column.id);
+		ids.emplace_back(ToText(column.name_in_files),
+		                 column.children.empty() ? id : FieldIds(column.children, {{"__duckdb_field_id", id}}));
+	}
+	return Value::STRUCT(std::move(ids));
+}
+
+ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &modification, rs::Lane lane,
+                             const rs::Layout &layout)
+    : context(context), modification(modification), lane(lane), layout(layout),
+      parquet(Catalog::GetEntry<CopyFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet").function),
+      tasks(context) {
+	vector<string> names;
+	for (auto &column : layout.columns) {
+		names.push_back(ToText(column.name_in_files));
+		types.push_back(StoredType(column));
+	}
+	CopyInfo info;
+	info.options["field_ids"] = {FieldIds(layout.columns)};
+	for (auto &option : layout.parquet_options) {
+		info.options[ToText(option.name)] = {Value(ToText(option.value))};
+	}
+	CopyFunctionBindInput input(info, parquet.function_info);
+	bind_data = parquet.copy_to_bind(context, input, names, types);
+
+	// Each thread may be filling one row group and encoding another, beside whatever feeds it.
+	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
+	auto share = BufferManager::GetBufferManager(context).GetQueryMaxMemory() / (threads * 12);
+	max_group_bytes = MinValue<idx_t>(share, layout.target_file_size);
+}
+
+ParquetOutput::~ParquetOutput() {
+	Abort();
+}
+
+bool ParquetOutput::IsFull(const ColumnDataCollection &rows) const {
+	return rows.Count() >= layout.row_group_size ||
+	       (rows.Count() >= STANDARD_VECTOR_SIZE && rows.SizeInBytes() >= max_group_bytes);
+}
+
+ParquetOutput::File &ParquetOutput::FileFor(uint32_t partition) {
+	if (!files.empty() && files.back()->written.partition == partition) {
+		auto &file = *files.back();
+		if (file.bytes + file.queued_bytes >= layout.target_file_size) {
+			Drain();
+		}
+		if (file.bytes < layout.target_file_size) {
+			return file;
+		}
+	}
+	Seal();
+	files.push_back(make_uniq<File>());
+	files.back()->written.partition = partition;
+	files.back()->written.path = modification.new_file_path();
+	return *files.back();
+}
+
+void ParquetOutput::Add(unique_ptr<ColumnDataCollection> rows, uint32_t partition, bool is_last) {
+	auto &file = FileFor(partition);
+	file.queued_bytes += rows->SizeInBytes();
+	queued++;
+	unique_lock<mutex> guard(file.lock);
+	auto sequence = file.added++;
+	guard.unlock();
+	if (is_last) {
+		Encode(file, sequence, std::move(rows));
+	} else {
+		tasks.ScheduleTask(make_uniq<EncodeTask>(*this, file, sequence, std::move(rows)));
+	}
+}
+
+void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataCollection> rows) {
+	CheckInterrupt(context);
+	auto size_in_memory = rows->SizeInBytes();
+	NanCounts nans;
+	CountNans(*rows, layout.columns, nans);
+
+	unique_lock<mutex> guard(file.lock);
+	if (!file.writer) {
+		file.writer = parquet.copy_to_initialize_global(context, *bind_data, ToText(file.written.path));
+		parquet.copy_to_get_written_statistics(context, *bind_data, *file.writer, file.statistics);
+		file.bytes = strlen("PAR1");
+	}
+	guard.unlock();
+	auto batch = parquet.prepare_batch(context, *bind_data, *file.writer, std::move(rows));
+	guard.lock();
+
+	for (auto &[field, count] : nans) {
+		file.nans[field] += count;
+	}
+	file.encoded[sequence] = std::move(batch);
+	while (auto next = file.encoded.extract(file.flushed)) {
+		file.written.row_group_offsets.push_back(NumericCast<int64_t>(file.bytes.load()));
+		parquet.flush_batch(context, *bind_data, *file.writer, *next.mapped());
+		file.bytes = BytesWritten(file);
+		file.flushed++;
+	}
+	file.queued_bytes -= size_in_memory;
+	queued--;
+	CloseIfDone(file);
+}
+
+//! The writer tells its size only by saying whether it is above a limit.
+idx_t ParquetOutput::BytesWritten(File &file) {
+	idx_t size = 0;
+	for (idx_t bit = idx_t(1) << 48; bit; bit >>= 1) {
+		if (parquet.rotate_next_file(*file.writer, *bind_data, size + bit - 1)) {
+			size += bit;
+		}
+	}
+	return size;
+}
+
+void ParquetOutput::CloseIfDone(File &file) {
+	if (!file.sealed || file.flushed < file.added) {
+		return;
+	}
+	parquet.copy_to_finalize(context, *bind_data, *file.writer);
+	file.writer.reset();
+	file.written.record_count = file.statistics.row_count;
+	file.written.size = file.statistics.file_size_bytes;
+	file.written.footer_size = file.statistics.footer_size_bytes.GetValue<uint64_t>();
+	file.written.columns = ToWrittenColumns(file.statistics, layout.columns, file.nans);
+	file.statistics = {};
+}
+
+void ParquetOutput::Seal() {
+	if (!files.empty()) {
+		lock_guard<mutex> guard(files.back()->lock);
+		files.back()->sealed = true;
+		CloseIfDone(*files.back());
+	}
+}
+
+void ParquetOutput::Throttle() {
+	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
+	shared_ptr<Task> task;
+	while (queued >= threads && !tasks.HasError() && tasks.GetTask(task)) {
+		task->Execute(TaskExecutionMode::PROCESS_ALL);
+		task.reset();
+	}
+	if (tasks.HasError()) {
+		tasks.ThrowError();
+	}
+}
+
+void ParquetOutput::Drain() {
+	tasks.WorkOnTasks();
+}
+
+void ParquetOutput::Abort() noexcept {
+	try {
+		if (queued > 0) {
+			tasks.PushError(ErrorData(InterruptException()));
+		}
+		Drain();
+	} catch (std::exception &) {
+		// The statement is already failing for a reason of its own.
+	}
+}
+
+void ParquetOutput::Finish() {
+	Drain();
+	Seal();
+	for (auto &file : files) {
+		modification.add_file(lane, file->written);
+	}
+	files.clear();
+}
+
+} // namespace hoglake

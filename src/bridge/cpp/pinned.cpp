@@ -1,0 +1,117 @@
+// A private connection that works inside its caller's lake transaction.
+#include "client.hpp"
+
+#include "duckdb/main/client_config.hpp"
+#include "duckdb/main/pending_query_result.hpp"
+#include "duckdb/planner/expression/bound_parameter_data.hpp"
+
+namespace hoglake {
+namespace {
+
+class PinnedConnection : public rs::Pinned {
+public:
+	PinnedConnection(DatabaseInstance &database, const Client &employer, optional_ptr<ClientContext> caller,
+	                 rust::Box<rs::Txn> txn)
+	    : connection(database), employer(employer) {
+		auto &state = ConnectionState::Of(*connection.context);
+		state.joined = std::move(txn);
+		state.employer = &employer;
+		auto &config = ClientConfig::GetConfig(*connection.context);
+		if (caller) {
+			auto &original = ClientConfig::GetConfig(*caller);
+			config.user_settings = original.user_settings;
+			config.enable_progress_bar = original.enable_progress_bar;
+			config.wait_time = 0;
+		}
+		config.print_progress_bar = false;
+	}
+
+	rs::QueryRows query(rust::Str sql, rust::Slice<const rs::NamedDatum> parameters) const override {
+		auto statement = Parse(sql);
+		// DuckDB refuses a parameter that the statement does not use.
+		case_insensitive_map_t<BoundParameterData> values;
+		for (auto &parameter : parameters) {
+			if (statement->named_param_map.count(ToText(parameter.name))) {
+				values.emplace(ToText(parameter.name), BoundParameterData(ToValue(parameter.value)));
+			}
+		}
+		auto pending = connection.PendingQuery(std::move(statement), values);
+		auto result = Await(*pending);
+		rs::QueryRows answer;
+		while (auto chunk = result->Fetch()) {
+			for (idx_t row = 0; row < chunk->size(); row++) {
+				rs::Datum values {};
+				values.kind = rs::DatumKind::List;
+				for (auto &column : chunk->data) {
+					values.items.push_back(ToDatum(column.GetValue(row)));
+				}
+				answer.rows.push_back(std::move(values));
+			}
+		}
+		return answer;
+	}
+
+	rust::Vec<rs::Column> describe(rust::Str sql) const override {
+		auto prepared = connection.Prepare(Parse(sql));
+		if (prepared->HasError()) {
+			Fail(prepared->GetErrorObject());
+		}
+		rust::Vec<rs::Column> columns;
+		for (idx_t i = 0; i < prepared->ColumnCount(); i++) {
+			columns.push_back(ToColumn(prepared->GetNames()[i], prepared->GetTypes()[i]));
+		}
+		return columns;
+	}
+
+private:
+	unique_ptr<SQLStatement> Parse(rust::Str sql) const {
+		auto statements = connection.ExtractStatements(ToText(sql));
+		if (statements.size() != 1) {
+			throw InvalidInputException("Expected one SQL statement, but found %llu", statements.size());
+		}
+		return std::move(statements[0]);
+	}
+
+	//! Runs the statement's tasks, passing the caller's interrupt down and the progress up.
+	unique_ptr<QueryResult> Await(PendingQueryResult &pending) const {
+		while (!pending.HasError()) {
+			if (employer.interrupted()) {
+				connection.Interrupt();
+			}
+			auto state = pending.ExecuteTask();
+			if (PendingQueryResult::IsResultReady(state)) {
+				break;
+			}
+			if (state == PendingExecutionResult::BLOCKED || state == PendingExecutionResult::NO_TASKS_AVAILABLE) {
+				pending.WaitForTask();
+			}
+			employer.ReportStatementProgress(connection.GetQueryProgress() / 100);
+		}
+		if (pending.HasError()) {
+			Fail(pending.GetErrorObject());
+		}
+		auto result = pending.Execute();
+		if (result->HasError()) {
+			Fail(result->GetErrorObject());
+		}
+		return result;
+	}
+
+	//! Leaves out the error's position, which is in SQL that the user never wrote.
+	[[noreturn]] static void Fail(const ErrorData &error) {
+		auto message = error.RawMessage();
+		throw Exception(error.Type(), message.substr(0, message.find("\n\nLINE ")));
+	}
+
+	mutable Connection connection;
+	const Client &employer;
+};
+
+} // namespace
+
+std::unique_ptr<rs::Pinned> CreatePinned(DatabaseInstance &database, const Client &employer,
+                                         optional_ptr<ClientContext> caller, rust::Box<rs::Txn> txn) {
+	return std::make_unique<PinnedConnection>(database, employer, caller, std::move(txn));
+}
+
+} // namespace hoglake

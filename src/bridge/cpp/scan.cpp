@@ -1,0 +1,222 @@
+#include "file_list.hpp"
+
+#include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
+#include "duckdb/common/multi_file/multi_file_function.hpp"
+#include "duckdb/common/serializer/deserializer.hpp"
+#include "duckdb/common/serializer/serializer.hpp"
+#include "duckdb/parser/tableref/table_function_ref.hpp"
+
+namespace hoglake {
+
+virtual_column_map_t VirtualColumns() {
+	return {{COLUMN_IDENTIFIER_ROW_ID, {"rowid", LogicalType::BIGINT}},
+	        {COLUMN_IDENTIFIER_EMPTY, {"", LogicalType::BOOLEAN}},
+	        {SNAPSHOT_ID, {"snapshot_id", LogicalType::BIGINT}},
+	        {FILENAME, {"filename", LogicalType::VARCHAR}},
+	        {FILE_ROW_NUMBER, {"file_row_number", LogicalType::BIGINT}},
+	        {OWN_FILE, {"_hog$file", LogicalType::BIGINT}},
+	        {OWN_POSITION, {"_hog$position", LogicalType::BIGINT}},
+	        {OWN_ROW_ID, {"_hog$rowid", LogicalType::BIGINT}},
+	        {OWN_SNAPSHOT_ID, {"_hog$snapshot", LogicalType::BIGINT}},
+	        {OWN_CHANGE, {"_hog$change", LogicalType::VARCHAR}}};
+}
+
+TableShape::TableShape(rust::Vec<rs::Column> columns_p) : columns(std::move(columns_p)) {
+	for (auto &column : columns) {
+		names.push_back(ToText(column.name));
+		types.push_back(ShownType(column));
+	}
+}
+
+ScanSource::ScanSource(rust::Box<rs::Source> rows_p, shared_ptr<TableShape> shape_p,
+                       optional_ptr<TableCatalogEntry> table)
+    : rows(std::move(rows_p)), shape(shape_p ? std::move(shape_p) : make_shared_ptr<TableShape>(rows->columns())),
+      table(table) {}
+
+namespace {
+
+struct DeletedRows : DeleteFilter {
+	explicit DeletedRows(rust::Box<rs::RowFilter> filter) : filter(std::move(filter)) {}
+	idx_t Filter(row_t start, idx_t count, SelectionVector &kept) override {
+		kept.Initialize(STANDARD_VECTOR_SIZE);
+		auto kept_count = filter->select(static_cast<uint64_t>(start), {kept.data(), count});
+		if (kept_count == count) {
+			kept.Initialize(nullptr);
+		}
+		return kept_count;
+	}
+
+	rust::Box<rs::RowFilter> filter;
+};
+
+class LakeReader : public MultiFileReader {
+public:
+	explicit LakeReader(shared_ptr<ScanSource> source) : source(std::move(source)) {}
+
+	shared_ptr<MultiFileList> CreateFileList(ClientContext &, const vector<string> &, const FileGlobInput &) override {
+		return make_shared_ptr<LakeFileList>(source);
+	}
+
+	bool Bind(MultiFileOptions &, MultiFileList &, vector<LogicalType> &types, vector<string> &names,
+	          MultiFileReaderBindData &) override {
+		types = source->shape->types;
+		names = source->shape->names;
+		return true;
+	}
+
+	void BindOptions(MultiFileOptions &, MultiFileList &, vector<LogicalType> &, vector<string> &,
+	                 MultiFileReaderBindData &) override {}
+
+	unique_ptr<MultiFileReaderGlobalState> InitializeGlobalState(ClientContext &, const MultiFileOptions &,
+	                                                             const MultiFileReaderBindData &,
+	                                                             const MultiFileList &files,
+	                                                             const vector<MultiFileColumnDefinition> &,
+	                                                             const vector<ColumnIndex> &) override {
+		source->rows->note_read(files.Cast<LakeFileList>().Condition());
+		return nullptr;
+	}
+
+	shared_ptr<BaseFileReader> CreateReader(ClientContext &context, GlobalTableFunctionState &state,
+	                                        const OpenFileInfo &file, idx_t index,
+	                                        const MultiFileBindData &bind_data) override {
+		try {
+			return MultiFileReader::CreateReader(context, state, file, index, bind_data);
+		} catch (std::exception &cause) {
+			ErrorData error(cause);
+			if (error.Type() == ExceptionType::INTERRUPT || error.Type() == ExceptionType::OUT_OF_MEMORY ||
+			    error.Type() == ExceptionType::PERMISSION) {
+				throw;
+			}
+			source->rows->explain_unreadable(file.path, rust::String::lossy(error.RawMessage()));
+			throw;
+		}
+	}
+
+	ReaderInitializeType InitializeReader(MultiFileReaderData &target, const MultiFileBindData &,
+	                                      const vector<MultiFileColumnDefinition> &, const vector<ColumnIndex> &wanted,
+	                                      optional_ptr<TableFilterSet> filters, ClientContext &context,
+	                                      MultiFileGlobalState &state) override {
+		auto &files = state.file_list.Cast<LakeFileList>().Planned();
+		auto index = LakeFileList::PlannedIndex(target.file_to_be_opened);
+		if (!MapColumns(context, target, *source->shape, files, index, wanted, filters)) {
+			return ReaderInitializeType::SKIP_READING_FILE;
+		}
+		auto rows = files.row_filter(index);
+		if (!rows->keeps_all()) {
+			target.reader->deletion_filter = make_uniq<DeletedRows>(std::move(rows));
+		}
+		return ReaderInitializeType::INITIALIZED;
+	}
+
+	unique_ptr<MultiFileReader> Copy() const override {
+		return make_uniq<LakeReader>(source);
+	}
+
+private:
+	shared_ptr<ScanSource> source;
+};
+
+struct ScanInfo : TableFunctionInfo {
+	explicit ScanInfo(shared_ptr<ScanSource> source) : source(std::move(source)) {}
+	shared_ptr<ScanSource> source;
+};
+
+ScanSource &SourceOf(const FunctionData &bind_data) {
+	return *bind_data.Cast<MultiFileBindData>().file_list->Cast<LakeFileList>().source;
+}
+
+vector<PartitionStatistics> CountRows(ClientContext &, GetPartitionStatsInput &input) {
+	auto &rows = *SourceOf(*input.bind_data).rows;
+	// A count may replace the scan, and the statement then depends on every row.
+	rows.note_read(rs::Condition {});
+	PartitionStatistics statistics;
+	statistics.count = rows.row_count();
+	statistics.count_type = CountType::COUNT_EXACT;
+	return {statistics};
+}
+
+InsertionOrderPreservingMap<string> DescribeScan(TableFunctionToStringInput &input) {
+	InsertionOrderPreservingMap<string> result;
+	result["Table"] = ToText(SourceOf(*input.bind_data).rows->label());
+	return result;
+}
+
+InsertionOrderPreservingMap<string> DescribeProgress(TableFunctionDynamicToStringInput &input) {
+	auto &state = input.global_state->Cast<MultiFileGlobalState>();
+	auto total = SourceOf(*input.bind_data).rows->file_count();
+	lock_guard<mutex> guard(state.lock);
+	auto opened = std::count_if(state.readers.begin(), state.readers.end(),
+	                            [](auto &reader) { return reader->file_state != MultiFileFileState::UNOPENED; });
+	InsertionOrderPreservingMap<string> result;
+	result["Files Read"] = StringUtil::Format("%llu of %llu", static_cast<idx_t>(opened), total);
+	return result;
+}
+
+} // namespace
+
+TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, unique_ptr<FunctionData> &bind_data) {
+	auto &parquet =
+	    Catalog::GetEntry<TableFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet_scan");
+	auto function = parquet.functions.GetFunctionByOffset(0);
+	function.name = "hog_scan";
+	function.function_info = make_shared_ptr<ScanInfo>(std::move(source));
+	function.get_multi_file_reader = [](const TableFunction &scan) -> unique_ptr<MultiFileReader> {
+		return make_uniq<LakeReader>(scan.function_info->Cast<ScanInfo>().source);
+	};
+	function.get_bind_info = [](const optional_ptr<FunctionData> data) {
+		auto table = SourceOf(*data).table;
+		return table ? BindInfo(*table) : BindInfo(ScanType::EXTERNAL);
+	};
+	function.get_virtual_columns = [](ClientContext &, optional_ptr<FunctionData> data) {
+		return data->Cast<MultiFileBindData>().virtual_columns;
+	};
+	// The optimizer copies plans by serializing them, and does without the copy when it meets this exception.
+	function.serialize = [](Serializer &, const optional_ptr<FunctionData>, const TableFunction &) {
+		throw NotImplementedException("A scan of a hoglake table cannot be serialized");
+	};
+	function.verify_serialization = false;
+	function.get_partition_stats = CountRows;
+	function.to_string = DescribeScan;
+	function.dynamic_to_string = DescribeProgress;
+	function.statistics = nullptr;
+	function.get_row_id_columns = nullptr;
+	function.late_materialization = false;
+
+	vector<Value> arguments {Value("")};
+	// Other writers leave NaN out of their statistics.
+	named_parameter_map_t options {{"can_have_nan", Value::BOOLEAN(true)}};
+	vector<LogicalType> no_types, types;
+	vector<string> no_names, names;
+	TableFunctionRef reference;
+	TableFunctionBindInput input(arguments, options, no_types, no_names, nullptr, nullptr, function, reference);
+	bind_data = function.bind(context, input, types, names);
+	bind_data->Cast<MultiFileBindData>().virtual_columns = VirtualColumns();
+	return function;
+}
+
+void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source, const std::function<void(DataChunk &)> &consume) {
+	auto types = source->shape->types;
+	vector<column_t> column_ids(types.size());
+	std::iota(column_ids.begin(), column_ids.end(), 0);
+	column_ids.push_back(OWN_ROW_ID);
+	types.push_back(LogicalType::BIGINT);
+
+	unique_ptr<FunctionData> bind_data;
+	auto function = BindScan(context.client, std::move(source), bind_data);
+	TableFunctionInitInput init(bind_data.get(), column_ids, {}, nullptr);
+	auto global = function.init_global(context.client, init);
+	auto local = function.init_local(context, init, global.get());
+	DataChunk chunk;
+	chunk.Initialize(context.client, types);
+	while (true) {
+		chunk.Reset();
+		TableFunctionInput input(bind_data.get(), local.get(), global.get());
+		function.function(context.client, input, chunk);
+		if (chunk.size() == 0) {
+			return;
+		}
+		consume(chunk);
+	}
+}
+
+} // namespace hoglake

@@ -1,0 +1,57 @@
+// Reading a lake table with DuckDB's Parquet reader.
+#pragma once
+
+#include "bridge.hpp"
+
+#include "duckdb/common/multi_file/multi_file_reader.hpp"
+#include "duckdb/common/multi_file/multi_file_states.hpp"
+
+namespace hoglake {
+
+//! The virtual columns. Those named `_hog$...` are for our own SQL, where a user's column cannot hide them.
+enum VirtualColumn : column_t {
+	FILENAME = MultiFileReader::COLUMN_IDENTIFIER_FILENAME,
+	FILE_ROW_NUMBER = MultiFileReader::COLUMN_IDENTIFIER_FILE_ROW_NUMBER,
+	SNAPSHOT_ID = FILENAME + 100,
+	OWN_FILE,
+	OWN_POSITION,
+	OWN_ROW_ID,
+	OWN_SNAPSHOT_ID,
+	OWN_CHANGE
+};
+
+virtual_column_map_t VirtualColumns();
+
+//! A table's columns, as Rust and as DuckDB see them.
+struct TableShape {
+	explicit TableShape(rust::Vec<rs::Column> columns);
+
+	rust::Vec<rs::Column> columns;
+	vector<string> names;
+	vector<LogicalType> types;
+};
+
+//! The rows that one statement can read of a table.
+struct ScanSource {
+	explicit ScanSource(rust::Box<rs::Source> rows, shared_ptr<TableShape> shape = nullptr,
+	                    optional_ptr<TableCatalogEntry> table = nullptr);
+
+	rust::Box<rs::Source> rows;
+	shared_ptr<TableShape> shape;
+	optional_ptr<TableCatalogEntry> table;
+};
+
+//! Binds the Parquet reader to `source`.
+TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, unique_ptr<FunctionData> &bind_data);
+//! Reads every column of `source` and then the row id, on this thread.
+void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source, const std::function<void(DataChunk &)> &consume);
+
+//! `filter` as Rust prunes by it. Its BoundReferenceExpressions are positions in `shape`.
+rs::Condition ToCondition(const Expression &filter, const TableShape &shape);
+
+//! Tells an open Parquet reader which columns to read, and how they become those of the table.
+//! Returns false if no row of the file can pass the filters.
+bool MapColumns(ClientContext &context, MultiFileReaderData &target, const TableShape &shape, const rs::FileList &files,
+                idx_t file_index, const vector<ColumnIndex> &wanted, optional_ptr<TableFilterSet> filters);
+
+} // namespace hoglake

@@ -1,0 +1,89 @@
+#include "catalog.hpp"
+
+#include "duckdb/parser/constraints/not_null_constraint.hpp"
+#include "duckdb/parser/parsed_data/create_table_info.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/planner/expression/bound_columnref_expression.hpp"
+#include "duckdb/planner/operator/logical_get.hpp"
+#include "duckdb/planner/operator/logical_projection.hpp"
+#include "duckdb/planner/operator/logical_update.hpp"
+#include "duckdb/storage/table_storage_info.hpp"
+
+namespace hoglake {
+
+LakeTable::LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Box<rs::Table> table,
+                     shared_ptr<TableShape> shape)
+    : TableCatalogEntry(schema.catalog, schema, info), table(std::move(table)), shape(std::move(shape)) {}
+
+unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Table &table) {
+	auto shape = make_shared_ptr<TableShape>(table.columns());
+	CreateTableInfo info(schema, ToText(table.name()));
+	// Another writer may have made columns whose names differ only in case.
+	info.columns.SetAllowDuplicates(true);
+	for (idx_t i = 0; i < shape->columns.size(); i++) {
+		auto &column = shape->columns[i];
+		ColumnDefinition definition(shape->names[i], shape->types[i]);
+		definition.SetComment(ToValue(column.comment));
+		if (column.default_sql.present) {
+			auto parsed = Parser::ParseExpressionList(ToText(column.default_sql.text));
+			definition.SetDefaultValue(std::move(parsed[0]));
+		}
+		info.columns.AddColumn(std::move(definition));
+		if (!column.nullable) {
+			info.constraints.push_back(make_uniq<NotNullConstraint>(LogicalIndex(i)));
+		}
+	}
+	info.comment = ToValue(table.comment());
+	for (auto &option : table.options()) {
+		info.tags[ToText(option.name)] = ToText(option.value);
+	}
+	return make_uniq<LakeTable>(schema, info, table.boxed(), std::move(shape));
+}
+
+shared_ptr<ScanSource> LakeTable::Source(ClientContext &context) {
+	auto query = context.transaction.GetActiveQuery();
+	if (!source || source_query != query) {
+		source = make_shared_ptr<ScanSource>(table->source(), shape, this);
+		source_query = query;
+	}
+	return source;
+}
+
+TableFunction LakeTable::GetScanFunction(ClientContext &context, unique_ptr<FunctionData> &bind_data) {
+	return BindScan(context, Source(context), bind_data);
+}
+
+TableStorageInfo LakeTable::GetStorageInfo(ClientContext &) {
+	return TableStorageInfo();
+}
+
+DataTable &LakeTable::GetStorage() {
+	throw NotImplementedException("This needs a DuckDB table, and %s is in a lake. Use INSERT or COPY", name);
+}
+
+//! An update writes whole rows, so it reads every column that it does not set, and then the row id.
+void LakeTable::BindUpdateConstraints(Binder &, LogicalGet &get, LogicalProjection &projection, LogicalUpdate &update,
+                                      ClientContext &) {
+	auto pass_through = [&](column_t id, idx_t target, const LogicalType &type) {
+		auto &ids = get.GetColumnIds();
+		auto read = std::find_if(ids.begin(), ids.end(), [&](auto &index) { return index.GetPrimaryIndex() == id; });
+		ColumnBinding binding(get.table_index, NumericCast<idx_t>(read - ids.begin()));
+		if (read == ids.end()) {
+			get.AddColumnId(id);
+		}
+		ColumnBinding projected(projection.table_index, projection.expressions.size());
+		update.expressions.push_back(make_uniq<BoundColumnRefExpression>(type, projected));
+		update.columns.emplace_back(target);
+		projection.expressions.push_back(make_uniq<BoundColumnRefExpression>(type, binding));
+	};
+	auto set = update.columns;
+	for (idx_t i = 0; i < shape->types.size(); i++) {
+		if (std::find(set.begin(), set.end(), PhysicalIndex(i)) == set.end()) {
+			pass_through(i, i, shape->types[i]);
+		}
+	}
+	pass_through(OWN_ROW_ID, shape->types.size(), LogicalType::BIGINT);
+	update.update_is_del_and_insert = true;
+}
+
+} // namespace hoglake

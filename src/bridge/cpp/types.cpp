@@ -1,0 +1,99 @@
+// Column types, to and from Rust.
+#include "bridge.hpp"
+
+#include "duckdb/common/enum_util.hpp"
+
+namespace hoglake {
+
+child_list_t<LogicalType> Members(const LogicalType &type) {
+	switch (type.id()) {
+	case LogicalTypeId::STRUCT:
+		return StructType::GetChildTypes(type);
+	case LogicalTypeId::LIST:
+		return {{"element", ListType::GetChildType(type)}};
+	case LogicalTypeId::ARRAY:
+		return {{"element", ArrayType::GetChildType(type)}};
+	case LogicalTypeId::MAP:
+		return {{"key", MapType::KeyType(type)}, {"value", MapType::ValueType(type)}};
+	default:
+		return {};
+	}
+}
+
+rs::Column ToColumn(const string &name, const LogicalType &type) {
+	rs::Column column {};
+	column.name = name;
+	column.nullable = true;
+	auto &shown = column.shown;
+	shown.id = type.IsJSONType() ? "JSON" : EnumUtil::ToString(type.id());
+	shown.text = type.ToString();
+	switch (type.id()) {
+	case LogicalTypeId::DECIMAL:
+		shown.width = DecimalType::GetWidth(type);
+		shown.scale = DecimalType::GetScale(type);
+		break;
+	case LogicalTypeId::ARRAY:
+		shown.width = NumericCast<uint32_t>(ArrayType::GetSize(type));
+		break;
+	case LogicalTypeId::ENUM:
+		for (idx_t i = 0; i < EnumType::GetSize(type); i++) {
+			shown.labels.push_back(EnumType::GetString(type, i).GetString());
+		}
+		break;
+	case LogicalTypeId::VARCHAR:
+		shown.collation = StringType::GetCollation(type);
+		break;
+	default:
+		break;
+	}
+	for (auto &member : Members(type)) {
+		column.children.push_back(ToColumn(member.first, member.second));
+	}
+	return column;
+}
+
+static LogicalType ToType(const rs::Column &column, bool stored) {
+	auto &type = stored ? column.stored : column.shown;
+	auto name = ToText(type.id);
+	if (name == "JSON") {
+		return LogicalType::JSON();
+	}
+	child_list_t<LogicalType> members;
+	for (auto &child : column.children) {
+		members.emplace_back(ToText(stored ? child.name_in_files : child.name), ToType(child, stored));
+	}
+	auto id = EnumUtil::FromString<LogicalTypeId>(name);
+	switch (id) {
+	case LogicalTypeId::DECIMAL:
+		return LogicalType::DECIMAL(NumericCast<uint8_t>(type.width), type.scale);
+	case LogicalTypeId::ENUM: {
+		Vector labels(LogicalType::VARCHAR, type.labels.size());
+		for (idx_t i = 0; i < type.labels.size(); i++) {
+			labels.SetValue(i, Value(ToText(type.labels[i])));
+		}
+		return LogicalType::ENUM(labels, type.labels.size());
+	}
+	case LogicalTypeId::VARIANT:
+		return LogicalType::VARIANT();
+	case LogicalTypeId::STRUCT:
+		return LogicalType::STRUCT(std::move(members));
+	case LogicalTypeId::LIST:
+		return LogicalType::LIST(members[0].second);
+	case LogicalTypeId::ARRAY:
+		return LogicalType::ARRAY(members[0].second, type.width);
+	case LogicalTypeId::MAP:
+		return LogicalType::MAP(members[0].second, members[1].second);
+	default:
+		return LogicalType(id);
+	}
+}
+
+LogicalType ShownType(const rs::Column &column) {
+	return ToType(column, false);
+}
+
+LogicalType StoredType(const rs::Column &column) {
+	return ToType(column, true);
+}
+
+} // namespace hoglake

@@ -1,0 +1,86 @@
+//! CREATE TABLE and ALTER TABLE, from C++.
+
+use super::ffi::{AlterKind, Alteration, Column, TableDraft, Term};
+use super::values::from_pairs;
+use crate::bail;
+use crate::error::Result;
+use crate::format::{Alter, NewTable, PartitionTerm, SortTerm};
+
+impl TableDraft {
+    pub fn to_table(&self) -> Result<NewTable> {
+        if let Some(rule) = self.other_rules.first() {
+            bail!(
+                Unsupported,
+                "a lake enforces no constraint but NOT NULL and computes no columns, so it refuses {rule}; \
+                 to keep one row per key, use MERGE or WITH (dedup_key = '...')"
+            );
+        }
+        Ok(NewTable {
+            name: self.name.clone(),
+            columns: self.columns.iter().map(Column::to_field).collect::<Result<_>>()?,
+            partition_by: self.partition_by.iter().map(Term::to_partition).collect::<Result<_>>()?,
+            sort_by: self.sort_by.iter().map(Term::to_sort).collect::<Result<_>>()?,
+            options: from_pairs(&self.options),
+            ..NewTable::default()
+        })
+    }
+}
+
+impl Alteration {
+    pub fn to_alter(&self) -> Result<Alter> {
+        let (path, text) = (self.path.clone(), self.text.get());
+        Ok(match self.kind {
+            AlterKind::Rename => Alter::Rename(text.unwrap_or_default()),
+            AlterKind::AddColumn => {
+                Alter::AddColumn { parent: path, field: self.column.to_field()?, if_not_exists: self.if_possible }
+            }
+            AlterKind::DropColumn => Alter::DropColumn { path, if_exists: self.if_possible },
+            AlterKind::RenameColumn => Alter::RenameColumn { path, to: text.unwrap_or_default() },
+            AlterKind::SetType => Alter::SetType { path, to: self.column.to_field()? },
+            AlterKind::SetNotNull => Alter::SetNotNull { path },
+            AlterKind::DropNotNull => Alter::DropNotNull { path },
+            AlterKind::SetDefault => Alter::SetDefault { path, default: text },
+            AlterKind::CommentTable => Alter::CommentTable(text),
+            AlterKind::CommentColumn => Alter::CommentColumn { path, comment: text },
+            AlterKind::SetPartitioning => {
+                Alter::SetPartitioning(self.terms.iter().map(Term::to_partition).collect::<Result<_>>()?)
+            }
+            AlterKind::SetSorting => Alter::SetSorting(self.terms.iter().map(Term::to_sort).collect::<Result<_>>()?),
+            AlterKind::SetOptions => Alter::SetOptions(from_pairs(&self.options)),
+            AlterKind::ResetOptions => Alter::ResetOptions(path),
+            _ => bail!(
+                Unsupported,
+                "a lake enforces no constraint but NOT NULL and rewrites no rows in an ALTER, so it refuses {} \
+                 To compute new values, add a column and UPDATE it",
+                text.unwrap_or_default()
+            ),
+        })
+    }
+}
+
+impl Term {
+    fn to_partition(&self) -> Result<PartitionTerm> {
+        let argument = match self.constants.as_slice() {
+            [] => Some(None),
+            [number] => number.parse().ok().map(Some),
+            _ => None,
+        };
+        match argument {
+            Some(argument) if !self.column.is_empty() => {
+                Ok(PartitionTerm { function: self.function.clone(), argument, column: self.column.clone() })
+            }
+            _ => bail!(
+                Binder,
+                "cannot partition by {}: use a column, bucket(n, column), or year, month, day or hour of a column",
+                self.sql
+            ),
+        }
+    }
+
+    fn to_sort(&self) -> Result<SortTerm> {
+        if !self.function.is_empty() || self.column.is_empty() {
+            bail!(Binder, "cannot sort by {}: SORTED BY takes columns and struct fields, not expressions", self.sql);
+        }
+        Ok(SortTerm { column: self.column.clone(), descending: self.descending, nulls_first: self.nulls_first })
+    }
+}

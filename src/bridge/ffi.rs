@@ -1,0 +1,464 @@
+//! Everything that crosses between Rust and C++. `cxx` generates the header from this file.
+//!
+//! C++ owns the boxes that it is handed, and may call their `&self` methods from any thread.
+
+pub use generated::*;
+
+use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, open_lake};
+use super::functions::{BoundCall, bind_function, functions};
+use super::modification::Modification;
+use super::partition_input::{PartitionInput, partition_input};
+use super::scan::{FileList, RowFilter, Source, parse_instant};
+use super::settings::{check_duration, check_size, settings};
+use super::table::Table;
+
+#[cxx::bridge(namespace = "hoglake::rs")]
+mod generated {
+    #[derive(Debug)]
+    enum DatumKind {
+        Null,
+        Bool,
+        Int,
+        Float,
+        Text,
+        Bytes,
+        /// Microseconds since the epoch.
+        Time,
+        /// `items` are the months, days and microseconds.
+        Interval,
+        List,
+        /// `items` are keys and values in turn.
+        Map,
+    }
+
+    /// A SQL value. An integer is `high` times 2^64 plus `low`.
+    struct Datum {
+        kind: DatumKind,
+        low: u64,
+        high: i64,
+        real: f64,
+        bytes: Vec<u8>,
+        items: Vec<Datum>,
+    }
+
+    #[derive(Default)]
+    struct MaybeText {
+        present: bool,
+        text: String,
+    }
+
+    struct Pair {
+        name: String,
+        value: String,
+    }
+
+    struct NamedDatum {
+        name: String,
+        value: Datum,
+    }
+
+    /// One level of a DuckDB type.
+    #[derive(Default)]
+    struct SqlType {
+        /// The name of its `LogicalTypeId`, or `JSON`.
+        id: String,
+        /// A decimal's precision, or an array's size.
+        width: u32,
+        scale: u8,
+        labels: Vec<String>,
+        collation: String,
+        /// The whole type as SQL. Only C++ fills it in.
+        text: String,
+    }
+
+    /// A column, or a member of a container.
+    #[derive(Default)]
+    struct Column {
+        id: i64,
+        name: String,
+        name_in_files: String,
+        shown: SqlType,
+        stored: SqlType,
+        nullable: bool,
+        default_sql: MaybeText,
+        initial_default: MaybeText,
+        comment: MaybeText,
+        children: Vec<Column>,
+    }
+
+    /// An entry of PARTITIONED BY or SORTED BY.
+    struct Term {
+        function: String,
+        constants: Vec<String>,
+        column: Vec<String>,
+        descending: bool,
+        nulls_first: bool,
+        sql: String,
+    }
+
+    enum Existing {
+        Fail,
+        Keep,
+        Replace,
+    }
+
+    struct TableDraft {
+        name: String,
+        columns: Vec<Column>,
+        partition_by: Vec<Term>,
+        sort_by: Vec<Term>,
+        options: Vec<Pair>,
+        /// Constraints other than NOT NULL and generated columns, as SQL.
+        other_rules: Vec<String>,
+        existing: Existing,
+    }
+
+    enum AlterKind {
+        Rename,
+        AddColumn,
+        DropColumn,
+        RenameColumn,
+        SetType,
+        SetNotNull,
+        DropNotNull,
+        SetDefault,
+        CommentTable,
+        CommentColumn,
+        SetPartitioning,
+        SetSorting,
+        SetOptions,
+        ResetOptions,
+        /// `text` is the statement.
+        Other,
+    }
+
+    /// An ALTER TABLE or COMMENT. Each kind uses the members that it needs.
+    struct Alteration {
+        kind: AlterKind,
+        path: Vec<String>,
+        text: MaybeText,
+        column: Column,
+        if_possible: bool,
+        terms: Vec<Term>,
+        options: Vec<Pair>,
+    }
+
+    enum Test {
+        Unknown,
+        Eq,
+        Ne,
+        Lt,
+        Le,
+        Gt,
+        Ge,
+        In,
+        IsNull,
+        IsNotNull,
+        Prefix,
+        And,
+        Or,
+    }
+
+    /// A filter. Its values are of the field's own type.
+    struct Condition {
+        test: Test,
+        field: i64,
+        values: Vec<Datum>,
+        parts: Vec<Condition>,
+    }
+
+    struct FileEntry {
+        id: i64,
+        path: String,
+        size: u64,
+        record_count: u64,
+        /// Zero if unknown.
+        footer_size: u64,
+        /// Whether nothing else can ever be stored at this path.
+        immutable: bool,
+        row_id_start: i64,
+        /// The field that holds the row ids, or zero if they follow from positions.
+        row_id_field: i64,
+        snapshot: Datum,
+        change: Datum,
+    }
+
+    struct SortKey {
+        /// Child indexes, from the top-level column down.
+        path: Vec<usize>,
+        descending: bool,
+        nulls_first: bool,
+    }
+
+    struct ColumnPath {
+        path: Vec<usize>,
+    }
+
+    /// A statement writes rows that keep their ids to other files than rows that get new ones.
+    enum Lane {
+        NewIds,
+        KeptIds,
+    }
+
+    /// How the rows of one lane become files.
+    struct Layout {
+        columns: Vec<Column>,
+        partition_sources: Vec<ColumnPath>,
+        sort_keys: Vec<SortKey>,
+        /// Whether rows carry a rank that overrides their input order.
+        ranked: bool,
+        parquet_options: Vec<Pair>,
+        row_group_size: u64,
+        target_file_size: u64,
+    }
+
+    struct WrittenColumn {
+        field: i64,
+        value_count: i64,
+        null_count: i64,
+        /// Negative if unknown.
+        nan_count: i64,
+        size_bytes: i64,
+        lower: Datum,
+        upper: Datum,
+    }
+
+    struct WrittenParquet {
+        path: String,
+        partition: u32,
+        record_count: u64,
+        size: u64,
+        footer_size: u64,
+        row_group_offsets: Vec<i64>,
+        columns: Vec<WrittenColumn>,
+    }
+
+    struct StoredFile {
+        path: String,
+        size: u64,
+        modified: i64,
+    }
+
+    struct Signature {
+        /// Each argument's name and SQL type.
+        arguments: Vec<Pair>,
+    }
+
+    struct FunctionInfo {
+        name: String,
+        description: String,
+        example: String,
+        signatures: Vec<Signature>,
+        named: Vec<Pair>,
+    }
+
+    /// What a call of a `hog_*` function turned out to be.
+    enum CallKind {
+        /// Rows that are quick to get and change nothing.
+        Listing,
+        /// Work that may take long. It gets a thread of its own.
+        Action,
+        Query,
+        Scan,
+    }
+
+    enum SettingKind {
+        Size,
+        Duration,
+        Flag,
+        Text,
+    }
+
+    struct SettingInfo {
+        name: String,
+        description: String,
+        kind: SettingKind,
+        default_text: String,
+    }
+
+    /// A statement's result. Each row is a list.
+    struct QueryRows {
+        rows: Vec<Datum>,
+    }
+
+    unsafe extern "C++" {
+        include!("host.hpp");
+
+        type Files;
+        fn read(self: &Files, path: &str, offset: u64, into: &mut [u8]) -> Result<()>;
+        /// Negative if there is no such file.
+        fn size(self: &Files, path: &str) -> Result<i64>;
+        fn write(self: &Files, path: &str, bytes: &[u8]) -> Result<()>;
+        fn remove(self: &Files, path: &str) -> Result<bool>;
+        fn glob(self: &Files, pattern: &str) -> Result<Vec<StoredFile>>;
+        fn create_dirs(self: &Files, path: &str) -> Result<()>;
+        fn may_access(self: &Files, path: &str) -> Result<bool>;
+        fn read_integers(self: &Files, path: &str, column: &str) -> Result<Vec<i64>>;
+
+        type Pinned;
+        fn query(self: &Pinned, sql: &str, parameters: &[NamedDatum]) -> Result<QueryRows>;
+        fn describe(self: &Pinned, sql: &str) -> Result<Vec<Column>>;
+
+        type Host;
+        fn is_lake(self: &Host, name: &str) -> Result<bool>;
+        fn transaction(self: &Host, lake: &str) -> Result<Box<Txn>>;
+        fn search_path(self: &Host) -> Result<Vec<Pair>>;
+        fn setting(self: &Host, name: &str) -> Result<Datum>;
+        fn secret(self: &Host, name: &str) -> Result<Vec<Pair>>;
+        fn autocommit(self: &Host) -> bool;
+        fn held(self: &Host) -> Result<&HeldCommitInfo>;
+        fn pin(self: &Host, txn: Box<Txn>) -> Result<UniquePtr<Pinned>>;
+        fn files(self: &Host) -> SharedPtr<Files>;
+        fn detach(self: &Host) -> SharedPtr<Host>;
+        fn cancel(self: &Host);
+        fn interrupted(self: &Host) -> bool;
+        fn report_progress(self: &Host, done: f64, step: f64);
+
+        /// # Safety
+        /// The arguments are those that DuckDB gave to the entry point.
+        unsafe fn load(info: *mut u8, access: *const u8) -> bool;
+    }
+
+    extern "Rust" {
+        fn settings() -> Vec<SettingInfo>;
+        fn check_size(value: &Datum) -> Result<()>;
+        fn check_duration(value: &Datum) -> Result<()>;
+    }
+
+    extern "Rust" {
+        type LakeHandle;
+        fn open_lake(
+            host: &Host,
+            name: &str,
+            location: &str,
+            options: &[NamedDatum],
+            read_only: bool,
+        ) -> Result<Box<LakeHandle>>;
+        fn read_only(self: &LakeHandle) -> bool;
+        fn shown_location(self: &LakeHandle) -> String;
+        fn begin(self: &LakeHandle, host: &Host, name: &str) -> Result<Box<Txn>>;
+        fn owns(self: &LakeHandle, txn: &Txn) -> bool;
+    }
+
+    extern "Rust" {
+        type HeldCommitInfo;
+        fn held_commit_info() -> Box<HeldCommitInfo>;
+        fn is_empty(self: &HeldCommitInfo) -> bool;
+        fn clear(self: &HeldCommitInfo);
+        fn hand_to(self: &HeldCommitInfo, txn: &Txn) -> Result<()>;
+    }
+
+    extern "Rust" {
+        type Txn;
+        fn share(self: &Txn) -> Box<Txn>;
+        fn commit(self: &Txn, host: &Host) -> Result<()>;
+        fn rollback(self: &Txn) -> Result<()>;
+        fn checkpoint(self: &Txn, host: &Host) -> Result<()>;
+        fn stored_bytes(self: &Txn) -> Result<u64>;
+        fn schemas(self: &Txn) -> Result<Vec<String>>;
+        /// The schema's own spelling of `name`. `at` is NULL, a snapshot id or a time.
+        fn find_schema(self: &Txn, name: &str, at: &Datum) -> Result<MaybeText>;
+        fn create_schema(self: &Txn, name: &str, existing: Existing) -> Result<()>;
+        fn drop_schema(self: &Txn, name: &str, cascade: bool, if_exists: bool) -> Result<()>;
+        fn tables(self: &Txn, schema: &str) -> Result<Vec<Table>>;
+        /// No table, or one.
+        fn find_table(self: &Txn, schema: &str, name: &str, at: &Datum) -> Result<Vec<Table>>;
+        fn create_table(self: &Txn, schema: &str, draft: &TableDraft) -> Result<Vec<Table>>;
+    }
+
+    extern "Rust" {
+        type Table;
+        fn boxed(self: &Table) -> Box<Table>;
+        /// Equal for two handles only if one catalog entry can serve both.
+        fn identity(self: &Table) -> String;
+        fn name(self: &Table) -> &str;
+        fn comment(self: &Table) -> MaybeText;
+        fn columns(self: &Table) -> Vec<Column>;
+        fn options(self: &Table) -> Vec<Pair>;
+        fn source(self: &Table) -> Result<Box<Source>>;
+        fn alter(self: &Table, host: &Host, alteration: &Alteration) -> Result<()>;
+        fn remove(self: &Table) -> Result<()>;
+        fn truncate(self: &Table) -> Result<u64>;
+        fn modify(self: &Table, updates: bool) -> Result<Box<Modification>>;
+    }
+
+    extern "Rust" {
+        type Source;
+        fn boxed(self: &Source) -> Box<Source>;
+        fn label(self: &Source) -> String;
+        fn columns(self: &Source) -> Vec<Column>;
+        fn file_count(self: &Source) -> Result<u64>;
+        fn row_count(self: &Source) -> Result<u64>;
+        fn plan(self: &Source, filter: &Condition) -> Result<Box<FileList>>;
+        /// Notes that the statement's result depends on the rows that pass `filter`.
+        fn note_read(self: &Source, filter: &Condition) -> Result<()>;
+        /// Always fails, with the likely reason why the file cannot be read.
+        fn explain_unreadable(self: &Source, path: &str, cause: &str) -> Result<()>;
+    }
+
+    extern "Rust" {
+        type FileList;
+        fn count(self: &FileList) -> usize;
+        fn row_count(self: &FileList) -> u64;
+        fn entry(self: &FileList, index: usize) -> Result<FileEntry>;
+        fn may_match(self: &FileList, index: usize, filter: &Condition) -> Result<bool>;
+        /// The name that a column without a field id must have to be `field`.
+        fn name_in_file(self: &FileList, index: usize, field: i64) -> Result<MaybeText>;
+        fn row_filter(self: &FileList, index: usize) -> Result<Box<RowFilter>>;
+    }
+
+    extern "Rust" {
+        type RowFilter;
+        fn keeps_all(self: &RowFilter) -> bool;
+        /// Writes the offsets of the rows to keep, of those from position `start` on, and returns how many there are.
+        fn select(self: &RowFilter, start: u64, offsets: &mut [u32]) -> usize;
+        fn parse_instant(text: &[u8], in_nanos: bool) -> Result<i64>;
+    }
+
+    extern "Rust" {
+        type PartitionInput;
+        fn partition_input() -> Box<PartitionInput>;
+        fn add_integers(self: &mut PartitionInput, valid: &[bool], values: &[i64]);
+        fn add_floats(self: &mut PartitionInput, valid: &[bool], values: &[f64]);
+        fn add_wide(self: &mut PartitionInput, valid: &[bool], bytes: &[u8]);
+        fn add_bytes(self: &mut PartitionInput, valid: &[bool], ends: &[u64], bytes: &[u8]);
+    }
+
+    extern "Rust" {
+        type Modification;
+        fn layout(self: &Modification, lane: Lane) -> Result<Layout>;
+        /// Updated rows with an id from here on go to [`Lane::NewIds`].
+        fn first_provisional_row_id(self: &Modification) -> i64;
+        fn assign_partitions(self: &Modification, input: &PartitionInput, numbers: &mut [u32]) -> Result<()>;
+        fn new_file_path(self: &Modification) -> Result<String>;
+        fn add_file(self: &Modification, lane: Lane, file: &WrittenParquet) -> Result<()>;
+        /// Takes rows out of their files. Writes the offsets of those that count, and returns how many there are.
+        fn claim(
+            self: &Modification,
+            files: &[i64],
+            positions: &[i64],
+            for_update: bool,
+            offsets: &mut [u32],
+        ) -> Result<usize>;
+        /// As `claim`, but picks the updated rows that the statement did not also delete.
+        fn survivors(self: &Modification, files: &[i64], positions: &[i64], offsets: &mut [u32]) -> Result<usize>;
+        fn deleted_rows(self: &Modification, read: &Source) -> Result<Box<Source>>;
+        /// No source, or the rows that must be written again, ranked by their ids, to keep their order.
+        fn displace_rows(self: &Modification, read: &Source) -> Result<Vec<Source>>;
+        fn record_reads(self: &Modification, read: &Source) -> Result<()>;
+        fn finish(self: &Modification) -> Result<()>;
+    }
+
+    extern "Rust" {
+        type BoundCall;
+        fn functions() -> Vec<FunctionInfo>;
+        fn bind_function(host: &Host, name: &str, arguments: &[Datum], named: &[NamedDatum]) -> Result<Box<BoundCall>>;
+        fn kind(self: &BoundCall) -> CallKind;
+        /// Each result column's name and SQL type.
+        fn columns(self: &BoundCall) -> Vec<Pair>;
+        fn written_lake(self: &BoundCall) -> MaybeText;
+        fn sql(self: &BoundCall) -> &str;
+        fn source(self: &BoundCall) -> Result<Box<Source>>;
+        fn run(self: &BoundCall, host: &Host) -> Result<QueryRows>;
+    }
+}

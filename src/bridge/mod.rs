@@ -1,0 +1,28 @@
+//! The Rust half of the bridge to DuckDB. `ffi.rs` declares what crosses, and `cpp/` is the other half.
+
+mod boundary;
+mod catalog;
+mod columns;
+mod definitions;
+mod engine;
+// Clippy cannot see the contracts of the functions that `cxx` generates.
+#[allow(clippy::missing_safety_doc, clippy::needless_lifetimes)]
+mod ffi;
+mod functions;
+mod modification;
+mod partition_input;
+mod scan;
+mod settings;
+mod storage;
+mod table;
+mod values;
+
+/// DuckDB calls this when it loads the extension.
+///
+/// # Safety
+/// `info` and `access` are a `duckdb_extension_info` and a `duckdb_extension_access`, valid during the call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hoglake_init_c_api(info: *mut u8, access: *const u8) -> bool {
+    // SAFETY: both pointers are passed on as DuckDB gave them, and are not kept.
+    unsafe { ffi::load(info, access) }
+}

@@ -1,0 +1,243 @@
+//! What one INSERT, UPDATE, DELETE or MERGE has done so far. Its transaction hears of it only when it has all succeeded.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use super::boundary::{Throws, guard};
+use super::ffi::{Column, ColumnPath, Lane, Layout, SortKey, WrittenParquet};
+use super::partition_input::PartitionInput;
+use super::scan::Source;
+use super::table::row_id_column;
+use super::values::to_pairs;
+use crate::engine::{FileSink, TableRef};
+use crate::error::Result;
+use crate::format::{
+    ColumnStats, DeletionVector, FieldId, FileId, Partitioner, Predicate, ROW_ID_FIELD, Scalar, TableOptions,
+};
+use crate::lake::{PROVISIONAL_ROW_ID, Selection, WrittenFile, is_provisional};
+
+const DEFAULT_ROW_GROUP_SIZE: u64 = 122_880;
+const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
+
+type Positions = BTreeMap<FileId, DeletionVector>;
+
+pub struct Modification {
+    table: TableRef,
+    options: TableOptions,
+    /// Where the files go if they are not to be appended.
+    sink: Option<Arc<dyn FileSink>>,
+    partitioner: Partitioner,
+    /// Whether updating this transaction's own rows must not change their order, which decides the winner of a dedup.
+    keeps_rank: bool,
+    updated_own_rows: AtomicBool,
+    files: Mutex<Vec<WrittenFile>>,
+    removed: Mutex<Removed>,
+}
+
+#[derive(Default)]
+struct Removed {
+    /// Rows whose new version this statement writes.
+    updated: Positions,
+    deleted: Positions,
+}
+
+impl Modification {
+    pub fn new(table: TableRef, sink: Option<Arc<dyn FileSink>>, updates: bool) -> Result<Self> {
+        let options = table.def.options();
+        Ok(Self {
+            partitioner: Partitioner::new(&table.def)?,
+            keeps_rank: updates && !options.dedup_key.is_empty() && table.lake.txn.has_written(table.def.id),
+            updated_own_rows: AtomicBool::new(false),
+            files: Mutex::default(),
+            removed: Mutex::default(),
+            table,
+            options,
+            sink,
+        })
+    }
+
+    fn has_row_ids(&self, lane: Lane) -> bool {
+        lane == Lane::KeptIds || self.sink.is_some()
+    }
+
+    pub fn layout(&self, lane: Lane) -> Throws<Layout> {
+        guard(|| {
+            let (def, has_row_ids) = (&self.table.def, self.has_row_ids(lane));
+            // Positions are the row ids of a keyed table's new rows, and those must follow the input.
+            let sort = def.sort.as_ref().filter(|_| has_row_ids || self.options.dedup_key.is_empty());
+            let sort_keys = sort.iter().flat_map(|sort| &sort.fields).filter_map(|key| {
+                Some(SortKey { path: self.path_to(key.source)?, descending: key.descending, nulls_first: key.nulls_first })
+            });
+            let sources = self.partitioner.sources().into_iter().filter_map(|source| self.path_to(source));
+
+            let default_codec = if self.sink.is_some() { "zstd" } else { "snappy" };
+            let mut parquet_options = vec![("compression", self.options.compression.as_deref().unwrap_or(default_codec))];
+            // A Bloom filter tells -0.0 from 0.0, and so makes readers skip rows that match.
+            if def.fields().any(|field| field.ty.is_float()) {
+                parquet_options.push(("write_bloom_filter", "false"));
+            }
+            Ok(Layout {
+                columns: def.columns.iter().map(Column::from).chain(has_row_ids.then(row_id_column)).collect(),
+                partition_sources: sources.map(|path| ColumnPath { path }).collect(),
+                sort_keys: sort_keys.collect(),
+                ranked: self.keeps_rank && !has_row_ids,
+                parquet_options: to_pairs(parquet_options),
+                row_group_size: self.options.row_group_size.unwrap_or(DEFAULT_ROW_GROUP_SIZE),
+                target_file_size: self.options.target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
+            })
+        })
+    }
+
+    /// The position of each field on the way to `id` among its siblings.
+    fn path_to(&self, id: FieldId) -> Option<Vec<usize>> {
+        let mut siblings = &self.table.def.columns;
+        let lineage = self.table.def.lineage(id)?.into_iter();
+        lineage
+            .map(|field| std::mem::replace(&mut siblings, &field.children).iter().position(|it| it.id == field.id))
+            .collect()
+    }
+
+    pub fn first_provisional_row_id(&self) -> i64 {
+        PROVISIONAL_ROW_ID
+    }
+
+    pub fn assign_partitions(&self, input: &PartitionInput, numbers: &mut [u32]) -> Throws<()> {
+        guard(|| self.partitioner.assign(&input.views(), numbers))
+    }
+
+    pub fn new_file_path(&self) -> Throws<String> {
+        guard(|| match &self.sink {
+            Some(sink) => sink.new_path(),
+            None => self.table.lake.txn.new_file_path(&self.table.def),
+        })
+    }
+
+    pub fn add_file(&self, lane: Lane, file: &WrittenParquet) -> Throws<()> {
+        guard(|| {
+            let stats = file.columns.iter().filter_map(|column| {
+                let field = self.table.def.field(FieldId(column.field))?;
+                let mut stats = ColumnStats {
+                    field: field.id,
+                    value_count: column.value_count,
+                    null_count: column.null_count,
+                    nan_count: Some(column.nan_count).filter(|&count| count >= 0),
+                    size_bytes: Some(column.size_bytes),
+                    ..ColumnStats::default()
+                };
+                stats.set_bounds(field.ty, column.lower.to_scalar().as_ref(), column.upper.to_scalar().as_ref());
+                field.ty.is_scalar().then_some(stats)
+            });
+            let row_ids = file.columns.iter().find(|column| column.field == ROW_ID_FIELD.0);
+            let min_row_id = match row_ids.and_then(|column| column.lower.to_scalar()) {
+                Some(Scalar::Int(id)) => id.try_into().unwrap_or(0),
+                _ => 0,
+            };
+            self.files.lock().push(WrittenFile {
+                path: file.path.clone(),
+                record_count: file.record_count.cast_signed(),
+                size: file.size.cast_signed(),
+                footer_size: Some(file.footer_size.cast_signed()),
+                split_offsets: Some(file.row_group_offsets.clone()),
+                stats: stats.collect(),
+                partition: self.table.def.partition.as_ref().map(|_| self.partitioner.values(file.partition)),
+                explicit_row_ids: self.has_row_ids(lane),
+                min_row_id,
+            });
+            Ok(())
+        })
+    }
+
+    /// As in a DuckDB table, a row is updated once however often it is matched, and a delete overrides an update.
+    pub fn claim(&self, files: &[i64], positions: &[i64], for_update: bool, offsets: &mut [u32]) -> Throws<usize> {
+        guard(|| {
+            if for_update && files.iter().any(|&file| is_provisional(file)) {
+                self.updated_own_rows.store(true, Ordering::Relaxed);
+            }
+            let removed = &mut *self.removed.lock();
+            let claimed = if for_update { &mut removed.updated } else { &mut removed.deleted };
+            Ok(pick(claimed, files, positions, offsets, DeletionVector::insert))
+        })
+    }
+
+    pub fn survivors(&self, files: &[i64], positions: &[i64], offsets: &mut [u32]) -> Throws<usize> {
+        let is_alive = |deleted: &mut DeletionVector, position| !deleted.contains(position);
+        guard(|| Ok(pick(&mut self.removed.lock().deleted, files, positions, offsets, is_alive)))
+    }
+
+    pub fn deleted_rows(&self, read: &Source) -> Throws<Box<Source>> {
+        guard(|| Ok(Box::new(Source::new(read.scan.only(self.removed.lock().deleted.clone())?))))
+    }
+
+    /// New versions of the transaction's own rows get new ids. To keep their rank, its other rows get new ones too.
+    pub fn displace_rows(&self, read: &Source) -> Throws<Vec<Source>> {
+        guard(|| {
+            if !self.keeps_rank || !self.updated_own_rows.load(Ordering::Relaxed) {
+                return Ok(Vec::new());
+            }
+            let removed = &mut *self.removed.lock();
+            let mut displaced = Positions::new();
+            let own = self.table.lake.txn.pending_appends(&self.table.def);
+            for file in own.files(&Predicate::True)?.iter().filter(|file| !file.explicit_row_ids) {
+                let all = DeletionVector::full(file.record_count.unsigned_abs());
+                let live = match own.selection(file)? {
+                    Selection::All => all,
+                    Selection::Except(gone) => all.difference(&gone),
+                    Selection::Only(kept) => (*kept).clone(),
+                };
+                let updated = removed.updated.entry(file.id).or_default();
+                let untouched = live.difference(updated).difference(removed.deleted.entry(file.id).or_default());
+                updated.union_with(&untouched);
+                displaced.insert(file.id, untouched);
+            }
+            Ok(vec![Source::new(read.scan.only(displaced)?)])
+        })
+    }
+
+    pub fn record_reads(&self, read: &Source) -> Throws<()> {
+        guard(|| self.table.lake.txn.record_read(self.table.def.id, Predicate::or(read.reads.lock().clone())))
+    }
+
+    pub fn finish(&self) -> Throws<()> {
+        guard(|| {
+            let files = std::mem::take(&mut *self.files.lock());
+            if let Some(sink) = &self.sink {
+                return sink.written(files);
+            }
+            let Removed { mut updated, deleted } = std::mem::take(&mut *self.removed.lock());
+            for (file, positions) in deleted {
+                updated.entry(file).or_default().union_with(&positions);
+            }
+            updated.retain(|_, positions| !positions.is_empty());
+            let (txn, def) = (&self.table.lake.txn, &self.table.def);
+            txn.atomically(|| {
+                if !updated.is_empty() {
+                    txn.delete(def.id, updated)?;
+                }
+                if files.is_empty() { Ok(()) } else { txn.append(def, files) }
+            })
+        })
+    }
+}
+
+/// Writes the offsets of the rows that pass `test` against their file's positions, and returns how many there are.
+fn pick(
+    by_file: &mut Positions,
+    files: &[i64],
+    positions: &[i64],
+    offsets: &mut [u32],
+    test: impl Fn(&mut DeletionVector, u64) -> bool,
+) -> usize {
+    let (mut row, mut picked) = (0, 0);
+    for run in files.chunk_by(PartialEq::eq) {
+        let of_file = by_file.entry(FileId(run[0])).or_default();
+        for position in &positions[row..row + run.len()] {
+            offsets[picked] = row as u32;
+            picked += usize::from(test(of_file, position.cast_unsigned()));
+            row += 1;
+        }
+    }
+    picked
+}

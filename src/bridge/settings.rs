@@ -1,0 +1,28 @@
+//! The settings, for DuckDB to register and check.
+
+use super::boundary::{Throws, guard};
+use super::ffi::{Datum, SettingInfo, SettingKind};
+use crate::engine::settings::{self, Kind, Setting};
+
+pub fn settings() -> Vec<SettingInfo> {
+    let describe = |setting: &Setting| SettingInfo {
+        name: setting.name.to_owned(),
+        description: setting.description.to_owned(),
+        default_text: setting.default.to_owned(),
+        kind: match setting.kind {
+            Kind::Size => SettingKind::Size,
+            Kind::Duration => SettingKind::Duration,
+            Kind::Flag => SettingKind::Flag,
+            Kind::Text => SettingKind::Text,
+        },
+    };
+    settings::ALL.iter().map(describe).collect()
+}
+
+pub fn check_size(value: &Datum) -> Throws<()> {
+    guard(|| settings::size(&value.to_value()).map(drop))
+}
+
+pub fn check_duration(value: &Datum) -> Throws<()> {
+    guard(|| settings::duration(&value.to_value()).map(drop))
+}

@@ -1,0 +1,1 @@
+//! Data that follows from other data: views, materialized views and windows.

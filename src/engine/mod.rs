@@ -1,0 +1,110 @@
+//! What the layers above the lake need from the database that hosts them. The bridge provides it for DuckDB.
+
+mod resolve;
+pub mod settings;
+pub mod sql;
+mod value;
+
+use std::sync::Arc;
+
+pub use resolve::{TableRef, Target, split as split_name};
+pub use value::{Interval, Row, Value};
+
+use crate::error::Result;
+use crate::format::{Field, TableDef};
+use crate::lake::{CommitInfo, Lake, Scan, Storage, Transaction, WrittenFile};
+
+/// A lake under the name that it is attached as, with a transaction on it.
+#[derive(Clone)]
+pub struct Attached {
+    pub name: String,
+    pub txn: Arc<Transaction>,
+}
+
+impl Attached {
+    pub fn lake(&self) -> &Arc<Lake> {
+        self.txn.lake()
+    }
+
+    /// The same lake with a fresh transaction, which the caller commits. Dropping it rolls back.
+    #[must_use]
+    pub fn begin_own(&self) -> Self {
+        Self { name: self.name.clone(), txn: self.lake().begin() }
+    }
+}
+
+/// The connection whose statement is running. Background work has an engine too, but one that resolves no names.
+pub trait Engine: Send + Sync {
+    /// The lake attached as `name`, with the caller's transaction on it. `None` for any other database.
+    fn attached(&self, name: &str) -> Result<Option<Attached>>;
+
+    /// The (database, schema) pairs in which SQL looks for an unqualified name.
+    fn search_path(&self) -> Result<Vec<(String, String)>>;
+
+    /// NULL if there is no such setting.
+    fn setting(&self, name: &str) -> Result<Value>;
+
+    /// Whether the statement is a transaction of its own.
+    fn autocommit(&self) -> bool;
+
+    /// Keeps `info` for the next transaction of this connection that writes to `lake`.
+    fn hold_commit_info(&self, lake: &Attached, info: CommitInfo) -> Result<()>;
+
+    /// A private connection that reads and writes `lake` inside its transaction, with the caller's session settings.
+    /// It has neither the caller's search path nor its temp tables.
+    fn pin(&self, lake: &Attached) -> Result<Box<dyn Session + '_>>;
+
+    fn storage(&self) -> Arc<dyn Storage>;
+
+    /// Fails once the user has cancelled the statement. Pinned statements check by themselves.
+    fn check_interrupt(&self) -> Result<()>;
+
+    /// `done` of the work is finished, and the next pinned statement is another `step` of it. The whole is 1.
+    fn report_progress(&self, done: f64, step: f64);
+}
+
+/// A pinned connection. Dropping it drops its temp tables.
+pub trait Session {
+    /// Runs one statement. `$name` takes the parameter of that name, and unused parameters are ignored.
+    /// If the statement fails, it has changed nothing in the lake.
+    fn query(&mut self, sql: &str, parameters: &[(&str, Value)]) -> Result<Vec<Row>>;
+
+    /// Binds one statement without running it.
+    fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>>;
+
+    /// Makes `staged` a table that only this session sees, and returns its name as SQL.
+    fn stage(&mut self, staged: Staged) -> Result<String>;
+
+    fn execute(&mut self, sql: &str) -> Result<()> {
+        self.query(sql, &[]).map(drop)
+    }
+}
+
+/// A column of a query's result.
+#[derive(Debug, Clone)]
+pub struct ResultColumn {
+    pub name: String,
+    /// Its type as SQL.
+    pub sql_type: String,
+    /// The same as a column of a lake table, or why it cannot be one.
+    pub field: Result<Field>,
+}
+
+/// A stand-in for a table, through which SQL reads chosen files or writes files that are not appended.
+#[derive(Clone)]
+pub enum Staged {
+    /// Has the columns of the scan's table, hidden ones included, and the virtual columns of [`sql`].
+    Rows(Scan),
+    /// Takes INSERTs of the table's columns, hidden ones included, followed by the row id. The files have explicit row
+    /// ids, and are partitioned and sorted as the table says; rows that tie keep their input order.
+    Files(Arc<TableDef>, Arc<dyn FileSink>),
+}
+
+/// Where an INSERT into [`Staged::Files`] goes.
+pub trait FileSink: Send + Sync {
+    /// A path for the next file, in a folder that exists.
+    fn new_path(&self) -> Result<String>;
+
+    /// Called once by each INSERT that succeeds.
+    fn written(&self, files: Vec<WrittenFile>) -> Result<()>;
+}

@@ -1,0 +1,81 @@
+//! The `hoglake_*` settings.
+
+use std::time::Duration;
+
+use super::{Engine, Value};
+use crate::error;
+use crate::error::Result;
+use crate::format::parse_size;
+use crate::lake;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Text such as `256MB`.
+    Size,
+    Duration,
+    Flag,
+    Text,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Setting {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+    pub description: &'static str,
+}
+
+pub const CACHE_SIZE: Setting = Setting {
+    name: "hoglake_cache_size",
+    kind: Kind::Size,
+    default: "256MiB",
+    description: "Memory that each lake may use for table definitions, file lists, bounds and deletion vectors",
+};
+
+pub const LOCK_TIMEOUT: Setting = Setting {
+    name: "hoglake_lock_timeout",
+    kind: Kind::Duration,
+    default: "30 seconds",
+    description: "How long a commit waits for the catalog lock",
+};
+
+pub const CLEANUP_GRACE: Setting = Setting {
+    name: "hoglake_cleanup_grace",
+    kind: Kind::Duration,
+    default: "1 hour",
+    description: "How long an expired file stays, so that running queries can finish",
+};
+
+pub const ALL: &[Setting] = &[CACHE_SIZE, LOCK_TIMEOUT, CLEANUP_GRACE];
+
+impl Setting {
+    pub fn value(&self, engine: &dyn Engine) -> Result<Value> {
+        engine.setting(self.name)
+    }
+
+    pub fn size(&self, engine: &dyn Engine) -> Result<u64> {
+        size(&self.value(engine)?)
+    }
+
+    pub fn duration(&self, engine: &dyn Engine) -> Result<Duration> {
+        duration(&self.value(engine)?)
+    }
+}
+
+pub fn size(value: &Value) -> Result<u64> {
+    let text = value.as_text().unwrap_or("NULL");
+    parse_size(text).ok_or_else(|| error!(InvalidInput, "'{text}' is no size: give one such as '256MB'"))
+}
+
+pub fn duration(value: &Value) -> Result<Duration> {
+    let micros = value.as_interval().and_then(|interval| u64::try_from(interval.total_micros()).ok());
+    micros
+        .map(Duration::from_micros)
+        .ok_or_else(|| error!(InvalidInput, "this setting takes an interval that is not negative, such as '30 seconds'"))
+}
+
+/// The settings that a lake itself obeys.
+pub fn for_lake(engine: &dyn Engine) -> Result<lake::Settings> {
+    let cache_size = usize::try_from(CACHE_SIZE.size(engine)?).unwrap_or(usize::MAX);
+    Ok(lake::Settings { cache_size, lock_timeout: LOCK_TIMEOUT.duration(engine)? })
+}

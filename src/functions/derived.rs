@@ -1,0 +1,5 @@
+//! Views, materialized views and windows.
+
+use super::Function;
+
+pub const GROUPS: &[&[Function]] = &[];

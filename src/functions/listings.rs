@@ -1,0 +1,149 @@
+//! What a lake holds: its snapshots, tables, partitions and files.
+
+use std::collections::BTreeMap;
+
+use super::{Bound, Call, Function, LAKE, NAME};
+use crate::engine::Value;
+use crate::error::Result;
+use crate::format::{Predicate, TableDef};
+use crate::lake::{Partition, ScanFile, SnapshotInfo};
+use crate::row;
+
+pub const FUNCTIONS: &[Function] = &[
+    Function {
+        name: "hog_snapshots",
+        description: "The retained snapshots of a lake, and what each one changed.",
+        example: "FROM hog_snapshots('lake')",
+        signatures: LAKE,
+        named: &[],
+        bind: snapshots,
+    },
+    Function {
+        name: "hog_current_snapshot",
+        description: "The snapshot that this transaction reads.",
+        example: "FROM hog_current_snapshot('lake')",
+        signatures: LAKE,
+        named: &[],
+        bind: current_snapshot,
+    },
+    Function {
+        name: "hog_tables",
+        description: "The tables of a lake, with their live rows, files and bytes.",
+        example: "FROM hog_tables('lake')",
+        signatures: LAKE,
+        named: &[],
+        bind: tables,
+    },
+    Function {
+        name: "hog_partitions",
+        description: "The partitions of a table, with their live rows, files and bytes.",
+        example: "FROM hog_partitions('lake.events')",
+        signatures: NAME,
+        named: &[],
+        bind: partitions,
+    },
+    Function {
+        name: "hog_files",
+        description: "The data files of a table, now or at a snapshot.",
+        example: "FROM hog_files('lake.events', snapshot := 3)",
+        signatures: NAME,
+        named: &[("snapshot", "BIGINT")],
+        bind: files,
+    },
+];
+
+/// The SQL type of [`partition_value`].
+pub const PARTITION: &str = "MAP(VARCHAR, VARCHAR)";
+
+/// A partition as results show it: from each transform, as PARTITIONED BY spells it, to its value.
+pub fn partition_value(table: &TableDef, partition: Option<&Partition>) -> Value {
+    let Some(partition) = partition else { return Value::Null };
+    let keys = partition.spec.fields.iter().map(|field| field.transform.to_sql(table.label_of(field.source)));
+    let mut entries: Vec<(String, Value)> = Vec::new();
+    for (key, value) in keys.zip(&partition.values) {
+        if entries.iter().all(|(known, _)| *known != key) {
+            entries.push((key, value.as_deref().into()));
+        }
+    }
+    Value::Map(entries)
+}
+
+fn snapshots(call: &Call) -> Result<Bound> {
+    let lake = call.lake()?;
+    let columns = &[
+        ("snapshot_id", "BIGINT"),
+        ("snapshot_time", "TIMESTAMPTZ"),
+        ("schema_version", "BIGINT"),
+        ("author", "VARCHAR"),
+        ("message", "VARCHAR"),
+        ("changes", "MAP(VARCHAR, VARCHAR[])"),
+    ];
+    Ok(Bound::listing(columns, move |_| {
+        let to_row = |snapshot: SnapshotInfo| {
+            let mut changes: BTreeMap<String, Vec<String>> = BTreeMap::new();
+            for (kind, object) in snapshot.changes {
+                changes.entry(kind).or_default().push(object);
+            }
+            let changes = Value::Map(changes.into_iter().map(|(kind, objects)| (kind, objects.into())).collect());
+            let SnapshotInfo { id, time, schema_version, author, message, .. } = snapshot;
+            row![id, Value::Time(time), schema_version, author, message, changes]
+        };
+        Ok(lake.txn.snapshots()?.into_iter().map(to_row).collect())
+    }))
+}
+
+fn current_snapshot(call: &Call) -> Result<Bound> {
+    let lake = call.lake()?;
+    Ok(Bound::listing(&[("snapshot_id", "BIGINT")], move |_| Ok(vec![row![lake.txn.snapshot()?]])))
+}
+
+fn tables(call: &Call) -> Result<Bound> {
+    let lake = call.lake()?;
+    let columns = &[
+        ("schema_name", "VARCHAR"),
+        ("table_name", "VARCHAR"),
+        ("row_count", "BIGINT"),
+        ("file_count", "BIGINT"),
+        ("size_bytes", "BIGINT"),
+        ("table_uuid", "UUID"),
+    ];
+    Ok(Bound::listing(columns, move |_| {
+        let rows = lake.txn.table_summaries()?.into_iter().map(|summary| {
+            let (table, totals) = (summary.table, summary.totals);
+            row![summary.namespace, &*table.name, totals.row_count, totals.file_count, totals.size_bytes, table.uuid]
+        });
+        Ok(rows.collect())
+    }))
+}
+
+fn partitions(call: &Call) -> Result<Bound> {
+    let table = call.table()?;
+    let columns =
+        &[("partition", PARTITION), ("row_count", "BIGINT"), ("file_count", "BIGINT"), ("size_bytes", "BIGINT")];
+    Ok(Bound::listing(columns, move |_| {
+        let rows = table.scan()?.partitions()?.into_iter().map(|summary| {
+            let partition = partition_value(&table.def, summary.partition.as_deref());
+            row![partition, summary.totals.row_count, summary.totals.file_count, summary.totals.size_bytes]
+        });
+        Ok(rows.collect())
+    }))
+}
+
+fn files(call: &Call) -> Result<Bound> {
+    let table = call.table()?;
+    let columns = &[
+        ("path", "VARCHAR"),
+        ("record_count", "BIGINT"),
+        ("file_size_bytes", "BIGINT"),
+        ("delete_count", "BIGINT"),
+        ("partition", PARTITION),
+        ("stats_state", "VARCHAR"),
+    ];
+    Ok(Bound::listing(columns, move |_| {
+        let to_row = |file: ScanFile| {
+            let partition = partition_value(&table.def, file.partition.as_deref());
+            row![file.path, file.record_count, file.size, file.delete_count, partition, file.stats_state.name()]
+        };
+        Ok(table.scan()?.files(&Predicate::True)?.into_iter().map(to_row).collect())
+    }))
+}

@@ -1,0 +1,5 @@
+//! Compaction, expiry, cleanup and checks.
+
+use super::Function;
+
+pub const FUNCTIONS: &[Function] = &[];

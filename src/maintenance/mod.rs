@@ -1,0 +1,1 @@
+//! Work that keeps a lake fast and small.
