@@ -12,9 +12,9 @@ pub mod lake;
 
 pub mod engine;
 
-pub mod maintenance;
-
 pub mod derived;
+
+pub mod maintenance;
 
 pub mod functions;
 

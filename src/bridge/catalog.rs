@@ -9,19 +9,24 @@ use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
 use super::values::from_pairs;
 use crate::bail;
+use crate::derived::windows;
 use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
 use crate::error::Result;
+use crate::format::TableDef;
 use crate::lake::{At, AttachOptions, CommitInfo, Lake, OnConflict};
+use crate::maintenance::{self, Worker};
 use crate::store::Location;
 
 pub struct LakeHandle {
     lake: Arc<Lake>,
     shown_location: String,
+    /// Stops when the lake is detached.
+    _worker: Option<Worker>,
 }
 
 pub fn open_lake(
     host: &Host,
-    _name: &str,
+    name: &str,
     location: &str,
     given: &[NamedDatum],
     read_only: bool,
@@ -34,8 +39,19 @@ pub fn open_lake(
             options.secret = from_pairs(&host.secret(secret)?);
         }
         let shown_location = Location::parse(location)?.redacted();
-        Ok(Box::new(LakeHandle { lake: Lake::open(location, options, host.storage())?, shown_location }))
+        if options.maintenance && (options.read_only || options.snapshot.is_some()) {
+            bail!(Binder, "MAINTENANCE writes to the lake, so it cannot go with READ_ONLY or a past snapshot");
+        }
+        let maintenance = options.maintenance;
+        let lake = Lake::open(location, options, host.storage())?;
+        let worker = maintenance.then(|| start_worker(host, name, &lake)).transpose()?;
+        Ok(Box::new(LakeHandle { lake, shown_location, _worker: worker }))
     })
+}
+
+fn start_worker(host: &Host, name: &str, lake: &Arc<Lake>) -> Result<Worker> {
+    let background = host.detach();
+    Worker::start(Arc::new(background.clone()), Box::new(move || background.cancel()), name, lake)
 }
 
 fn attach_options(given: &[NamedDatum]) -> Result<AttachOptions> {
@@ -136,8 +152,11 @@ impl Txn {
         Box::new(self.clone())
     }
 
-    pub fn commit(&self, _host: &Host) -> Throws<()> {
-        guard(|| self.lake.txn.commit().map(drop))
+    pub fn commit(&self, host: &Host) -> Throws<()> {
+        guard(|| {
+            windows::before_commit(host, &self.lake);
+            self.lake.txn.commit().map(drop)
+        })
     }
 
     pub fn rollback(&self) -> Throws<()> {
@@ -147,8 +166,8 @@ impl Txn {
         })
     }
 
-    pub fn checkpoint(&self, _host: &Host) -> Throws<()> {
-        Ok(())
+    pub fn checkpoint(&self, host: &Host) -> Throws<()> {
+        guard(|| maintenance::checkpoint(host, &self.lake))
     }
 
     pub fn stored_bytes(&self) -> Throws<u64> {
@@ -214,7 +233,7 @@ impl Txn {
         })
     }
 
-    fn current(&self, schema: &str, def: Arc<crate::format::TableDef>) -> Table {
+    fn current(&self, schema: &str, def: Arc<TableDef>) -> Table {
         Table::stored(TableRef { lake: self.lake.clone(), schema: schema.to_owned(), def, at: None })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cxx::UniquePtr;
+use cxx::{SharedPtr, UniquePtr};
 
 use super::catalog::Txn;
 use super::ffi::{Host, NamedDatum, Pinned};
@@ -18,46 +18,63 @@ unsafe impl Send for Host {}
 // SAFETY: as above.
 unsafe impl Sync for Host {}
 
-impl Engine for Host {
+/// A host that is borrowed for one call, or shared with background work.
+trait AsHost: Send + Sync {
+    fn host(&self) -> &Host;
+}
+
+impl AsHost for Host {
+    fn host(&self) -> &Host {
+        self
+    }
+}
+
+impl AsHost for SharedPtr<Host> {
+    fn host(&self) -> &Host {
+        self
+    }
+}
+
+impl<H: AsHost> Engine for H {
     fn attached(&self, name: &str) -> Result<Option<Attached>> {
-        Ok(if self.is_lake(name)? { Some(self.transaction(name)?.lake) } else { None })
+        Ok(if self.host().is_lake(name)? { Some(self.host().transaction(name)?.lake) } else { None })
     }
 
     fn search_path(&self) -> Result<Vec<(String, String)>> {
-        Ok(from_pairs(&Host::search_path(self)?))
+        Ok(from_pairs(&self.host().search_path()?))
     }
 
     fn setting(&self, name: &str) -> Result<Value> {
-        Ok(Host::setting(self, name)?.to_value())
+        Ok(self.host().setting(name)?.to_value())
     }
 
     fn autocommit(&self) -> bool {
-        Host::autocommit(self)
+        self.host().autocommit()
     }
 
     fn hold_commit_info(&self, lake: &Attached, info: CommitInfo) -> Result<()> {
-        self.held()?.hold(lake, info);
+        self.host().held()?.hold(lake, info);
         Ok(())
     }
 
     fn pin(&self, lake: &Attached) -> Result<Box<dyn Session + '_>> {
         let txn = Txn::pinned(lake.clone());
-        Ok(Box::new(PinnedSession { connection: Host::pin(self, txn.share())?, txn }))
+        Ok(Box::new(PinnedSession { connection: self.host().pin(txn.share())?, txn }))
     }
 
     fn storage(&self) -> Arc<dyn Storage> {
-        Arc::new(DuckStorage(self.files()))
+        Arc::new(DuckStorage(self.host().files()))
     }
 
     fn check_interrupt(&self) -> Result<()> {
-        if self.interrupted() {
+        if self.host().interrupted() {
             bail!(Interrupted, "Interrupted!");
         }
         Ok(())
     }
 
     fn report_progress(&self, done: f64, step: f64) {
-        Host::report_progress(self, done, step);
+        self.host().report_progress(done, step);
     }
 }
 

@@ -377,7 +377,8 @@ mod generated {
         fn options(self: &Table) -> Vec<Pair>;
         fn source(self: &Table) -> Result<Box<Source>>;
         fn alter(self: &Table, host: &Host, alteration: &Alteration) -> Result<()>;
-        fn remove(self: &Table) -> Result<()>;
+        /// `as_view` says that the statement was DROP VIEW.
+        fn remove(self: &Table, as_view: bool) -> Result<()>;
         fn truncate(self: &Table) -> Result<u64>;
         fn modify(self: &Table, updates: bool) -> Result<Box<Modification>>;
     }

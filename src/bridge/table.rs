@@ -100,8 +100,13 @@ impl Table {
         Ok(())
     }
 
-    pub fn remove(&self) -> Throws<()> {
-        guard(|| self.writable()?.lake.txn.drop_table(self.table.def.id))
+    pub fn remove(&self, as_view: bool) -> Throws<()> {
+        guard(|| {
+            if as_view {
+                bail!(Catalog, "{} is a table, not a view; use DROP TABLE", self.name);
+            }
+            self.writable()?.lake.txn.drop_table(self.table.def.id)
+        })
     }
 
     pub fn truncate(&self) -> Throws<u64> {

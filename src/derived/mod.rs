@@ -1,1 +1,6 @@
-//! Data that follows from other data: views, materialized views and windows.
+//! Data that follows from other data.
+
+pub mod materialized;
+pub mod query;
+pub mod views;
+pub mod windows;

@@ -46,7 +46,43 @@ pub const CLEANUP_GRACE: Setting = Setting {
     description: "How long an expired file stays, so that running queries can finish",
 };
 
-pub const ALL: &[Setting] = &[CACHE_SIZE, LOCK_TIMEOUT, CLEANUP_GRACE];
+pub const PROGRAM_EXPORT_PATH: Setting = Setting {
+    name: "hoglake_program_export_path",
+    kind: Kind::Text,
+    default: "",
+    description: "A folder to which each materialized view's programs are also written as .sql files",
+};
+
+pub const WINDOW_MEMORY_BUDGET: Setting = Setting {
+    name: "hoglake_window_memory_budget",
+    kind: Kind::Size,
+    default: "256MiB",
+    description: "How much pane state windows may retain",
+};
+
+pub const QUERY_TIME_RETENTION: Setting = Setting {
+    name: "hoglake_query_time_retention",
+    kind: Kind::Flag,
+    default: "true",
+    description: "Whether windows may keep panes in this process between evaluations",
+};
+
+pub const INGESTION_TIME: Setting = Setting {
+    name: "hoglake_ingestion_time",
+    kind: Kind::Flag,
+    default: "true",
+    description: "Whether windows may build panes when rows are committed",
+};
+
+pub const ALL: &[Setting] = &[
+    CACHE_SIZE,
+    LOCK_TIMEOUT,
+    CLEANUP_GRACE,
+    PROGRAM_EXPORT_PATH,
+    WINDOW_MEMORY_BUDGET,
+    QUERY_TIME_RETENTION,
+    INGESTION_TIME,
+];
 
 impl Setting {
     pub fn value(&self, engine: &dyn Engine) -> Result<Value> {

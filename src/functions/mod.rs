@@ -3,11 +3,14 @@
 //! DuckDB binds a function for EXPLAIN and PREPARE too. So `bind` only looks things up, and returns what to do.
 
 mod call;
-mod derived;
+mod compaction;
 mod feed;
 mod listings;
 mod maintenance;
+mod materialized;
 mod scan;
+mod views;
+mod windows;
 mod writes;
 
 pub use call::Call;
@@ -30,8 +33,18 @@ pub struct Function {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
-    let groups = [scan::FUNCTIONS, listings::FUNCTIONS, feed::FUNCTIONS, writes::FUNCTIONS];
-    groups.into_iter().chain([maintenance::FUNCTIONS]).chain(derived::GROUPS.iter().copied()).flatten()
+    let groups = [
+        scan::FUNCTIONS,
+        listings::FUNCTIONS,
+        feed::FUNCTIONS,
+        writes::FUNCTIONS,
+        compaction::FUNCTIONS,
+        maintenance::FUNCTIONS,
+        views::FUNCTIONS,
+        materialized::FUNCTIONS,
+        windows::FUNCTIONS,
+    ];
+    groups.into_iter().flatten()
 }
 
 /// The signature of the many functions that take just a lake's name.

@@ -85,6 +85,8 @@ void Register(DatabaseInstance &database) {
 	RegisterSettings(DBConfig::GetConfig(database));
 	RegisterSecret(loader);
 	RegisterFunctions(loader);
+	RegisterSketches(loader);
+	RegisterStatements(loader);
 }
 
 } // namespace

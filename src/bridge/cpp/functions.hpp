@@ -8,6 +8,8 @@
 namespace hoglake {
 
 void RegisterFunctions(ExtensionLoader &loader);
+void RegisterSketches(ExtensionLoader &loader);
+void RegisterStatements(ExtensionLoader &loader);
 //! The adapter for one of Rust's functions, taking arguments of these types.
 TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments);
 

@@ -43,11 +43,7 @@ void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
 	if (!entry) {
 		return;
 	}
-	if (entry->type != info.type) {
-		throw CatalogException("Existing object %s is of type %s, trying to drop type %s", info.name,
-		                       CatalogTypeToString(entry->type), CatalogTypeToString(info.type));
-	}
-	entry->Cast<LakeTable>().table->remove();
+	entry->Cast<LakeTable>().table->remove(info.type == CatalogType::VIEW_ENTRY);
 }
 
 void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {

@@ -1,0 +1,7 @@
+#include "functions.hpp"
+
+namespace hoglake {
+
+void RegisterSketches(ExtensionLoader &) {}
+
+} // namespace hoglake

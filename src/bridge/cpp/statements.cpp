@@ -1,0 +1,7 @@
+#include "functions.hpp"
+
+namespace hoglake {
+
+void RegisterStatements(ExtensionLoader &) {}
+
+} // namespace hoglake

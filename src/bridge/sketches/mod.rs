@@ -1,0 +1,1 @@
+//! KLL sketches.

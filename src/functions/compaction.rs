@@ -1,0 +1,5 @@
+//! Compaction.
+
+use super::Function;
+
+pub const FUNCTIONS: &[Function] = &[];

@@ -1,5 +1,0 @@
-//! Views, materialized views and windows.
-
-use super::Function;
-
-pub const GROUPS: &[&[Function]] = &[];

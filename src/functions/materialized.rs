@@ -1,0 +1,5 @@
+//! Materialized views and their programs.
+
+use super::Function;
+
+pub const FUNCTIONS: &[Function] = &[];

@@ -1,0 +1,5 @@
+//! Views.
+
+use super::Function;
+
+pub const FUNCTIONS: &[Function] = &[];

@@ -1,0 +1,5 @@
+//! Sliding windows.
+
+use super::Function;
+
+pub const FUNCTIONS: &[Function] = &[];
