@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 use super::boundary::{Throws, guard};
 use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
-use super::values::from_pairs;
 use crate::bail;
 use crate::derived::windows;
 use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
@@ -36,7 +35,7 @@ pub fn open_lake(
         options.read_only |= read_only;
         options.settings = settings::for_lake(host)?;
         if let Some(secret) = &options.secret_name {
-            options.secret = from_pairs(&host.secret(secret)?);
+            host.secret(secret)?.iter().try_for_each(|field| options.secret.set(&field.name, &field.value))?;
         }
         let shown_location = Location::parse(location)?.redacted();
         if options.maintenance && (options.read_only || options.snapshot.is_some()) {
