@@ -85,7 +85,8 @@ struct PinnedSession {
 
 impl Session for PinnedSession {
     fn query(&mut self, sql: &str, parameters: &[(&str, Value)]) -> Result<Vec<Row>> {
-        let named = |(name, value): &(&str, Value)| NamedDatum { name: (*name).to_owned(), value: value.clone().into() };
+        let named =
+            |(name, value): &(&str, Value)| NamedDatum { name: (*name).to_owned(), value: value.clone().into() };
         let parameters: Vec<_> = parameters.iter().map(named).collect();
         let result = self.txn.lake.txn.atomically(|| Ok(self.connection.query(sql, &parameters)?))?;
         Ok(result.rows.iter().map(|row| row.items.iter().map(|value| value.to_value()).collect()).collect())

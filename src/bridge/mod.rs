@@ -12,13 +12,13 @@ mod functions;
 mod modification;
 mod partition_input;
 mod scan;
+mod settings;
 mod sketches;
 mod statements;
-mod views;
-mod settings;
 mod storage;
 mod table;
 mod values;
+mod views;
 
 /// DuckDB calls this when it loads the extension.
 ///

@@ -69,12 +69,17 @@ impl Modification {
             // Positions are the row ids of a keyed table's new rows, and those must follow the input.
             let sort = def.sort.as_ref().filter(|_| has_row_ids || self.options.dedup_key.is_empty());
             let sort_keys = sort.iter().flat_map(|sort| &sort.fields).filter_map(|key| {
-                Some(SortKey { path: self.path_to(key.source)?, descending: key.descending, nulls_first: key.nulls_first })
+                Some(SortKey {
+                    path: self.path_to(key.source)?,
+                    descending: key.descending,
+                    nulls_first: key.nulls_first,
+                })
             });
             let sources = self.partitioner.sources().into_iter().filter_map(|source| self.path_to(source));
 
             let default_codec = if self.sink.is_some() { "zstd" } else { "snappy" };
-            let mut parquet_options = vec![("compression", self.options.compression.as_deref().unwrap_or(default_codec))];
+            let mut parquet_options =
+                vec![("compression", self.options.compression.as_deref().unwrap_or(default_codec))];
             // A Bloom filter tells -0.0 from 0.0, and so makes readers skip rows that match.
             if def.fields().any(|field| field.ty.is_float()) {
                 parquet_options.push(("write_bloom_filter", "false"));

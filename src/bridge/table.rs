@@ -88,7 +88,8 @@ impl Table {
 
     fn check_no_nulls(&self, engine: &dyn Engine, path: &[String]) -> Result<()> {
         let field = self.table.def.resolve(path)?;
-        let query = format!("SELECT 1 FROM {} WHERE {} IS NULL LIMIT 1", self.table.sql_name(), sql::quote(&field.name));
+        let query =
+            format!("SELECT 1 FROM {} WHERE {} IS NULL LIMIT 1", self.table.sql_name(), sql::quote(&field.name));
         if field.nullable && !engine.pin(&self.table.lake)?.query(&query, &[])?.is_empty() {
             bail!(
                 Constraint,

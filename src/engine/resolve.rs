@@ -116,7 +116,9 @@ impl dyn Engine + '_ {
             return Ok(Target::Lake(lake));
         }
         let table = self.find_table(text, None)?;
-        table.map(Target::Table).ok_or_else(|| error!(Catalog, "'{text}' is neither an attached lake nor a table in one"))
+        table
+            .map(Target::Table)
+            .ok_or_else(|| error!(Catalog, "'{text}' is neither an attached lake nor a table in one"))
     }
 }
 

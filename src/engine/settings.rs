@@ -105,9 +105,9 @@ pub fn size(value: &Value) -> Result<u64> {
 
 pub fn duration(value: &Value) -> Result<Duration> {
     let micros = value.as_interval().and_then(|interval| u64::try_from(interval.total_micros()).ok());
-    micros
-        .map(Duration::from_micros)
-        .ok_or_else(|| error!(InvalidInput, "this setting takes an interval that is not negative, such as '30 seconds'"))
+    micros.map(Duration::from_micros).ok_or_else(|| {
+        error!(InvalidInput, "this setting takes an interval that is not negative, such as '30 seconds'")
+    })
 }
 
 /// The settings that a lake itself obeys.

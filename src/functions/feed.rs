@@ -97,9 +97,8 @@ fn label_changes(table: &TableRef, rows: &Scan, arguments: &str) -> Result<Bound
     let source = format!("system.main.hog_change_rows({}, {arguments})", literal(&table.sql_name()));
     let has_updates = rows.files(&Predicate::True)?.iter().any(|file| file.change == Some(ChangeKind::UpdatePostimage));
     let (change_type, join) = if has_updates {
-        let updated = format!(
-            "SELECT {SNAPSHOT} AS snapshot, {ROW_ID} AS id FROM {source} WHERE {CHANGE} = 'update_postimage'"
-        );
+        let updated =
+            format!("SELECT {SNAPSHOT} AS snapshot, {ROW_ID} AS id FROM {source} WHERE {CHANGE} = 'update_postimage'");
         (
             format!("CASE WHEN r.{CHANGE} = 'delete' AND u.id IS NOT NULL THEN 'update_preimage' ELSE r.{CHANGE} END"),
             format!(" LEFT JOIN ({updated}) u ON u.snapshot = r.{SNAPSHOT} AND u.id = r.{ROW_ID}"),

@@ -18,7 +18,12 @@ pub struct Worker;
 
 impl Worker {
     /// `cancel` interrupts whatever `engine` is running.
-    pub fn start(_engine: Arc<dyn Engine>, _cancel: Box<dyn Fn() + Send + Sync>, _name: &str, _lake: &Arc<Lake>) -> Result<Self> {
+    pub fn start(
+        _engine: Arc<dyn Engine>,
+        _cancel: Box<dyn Fn() + Send + Sync>,
+        _name: &str,
+        _lake: &Arc<Lake>,
+    ) -> Result<Self> {
         Ok(Self)
     }
 }

@@ -29,8 +29,7 @@ inline Value ToValue(const rs::MaybeText &text) {
 	return text.present ? Value(ToText(text.text)) : Value();
 }
 
-template <class CONTAINER>
-auto ToSlice(const CONTAINER &items) {
+template <class CONTAINER> auto ToSlice(const CONTAINER &items) {
 	return rust::Slice<const typename CONTAINER::value_type>(items.data(), items.size());
 }
 

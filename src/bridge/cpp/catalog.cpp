@@ -46,9 +46,8 @@ void LakeCatalog::DropSchema(ClientContext &context, DropInfo &info) {
 	    .txn->drop_schema(info.name, info.cascade, info.if_not_found == OnEntryNotFound::RETURN_NULL);
 }
 
-optional_ptr<SchemaCatalogEntry> LakeCatalog::LookupSchema(CatalogTransaction transaction,
-                                                           const EntryLookupInfo &lookup,
-                                                           OnEntryNotFound if_not_found) {
+optional_ptr<SchemaCatalogEntry>
+LakeCatalog::LookupSchema(CatalogTransaction transaction, const EntryLookupInfo &lookup, OnEntryNotFound if_not_found) {
 	auto &context = transaction.GetContext();
 	auto &current = LakeTransaction::Of(context, *this);
 	auto name = current.txn->find_schema(lookup.GetEntryName(), ToAt(context, lookup.GetAtClause()));

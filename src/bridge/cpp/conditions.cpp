@@ -40,8 +40,8 @@ static rs::Condition MakeTest(rs::Test test, const Expression &subject,
 			return {};
 		}
 		auto &value = constant.Cast<BoundConstantExpression>().value;
-		auto same_units = value.type() == subject.return_type ||
-		                  (value.type().id() == LogicalTypeId::VARCHAR && subject.return_type.id() == value.type().id());
+		auto same_units = value.type() == subject.return_type || (value.type().id() == LogicalTypeId::VARCHAR &&
+		                                                          subject.return_type.id() == value.type().id());
 		if (!same_units) {
 			return {};
 		}

@@ -32,7 +32,8 @@ unique_ptr<Catalog> Attach(optional_ptr<StorageExtensionInfo>, ClientContext &co
 void RegisterStorage(DBConfig &config) {
 	auto storage = make_shared_ptr<StorageExtension>();
 	storage->attach = Attach;
-	storage->create_transaction_manager = [](optional_ptr<StorageExtensionInfo>, AttachedDatabase &db, Catalog &catalog) {
+	storage->create_transaction_manager = [](optional_ptr<StorageExtensionInfo>, AttachedDatabase &db,
+	                                         Catalog &catalog) {
 		return CreateTransactionManager(db, catalog.Cast<LakeCatalog>());
 	};
 	StorageExtension::Register(config, "hoglake", std::move(storage));

@@ -44,7 +44,8 @@ public:
 		With(pattern, [&](FileSystem &files, const string &name) {
 			for (auto &file : files.GlobFiles(name, FileGlobOptions::ALLOW_EMPTY)) {
 				// An object store's listing has the size and time, and opening then sends no request.
-				auto handle = files.OpenFile(file, FileFlags::FILE_FLAGS_READ | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS);
+				auto handle =
+				    files.OpenFile(file, FileFlags::FILE_FLAGS_READ | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS);
 				if (handle) {
 					found.push_back({rust::String::lossy(file.path), handle->GetFileSize(),
 					                 files.GetLastModifiedTime(*handle).value});

@@ -133,10 +133,11 @@ void ProduceRows(ClientContext &, TableFunctionInput &input, DataChunk &output) 
 } // namespace
 
 TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments) {
-	TableFunction function(name, arguments, ProduceRows, BindRows,
-	                       [](ClientContext &context, TableFunctionInitInput &) -> unique_ptr<GlobalTableFunctionState> {
-		                       return make_uniq<CallState>(context);
-	                       });
+	TableFunction function(
+	    name, arguments, ProduceRows, BindRows,
+	    [](ClientContext &context, TableFunctionInitInput &) -> unique_ptr<GlobalTableFunctionState> {
+		    return make_uniq<CallState>(context);
+	    });
 	function.bind_replace = BindCall;
 	function.table_scan_progress = [](ClientContext &, const FunctionData *, const GlobalTableFunctionState *state) {
 		return state->Cast<CallState>().client.Progress() * 100;

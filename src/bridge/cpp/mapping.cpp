@@ -105,7 +105,8 @@ private:
 		return found;
 	}
 
-	Conversion Convert(const MultiFileColumnDefinition &local, const rs::Column &column, const LogicalType &type) const {
+	Conversion Convert(const MultiFileColumnDefinition &local, const rs::Column &column,
+	                   const LogicalType &type) const {
 		Conversion result(local.type, type);
 		auto container = type.id() == LogicalTypeId::ARRAY ? LogicalTypeId::LIST : type.id();
 		if (column.children.empty() || local.type.id() != container || local.children.empty()) {
@@ -133,7 +134,8 @@ private:
 		if (!filter) {
 			return true;
 		}
-		auto passes = ExpressionExecutor::EvaluateScalar(context, *filter->ToExpression(*target.expressions.back()), true);
+		auto passes =
+		    ExpressionExecutor::EvaluateScalar(context, *filter->ToExpression(*target.expressions.back()), true);
 		return !passes.IsNull() && passes.GetValue<bool>();
 	}
 
@@ -168,8 +170,9 @@ private:
 		}
 		// Converting inside the reader puts the conversion before the filter, and turns off row-group pruning.
 		if (!conversion.IsIdentity() || (filter && MisleadsStatistics(*filter, conversion.to))) {
-			auto subject = StringUtil::Format("Cannot read column \"%s\" of \"%s\" as %s", reader.columns[position].name,
-			                                  reader.GetFileName(), conversion.to.ToString());
+			auto subject =
+			    StringUtil::Format("Cannot read column \"%s\" of \"%s\" as %s", reader.columns[position].name,
+				                   reader.GetFileName(), conversion.to.ToString());
 			reader.expression_map[position] = conversion.ToExpression(0, std::move(subject));
 		}
 		if (filter) {

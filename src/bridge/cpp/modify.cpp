@@ -121,17 +121,17 @@ public:
 		if (state.held_updates) {
 			for (auto &rows : state.held_updates->Chunks()) {
 				SelectionVector alive(STANDARD_VECTOR_SIZE);
-				auto count = modification.survivors({Integers(rows, width + 1), rows.size()},
-				                                    {Integers(rows, width + 2), rows.size()}, {alive.data(), rows.size()});
+				auto count =
+				    modification.survivors({Integers(rows, width + 1), rows.size()},
+					                       {Integers(rows, width + 2), rows.size()}, {alive.data(), rows.size()});
 				WriteUpdated(*Pick(rows, alive, count));
 			}
 		}
 		if (op.read) {
 			modification.record_reads(*op.read->rows);
 			for (auto &displaced : modification.displace_rows(*op.read->rows)) {
-				Read(displaced.boxed(), [&](DataChunk &rows) {
-					state.new_ids->Append(context, new_ids, rows, {}, &rows.data[width]);
-				});
+				Read(displaced.boxed(),
+				     [&](DataChunk &rows) { state.new_ids->Append(context, new_ids, rows, {}, &rows.data[width]); });
 			}
 		}
 		if (op.returning && op.Has(MergeActionType::MERGE_DELETE)) {

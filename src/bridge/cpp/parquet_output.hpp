@@ -10,7 +10,8 @@ namespace hoglake {
 
 class ParquetOutput {
 public:
-	ParquetOutput(ClientContext &context, const rs::Modification &modification, rs::Lane lane, const rs::Layout &layout);
+	ParquetOutput(ClientContext &context, const rs::Modification &modification, rs::Lane lane,
+	              const rs::Layout &layout);
 	~ParquetOutput();
 
 	//! Whether `rows` are enough for a row group.

@@ -11,8 +11,7 @@ Vector &VectorAt(DataChunk &chunk, const rust::Vec<size_t> &path) {
 	return current;
 }
 
-template <class TARGET, class SOURCE>
-static vector<TARGET> Widen(Vector &values, idx_t count) {
+template <class TARGET, class SOURCE> static vector<TARGET> Widen(Vector &values, idx_t count) {
 	auto data = FlatVector::GetData<SOURCE>(values);
 	return vector<TARGET>(data, data + count);
 }
@@ -51,7 +50,8 @@ static void AddSource(rs::PartitionInput &input, Vector &values, idx_t count) {
 
 	if (type.IsFloating()) {
 		auto is_float = type.id() == LogicalTypeId::FLOAT;
-		input.add_floats(valid, ToSlice(is_float ? Widen<double, float>(values, count) : Widen<double, double>(values, count)));
+		input.add_floats(
+		    valid, ToSlice(is_float ? Widen<double, float>(values, count) : Widen<double, double>(values, count)));
 	} else if (type.id() == LogicalTypeId::DECIMAL || type.id() == LogicalTypeId::UUID) {
 		auto narrow = type.InternalType() == PhysicalType::INT128 ? vector<int64_t>() : Integers(values, count);
 		vector<uint8_t> bytes(count * sizeof(hugeint_t));

@@ -194,7 +194,8 @@ TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, un
 	return function;
 }
 
-void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source, const std::function<void(DataChunk &)> &consume) {
+void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source,
+             const std::function<void(DataChunk &)> &consume) {
 	auto types = source->shape->types;
 	vector<column_t> column_ids(types.size());
 	std::iota(column_ids.begin(), column_ids.end(), 0);

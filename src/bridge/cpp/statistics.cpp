@@ -6,8 +6,7 @@
 
 namespace hoglake {
 
-template <class FLOAT>
-static int64_t CountNansOf(Vector &values, idx_t count) {
+template <class FLOAT> static int64_t CountNansOf(Vector &values, idx_t count) {
 	auto data = FlatVector::GetData<FLOAT>(values);
 	auto &validity = FlatVector::Validity(values);
 	int64_t nans = 0;
