@@ -1,5 +1,6 @@
 //! Opening a catalog, and creating it if need be.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
@@ -12,7 +13,7 @@ use super::query::{Reader, sql};
 use super::{AttachOptions, PROVISIONAL_ROW_ID, Settings, Storage, Transaction, failpoint, marker};
 use crate::error::{ErrorKind, Result};
 use crate::format::SnapshotId;
-use crate::store::{CommitOutcome, KNOWN_FLYWAY_VERSION, Location, Lock, Store, StoreOptions};
+use crate::store::{CATALOG_FILE, CommitOutcome, KNOWN_FLYWAY_VERSION, Location, Lock, Store, StoreOptions};
 use crate::{bail, error};
 
 /// Where an embedded lake keeps its files unless told otherwise.
@@ -183,8 +184,17 @@ fn open_store(
         storage.check_access(path)?;
     }
     if let Location::Embedded(folder) = location {
-        storage.check_access(&paths::normalize(&folder.to_string_lossy())?)?;
+        let folder = paths::normalize(&folder.to_string_lossy())?;
+        storage.check_access(&folder)?;
         can_create = true;
+        let is_new = || !Path::new(&folder).join(CATALOG_FILE).exists();
+        if options.create_if_not_exists && !read_only && is_new() {
+            // Refusing now leaves no empty catalog behind. A marker that appears along with the catalog is its own.
+            let free = marker::check_free(storage, data_path.unwrap_or(&format!("{folder}/{EMBEDDED_DATA}")));
+            if is_new() {
+                free?;
+            }
+        }
     }
     let store_options = StoreOptions {
         metadata_schema: options.metadata_schema.clone(),

@@ -35,7 +35,9 @@ fn data_paths_are_kept_apart() {
         );
         for path in [data.to_owned(), format!("{data}/inner"), format!("{data}/..")] {
             let options = AttachOptions { data_path: Some(path), ..AttachOptions::default() };
-            assert_fails(open_with(&Fresh::embedded(), options), ErrorKind::InvalidInput, "another lake");
+            let neighbour = Fresh::embedded();
+            assert_fails(open_with(&neighbour, options), ErrorKind::InvalidInput, "another lake");
+            assert!(!Path::new(&neighbour.text).exists());
         }
         let other = open_with(fresh, at("other", format!("{data}2"))).unwrap();
         lake.verify_ownership().unwrap();
