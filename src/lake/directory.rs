@@ -261,6 +261,7 @@ impl Lake {
     }
 }
 
+/// The upper bound on `snapshot_id` excludes nothing. It leads SQLite to read the change rows by snapshot.
 fn statements(catalog: i64, since: Option<SnapshotId>) -> [Statement; 4] {
     let query = |select: &str, id: &str, kinds: &str| {
         match since {
@@ -268,7 +269,8 @@ fn statements(catalog: i64, since: Option<SnapshotId>) -> [Statement; 4] {
         Some(since) => sql!(
             format!(
                 "{select} WHERE o.catalog_id = $1 AND o.{id} IN
-                 (SELECT object_id FROM hog_snapshot_change WHERE catalog_id = $1 AND snapshot_id > $2 AND kind IN ({kinds}))"
+                 (SELECT object_id FROM hog_snapshot_change WHERE catalog_id = $1 AND kind IN ({kinds})
+                  AND snapshot_id > $2 AND snapshot_id <= (SELECT last_snapshot_id FROM hog_catalog WHERE catalog_id = $1))"
             ),
             catalog,
             since.0
