@@ -62,6 +62,7 @@ impl Tls {
             None if mode == Mode::VerifyCa => return Err(invalid("sslmode=verify-ca needs an sslrootcert file")),
             None => None,
         };
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of the time")]
         let provider = Arc::new(ring::default_provider());
         let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider)

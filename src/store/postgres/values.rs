@@ -138,15 +138,13 @@ impl ToSql for Param<'_> {
 /// DuckDB's times start long before Postgres's, in 4714 BC. Earlier ones become -infinity, which compares the same.
 fn postgres_time(micros: i64) -> i64 {
     const EARLIEST: i64 = -211_813_488_000_000_000;
+    const INFINITY: i64 = i64::MAX - EPOCH_MICROS;
     match micros.saturating_sub(EPOCH_MICROS) {
         ..EARLIEST => i64::MIN,
-        LATEST.. => i64::MAX,
+        INFINITY.. => i64::MAX,
         time => time,
     }
 }
-
-/// The end of Postgres's range, short of which DuckDB's finite times all lie.
-const LATEST: i64 = i64::MAX - EPOCH_MICROS;
 
 impl<'a> FromSql<'a> for Cell {
     fn from_sql(ty: &Type, raw: &'a [u8]) -> Result<Self, Failure> {

@@ -2,6 +2,8 @@
 //!
 //! Never open that file other than through SQLite: closing any descriptor of it drops the process's locks on it.
 
+mod values;
+
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,12 +11,12 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags};
 
+use values::{Plan, from_sql, to_sql};
+
 use super::backend::{Batch, Connection, Connector, Failure, Fate, lock_timed_out};
-use super::statement::{Body, Insert, render};
-use super::{Cell, Dialect, Lock, Row, Rows, Secret, Statement, StoreOptions, migrate};
+use super::{Lock, Row, Rows, Secret, Statement, StoreOptions, migrate};
 use crate::error::{Error, Result};
 use crate::{bail, error};
 
@@ -288,29 +290,6 @@ impl Connection for Sqlite {
     }
 }
 
-/// A statement in SQLite's dialect.
-enum Plan<'a> {
-    /// Runs once for each list of parameters.
-    Each(String, &'a [Vec<Cell>]),
-    Script(&'a str),
-}
-
-impl<'a> Plan<'a> {
-    fn of(statement: &'a Statement) -> Result<Self> {
-        Ok(match &statement.0 {
-            Body::Query { sql, params } => {
-                Self::Each(render(sql, params.len(), Dialect::Sqlite)?, std::slice::from_ref(params))
-            }
-            Body::Insert(Insert { table, columns, rows, suffix }) => {
-                let (names, marks) = (columns.join(", "), vec!["?"; columns.len()].join(", "));
-                let suffix = render(suffix, columns.len(), Dialect::Sqlite)?;
-                Self::Each(format!("INSERT INTO {table} ({names}) VALUES ({marks}){suffix}"), rows)
-            }
-            Body::Script(sql) => Self::Script(sql),
-        })
-    }
-}
-
 /// Repeats `attempt` while another connection is in the way, with sleeps that stay short beside the time waited.
 fn while_busy<T>(timeout: Duration, mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
     let started = Instant::now();
@@ -321,31 +300,6 @@ fn while_busy<T>(timeout: Duration, mut attempt: impl FnMut() -> rusqlite::Resul
             }
             result => return result,
         }
-    }
-}
-
-fn to_sql(cell: &Cell) -> ToSqlOutput<'_> {
-    match cell {
-        Cell::Null => ToSqlOutput::Borrowed(ValueRef::Null),
-        Cell::Bool(value) => (*value).into(),
-        Cell::Int(value) | Cell::Time(value) => (*value).into(),
-        Cell::Float(value) => (*value).into(),
-        Cell::Text(text) | Cell::Json(text) => text.as_str().into(),
-        Cell::Bytes(bytes) => bytes.as_slice().into(),
-        Cell::Uuid(uuid) => uuid.to_string().into(),
-        Cell::Ints(list) => serde_json::json!(list).to_string().into(),
-        Cell::Texts(list) => serde_json::json!(list).to_string().into(),
-    }
-}
-
-fn from_sql(value: ValueRef) -> Cell {
-    match value {
-        ValueRef::Null => Cell::Null,
-        ValueRef::Integer(value) => Cell::Int(value),
-        ValueRef::Real(value) => Cell::Float(value),
-        // Damaged text stays bytes, so that only a reader of this very cell fails.
-        ValueRef::Text(bytes) => str::from_utf8(bytes).map_or_else(|_| bytes.into(), Cell::from),
-        ValueRef::Blob(bytes) => bytes.into(),
     }
 }
 
