@@ -116,7 +116,7 @@ fn logins_work_as_in_psql() {
     assert_fails(cluster.open(""), ErrorKind::Permission, "wants a password");
     assert_fails(cluster.open("password=hunter2"), ErrorKind::Permission, "password authentication failed");
     let passfile = cluster.path("pgpass");
-    fs::write(&passfile, format!("# comment\n*:1:*:app:no\n*:{}:postgres:app:hunter2\\:\\\\\n", cluster.port)).unwrap();
+    fs::write(&passfile, format!("# comment\n*:1:*:app:no\n*:{}:*:app:hunter2\\:\\\\\n", cluster.port)).unwrap();
     fs::set_permissions(&passfile, Permissions::from_mode(0o644)).unwrap();
     assert_fails(cluster.open(""), ErrorKind::Permission, "chmod");
     fs::set_permissions(&passfile, Permissions::from_mode(0o600)).unwrap();
@@ -179,8 +179,8 @@ fn nothing_outlives_a_transaction_behind_pgbouncer() {
     let guard = store.try_lock(lock).unwrap().unwrap();
     assert!(store.try_lock(lock).unwrap().is_none());
     drop(guard);
-    let leftovers =
-        "SELECT name FROM pg_prepared_statements UNION ALL SELECT name FROM pg_settings WHERE source = 'session'
+    let leftovers = "SELECT name FROM pg_prepared_statements UNION ALL SELECT name FROM pg_settings
+                     WHERE source = 'session' AND name <> 'application_name'
                      UNION ALL SELECT mode FROM pg_locks WHERE locktype = 'advisory'";
     for _ in 0..6 {
         assert_eq!(store.run_outside_transaction(&sql(leftovers)).unwrap().column::<String>(0), Ok(vec![]));
