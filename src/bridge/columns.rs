@@ -106,7 +106,11 @@ impl Column {
             nullable: self.nullable,
             default: self.default_sql.get(),
             initial_default: self.initial_default.get(),
-            children: self.children.iter().map(|member| member.member_of(column)).collect::<Result<_>>()?,
+            children: self
+                .children
+                .iter()
+                .map(|member| member.member_of(&format!("{column}.{}", member.name)))
+                .collect::<Result<_>>()?,
             ..field
         })
     }

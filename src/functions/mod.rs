@@ -2,7 +2,9 @@
 //!
 //! DuckDB binds a function for EXPLAIN and PREPARE too. So `bind` only looks things up, and returns what to do.
 
+mod add_files;
 mod call;
+mod commit_info;
 mod compaction;
 mod feed;
 mod listings;
@@ -11,7 +13,6 @@ mod materialized;
 mod scan;
 mod views;
 mod windows;
-mod writes;
 
 pub use call::Call;
 
@@ -37,7 +38,8 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         scan::FUNCTIONS,
         listings::FUNCTIONS,
         feed::FUNCTIONS,
-        writes::FUNCTIONS,
+        commit_info::FUNCTIONS,
+        add_files::FUNCTIONS,
         compaction::FUNCTIONS,
         maintenance::FUNCTIONS,
         views::FUNCTIONS,

@@ -10,7 +10,7 @@ use super::{Lake, Transaction, paths};
 use crate::bail;
 use crate::error::Result;
 use crate::format::footer::{self, Footer, TAIL_SIZE};
-use crate::format::{FieldId, FileId, TableDef};
+use crate::format::{Field, FieldId, FileId, TableDef};
 
 /// One read of this much of a file's end nearly always holds the whole footer.
 const TAIL_GUESS: u64 = 64 << 10;
@@ -83,6 +83,15 @@ impl Transaction {
                 "column {} holds times in a form that the hoglake service, which shares this catalog, would misread; \
                  load the file with INSERT instead",
                 table.label_of(*field)
+            );
+        }
+        let in_folder_name = |field: &&Field| path.to_lowercase().contains(&format!("/{}=", field.name.to_lowercase()));
+        if let Some(column) = table.columns.iter().filter(|it| matched.absent.contains(&it.id)).find(in_folder_name) {
+            bail!(
+                InvalidInput,
+                "column {} is only in the name of its folder, and would read as NULL; \
+                 load it with INSERT ... FROM read_parquet(..., hive_partitioning = true) instead",
+                table.label_of(column.id)
             );
         }
         let written = WrittenFile {

@@ -19,18 +19,17 @@ Value InitialDefault(const rs::Column &column, const LogicalType &type) {
 	return ToValue(column.initial_default).DefaultCastAs(type);
 }
 
-//! Whether a file's statistics or Bloom filters could hide rows that pass `filter`. The reader allows for NaN only in
-//! top-level columns, and a Bloom filter tells apart zeros and NaNs that SQL holds equal.
+//! Whether the reader could skip a row group that has rows passing `filter`. It allows for NaN only in top-level
+//! columns, its Bloom filters tell apart zeros and NaNs that SQL holds equal, and it forgets that NULL is distinct.
 bool MisleadsStatistics(const TableFilter &filter, const LogicalType &type) {
-	if (!type.IsFloating()) {
-		return TypeVisitor::Contains(type, [](const LogicalType &member) { return member.IsFloating(); });
-	}
-	bool misleads = false;
+	auto is_floating = [](const LogicalType &member) { return member.IsFloating(); };
+	auto misleads = type.IsNested() && TypeVisitor::Contains(type, is_floating);
 	auto test = filter.ToExpression(BoundReferenceExpression(type, 0));
-	ExpressionIterator::VisitExpression<BoundConstantExpression>(*test, [&](const BoundConstantExpression &constant) {
-		if (!constant.value.IsNull() && constant.value.type().IsFloating()) {
-			auto number = constant.value.GetValue<double>();
-			misleads |= number == 0 || Value::IsNan(number);
+	ExpressionIterator::EnumerateExpression(test, [&](Expression &part) {
+		misleads |= part.GetExpressionType() == ExpressionType::COMPARE_DISTINCT_FROM;
+		if (part.GetExpressionClass() == ExpressionClass::BOUND_CONSTANT && part.return_type.IsFloating()) {
+			auto &value = part.Cast<BoundConstantExpression>().value;
+			misleads |= !value.IsNull() && (value.GetValue<double>() == 0 || Value::IsNan(value.GetValue<double>()));
 		}
 	});
 	return misleads;

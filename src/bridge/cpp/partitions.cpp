@@ -29,6 +29,8 @@ static vector<int64_t> Integers(Vector &values, idx_t count) {
 		return Widen<int64_t, uint16_t>(values, count);
 	case PhysicalType::INT32:
 		return Widen<int64_t, int32_t>(values, count);
+	case PhysicalType::UINT64:
+		return Widen<int64_t, uint64_t>(values, count);
 	default:
 		return Widen<int64_t, int64_t>(values, count);
 	}
