@@ -1,7 +1,6 @@
 //! Work that keeps a lake fast and small.
 
 pub mod compaction;
-pub mod ledger;
 
 use std::sync::Arc;
 
