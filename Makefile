@@ -22,7 +22,7 @@ CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := LD_LIBRARY_PATH="$(DUCKDB_LIB_DIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --release --locked
 
-.PHONY: release demo shell test lint format clean help
+.PHONY: release demo shell test bench lint format clean help
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -41,6 +41,10 @@ ifdef TEST
 else
 	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4'
 endif
+
+BENCH := ducklake growth views materialized windows
+bench: $(EXTENSION) $(VENV)/test.installed $(VENV)/bench.installed ## Run all benchmarks, or one with BENCH=name
+	$(WITH_POSTGRES) --durable sh -ec 'for name in $(BENCH); do $(PYTHON) bench/$$name.py $(ARGS); echo; done'
 
 lint: $(HEADERS) $(LIBRARY) $(VENV)/test.installed $(VENV)/lint.installed ## Check formatting, lints and types
 	cargo fmt --check
@@ -82,6 +86,8 @@ $(VENV)/created:
 $(VENV)/cli.installed: PINNED := duckdb-cli==$(DUCKDB)
 $(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) -r $(TOOLS)/requirements-test.txt
 $(VENV)/lint.installed: PINNED := -r $(TOOLS)/requirements-lint.txt
+$(VENV)/bench.installed: PINNED := -r $(TOOLS)/requirements-bench.txt
+$(VENV)/bench.installed: $(TOOLS)/requirements-bench.txt
 $(VENV)/test.installed: $(TOOLS)/requirements-test.txt
 $(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt
 $(VENV)/%.installed: Makefile $(VENV)/created

@@ -1,6 +1,6 @@
-"""with_postgres.py COMMAND...: runs a command with HOGLAKE_TEST_POSTGRES naming a throwaway Postgres server.
+"""with_postgres.py [--durable] COMMAND...: runs a command with HOGLAKE_TEST_POSTGRES naming a throwaway Postgres server.
 
-If the variable is already set, that server is used and none is started.
+If the variable is already set, that server is used and none is started. Unless --durable, it syncs nothing.
 """
 
 import contextlib
@@ -23,10 +23,8 @@ SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "max_connections": "300",
-    "fsync": "off",
-    "synchronous_commit": "off",
-    "full_page_writes": "off",
 }
+NO_SYNC = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
 
 
 def find_programs() -> Path:
@@ -72,7 +70,7 @@ def run_as_owner(folder: Path, *command: str | Path) -> None:
 
 
 @contextlib.contextmanager
-def throwaway_server() -> Iterator[str]:
+def throwaway_server(durable: bool = False) -> Iterator[str]:
     """Yields the server's connection string. It asks for a password, as other users of the machine can reach it."""
     programs = find_programs()
     with tempfile.TemporaryDirectory(prefix="hoglake-postgres-") as name:
@@ -90,7 +88,8 @@ def throwaway_server() -> Iterator[str]:
             *("--encoding=UTF8", "--no-locale", "--no-sync", data),
         )
         with (data / "postgresql.conf").open("a") as config:
-            config.writelines(f"{key} = '{value}'\n" for key, value in {**SETTINGS, "port": port}.items())
+            settings = {**SETTINGS, **({} if durable else NO_SYNC), "port": port}
+            config.writelines(f"{key} = '{value}'\n" for key, value in settings.items())
         pg_ctl = (programs / "pg_ctl", "--pgdata", data, "--wait")
         try:
             run_as_owner(folder, *pg_ctl, "--log", folder / "log", "start")
@@ -101,7 +100,8 @@ def throwaway_server() -> Iterator[str]:
 
 
 def main() -> int:
-    command = sys.argv[1:]
+    durable = sys.argv[1:2] == ["--durable"]
+    command = sys.argv[2 if durable else 1 :]
     if not command:
         sys.exit(__doc__)
     if os.environ.get(VARIABLE):
@@ -109,7 +109,7 @@ def main() -> int:
     # Leave through the `finally` that stops the server.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _frame: sys.exit(128 + number))
-    with throwaway_server() as server:
+    with throwaway_server(durable) as server:
         return subprocess.call(command, env={**os.environ, VARIABLE: server})
 
 

@@ -1,0 +1,66 @@
+"""hoglake and DuckLake side by side, on the same DuckDB. Their measurements alternate, so both meet the same noise."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+
+import workloads
+from common import EXTENSION, new_place, options, print_header, print_row, spread
+from workloads import FAILED_COMMITS, Lake, Samples
+
+SYSTEMS = ("hoglake", "ducklake")
+CHART = EXTENSION.parent.parent / "speedups.svg"
+
+
+def compare(workload: Callable[[Lake], Samples], catalog: str, quick: bool) -> dict[str, list[list[float]]]:
+    """Each measurement's samples, for each system."""
+    measured: dict[str, list[list[float]]] = defaultdict(lambda: [[] for _ in SYSTEMS])
+    with new_place(catalog) as first, new_place(catalog) as second:
+        runs = [workload(Lake(system, place, quick)) for system, place in zip(SYSTEMS, (first, second), strict=True)]
+        for samples in zip(*runs, strict=True):
+            for system, (name, elapsed) in enumerate(samples):
+                measured[name][system].append(elapsed)
+    return measured
+
+
+def chart(speedups: dict[str, dict[str, float]]) -> str:
+    """One bar for each workload and catalog, on a scale where each doubling is as wide."""
+    left, doubling, colours = 420, 60, {"embedded": "#1b6ca8", "postgres": "#e08e0b"}
+    height = 40 + 30 * len(speedups)
+    parts = [f'<rect width="900" height="{height}" fill="white"/>']
+    parts.append('<text x="10" y="18">Times faster than DuckLake</text>')
+    for index, (catalog, colour) in enumerate(colours.items()):
+        parts.append(f'<text x="{left + 90 * index}" y="18" fill="{colour}" font-weight="bold">{catalog}</text>')
+    for row, (name, by_catalog) in enumerate(speedups.items()):
+        top = 32 + 30 * row
+        parts.append(f'<text x="10" y="{top + 16}">{name.replace("`", "")}</text>')
+        for index, (catalog, speedup) in enumerate(by_catalog.items()):
+            y, end = top + 12 * index, left + doubling * math.log2(speedup)
+            bar = f'x="{min(left, end):.0f}" y="{y}" width="{abs(end - left):.0f}" height="10"'
+            parts.append(f'<rect {bar} fill="{colours[catalog]}"/>')
+            parts.append(f'<text x="{max(left, end) + 4:.0f}" y="{y + 9}" font-size="10">{speedup:.2f}</text>')
+    parts.append(f'<path d="M{left} 26V{height}" stroke="black"/>')
+    frame = f'xmlns="http://www.w3.org/2000/svg" width="900" height="{height}" font-family="sans-serif" font-size="13"'
+    return "\n".join([f"<svg {frame}>", *parts, "</svg>\n"])
+
+
+def main() -> None:
+    chosen = options(__doc__)
+    speedups: dict[str, dict[str, float]] = defaultdict(dict)
+    print_header("Workload", "Catalog", "hoglake, ms", "DuckLake, ms", "Times faster")
+    for workload in (workload for workload in workloads.ALL if chosen.only in workload.__name__):
+        for catalog in chosen.catalog:
+            for name, (ours, theirs) in compare(workload, catalog, chosen.quick).items():
+                if name == FAILED_COMMITS:
+                    print_row(["Of those, commits that failed", catalog, int(sum(ours)), int(sum(theirs)), ""])
+                    continue
+                speedup = statistics.median(theirs) / statistics.median(ours)
+                if "read_parquet" not in name:
+                    speedups[name][catalog] = speedup
+                print_row([name, catalog, spread(ours), spread(theirs), f"{speedup:.2f}"])
+    CHART.write_text(chart(speedups))
+
+
+if __name__ == "__main__":
+    main()
