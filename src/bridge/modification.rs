@@ -75,6 +75,10 @@ impl Modification {
                     nulls_first: key.nulls_first,
                 })
             });
+            // Compacted rows that are sorted anyway end in row id order.
+            let by_row_id = self.sink.is_some() && (def.sort.is_some() || def.partition.is_some());
+            let row_id = SortKey { path: vec![def.columns.len()], descending: false, nulls_first: false };
+            let sort_keys = sort_keys.chain(by_row_id.then_some(row_id));
             let sources = self.partitioner.sources().into_iter().filter_map(|source| self.path_to(source));
 
             let default_codec = if self.sink.is_some() { "zstd" } else { "snappy" };

@@ -96,7 +96,8 @@ pub enum Staged {
     /// Has the columns of the scan's table, hidden ones included, and the virtual columns of [`sql`].
     Rows(Scan),
     /// Takes INSERTs of the table's columns, hidden ones included, followed by the row id. The files have explicit row
-    /// ids, and are partitioned and sorted as the table says; rows that tie keep their input order.
+    /// ids, and are partitioned and sorted as the table says; rows that tie go by row id. If the table says
+    /// neither, rows keep their input order.
     Files(Arc<TableDef>, Arc<dyn FileSink>),
 }
 

@@ -26,6 +26,8 @@ pub(super) struct Landed {
     pub compactions: BTreeSet<SnapshotId>,
     /// Whether a retained snapshot deleted from it, or a newer vector is live.
     pub deleted_from: bool,
+    /// Whether one of those was not a dedup.
+    pub deleted_by_user: bool,
     /// The files begun since, ended or not, with statistics of the fields that the transaction read.
     pub arrived: Vec<FileRow>,
     /// Its files at the transaction's snapshot, if they were loaded then, and now, if they may differ.
@@ -38,6 +40,15 @@ impl Landed {
     pub fn appended(&self, floor: SnapshotId) -> impl Iterator<Item = &FileRow> {
         let is_update = move |at: SnapshotId| at >= floor && !self.compactions.contains(&at);
         self.arrived.iter().filter(move |row| !row.file.explicit_row_ids || row.file.snapshot.is_some_and(is_update))
+    }
+
+    /// Whether every row that has gone since was a duplicate, and no row has a new version. A delete or update of
+    /// such a row stands as if it had come before the dedup.
+    pub fn lost_only_duplicates(&self, floor: SnapshotId) -> bool {
+        self.deleted_from
+            && !self.deleted_by_user
+            && !self.expired
+            && self.appended(floor).all(|row| !row.file.explicit_row_ids)
     }
 
     /// Whether [`Self::appended`] misses nothing. Past the floor, the table's running total of appended rows tells.

@@ -106,7 +106,14 @@ impl Transaction {
     ///
     /// Rows that this transaction has deleted from the inputs must be left out of the outputs. They reach the change
     /// feed as deletes, one snapshot before the rewrite.
-    pub fn rewrite(&self, table: &Arc<TableDef>, inputs: &[ScanFile], outputs: Vec<WrittenFile>) -> Result<()> {
+    ///
+    /// Returns the provisional id and the path of each output that has rows.
+    pub fn rewrite(
+        &self,
+        table: &Arc<TableDef>,
+        inputs: &[ScanFile],
+        outputs: Vec<WrittenFile>,
+    ) -> Result<Vec<(FileId, String)>> {
         let name = &table.name;
         // The commit checks only what changed after this transaction's snapshot, and the inputs may be older.
         let current = self.existing_table(table.id)?;
@@ -140,12 +147,13 @@ impl Transaction {
                     "compacting \"{name}\" wrote {written} rows where the catalog records {expected}; run hog_verify"
                 );
             }
+            let listed = outputs.iter().map(|new| (new.file.id, self.lake.absolute_path(&new.file.path))).collect();
             if !inputs.is_empty() {
                 change
                     .rewrites
                     .push(Rewrite { inputs: inputs.iter().map(|input| input.file.clone()).collect(), outputs });
             }
-            Ok(())
+            Ok(listed)
         })
     }
 

@@ -25,6 +25,13 @@ pub struct CommitInfo {
     pub payload: Option<Vec<u8>>,
 }
 
+impl CommitInfo {
+    /// Marks a commit whose only deletes are duplicates. Other transactions do not conflict with those.
+    pub fn dedup() -> Self {
+        Self { author: Some("compaction".to_owned()), message: Some("Remove duplicates".to_owned()), ..Self::default() }
+    }
+}
+
 /// Something that must not have happened between a transaction's snapshot and its commit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Assumption {

@@ -8,7 +8,7 @@ use super::conflict::{Landed, conflict};
 use super::file::DataFile;
 use super::file_rows::{BEGUN, FileQuery};
 use super::file_set::FileSet;
-use super::pending::{Removal, TableChange};
+use super::pending::{CommitInfo, Removal, TableChange};
 use super::query::{Reader, sql};
 use super::{Head, Lake, is_provisional};
 use crate::error::{ErrorKind, Result};
@@ -42,11 +42,13 @@ pub(super) fn landed(
     fields.retain(|field| base.field(*field).is_some());
     let query = FileQuery { lake, table: base, condition: BEGUN, window: (since, head.snapshot), fields: &fields };
     let mut statements = vec![sql!(
-        "SELECT snapshot_id, kind FROM hog_snapshot_change
-         WHERE catalog_id = $1 AND object_id = $2 AND kind IN ('table_compacted', 'table_deleted_from') AND snapshot_id > $3
-         UNION ALL
-         SELECT begin_snapshot, 'table_deleted_from' FROM hog_delete_file
-         WHERE catalog_id = $1 AND table_id = $2 AND begin_snapshot > $3",
+        "SELECT c.snapshot_id, c.kind, s.author, s.commit_message FROM (
+             SELECT snapshot_id, kind FROM hog_snapshot_change
+             WHERE catalog_id = $1 AND object_id = $2 AND kind IN ('table_compacted', 'table_deleted_from') AND snapshot_id > $3
+             UNION
+             SELECT begin_snapshot, 'table_deleted_from' FROM hog_delete_file
+             WHERE catalog_id = $1 AND table_id = $2 AND begin_snapshot > $3
+         ) AS c LEFT JOIN hog_snapshot s ON s.catalog_id = $1 AND s.snapshot_id = c.snapshot_id",
         lake.catalog_id(),
         base.id.0,
         since.0
@@ -57,7 +59,11 @@ pub(super) fn landed(
     for row in &results.take()? {
         match row.get::<String>(1)?.as_str() {
             "table_compacted" => drop(landed.compactions.insert(SnapshotId(row.get(0)?))),
-            _ => landed.deleted_from = true,
+            _ => {
+                let info = CommitInfo { author: row.get(2)?, message: row.get(3)?, ..CommitInfo::default() };
+                landed.deleted_from = true;
+                landed.deleted_by_user |= info != CommitInfo::dedup();
+            }
         }
     }
     landed.arrived = query.read(&mut results, reader)?;
@@ -91,7 +97,11 @@ pub(super) fn move_deletes(
             Some(file)
                 if file.vector_id() != removal.file.vector_id() && !file.deleted(lake)?.is_disjoint(&removal.rows) =>
             {
-                return Err(conflict(table, SAME_ROW));
+                if !landed.lost_only_duplicates(floor) {
+                    return Err(conflict(table, SAME_ROW));
+                }
+                let rows = Arc::new(removal.rows.difference(&*file.deleted(lake)?));
+                moved.extend((!rows.is_empty()).then(|| (*id, Removal { file: file.clone(), rows })));
             }
             Some(file) => drop(moved.insert(*id, Removal { file: file.clone(), rows: removal.rows.clone() })),
         }
@@ -157,7 +167,7 @@ fn carry(
             carried.push(Removal { file: file.clone(), rows: Arc::new(rows) });
         }
     }
-    if wanted.is_empty() { Ok(carried) } else { Err(conflict(table, SAME_ROW)) }
+    if wanted.is_empty() || landed.lost_only_duplicates(floor) { Ok(carried) } else { Err(conflict(table, SAME_ROW)) }
 }
 
 /// (position, row id) for each row of a file with explicit ids.
