@@ -5,18 +5,32 @@ use std::sync::Arc;
 use cxx::{SharedPtr, UniquePtr};
 
 use super::catalog::Txn;
-use super::ffi::{Host, NamedDatum, Pinned};
+use super::ffi::{self, Host, KeyedBatch, NamedDatum, Pinned};
 use super::storage::DuckStorage;
 use super::values::from_pairs;
-use crate::bail;
-use crate::engine::{Attached, Engine, ResultColumn, Row, Session, Staged, Value};
+use crate::engine::{Attached, Batch, Engine, ResultColumn, Row, Session, Staged, Value};
 use crate::error::Result;
 use crate::lake::{CommitInfo, Storage};
+use crate::{bail, error};
 
 // SAFETY: a host's own state is atomic, and it uses its connection only as DuckDB's worker threads do during a query.
 unsafe impl Send for Host {}
 // SAFETY: as above.
 unsafe impl Sync for Host {}
+
+// SAFETY: a batch never changes once it is made, and owns all its memory.
+unsafe impl Send for ffi::Batch {}
+// SAFETY: as above.
+unsafe impl Sync for ffi::Batch {}
+
+/// DuckDB's rows behind `batch`.
+pub fn host_batch(batch: &Batch) -> SharedPtr<ffi::Batch> {
+    batch.contents.downcast_ref().cloned().unwrap_or_else(SharedPtr::null)
+}
+
+fn from_host(KeyedBatch { key, batch }: KeyedBatch) -> (i64, Batch) {
+    (key, Batch { bytes: batch.bytes(), contents: Arc::new(batch) })
+}
 
 /// A host that is borrowed for one call, or shared with background work.
 trait AsHost: Send + Sync {
@@ -95,6 +109,20 @@ impl Session for PinnedSession {
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>> {
         let columns = self.connection.describe(sql)?.into_iter();
         Ok(columns.map(|it| ResultColumn { field: it.to_field(), name: it.name, sql_type: it.shown.text }).collect())
+    }
+
+    fn collect(&mut self, sql: &str) -> Result<Batch> {
+        let only = self.connection.collect(sql, false)?.pop();
+        only.map(|batch| from_host(batch).1).ok_or_else(|| error!(Io, "a query gave no result"))
+    }
+
+    fn collect_runs(&mut self, sql: &str) -> Result<Vec<(i64, Batch)>> {
+        Ok(self.connection.collect(sql, true)?.into_iter().map(from_host).collect())
+    }
+
+    fn stage_batches(&mut self, batches: &[Batch]) -> Result<String> {
+        let batches: Vec<_> = batches.iter().map(|batch| KeyedBatch { key: 0, batch: host_batch(batch) }).collect();
+        Ok(self.connection.stage_batches(&batches)?)
     }
 
     fn stage(&mut self, staged: Staged) -> Result<String> {

@@ -279,6 +279,13 @@ mod generated {
     /// A statement's result. Each row is a list.
     struct QueryRows {
         rows: Vec<Datum>,
+        /// If not null, it takes the place of `rows`.
+        batch: SharedPtr<Batch>,
+    }
+
+    struct KeyedBatch {
+        key: i64,
+        batch: SharedPtr<Batch>,
     }
 
     unsafe extern "C++" {
@@ -295,7 +302,12 @@ mod generated {
         fn may_access(self: &Files, path: &str) -> Result<bool>;
         fn read_integers(self: &Files, path: &str, column: &str) -> Result<Vec<i64>>;
 
+        type Batch;
+        fn bytes(self: &Batch) -> u64;
+
         type Pinned;
+        fn collect(self: &Pinned, sql: &str, split: bool) -> Result<Vec<KeyedBatch>>;
+        fn stage_batches(self: &Pinned, batches: &[KeyedBatch]) -> Result<String>;
         fn query(self: &Pinned, sql: &str, parameters: &[NamedDatum]) -> Result<QueryRows>;
         fn describe(self: &Pinned, sql: &str) -> Result<Vec<Column>>;
 
@@ -459,6 +471,8 @@ mod generated {
         fn columns(self: &BoundCall) -> Vec<Pair>;
         fn written_lake(self: &BoundCall) -> MaybeText;
         fn sql(self: &BoundCall) -> &str;
+        /// If not null, it takes the place of `columns`.
+        fn shape(self: &BoundCall) -> SharedPtr<Batch>;
         fn source(self: &BoundCall) -> Result<Box<Source>>;
         fn run(self: &BoundCall, host: &Host) -> Result<QueryRows>;
     }

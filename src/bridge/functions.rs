@@ -1,7 +1,10 @@
 //! The `hog_*` functions, for the one adapter that registers them.
 
+use cxx::SharedPtr;
+
 use super::boundary::{Throws, guard};
-use super::ffi::{CallKind, Datum, FunctionInfo, Host, MaybeText, NamedDatum, Pair, QueryRows, Signature};
+use super::engine::host_batch;
+use super::ffi::{Batch, CallKind, Datum, FunctionInfo, Host, MaybeText, NamedDatum, Pair, QueryRows, Signature};
 use super::scan::Source;
 use super::values::to_pairs;
 use crate::engine::Value;
@@ -44,6 +47,7 @@ impl BoundCall {
         match &self.0 {
             Bound::Rows(rows) if rows.slow => CallKind::Action,
             Bound::Rows(_) => CallKind::Listing,
+            Bound::Batch { .. } => CallKind::Action,
             Bound::Query(_) => CallKind::Query,
             Bound::Scan(_) => CallKind::Scan,
         }
@@ -61,6 +65,10 @@ impl BoundCall {
         if let Bound::Query(sql) = &self.0 { sql } else { "" }
     }
 
+    pub fn shape(&self) -> SharedPtr<Batch> {
+        if let Bound::Batch { shape, .. } = &self.0 { host_batch(shape) } else { SharedPtr::null() }
+    }
+
     pub fn source(&self) -> Throws<Box<Source>> {
         guard(|| match &self.0 {
             Bound::Scan(scan) => Ok(Box::new(Source::new(scan.clone()))),
@@ -70,8 +78,14 @@ impl BoundCall {
 
     pub fn run(&self, host: &Host) -> Throws<QueryRows> {
         guard(|| {
+            if let Bound::Batch { run, .. } = &self.0 {
+                return Ok(QueryRows { rows: Vec::new(), batch: host_batch(&run(host)?) });
+            }
             let rows = self.rows().map(|rows| (rows.run)(host)).transpose()?.unwrap_or_default();
-            Ok(QueryRows { rows: rows.into_iter().map(|row| Value::List(row).into()).collect() })
+            Ok(QueryRows {
+                rows: rows.into_iter().map(|row| Value::List(row).into()).collect(),
+                batch: SharedPtr::null(),
+            })
         })
     }
 }

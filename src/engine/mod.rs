@@ -5,6 +5,7 @@ pub mod settings;
 pub mod sql;
 mod value;
 
+use std::any::Any;
 use std::sync::Arc;
 
 pub use resolve::{TableRef, Target, split as split_name};
@@ -75,9 +76,26 @@ pub trait Session {
     /// Makes `staged` a table that only this session sees, and returns its name as SQL.
     fn stage(&mut self, staged: Staged) -> Result<String>;
 
+    /// Runs a query, and leaves its result in the host's own form.
+    fn collect(&mut self, sql: &str) -> Result<Batch>;
+
+    /// The same for a query ordered by its first column, a BIGINT: one batch for each value of it.
+    fn collect_runs(&mut self, sql: &str) -> Result<Vec<(i64, Batch)>>;
+
+    /// Makes batches with the same columns, at least one, a table that only this session sees. Returns its name as SQL.
+    fn stage_batches(&mut self, batches: &[Batch]) -> Result<String>;
+
     fn execute(&mut self, sql: &str) -> Result<()> {
         self.query(sql, &[]).map(drop)
     }
+}
+
+/// Rows in memory, with their columns' names and types. They depend on no connection and no database.
+#[derive(Clone)]
+pub struct Batch {
+    pub bytes: u64,
+    /// Only the engine that made it knows its type.
+    pub contents: Arc<dyn Any + Send + Sync>,
 }
 
 /// A column of a query's result.

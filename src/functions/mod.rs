@@ -16,7 +16,7 @@ mod windows;
 
 pub use call::Call;
 
-use crate::engine::{Attached, Engine, Row};
+use crate::engine::{Attached, Batch, Engine, Row};
 use crate::error::Result;
 use crate::lake::Scan;
 
@@ -54,7 +54,7 @@ pub const LAKE: &[Typed] = &[&[("lake", "VARCHAR")]];
 /// The signature of those that take just a table's or view's name.
 pub const NAME: &[Typed] = &[&[("name", "VARCHAR")]];
 
-type Run = Box<dyn Fn(&dyn Engine) -> Result<Vec<Row>> + Send + Sync>;
+type Run<T = Vec<Row>> = Box<dyn Fn(&dyn Engine) -> Result<T> + Send + Sync>;
 
 /// What a call does when its statement runs.
 pub enum Bound {
@@ -63,6 +63,11 @@ pub enum Bound {
     Query(String),
     /// A scan of Parquet files, with all the pushdowns of a table's.
     Scan(Scan),
+    /// The result of a pinned query that changes nothing. Its columns are those of `shape`.
+    Batch {
+        shape: Batch,
+        run: Run<Batch>,
+    },
 }
 
 pub struct Rows {

@@ -1,5 +1,6 @@
 //! Opening a catalog, and creating it if need be.
 
+use std::any::Any;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -31,6 +32,7 @@ pub struct Lake {
     pub(super) cache: Mutex<Cache>,
     pub(super) meter: Meter,
     next_provisional: AtomicI64,
+    locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Lake {
@@ -64,6 +66,7 @@ impl Lake {
             cache: Mutex::new(Cache::new(meter.clone(), options.settings.cache_size)),
             meter,
             next_provisional: AtomicI64::new(PROVISIONAL_ROW_ID),
+            locals: Mutex::default(),
         };
         let head = lake.head()?;
         if let Some(at) = options.snapshot {
@@ -89,6 +92,17 @@ impl Lake {
         let mut cache = self.cache.lock();
         cache.budget = settings.cache_size;
         cache.evict();
+    }
+
+    /// This attachment's one `T`, in which an upper layer keeps things between transactions. It goes with the lake,
+    /// so it must hold no transaction and no scan.
+    pub fn local<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut locals = self.locals.lock();
+        locals.iter().find_map(|local| local.clone().downcast().ok()).unwrap_or_else(|| {
+            let local = Arc::<T>::default();
+            locals.push(local.clone());
+            local
+        })
     }
 
     pub fn store(&self) -> &Store {

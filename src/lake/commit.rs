@@ -312,7 +312,13 @@ impl<'a> Commit<'a> {
             let Some(base) = change.base.clone().filter(|_| change.matters()) else { continue };
             let before = self.file_sets.get(id).cloned();
             let Some(landed) = rebase::landed(lake, tx, change, &base, before, self.base, head)? else { continue };
-            check_table(change, &base, &landed, head.floor)?;
+            match check_table(change, &base, &landed, head.floor) {
+                Err(_) if change.expendable => {
+                    *change = Arc::new(TableChange::new(Some(base.clone()), base));
+                    continue;
+                }
+                verdict => verdict?,
+            }
             if let Some(current) = landed.def.clone().filter(|current| *current != base) {
                 let change: &mut TableChange = Arc::make_mut(change);
                 (change.base, change.def) = (Some(current.clone()), current);

@@ -101,6 +101,14 @@ impl Transaction {
         })
     }
 
+    /// Lets the commit go on without its appends to `table` if they conflict. For state that can be derived again.
+    pub fn mark_expendable(&self, table: TableId) -> Result<()> {
+        self.edit_table(table, |change| {
+            change.expendable = !change.changes_definition() && !change.watches_files();
+            Ok(())
+        })
+    }
+
     /// Replaces committed files by `outputs`, which hold their live rows with explicit ids, sorted and partitioned
     /// as `table` says. The commit conflicts unless each input is still live with the vector it was listed with.
     ///

@@ -91,6 +91,8 @@ pub(super) struct TableChange {
     pub reads: Vec<Predicate>,
     pub assumes_definition: bool,
     pub assumes_rows: bool,
+    /// Whether a conflict drops this change, rather than the commit.
+    pub expendable: bool,
 }
 
 impl TableChange {
@@ -108,6 +110,7 @@ impl TableChange {
             reads: Vec::new(),
             assumes_definition: false,
             assumes_rows: false,
+            expendable: false,
         }
     }
 

@@ -1,3 +1,4 @@
+#include "batch.hpp"
 #include "client.hpp"
 #include "functions.hpp"
 #include "scan.hpp"
@@ -45,6 +46,7 @@ struct CallState : GlobalTableFunctionState {
 	Client client;
 	std::shared_future<rs::QueryRows> running;
 	idx_t next_row = 0;
+	idx_t next_chunk = 0;
 };
 
 //! Gives DuckDB's thread back now and then, so that the progress bar moves and SET threads cannot deadlock.
@@ -97,6 +99,10 @@ unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput
 		input.table_function = BindScan(context, std::move(source), scan);
 		return scan;
 	}
+	if (auto shape = data->Call().shape()) {
+		names = ChunkBatch::Of(*shape).names;
+		types = ChunkBatch::Of(*shape).types;
+	}
 	for (auto &column : data->Call().columns()) {
 		names.push_back(ToText(column.name));
 		types.push_back(DBConfig::ParseLogicalType(ToText(column.value)));
@@ -118,6 +124,9 @@ void ProduceRows(ClientContext &, TableFunctionInput &input, DataChunk &output) 
 		tasks.push_back(make_uniq<AwaitAction>(state.running));
 		input.async_result = AsyncResult(std::move(tasks));
 		return;
+	}
+	if (auto &batch = state.running.get().batch) {
+		return ChunkBatch::Of(*batch).Read(state.next_chunk++, output);
 	}
 	auto &rows = state.running.get().rows;
 	idx_t count = 0;

@@ -10,6 +10,7 @@ namespace hoglake::rs {
 struct Column;
 struct Datum;
 struct HeldCommitInfo;
+struct KeyedBatch;
 struct NamedDatum;
 struct Pair;
 struct QueryRows;
@@ -30,12 +31,22 @@ public:
 	virtual rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const = 0;
 };
 
+//! Rows in memory, which never change.
+class Batch {
+public:
+	virtual ~Batch() = default;
+	virtual uint64_t bytes() const noexcept = 0;
+};
+
 //! A private connection that has joined a lake transaction. It must not outlive the host that made it.
 class Pinned {
 public:
 	virtual ~Pinned() = default;
 	virtual QueryRows query(rust::Str sql, rust::Slice<const NamedDatum> parameters) const = 0;
 	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
+	//! One batch, or with `split` one for each run of equal values in the first column.
+	virtual rust::Vec<KeyedBatch> collect(rust::Str sql, bool split) const = 0;
+	virtual rust::String stage_batches(rust::Slice<const KeyedBatch> batches) const = 0;
 };
 
 //! The connection whose statement is running, for the length of one call into Rust.

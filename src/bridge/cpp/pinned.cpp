@@ -1,4 +1,5 @@
 // A private connection that works inside its caller's lake transaction.
+#include "batch.hpp"
 #include "client.hpp"
 
 #include "duckdb/main/client_config.hpp"
@@ -63,6 +64,16 @@ public:
 		return columns;
 	}
 
+	rust::Vec<rs::KeyedBatch> collect(rust::Str sql, bool split) const override {
+		return CollectBatches(*Await(*connection.PendingQuery(Parse(sql))), split);
+	}
+
+	rust::String stage_batches(rust::Slice<const rs::KeyedBatch> batches) const override {
+		auto name = "batches" + to_string(staged_count++);
+		CreateBatchScan(*connection.context, name, batches);
+		return "temp.main." + name + "()";
+	}
+
 private:
 	unique_ptr<SQLStatement> Parse(rust::Str sql) const {
 		auto statements = connection.ExtractStatements(ToText(sql));
@@ -104,6 +115,7 @@ private:
 	}
 
 	mutable Connection connection;
+	mutable idx_t staged_count = 0;
 	const Client &employer;
 };
 
