@@ -1,5 +1,9 @@
 //! Windows.
 
+mod sketch;
+
+pub use sketch::*;
+
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
 
