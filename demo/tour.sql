@@ -37,3 +37,18 @@ FROM lake.trips AT (VERSION => getvariable('loaded')) WHERE trip_id NOT BETWEEN 
 
 -- What changed between the two?
 FROM hog_changes('lake.trips', getvariable('loaded'), getvariable('corrected')) ORDER BY trip_id, change_type DESC;
+
+-- Meters resend their readings, sometimes corrected. With a dedup key, the last one sent wins.
+CREATE TABLE lake.readings (meter VARCHAR, taken TIMESTAMP, kwh DOUBLE) WITH (dedup_key = 'meter, taken');
+INSERT INTO lake.readings VALUES ('north', '2026-03-01 10:00', 1.5), ('south', '2026-03-01 10:00', 99);
+INSERT INTO lake.readings VALUES ('north', '2026-03-01 10:00', 1.5), ('north', '2026-03-01 11:00', 1.7);
+INSERT INTO lake.readings VALUES ('south', '2026-03-01 10:00', 0.9);
+
+-- The duplicates have arrived. A scan can already leave them out.
+FROM lake.readings ORDER BY meter, taken, rowid;
+FROM hog_scan('lake.readings', dedup := true) ORDER BY meter, taken;
+
+-- Compaction merges the small files and removes the duplicates for good. A second run finds nothing to do.
+SELECT files_in, files_out, rows_in, rows_out, duplicates_removed FROM hog_compact('lake.readings');
+FROM lake.readings ORDER BY meter, taken;
+SELECT count(*) AS groups FROM hog_compact('lake.readings');

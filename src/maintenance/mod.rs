@@ -1,6 +1,7 @@
 //! Work that keeps a lake fast and small.
 
 pub mod compaction;
+pub mod ledger;
 
 use std::sync::Arc;
 

@@ -1,9 +1,72 @@
-//! Compaction.
+//! Compaction: merging small files, applying deletes, and removing duplicates. `docs/compaction.md` gives the rules.
+//!
+//! A [`run`] plans a table as groups of files. Each group is claimed, rewritten and committed by itself. Claims only
+//! spare work: what keeps the rows right is that the commit checks the group's files again, under the commit lock.
 
+mod claim;
+pub mod dedup;
+mod filter;
+mod group;
+mod packing;
+mod plan;
+mod report;
+mod rewrite;
+mod run;
+mod settlement;
+
+use std::time::Instant;
+
+pub use filter::PartitionFilter;
+pub use packing::Effort;
+pub use report::{GroupReport, Report, Status};
+
+use super::ledger::{self, Task, Trigger};
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
+use crate::format::TableId;
 
-/// Does a bounded share of the work that is due, in transactions of its own. Returns how many items it settled.
-pub fn maintain(_engine: &dyn Engine, _lake: &Attached) -> Result<usize> {
-    Ok(0)
+/// How many groups one pass of maintenance compacts at most.
+const GROUPS_PER_PASS: usize = 32;
+
+/// What a run is to do.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    /// `None` for all the lake's tables.
+    pub tables: Option<Vec<TableId>>,
+    pub partition: Option<PartitionFilter>,
+    /// The run stops after it has compacted this many groups.
+    pub max_groups: Option<usize>,
+    pub dry_run: bool,
+    pub effort: Effort,
+    /// Whether the groups become part of the caller's transaction. Otherwise each commits by itself.
+    pub joined: bool,
+}
+
+/// Compacts on a user's request. A group that fails is in the report; an error means that the run itself stopped.
+pub fn compact(engine: &dyn Engine, lake: &Attached, request: &Request) -> Result<Report> {
+    recorded(engine, lake, request, Trigger::Manual)
+}
+
+/// Does a bounded share of the work that is due, in transactions of its own. Returns how many groups it compacted.
+pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
+    Ok(pass(engine, lake)?.count(Status::Compacted))
+}
+
+/// [`maintain`], with all that it did. It writes its own row in the run ledger, unless it found nothing to do.
+pub fn pass(engine: &dyn Engine, lake: &Attached) -> Result<Report> {
+    let request = Request { max_groups: Some(GROUPS_PER_PASS), effort: Effort::Routine, ..Request::default() };
+    recorded(engine, lake, &request, Trigger::Loop)
+}
+
+fn recorded(engine: &dyn Engine, lake: &Attached, request: &Request, trigger: Trigger) -> Result<Report> {
+    let started = Instant::now();
+    if request.dry_run {
+        return run::run(engine, lake, request);
+    }
+    lake.lake().ensure_writable()?;
+    let report = run::run(engine, lake, request);
+    if trigger == Trigger::Manual || !report.as_ref().is_ok_and(|report| report.groups.is_empty()) {
+        ledger::record(lake.lake(), Task::Compaction, trigger, started, report.as_ref().map(Report::counters));
+    }
+    report
 }

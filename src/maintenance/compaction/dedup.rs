@@ -1,0 +1,167 @@
+//! Last write wins: which rows of a keyed table lose, and which files are known to hold no loser.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use crate::engine::sql::{FILE, POSITION, ROW_ID, quote};
+use crate::engine::{Attached, Engine, Row, Staged, Value};
+use crate::error::Result;
+use crate::format::{ColType, DeletionVector, Field, FieldId, FileId, TableDef, TableId};
+use crate::lake::{Lake, Scan, ScanFile, failpoint};
+use crate::store::Statement;
+use crate::{bail, cells, error};
+
+/// Losers come back as bitmaps of this many positions, so that millions of them are few rows.
+const BLOCK: u64 = 4096;
+const STAGED: &str = "temp.main.hoglake_dedup";
+
+pub(super) type Losers = BTreeMap<FileId, DeletionVector>;
+
+/// The expressions that rank a table's rows, over columns that are named by position: names may differ only in case.
+struct Ranking {
+    aliases: Vec<String>,
+    keys: Vec<String>,
+    order: Option<String>,
+}
+
+impl Ranking {
+    fn new(table: &TableDef, columns: &[&Field]) -> Result<Self> {
+        let options = table.options();
+        let aliases: Vec<_> = (0..columns.len()).map(|index| format!("c{index}")).collect();
+        let expression = |id: FieldId| {
+            let lineage = table.lineage(id)?;
+            let mut sql = aliases.get(columns.iter().position(|column| column.id == lineage[0].id)?)?.clone();
+            for pair in lineage.windows(2) {
+                let member = pair[0].children.iter().position(|child| child.id == pair[1].id)?;
+                sql = format!("struct_extract_at({sql}, {})", member + 1);
+            }
+            // Under a `default_collation` such as nocase, different keys would compare equal.
+            let is_text = lineage
+                .last()
+                .is_some_and(|leaf| matches!(leaf.ty, ColType::String | ColType::Json) && leaf.declared.is_none());
+            Some(if is_text { format!("{sql} COLLATE \"binary\"") } else { sql })
+        };
+        let expression = |id| expression(id).ok_or_else(|| error!(Binder, "\"{}\" lacks a dedup column", table.name));
+        let keys = options.dedup_key.iter().copied().map(expression).collect::<Result<_>>()?;
+        Ok(Self { keys, order: options.dedup_order.map(expression).transpose()?, aliases })
+    }
+}
+
+/// SQL for a row's place among those of its key. The winner has 1.
+fn place(keys: &[String], order: Option<&str>, row_id: &str) -> String {
+    let order = order.map(|order| format!("{order} DESC NULLS LAST, ")).unwrap_or_default();
+    format!("row_number() OVER (PARTITION BY {} ORDER BY {order}{row_id} DESC)", keys.join(", "))
+}
+
+/// A query for the winners among the rows of `source`, a scan of the keyed `table`. DuckDB moves a filter below a
+/// window only if it is on the window's partition columns, which is the only kind that is safe here.
+pub fn winners_query(table: &TableDef, source: &str) -> Result<String> {
+    let columns: Vec<_> = table.columns.iter().filter(|column| !column.hidden).collect();
+    let Ranking { aliases, keys, order } = Ranking::new(table, &columns)?;
+    let named = aliases.iter().zip(columns).map(|(alias, column)| format!("{alias} AS {}", quote(&column.name)));
+    let (named, aliases) = (named.collect::<Vec<_>>().join(", "), aliases.join(", "));
+    let place = place(&keys, order.as_deref(), ROW_ID);
+    Ok(format!("SELECT {named} FROM (SELECT * FROM {source} AS r({aliases}) QUALIFY {place} = 1)"))
+}
+
+/// The rows that lose to another row of `fresh` or `deduped`. No two rows of `deduped` may share a key.
+///
+/// The deciding columns are first copied to a temp table, as the scan normalized them, so that no rewrite of the plan
+/// can rank on what a file stores. The table spills like any other, and goes with the session.
+pub(super) fn losers(
+    engine: &dyn Engine,
+    lake: &Attached,
+    table: &Arc<TableDef>,
+    (fresh, deduped): (Vec<ScanFile>, Vec<ScanFile>),
+    progress: impl Fn(f64, f64),
+) -> Result<Losers> {
+    let Ranking { aliases, keys, order } = Ranking::new(table, &Vec::from_iter(&table.columns))?;
+    let key_names: Vec<_> = (0..keys.len()).map(|index| format!("k{index}")).collect();
+    let mut deciding: Vec<_> = keys.iter().zip(&key_names).map(|(key, name)| format!("{key} AS {name}")).collect();
+    deciding.extend(order.as_ref().map(|order| format!("{order} AS ordering")));
+    let select = format!("SELECT {}, {ROW_ID} AS id, {FILE} AS file, {POSITION} AS pos", deciding.join(", "));
+
+    let mut session = engine.pin(lake)?;
+    let rows = |files: &[ScanFile]| files.iter().map(ScanFile::row_count).fold(0, i64::saturating_add);
+    let (fresh_rows, deduped_rows) = (rows(&fresh), rows(&deduped));
+    let mut rows_of = |files| -> Result<String> {
+        let source = session.stage(Staged::Rows(Scan::of_files(lake.lake().clone(), table.clone(), files)))?;
+        Ok(format!("{select} FROM {source} AS r({})", aliases.join(", ")))
+    };
+    let (fresh, mut deduped) = (rows_of(fresh)?, rows_of(deduped)?);
+    progress(0.0, 0.3);
+    session.execute(&format!("CREATE TEMP TABLE {STAGED} AS {fresh}"))?;
+    if deduped_rows > fresh_rows.saturating_mul(4) {
+        // Of a large settled partition, only the rows whose key came again take part.
+        let same: Vec<_> =
+            key_names.iter().map(|key| format!("settled.{key} IS NOT DISTINCT FROM fresh.{key}")).collect();
+        deduped = format!("FROM ({deduped}) AS settled SEMI JOIN {STAGED} AS fresh ON {}", same.join(" AND "));
+    }
+    if deduped_rows > 0 {
+        progress(0.3, 0.2);
+        session.execute(&format!("INSERT INTO {STAGED} {deduped}"))?;
+    }
+    failpoint::hit("compaction.after_staging")?;
+
+    progress(0.5, 0.5);
+    let place = place(&key_names, order.map(|_| "ordering"), "id");
+    let blocks = format!(
+        "SELECT file, pos // {BLOCK} AS block, CAST(bitstring_agg(pos % {BLOCK}, 0, {}) AS BLOB) \
+         FROM (SELECT file, pos FROM {STAGED} QUALIFY {place} > 1) GROUP BY file, block ORDER BY file, block",
+        BLOCK - 1
+    );
+    read_blocks(session.query(&blocks, &[])?)
+}
+
+fn read_blocks(rows: Vec<Row>) -> Result<Losers> {
+    let mut losers = Losers::new();
+    for row in rows {
+        let [Value::Int(file), Value::Int(block), Value::Bytes(bits)] = row.as_slice() else {
+            bail!(Io, "choosing the duplicates gave a result of an unknown shape");
+        };
+        let bytes = (block.unsigned_abs() * BLOCK..).step_by(8).zip(bits).filter(|(_, byte)| **byte != 0);
+        let positions = bytes
+            .flat_map(|(first, byte)| (0..8).filter(move |bit| byte & (0x80 >> bit) != 0).map(move |bit| first + bit));
+        losers.entry(FileId(*file)).or_default().extend(positions);
+    }
+    Ok(losers)
+}
+
+/// What a dedup of `table` establishes: under which key, and within which partitions, rows are distinct.
+/// `None` if it has no key.
+pub(super) fn rule(table: &TableDef) -> Option<String> {
+    let mut key = table.options().dedup_key;
+    key.sort_unstable();
+    let key: Vec<_> = key.iter().map(ToString::to_string).collect();
+    let spec = table.partition.as_ref().map_or_else(|| "none".to_owned(), |spec| spec.id.to_string());
+    (!key.is_empty()).then(|| format!("key={} spec={spec}", key.join(",")))
+}
+
+pub(super) fn marked_files(lake: &Lake, table: TableId, rule: &str) -> Result<HashSet<FileId>> {
+    if !lake.store().has_table("hoglake_deduped_file") {
+        return Ok(HashSet::new());
+    }
+    let rows = lake.store().query(Statement::new(
+        "SELECT data_file_id FROM hoglake_deduped_file WHERE catalog_id = $1 AND table_id = $2 AND rule = $3",
+        cells![lake.catalog_id(), table.0, rule],
+    ))?;
+    Ok(rows.column(0)?.into_iter().map(FileId).collect())
+}
+
+/// Marks those of `files` that are live.
+pub(super) fn mark(catalog: i64, files: Vec<i64>, rule: &str) -> Statement {
+    Statement::new(
+        "INSERT INTO hoglake_deduped_file (catalog_id, data_file_id, table_id, rule)
+         SELECT catalog_id, data_file_id, table_id, $3 FROM hog_data_file
+         WHERE catalog_id = $1 AND data_file_id {in $2} AND end_snapshot IS NULL
+         ON CONFLICT (catalog_id, data_file_id) DO UPDATE SET rule = excluded.rule",
+        cells![catalog, files, rule],
+    )
+}
+
+pub(super) fn unmark(catalog: i64, files: &[i64]) -> Statement {
+    Statement::new(
+        "DELETE FROM hoglake_deduped_file WHERE catalog_id = $1 AND data_file_id {in $2}",
+        cells![catalog, files],
+    )
+}

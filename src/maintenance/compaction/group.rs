@@ -1,0 +1,123 @@
+//! The work on one group, inside the transaction that will commit it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::claim::Claim;
+use super::dedup::{self, Losers};
+use super::plan::{Group, Survey};
+use super::report::Tally;
+use super::rewrite::copy_rows;
+use super::settlement::Settlement;
+use crate::engine::{Attached, Engine};
+use crate::error::Result;
+use crate::format::DeletionVector;
+use crate::lake::{Assumption, Scan, ScanFile, Selection, failpoint};
+
+/// The part of a dedup group's time that goes to finding the losers.
+const DEDUP_SHARE: f64 = 0.4;
+
+/// A stretch of the progress bar.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Span {
+    pub start: f64,
+    pub length: f64,
+}
+
+impl Span {
+    pub const WHOLE: Self = Self { start: 0.0, length: 1.0 };
+
+    /// Splits off the first `part` of `whole`.
+    pub fn take(&mut self, part: f64, whole: f64) -> Self {
+        let length = self.length * if part < whole { part / whole } else { 1.0 };
+        let first = Self { start: self.start, length };
+        *self = Self { start: self.start + length, length: self.length - length };
+        first
+    }
+}
+
+pub(super) struct Job<'a> {
+    pub engine: &'a dyn Engine,
+    pub lake: &'a Attached,
+    pub survey: &'a Survey,
+    pub group: &'a Group,
+    pub span: Span,
+}
+
+impl Job<'_> {
+    /// Counts the duplicates and changes nothing.
+    pub fn rehearse(mut self) -> Result<Tally> {
+        let duplicates = self.losers()?.values().map(DeletionVector::len).sum();
+        Ok(Tally { duplicates, ..Tally::default() })
+    }
+
+    /// Adds the group's deletes and rewrites to the transaction. After an error, the caller must roll them back.
+    pub fn perform(mut self, claim: Claim) -> Result<Tally> {
+        let (txn, survey, group) = (&self.lake.txn, self.survey, self.group);
+        let table = &survey.table;
+        let settlement = Arc::new(Settlement::new(claim, &table.name));
+        txn.add_rider(settlement.clone())?;
+        failpoint::hit("compaction.after_claim")?;
+
+        let (mut tally, losers) = (Tally::default(), self.losers()?);
+        let bins = if group.dedups { survey.bins(self.survivors(&losers)?) } else { vec![group.files.clone()] };
+        if group.dedups {
+            txn.assume(Assumption::NotAltered(table.id))?;
+        }
+        if !losers.is_empty() {
+            // Had a winner been deleted meanwhile, its runner-up would have to stay.
+            settlement.terms.lock().witnesses = Some((group.committed_ids(), survey.snapshot));
+            tally.duplicates = txn.delete(table.id, losers)?;
+        }
+
+        let size = |files: &[ScanFile]| files.iter().map(|file| file.size).fold(0, i64::saturating_add);
+        let mut bytes_left: f64 = bins.iter().map(|bin| size(bin) as f64).sum();
+        for inputs in &bins {
+            let span = self.span.take(size(inputs) as f64, bytes_left);
+            bytes_left -= size(inputs) as f64;
+            self.engine.report_progress(span.start, span.length);
+            let outputs = copy_rows(self.engine, self.lake, table, inputs, group.partition.as_deref(), &settlement)?;
+            failpoint::hit("compaction.after_write")?;
+            tally.files_retired += inputs.len();
+            tally.bytes_retired = tally.bytes_retired.saturating_add(size(inputs));
+            tally.bytes_written += outputs.iter().map(|file| file.size).sum::<i64>();
+            tally.written.extend(outputs.iter().map(|file| file.path.clone()));
+            let registered = txn.rewrite(table, inputs, outputs)?;
+            settlement.terms.lock().outputs.extend(registered);
+        }
+
+        let retired: HashSet<_> = bins.iter().flatten().map(|file| file.id.0).collect();
+        let kept = group.committed_ids().into_iter().filter(|id| !retired.contains(id)).collect();
+        let is_deduped = group.dedups || group.files.iter().all(|file| survey.is_deduped(file));
+        let mut terms = settlement.terms.lock();
+        terms.deduped = survey.rule.clone().filter(|_| is_deduped).map(|rule| (rule, kept));
+        terms.retired = retired.into_iter().collect();
+        Ok(tally)
+    }
+
+    fn losers(&mut self) -> Result<Losers> {
+        if !self.group.dedups {
+            return Ok(Losers::new());
+        }
+        let span = self.span.take(DEDUP_SHARE, 1.0);
+        let progress = |done, step| self.engine.report_progress(span.start + span.length * done, span.length * step);
+        let files = self.group.files.iter().cloned().partition(|file| !self.survey.is_deduped(file));
+        dedup::losers(self.engine, self.lake, &self.survey.table, files, progress)
+    }
+
+    /// The group's files, less the losers.
+    fn survivors(&self, losers: &Losers) -> Result<Vec<ScanFile>> {
+        let narrowed = |file: &ScanFile| {
+            let Some(lost) = losers.get(&file.id) else { return Ok(vec![file.clone()]) };
+            let scan = Scan::of_files(self.lake.lake().clone(), self.survey.table.clone(), vec![file.clone()]);
+            let all = DeletionVector::full(file.record_count.unsigned_abs());
+            let live = match scan.selection(file)? {
+                Selection::All => all,
+                Selection::Except(deleted) => all.difference(&deleted),
+                Selection::Only(kept) => DeletionVector::clone(&kept),
+            };
+            scan.only([(file.id, live.difference(lost))])?.files(&crate::format::Predicate::True)
+        };
+        Ok(self.group.files.iter().map(narrowed).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
