@@ -1,0 +1,311 @@
+//! Which aggregates have state that merges, and the SQL that builds, merges and finishes it.
+
+use super::plan::{joined, list};
+
+/// A floating result is computed afresh once the magnitudes that were subtracted from it add up to this many times
+/// its own. That bounds its relative error at about this many roundings, however long it has been maintained.
+const WEAR_LIMIT: u32 = 1024;
+
+/// Adds the moments `b` to the moments `a`, by Chan's formula. A negative count takes rows away.
+const ADD_MOMENTS: &str = "lambda a, b: CASE WHEN a IS NULL OR a.n = 0 THEN b WHEN b IS NULL OR b.n = 0 THEN a \
+    WHEN a.n + b.n = 0 THEN {'n': 0, 'mean': 0, 'm2': 0, 'wear': 0} \
+    ELSE {'n': a.n + b.n, 'mean': a.mean + (b.mean - a.mean) * b.n / (a.n + b.n), \
+    'm2': a.m2 + b.m2 + (b.mean - a.mean) * (b.mean - a.mean) * a.n * b.n / (a.n + b.n), \
+    'wear': a.wear + CASE WHEN b.n < 0 THEN a.m2 ELSE 0 END} END";
+
+const INTEGERS: &[&str] =
+    &["BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"];
+
+/// One call of an aggregate function. Expressions and types are SQL.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Aggregate {
+    /// In lower case. `count(*)` is `count_star`.
+    pub function: String,
+    pub arguments: Vec<String>,
+    pub argument_types: Vec<String>,
+    pub filter: Option<String>,
+    pub distinct: bool,
+    /// Whether it has an `ORDER BY`.
+    pub ordered: bool,
+    /// The whole call.
+    pub sql: String,
+    pub result_type: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Number {
+    /// With this many digits after the point.
+    Exact(u8),
+    Floating,
+}
+
+impl Number {
+    fn of(sql_type: &str) -> Option<Self> {
+        match sql_type {
+            "FLOAT" | "DOUBLE" => Some(Self::Floating),
+            _ if INTEGERS.contains(&sql_type) => Some(Self::Exact(0)),
+            _ => {
+                let (_, scale) = sql_type.strip_prefix("DECIMAL(")?.strip_suffix(')')?.split_once(',')?;
+                scale.trim().parse().ok().map(Self::Exact)
+            }
+        }
+    }
+}
+
+impl Aggregate {
+    pub(super) fn count_star() -> Self {
+        Self {
+            function: "count_star".into(),
+            arguments: Vec::new(),
+            argument_types: Vec::new(),
+            filter: None,
+            distinct: false,
+            ordered: false,
+            sql: "count(*)".into(),
+            result_type: "BIGINT".into(),
+        }
+    }
+
+    /// `None` if its state cannot be merged.
+    pub fn rule(&self) -> Option<StateRule> {
+        if self.distinct || self.ordered {
+            return None;
+        }
+        let state = |kind, value: &str| State { kind, value: value.to_owned(), filter: self.filter.clone() };
+        let only = |state| Some(StateRule { states: vec![state], finish: Finish::First });
+        let function = self.function.as_str();
+        let (value, sql_type) = match (self.arguments.as_slice(), self.argument_types.as_slice()) {
+            ([], _) if matches!(function, "count_star" | "count") => return only(state(Kind::Count, "*")),
+            ([value], [sql_type]) => (value.as_str(), sql_type.as_str()),
+            _ => return None,
+        };
+        let is_nested = sql_type.ends_with(']') || ["STRUCT", "MAP", "UNION"].iter().any(|t| sql_type.starts_with(t));
+        let summed = |finish: fn(Number) -> Finish| {
+            let number = Number::of(sql_type)?;
+            let sum = if number == Number::Floating { Kind::FloatSum } else { Kind::Sum };
+            Some(StateRule { states: vec![state(sum, value), state(Kind::Count, value)], finish: finish(number) })
+        };
+        let spread = |sample, root| {
+            let states = vec![state(Kind::Moments, &format!("CAST({value} AS DOUBLE)"))];
+            Number::of(sql_type).map(|_| StateRule { states, finish: Finish::Spread { sample, root } })
+        };
+        match function {
+            "count" => only(state(Kind::Count, value)),
+            "sum" => summed(|_| Finish::First),
+            "count_if" | "countif" if sql_type == "BOOLEAN" => summed(|_| Finish::First),
+            "avg" | "mean" if self.result_type == "DOUBLE" => summed(Finish::Mean),
+            "min" if !is_nested => only(state(Kind::Min, value)),
+            "max" if !is_nested => only(state(Kind::Max, value)),
+            "bool_and" if sql_type == "BOOLEAN" => only(state(Kind::Min, value)),
+            "bool_or" if sql_type == "BOOLEAN" => only(state(Kind::Max, value)),
+            "variance" | "var_samp" => spread(true, false),
+            "var_pop" => spread(false, false),
+            "stddev" | "stddev_samp" => spread(true, true),
+            "stddev_pop" => spread(false, true),
+            _ => None,
+        }
+    }
+
+    /// Whether the same rows always give the very same value, in whatever order they come.
+    pub(super) fn is_exact(&self) -> bool {
+        let number = self.argument_types.first().and_then(|sql_type| Number::of(sql_type));
+        match self.function.as_str() {
+            "count_star" | "count" | "count_if" | "countif" | "bool_and" | "bool_or" | "min" | "max" => true,
+            "sum" | "avg" | "mean" => matches!(number, Some(Number::Exact(_))),
+            _ => false,
+        }
+    }
+
+    /// Whether its value can depend on the order of its input by more than rounding.
+    pub(super) fn follows_input_order(&self) -> bool {
+        !self.is_exact() && self.rule().is_none() && !self.ordered && !self.function.contains("quantile")
+    }
+}
+
+/// How to keep an aggregate as state.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StateRule {
+    pub states: Vec<State>,
+    finish: Finish,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Finish {
+    First,
+    Mean(Number),
+    Spread { sample: bool, root: bool },
+}
+
+impl StateRule {
+    /// The aggregate's value, in its own type, from one expression for each of the states.
+    pub fn finalize(&self, columns: &[String]) -> String {
+        let column = |position: usize| columns.get(position).map_or("NULL", String::as_str);
+        let (first, count) = (column(0), column(1));
+        match self.finish {
+            Finish::First => first.to_owned(),
+            // Dividing whole numbers rounds once, as DuckDB does.
+            Finish::Mean(Number::Exact(scale @ 1..=9)) => {
+                let unit = 10_u32.pow(scale.into());
+                format!("(CAST(CAST({first} * {unit} AS HUGEINT) AS DOUBLE) / (CAST({count} AS DOUBLE) * {unit}))")
+            }
+            Finish::Mean(_) => format!("(CAST({first} AS DOUBLE) / {count})"),
+            Finish::Spread { sample, root } => {
+                let (n, m2, lost) = (format!("({first}).n"), format!("({first}).m2"), u8::from(sample));
+                let variance = format!(
+                    "(CASE WHEN {n} <= {lost} THEN NULL WHEN {n} = 1 THEN 0 \
+                     WHEN NOT isfinite({m2}) THEN error('the variance is out of range') ELSE {m2} / ({n} - {lost}) END)"
+                );
+                if root { format!("sqrt({variance})") } else { variance }
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Count,
+    /// NULL while there is no value, like the two after it.
+    Min,
+    Max,
+    Sum,
+    FloatSum,
+    /// The magnitudes that have passed through a floating sum since it was last computed from rows.
+    Wear,
+    /// A struct of the count, the mean, the sum of squared deviations, and the wear of that sum.
+    Moments,
+}
+
+/// One column of an aggregate's state. Aggregates share the states that are equal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct State {
+    kind: Kind,
+    value: String,
+    filter: Option<String>,
+}
+
+/// A state of one group as SQL: what is stored, which is NULL for a new group, and that of the rows that came and went.
+pub(super) struct Parts {
+    pub stored: String,
+    pub added: String,
+    pub removed: Option<String>,
+}
+
+impl State {
+    /// The aggregate expression that builds it from rows.
+    pub fn partial(&self) -> String {
+        if self.kind == Kind::Wear { "CAST(0 AS DOUBLE)".into() } else { self.of_rows(None) }
+    }
+
+    /// The aggregate expression that merges a column of such states into one of the same type.
+    pub fn merge(&self, column: &str) -> String {
+        match self.kind {
+            Kind::Count => format!("CAST(coalesce(sum({column}), 0) AS BIGINT)"),
+            Kind::Sum | Kind::FloatSum | Kind::Wear => format!("sum({column})"),
+            Kind::Min => format!("min({column})"),
+            Kind::Max => format!("max({column})"),
+            Kind::Moments => format!("list_reduce(list({column}), {ADD_MOMENTS})"),
+        }
+    }
+
+    pub(super) fn row_count() -> Self {
+        Self { kind: Kind::Count, value: "*".into(), filter: None }
+    }
+
+    /// A further state that is needed only where rows can be taken away.
+    pub(super) fn companion(&self) -> Option<Self> {
+        (self.kind == Kind::FloatSum).then(|| self.sibling(Kind::Wear))
+    }
+
+    fn sibling(&self, kind: Kind) -> Self {
+        Self { kind, ..self.clone() }
+    }
+
+    /// The aggregate expression for what the rows that meet `condition` contribute.
+    pub(super) fn of_rows(&self, condition: Option<&str>) -> String {
+        let conditions: Vec<_> =
+            self.filter.as_deref().into_iter().chain(condition).map(|c| format!("({c})")).collect();
+        let filter = if conditions.is_empty() {
+            String::new()
+        } else {
+            format!(" FILTER (WHERE {})", joined(conditions, " AND "))
+        };
+        let call = |function: &str| format!("{function}({}){filter}", self.value);
+        match self.kind {
+            Kind::Count => call("count"),
+            Kind::Sum | Kind::FloatSum => call("sum"),
+            Kind::Wear => format!("sum(abs({})){filter}", self.value),
+            Kind::Min => call("min"),
+            Kind::Max => call("max"),
+            // The mean of equal values must be that value exactly, or merging them would find a spread.
+            Kind::Moments => format!(
+                "{{'n': {n}, 'mean': coalesce(CASE WHEN {variance} = 0 THEN {min} ELSE {mean} END, 0), \
+                 'm2': coalesce({variance} * {n}, 0), 'wear': CAST(0 AS DOUBLE)}}",
+                n = call("count"),
+                variance = call("var_pop"),
+                min = call("min"),
+                mean = call("avg")
+            ),
+        }
+    }
+
+    /// The state after a change. It is right unless [`Self::is_lost`] holds.
+    pub(super) fn combined(&self, parts: &dyn Fn(&State) -> Parts) -> String {
+        let Parts { stored, added, removed } = parts(self);
+        let no_values = || format!("{} = 0", self.sibling(Kind::Count).combined(parts));
+        match (self.kind, removed) {
+            (Kind::Count, None) => format!("(coalesce({stored}, 0) + {added})"),
+            (Kind::Count, Some(removed)) => format!("(coalesce({stored}, 0) + {added} - {removed})"),
+            (Kind::Min, _) => {
+                format!("(CASE WHEN {stored} IS NULL OR {added} < {stored} THEN {added} ELSE {stored} END)")
+            }
+            (Kind::Max, _) => {
+                format!("(CASE WHEN {stored} IS NULL OR {added} > {stored} THEN {added} ELSE {stored} END)")
+            }
+            (Kind::Sum | Kind::FloatSum, None) => format!("coalesce({stored} + {added}, {stored}, {added})"),
+            (Kind::Sum | Kind::FloatSum, Some(removed)) => {
+                let change = format!("coalesce({added} - {removed}, {added}, -{removed})");
+                format!(
+                    "(CASE WHEN {} THEN NULL ELSE coalesce({stored} + {change}, {stored}, {change}) END)",
+                    no_values()
+                )
+            }
+            (Kind::Wear, None) => format!("coalesce({stored}, 0)"),
+            (Kind::Wear, Some(removed)) => {
+                let sum = parts(&self.sibling(Kind::FloatSum));
+                format!(
+                    "(CASE WHEN {} THEN 0 WHEN {removed} IS NULL OR ({removed} = {added} AND {} = {}) \
+                     THEN coalesce({stored}, 0) ELSE coalesce({stored} + abs({}), 0) + {removed} END)",
+                    no_values(),
+                    sum.added,
+                    list(sum.removed),
+                    sum.stored
+                )
+            }
+            (Kind::Moments, None) => format!("list_reduce([{stored}, {added}], {ADD_MOMENTS})"),
+            (Kind::Moments, Some(removed)) => format!(
+                "(CASE WHEN {added} = {removed} AND {stored} IS NOT NULL THEN {stored} ELSE list_reduce([{stored}, {added}, \
+                 {{'n': -{removed}.n, 'mean': {removed}.mean, 'm2': -{removed}.m2, 'wear': 0}}], {ADD_MOMENTS}) END)"
+            ),
+        }
+    }
+
+    /// The condition under which the rows that went leave too little to tell the state, so that the group's rows must
+    /// be read. `None` if that cannot happen. `after` names the combined value of a state.
+    pub(super) fn is_lost(&self, removed: &str, after: &dyn Fn(&State) -> String) -> Option<String> {
+        let own = after(self);
+        match self.kind {
+            Kind::Count | Kind::Sum | Kind::Wear => None,
+            Kind::Min => Some(format!("{removed} <= {own}")),
+            Kind::Max => Some(format!("{removed} >= {own}")),
+            Kind::FloatSum => {
+                let wear = after(&self.sibling(Kind::Wear));
+                Some(format!(
+                    "({removed} IS NOT NULL AND NOT (isfinite({own}) AND {wear} / {WEAR_LIMIT} <= abs({own})))"
+                ))
+            }
+            Kind::Moments => Some(format!(
+                "({removed}.n > 0 AND NOT (isfinite({own}.mean + {own}.m2) AND {own}.wear / {WEAR_LIMIT} <= {own}.m2))"
+            )),
+        }
+    }
+}

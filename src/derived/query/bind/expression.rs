@@ -1,0 +1,211 @@
+//! Expressions: names become columns of the plan, and subqueries become operators.
+
+use serde_json::json;
+
+use super::scope::{Scope, same};
+use super::{Binder, Bound, unsupported};
+use crate::derived::query::plan::{Link, MARK, NodeId, Op};
+use crate::derived::query::syntax::{self, Json, Tree, field_of, name_reference, operands, reference, with_alias};
+
+/// Elsewhere an arrow is JSON's.
+const TAKE_LAMBDAS: &[&str] = &[
+    "apply",
+    "array_apply",
+    "array_filter",
+    "array_reduce",
+    "array_transform",
+    "filter",
+    "list_apply",
+    "list_filter",
+    "list_reduce",
+    "list_transform",
+    "reduce",
+];
+
+/// These name a field after the column that they are given.
+const NAME_FIELDS: &[&str] = &["struct_insert", "struct_pack", "struct_update", "union_value"];
+
+/// What the names in an expression can stand for.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub scope: &'a Scope<'a>,
+    /// The aliases of the select list, with their resolved expressions.
+    aliases: &'a [(String, Json)],
+    /// In `HAVING`, the grouping keys: there an alias wins over any other column.
+    keys: Option<&'a [Json]>,
+    /// Lambda parameters, innermost last.
+    parameters: &'a [String],
+}
+
+impl<'a> Names<'a> {
+    pub fn new(scope: &'a Scope<'a>, aliases: &'a [(String, Json)]) -> Self {
+        Self { scope, aliases, keys: None, parameters: &[] }
+    }
+
+    pub fn for_having(self, keys: &'a [Json]) -> Self {
+        Self { keys: Some(keys), ..self }
+    }
+
+    pub fn alias(&self, name: &str) -> Bound<Option<Json>> {
+        let mut matches = self.aliases.iter().filter(|(alias, _)| same(alias, name)).map(|(_, value)| value);
+        let first = matches.next();
+        if matches.any(|other| Some(other) != first) {
+            return unsupported(format!("more than one of its columns is called {name}"));
+        }
+        Ok(first.cloned())
+    }
+
+    fn find(&self, names: &[String]) -> Bound<Json> {
+        let Some((first, fields)) = names.split_first() else { return unsupported("it has an empty name") };
+        let with_fields = |value| fields.iter().fold(value, |value, field| field_of(value, field));
+        if let Some(position) = self.parameters.iter().rposition(|parameter| same(parameter, first)) {
+            return Ok(with_fields(parameter(position)));
+        }
+        let column = self.scope.find(names)?;
+        let alias_wins = |column: &Json| fields.is_empty() && self.keys.is_some_and(|keys| !keys.contains(column));
+        if column.as_ref().is_none_or(alias_wins)
+            && let Some(value) = self.alias(first)?
+        {
+            return Ok(with_fields(value));
+        }
+        if let Some(column) = column {
+            return Ok(column);
+        }
+        for scope in std::iter::successors(self.scope.outer, |scope| scope.outer) {
+            if let Some(column) = scope.find(names)? {
+                return Ok(column);
+            }
+        }
+        unsupported(format!("{} is not an ordinary column", names.join(".")))
+    }
+}
+
+/// Parameters are named by depth, so that they hide no column and equal expressions stay equal.
+fn parameter(position: usize) -> Json {
+    name_reference(&[format!("{MARK}p{position}")])
+}
+
+pub fn has_subquery(expression: &Json) -> bool {
+    syntax::contains(expression, &|part| part.is("SUBQUERY"))
+}
+
+impl Binder<'_> {
+    pub(super) fn is_aggregate(&self, expression: &Json) -> bool {
+        expression.is("FUNCTION") && self.functions.is_aggregate(expression.text("function_name"))
+    }
+
+    pub(super) fn has_aggregate(&self, expression: &Json) -> bool {
+        syntax::contains(expression, &|part| self.is_aggregate(part))
+    }
+
+    /// The expression over the plan's columns, without its alias.
+    pub(super) fn resolve(&mut self, expression: &Json, names: Names) -> Bound<Json> {
+        let mut expression = with_alias(expression.clone(), "");
+        match expression.text("class") {
+            "COLUMN_REF" => return names.find(&expression.texts("column_names")),
+            "POSITIONAL_REFERENCE" => {
+                let entries = &names.scope.entries;
+                let entry = syntax::position(&expression).and_then(|position| entries.get(position));
+                return match entry.filter(|_| !entries.iter().any(|entry| entry.merged)) {
+                    Some(entry) => Ok(entry.value.clone()),
+                    None => unsupported("it names a column by its position"),
+                };
+            }
+            "STAR" => return unsupported("it uses COLUMNS or * inside an expression"),
+            "COLLATE" => return unsupported("it uses a collation, which stored rows would lose"),
+            "SUBQUERY" => {
+                let relation = self.subquery(&expression["subquery"], Some(names.scope))?;
+                expression["subquery"] = json!(self.subqueries.len());
+                self.subqueries.push(relation.node);
+            }
+            "FUNCTION" => normalize_call(&mut expression)?,
+            _ => {}
+        }
+        let function = expression.text("function_name").to_owned();
+        let names = if self.is_aggregate(&expression) { Names { keys: None, ..names } } else { names };
+        for operand in operands(&mut expression) {
+            let mut alias = operand.text("alias").to_owned();
+            if alias.is_empty() && NAME_FIELDS.contains(&function.as_str()) {
+                alias = operand.texts("column_names").pop().unwrap_or_default();
+            }
+            let resolved = if operand.is("LAMBDA") && TAKE_LAMBDAS.contains(&function.as_str()) {
+                self.lambda(operand, names)?
+            } else {
+                self.resolve(operand, names)?
+            };
+            *operand = with_alias(resolved, &alias);
+        }
+        Ok(expression)
+    }
+
+    fn lambda(&mut self, lambda: &Json, names: Names) -> Bound<Json> {
+        let mut lambda = lambda.clone();
+        let mut parameters = names.parameters.to_vec();
+        let declared =
+            if lambda["lhs"].is("FUNCTION") { operands(&mut lambda["lhs"]) } else { vec![&mut lambda["lhs"]] };
+        for name in declared {
+            let Ok([given]) = <[String; 1]>::try_from(name.texts("column_names")) else {
+                return unsupported("it has an arrow that may be a lambda or a JSON path");
+            };
+            *name = parameter(parameters.len());
+            parameters.push(given);
+        }
+        lambda["expr"] = self.resolve(&lambda["expr"], Names { parameters: &parameters, ..names })?;
+        Ok(lambda)
+    }
+
+    /// The expression as SQL. Each subquery in it becomes an operator over `input`.
+    pub(super) fn lower(&mut self, expression: &Json, input: &mut NodeId) -> Bound<String> {
+        let mut expression = expression.clone();
+        self.link_subqueries(&mut expression, input)?;
+        self.print(&expression)
+    }
+
+    pub(super) fn lower_all(&mut self, expressions: &[Json], input: &mut NodeId) -> Bound<Vec<String>> {
+        expressions.iter().map(|expression| self.lower(expression, input)).collect()
+    }
+
+    pub(super) fn link_subqueries(&mut self, expression: &mut Json, input: &mut NodeId) -> Bound<()> {
+        for operand in operands(expression) {
+            self.link_subqueries(operand, input)?;
+        }
+        let Some(&right) = expression["subquery"].as_u64().and_then(|number| self.subqueries.get(number as usize))
+        else {
+            return Ok(());
+        };
+        let value = self.plan.column();
+        let link = match expression.text("subquery_type") {
+            "EXISTS" => Link::Exists(value),
+            "SCALAR" => Link::Scalar(value),
+            _ => {
+                let operator = match expression.text("comparison_type") {
+                    "COMPARE_EQUAL" => "=",
+                    "COMPARE_NOTEQUAL" => "<>",
+                    "COMPARE_LESSTHAN" => "<",
+                    "COMPARE_LESSTHANOREQUALTO" => "<=",
+                    "COMPARE_GREATERTHAN" => ">",
+                    "COMPARE_GREATERTHANOREQUALTO" => ">=",
+                    _ => return unsupported("it has an unusual kind of subquery"),
+                };
+                Link::Any(value, format!("({}) {operator}", self.print(&expression["child"])?))
+            }
+        };
+        *input = self.add(Op::Link { left: *input, right, link })?;
+        *expression = with_alias(reference(value), expression.text("alias"));
+        Ok(())
+    }
+}
+
+/// Makes `x.f(y)` into `f(x, y)`.
+fn normalize_call(call: &mut Json) -> Bound<()> {
+    if call.flag("export_state") || call.text("function_name") == "alias" {
+        return unsupported("it uses EXPORT_STATE or alias()");
+    }
+    let qualifier: Vec<_> =
+        ["catalog", "schema"].iter().map(|part| call.text(part).to_owned()).filter(|part| !part.is_empty()).collect();
+    if qualifier.last().is_some_and(|last| !["main", "pg_catalog", "system"].iter().any(|known| same(last, known))) {
+        call["children"] = std::iter::once(name_reference(&qualifier)).chain(call.items("children").to_vec()).collect();
+        (call["catalog"], call["schema"]) = (json!(""), json!(""));
+    }
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! From a syntax tree to a plan. DuckDB has accepted the query by now, so whatever is not understood here is no error,
+//! only a reason to refresh in full.
+
+mod expression;
+mod from;
+mod grouping;
+mod scope;
+mod select;
+mod set_operation;
+
+use super::functions::Functions;
+use super::plan::{Column, Item, NodeId, Op, Plan, columns_in, list};
+use super::sources::Dependencies;
+use super::syntax::{self, Json, Tree};
+use crate::engine::{ResultColumn, Session};
+use crate::error::{Error, ErrorKind};
+use scope::Scope;
+
+/// Bounds the size of programs. Common table expressions that each use the one before twice would double it each time.
+const MAX_OPERATORS: usize = 400;
+
+/// Why there is no plan.
+pub enum Stop {
+    /// Completes "it is refreshed in full because ...".
+    Unsupported(String),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        match error.kind {
+            ErrorKind::Interrupted | ErrorKind::Io | ErrorKind::Conflict => Self::Failed(error),
+            _ => {
+                let cause = error.message.lines().next().unwrap_or_default();
+                Self::Unsupported(format!("DuckDB does not accept it operator by operator: {cause}"))
+            }
+        }
+    }
+}
+
+pub type Bound<T> = Result<T, Stop>;
+
+pub fn unsupported<T>(reason: impl Into<String>) -> Bound<T> {
+    Err(Stop::Unsupported(reason.into()))
+}
+
+/// A bound query.
+#[derive(Debug, Clone)]
+pub struct Relation {
+    /// May have more columns, for `order`.
+    pub node: NodeId,
+    pub columns: Vec<Column>,
+    /// Empty for an expression without an alias.
+    names: Vec<String>,
+    /// Its `ORDER BY` clause.
+    pub order: Option<String>,
+}
+
+struct Binder<'a> {
+    session: &'a mut dyn Session,
+    lake: &'a str,
+    functions: &'a Functions,
+    dependencies: &'a Dependencies,
+    plan: Plan,
+    /// Those in scope, innermost last.
+    ctes: Vec<(String, Relation)>,
+    /// Subqueries of expressions, which refer to them by position until they become operators.
+    subqueries: Vec<NodeId>,
+    /// DuckDB hands the order of a sorted subquery on to what reads it, and a plan does not.
+    has_sorted_subquery: bool,
+    follows_input_order: bool,
+}
+
+/// The plan of `sql`, whose tables must be named as [`super::Definition`] names them.
+pub fn bind(
+    session: &mut dyn Session,
+    lake: &str,
+    functions: &Functions,
+    dependencies: &Dependencies,
+    sql: &str,
+) -> Bound<(Plan, Relation)> {
+    if let Some(reason) = &dependencies.unstable {
+        return unsupported(reason);
+    }
+    let mut binder = Binder {
+        session,
+        lake,
+        functions,
+        dependencies,
+        plan: Plan::default(),
+        ctes: Vec::new(),
+        subqueries: Vec::new(),
+        has_sorted_subquery: false,
+        follows_input_order: false,
+    };
+    let tree = binder.parse(sql)?;
+    let relation = binder.query(&tree, None)?;
+    if !binder.plan[relation.node].outer.is_empty() {
+        return unsupported("it reads a column that is neither grouped nor aggregated");
+    }
+    if binder.has_sorted_subquery && binder.follows_input_order {
+        return unsupported("it relies on the order of a subquery; put the ORDER BY in the aggregate, window or LIMIT");
+    }
+    binder.plan.prune(relation.node);
+    Ok((binder.plan, relation))
+}
+
+impl Binder<'_> {
+    fn parse(&mut self, sql: &str) -> Bound<Json> {
+        syntax::parse(self.session, sql)?.or_else(unsupported)
+    }
+
+    fn print(&mut self, expression: &Json) -> Bound<String> {
+        Ok(syntax::print(self.session, expression)?)
+    }
+
+    fn add(&mut self, op: Op) -> Bound<NodeId> {
+        let id = self.plan.add(op);
+        if self.plan[id].size > MAX_OPERATORS {
+            return unsupported(format!("it has more than {MAX_OPERATORS} operators"));
+        }
+        Ok(id)
+    }
+
+    fn query(&mut self, node: &Json, outer: Option<&Scope>) -> Bound<Relation> {
+        let known = self.ctes.len();
+        for cte in node["cte_map"].items("map") {
+            let mut relation = self.subquery(&cte["value"]["query"], outer)?;
+            relation.rename(cte["value"].texts("aliases"));
+            self.ctes.push((cte.text("key").to_owned(), relation));
+        }
+        let relation = match node.text("type") {
+            "SELECT_NODE" => self.select(node, outer),
+            "SET_OPERATION_NODE" => self.set_operation(node, outer),
+            _ => unsupported("it is recursive"),
+        };
+        self.ctes.truncate(known);
+        relation
+    }
+
+    /// A query inside another. Its node has its columns and no others.
+    fn subquery(&mut self, statement: &Json, outer: Option<&Scope>) -> Bound<Relation> {
+        let relation = self.query(&statement["node"], outer)?;
+        self.nested(relation)
+    }
+
+    fn nested(&mut self, relation: Relation) -> Bound<Relation> {
+        self.has_sorted_subquery |= relation.order.is_some();
+        if self.plan.columns(relation.node) == relation.columns { Ok(relation) } else { self.copy(relation) }
+    }
+
+    /// The same rows in new columns.
+    fn copy(&mut self, relation: Relation) -> Bound<Relation> {
+        let (node, columns) = self.project(relation.node, relation.columns.iter().map(Column::to_string).collect())?;
+        Ok(Relation { node, columns, names: relation.names, order: None })
+    }
+
+    fn project(&mut self, input: NodeId, expressions: Vec<String>) -> Bound<(NodeId, Vec<Column>)> {
+        self.compute(input, false, expressions)
+    }
+
+    fn compute(&mut self, input: NodeId, keep: bool, expressions: Vec<String>) -> Bound<(NodeId, Vec<Column>)> {
+        if keep && expressions.is_empty() {
+            return Ok((input, Vec::new()));
+        }
+        let columns: Vec<_> = expressions.iter().map(|_| self.plan.column()).collect();
+        let items = columns.iter().zip(expressions).map(|(&column, sql)| Item::new(column, sql)).collect();
+        Ok((self.add(Op::Select { inputs: vec![input], conditions: Vec::new(), keep, items })?, columns))
+    }
+
+    fn filter(&mut self, input: NodeId, conditions: Vec<String>) -> Bound<NodeId> {
+        if conditions.is_empty() {
+            return Ok(input);
+        }
+        self.add(Op::Select { inputs: vec![input], conditions, keep: true, items: Vec::new() })
+    }
+
+    fn sql(&self, node: NodeId) -> String {
+        let names = self.dependencies.names(self.lake);
+        self.plan.sql(node, &|source| names[source].clone(), &|_| None)
+    }
+
+    /// What `expressions` give over the rows of `input`.
+    fn describe(&mut self, expressions: &[String], input: NodeId, outer: Option<&Scope>) -> Bound<Vec<ResultColumn>> {
+        if expressions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (select, own) = (list(expressions), self.plan.columns(input));
+        let mut from = vec![input];
+        if !self.plan[input].outer.is_empty() || columns_in(&select).iter().any(|column| !own.contains(column)) {
+            from.extend(std::iter::successors(outer, |scope| scope.outer).map(|scope| scope.node));
+        }
+        let from = list(from.iter().rev().map(|&node| format!("({})", self.sql(node))));
+        Ok(self.session.describe(&format!("SELECT {select} FROM {from}"))?)
+    }
+
+    fn types(&mut self, expressions: &[String], input: NodeId, outer: Option<&Scope>) -> Bound<Vec<String>> {
+        let columns = self.describe(expressions, input, outer)?;
+        if columns.len() != expressions.len() {
+            return unsupported("it unnests a struct inside an expression");
+        }
+        Ok(columns.into_iter().map(|column| column.sql_type).collect())
+    }
+}
+
+impl Relation {
+    fn rename(&mut self, aliases: Vec<String>) {
+        self.names.iter_mut().zip(aliases).for_each(|(name, alias)| *name = alias);
+    }
+}

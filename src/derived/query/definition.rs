@@ -1,0 +1,172 @@
+//! A query in the form that is stored: the user's own text, with every table's name settled.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::mentions::Mentions;
+use super::syntax;
+use crate::bail;
+use crate::engine::sql::{qualified, quote};
+use crate::engine::{Attached, Engine, Session};
+use crate::error::{ErrorKind, Result};
+
+const DEFAULT_SCHEMA: &str = "main";
+
+/// A query that means the same whatever the search path is, and whatever its lake is attached as.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    parts: Vec<Part>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Part {
+    Text(String),
+    /// A table or view of the lake.
+    Table {
+        schema: String,
+        name: String,
+    },
+    /// The lake's name, where it qualifies a column.
+    Lake,
+}
+
+impl Definition {
+    /// Resolves the names in `sql` as the caller's connection would.
+    pub fn new(engine: &dyn Engine, lake: &Attached, session: &mut dyn Session, sql: &str) -> Result<Self> {
+        Self::on_path(lake, session, sql, engine.search_path()?)
+    }
+
+    /// Resolves the names in `sql` along `path`, a list of databases and schemas, and then in the lake's `main`.
+    pub fn on_path(
+        lake: &Attached,
+        session: &mut dyn Session,
+        sql: &str,
+        mut path: Vec<(String, String)>,
+    ) -> Result<Self> {
+        path.push((lake.name.clone(), DEFAULT_SCHEMA.into()));
+        let sql = one_query(session, sql)?;
+        let mentions = Mentions::of(session, sql)?;
+        if mentions.functions.iter().any(|(name, _)| name == "getvariable") {
+            bail!(
+                Binder,
+                "a stored query cannot call getvariable(), as variables end with the connection; write the value"
+            );
+        }
+        let mut edits: Vec<(Range<usize>, Part)> = Vec::new();
+        for table in &mentions.tables {
+            let Some(part) = resolve(lake, session, &table.parts, &path)? else { continue };
+            let Some(span) = table.span(sql, table.parts.len()) else {
+                bail!(
+                    Unsupported,
+                    "cannot find where the query names {}; write the name plainly, and use only ASCII spaces",
+                    table.parts.join(".")
+                );
+            };
+            edits.push((span, part));
+        }
+        let is_table = |name: &String| {
+            mentions.tables.iter().any(|t| t.parts.last().is_some_and(|n| n.eq_ignore_ascii_case(name)))
+        };
+        for column in &mentions.columns {
+            if let [first, middle @ .., _] = column.parts.as_slice()
+                && first.eq_ignore_ascii_case(&lake.name)
+                && !is_table(first)
+                && middle.iter().any(is_table)
+            {
+                edits.extend(column.span(sql, 1).map(|span| (span, Part::Lake)));
+            }
+        }
+        edits.sort_by_key(|(span, _)| span.start);
+        let (mut parts, mut done) = (Vec::new(), 0);
+        for (span, part) in edits {
+            // The parser copies some clauses, such as a named window, so that one place can come up twice.
+            if let Some(before) = sql.get(done..span.start) {
+                parts.extend([Part::Text(before.to_owned()), part]);
+                done = span.end;
+            }
+        }
+        parts.push(Part::Text(sql.get(done..).unwrap_or_default().to_owned()));
+        Ok(Self { parts })
+    }
+
+    /// The query, for a connection on which its lake is attached as `lake`. It can be put in parentheses.
+    pub fn sql(&self, lake: &str) -> String {
+        self.sql_with(lake, |_, _| None)
+    }
+
+    /// The same, with another name for each table for which `rename` gives one from its schema and name.
+    pub fn sql_with(&self, lake: &str, rename: impl Fn(&str, &str) -> Option<String>) -> String {
+        let mut sql = String::new();
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => sql.push_str(text),
+                Part::Table { schema, name } => {
+                    sql += &rename(schema, name).unwrap_or_else(|| qualified(lake, schema, name))
+                }
+                Part::Lake => sql += &quote(lake),
+            }
+        }
+        if sql.lines().last().is_some_and(|line| line.contains("--")) {
+            sql.push('\n');
+        }
+        sql
+    }
+}
+
+/// `sql` without the semicolons that end it.
+fn one_query<'a>(session: &mut dyn Session, sql: &'a str) -> Result<&'a str> {
+    if let Some(fault) = syntax::fault(session, sql)? {
+        bail!(
+            Binder,
+            "expected one SELECT query without parameters, in which any PIVOT lists its values with IN: {fault}"
+        );
+    }
+    let mut sql = sql.trim();
+    while let Some((before, _)) = sql.rsplit_once(';')
+        && syntax::fault(session, &format!("FROM ({sql}\n)"))?.is_some()
+    {
+        sql = before.trim_end();
+    }
+    Ok(sql)
+}
+
+/// What a table's name stands for. `None` if it is in no catalog, as the name of a file is not.
+fn resolve(
+    lake: &Attached,
+    session: &mut dyn Session,
+    parts: &[String],
+    path: &[(String, String)],
+) -> Result<Option<Part>> {
+    let path = path.iter().map(|(database, schema)| (database.as_str(), schema.as_str()));
+    let (places, name): (Vec<(&str, &str)>, _) = match parts {
+        [name] => (path.collect(), name),
+        [first, name] => {
+            let as_database = path.clone().filter(|(database, _)| database.eq_ignore_ascii_case(first));
+            let as_schema = path.map(|(database, _)| (database, first.as_str()));
+            (as_database.chain([(first.as_str(), DEFAULT_SCHEMA)]).chain(as_schema).collect(), name)
+        }
+        [database, schema, name] => (vec![(database, schema)], name),
+        _ => return Ok(None),
+    };
+    for (database, schema) in places {
+        if !database.eq_ignore_ascii_case(&lake.name) {
+            let full_name = qualified(database, schema, name);
+            match session.describe(&format!("FROM {full_name}")) {
+                Ok(_) => return Ok(Some(Part::Text(full_name))),
+                Err(error) if error.kind == ErrorKind::Interrupted => return Err(error),
+                Err(_) => continue,
+            }
+        }
+        let Some(namespace) = lake.txn.namespace(schema, None)? else { continue };
+        let found = match lake.txn.table(&namespace.name, name, None)? {
+            Some(table) => Some(table.name.clone()),
+            None => lake.txn.view(&namespace.name, name, None)?.map(|view| view.name.clone()),
+        };
+        if let Some(name) = found {
+            return Ok(Some(Part::Table { schema: namespace.name, name }));
+        }
+    }
+    Ok(None)
+}

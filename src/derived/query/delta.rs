@@ -1,0 +1,229 @@
+//! The change of each operator that works row by row, from the changes of its inputs.
+
+use std::collections::HashMap;
+
+use super::Change;
+use super::layout::Layout;
+use super::plan::{Link, MARK, NodeId, Op, Plan, joined, list, union_all};
+use super::stored::Revision;
+use crate::engine::sql::{CHANGE, literal};
+
+/// The last column of a delta: 1 for a row that came, -1 for one that went.
+pub const SIGN: &str = "\"hog$sign\"";
+
+/// A query for signed rows. Added to an operator's old rows they give its new ones. A row may both come and go.
+#[derive(Debug, Clone)]
+pub struct Delta {
+    pub sql: String,
+    pub only_inserts: bool,
+}
+
+impl Delta {
+    pub fn mixed(sql: String) -> Self {
+        Self { sql, only_inserts: false }
+    }
+
+    /// `None` if there are no terms.
+    fn sum(terms: impl IntoIterator<Item = Self>) -> Option<Self> {
+        terms
+            .into_iter()
+            .reduce(|a, b| Self { sql: union_all([a.sql, b.sql]), only_inserts: a.only_inserts && b.only_inserts })
+    }
+}
+
+pub fn signed(rows: &str, sign: i8) -> String {
+    format!("SELECT *, {sign} AS {SIGN} FROM ({rows})")
+}
+
+/// An incremental program while it is written. Tables are changed only at its end, so until then they hold old rows.
+pub struct Refresh<'a> {
+    pub layout: &'a Layout,
+    pub plan: &'a Plan,
+    pub tables: &'a [String],
+    sources: &'a [String],
+    changes: &'a [Change],
+    pub statements: Vec<String>,
+    pub writes: Vec<String>,
+    /// For the stored operators that may have changed.
+    pub revisions: HashMap<NodeId, Revision>,
+    /// Deltas that are in temp tables.
+    pub kept: HashMap<NodeId, Delta>,
+}
+
+impl<'a> Refresh<'a> {
+    pub fn program(
+        layout: &'a Layout,
+        tables: &'a [String],
+        sources: &'a [String],
+        changes: &'a [Change],
+    ) -> Vec<String> {
+        let mut refresh = Self {
+            layout,
+            plan: &layout.plan,
+            tables,
+            sources,
+            changes,
+            statements: Vec::new(),
+            writes: Vec::new(),
+            revisions: HashMap::new(),
+            kept: HashMap::new(),
+        };
+        layout.stores.iter().for_each(|store| refresh.maintain(store));
+        [refresh.statements, refresh.writes].concat()
+    }
+
+    /// Puts `rows` in a temp table now, and returns a query for it.
+    pub fn keep(&mut self, purpose: &str, rows: &str) -> String {
+        let name = format!("\"{MARK}{purpose}{}\"", self.statements.len() + 1);
+        self.statements.push(format!("CREATE OR REPLACE TEMP TABLE {name} AS {rows}"));
+        format!("FROM temp.main.{name}")
+    }
+
+    fn change(&self, source: usize) -> Change {
+        self.changes.get(source).copied().unwrap_or(Change::Any)
+    }
+
+    fn stored_rows(&self, id: NodeId) -> Option<String> {
+        self.layout.store(id).map(|store| store.read(&self.tables[store.table]))
+    }
+
+    pub fn new_rows(&self, id: NodeId) -> String {
+        let given = |id| {
+            let stored = self.stored_rows(id)?;
+            Some(self.revisions.get(&id).map_or(stored.clone(), |revision| revision.applied_to(&stored)))
+        };
+        self.plan.sql(id, &|source| self.sources[source].clone(), &given)
+    }
+
+    fn old_rows(&self, id: NodeId) -> String {
+        let table = |source: usize| match self.change(source) {
+            Change::None => self.sources[source].clone(),
+            _ => format!("{} AT (VERSION => $from)", self.sources[source]),
+        };
+        self.plan.sql(id, &table, &|id| self.stored_rows(id))
+    }
+
+    /// `None` if the operator cannot have changed. It must pass [`Self::has_delta`].
+    pub fn delta(&mut self, id: NodeId) -> Option<Delta> {
+        if let Some(delta) = self.kept.get(&id) {
+            return Some(delta.clone());
+        }
+        if self.plan[id].stored {
+            return self.stored_delta(id);
+        }
+        let op = &self.plan[id].op;
+        match op {
+            Op::Scan { source, .. } => self.scan(op, *source),
+            Op::Select { inputs, .. } => self.join(op, inputs),
+            Op::UnionAll { inputs, .. } => {
+                let all = Delta::sum(inputs.iter().filter_map(|&input| self.delta(input)))?;
+                Some(Delta { sql: self.plan.over(op, &[all.sql], None), ..all })
+            }
+            Op::Link { left, right, link: Link::Full(on) } => self.full_join(id, *left, *right, on),
+            Op::Link { left, right, link } => self.link(*left, *right, link),
+            Op::Constant { .. }
+            | Op::Aggregate { .. }
+            | Op::Accumulate { .. }
+            | Op::Window { .. }
+            | Op::Limit { .. } => None,
+        }
+    }
+
+    /// False inside a correlated subquery from its first aggregate, window or limit up, as nothing is stored there.
+    fn has_delta(&self, id: NodeId) -> bool {
+        let node = &self.plan[id];
+        node.outer.is_empty()
+            || match &node.op {
+                Op::Scan { .. } | Op::Constant { .. } => true,
+                Op::Select { inputs, .. } | Op::UnionAll { inputs, .. } => {
+                    inputs.iter().all(|&input| self.has_delta(input))
+                }
+                Op::Link { left, .. } => node.repeatable && self.has_delta(*left),
+                Op::Aggregate { .. } | Op::Accumulate { .. } | Op::Window { .. } | Op::Limit { .. } => false,
+            }
+    }
+
+    /// The delta, computed once however often it is read. A correlated one has to stay a query.
+    pub fn kept_delta(&mut self, id: NodeId) -> Option<Delta> {
+        let mut delta = self.delta(id)?;
+        if self.plan[id].outer.is_empty() && !self.kept.contains_key(&id) {
+            delta.sql = self.keep("delta", &delta.sql);
+            self.kept.insert(id, delta.clone());
+        }
+        Some(delta)
+    }
+
+    fn scan(&self, op: &Op, source: usize) -> Option<Delta> {
+        let (sign, only_inserts) = match self.change(source) {
+            Change::None => return None,
+            Change::Inserts => (format!("1 AS {SIGN}"), true),
+            Change::Any => (format!("CASE {CHANGE} WHEN 'delete' THEN -1 ELSE 1 END AS {SIGN}"), false),
+        };
+        let feed = format!("hog_delta({}, $from, $to)", literal(&self.sources[source]));
+        Some(Delta { sql: self.plan.over(op, &[feed], Some(&sign)), only_inserts })
+    }
+
+    /// One term for each input that changed: its delta, with the new rows of earlier inputs and the old rows of later.
+    fn join(&mut self, op: &Op, inputs: &[NodeId]) -> Option<Delta> {
+        let mut terms = Vec::new();
+        for (position, &input) in inputs.iter().enumerate() {
+            let Some(delta) = self.delta(input) else { continue };
+            let earlier = inputs[..position].iter().map(|&input| self.new_rows(input));
+            let later = inputs[position + 1..].iter().map(|&input| self.old_rows(input));
+            let sides: Vec<_> = earlier.chain([delta.sql]).chain(later).collect();
+            terms.push(Delta { sql: self.plan.over(op, &sides, Some(SIGN)), ..delta });
+        }
+        Delta::sum(terms)
+    }
+
+    /// The left rows that the right side's change can touch are taken out as they were and put in as they are. For
+    /// all others the right side is as good as unchanged, so their delta just passes through.
+    fn link(&mut self, left: NodeId, right: NodeId, link: &Link) -> Option<Delta> {
+        let op = Op::Link { left, right, link: link.clone() };
+        let (passing, touched) = (self.delta(left), self.is_touched(right, link));
+        let new_right = self.new_rows(right);
+        let over = |left: String, right: &str| self.plan.over(&op, &[left, right.to_owned()], Some(SIGN));
+        let Some(touched) = touched else {
+            return passing.map(|delta| Delta { sql: over(delta.sql, &new_right), ..delta });
+        };
+        let recomputed =
+            |rows: String, right: &str, sign| over(format!("{} WHERE {touched}", signed(&rows, sign)), right);
+        let terms = [
+            passing.map(|delta| over(format!("SELECT * FROM ({}) WHERE NOT ({touched})", delta.sql), &new_right)),
+            Some(recomputed(self.new_rows(left), &new_right, 1)),
+            Some(recomputed(self.old_rows(left), &self.old_rows(right), -1)),
+        ];
+        Some(Delta::mixed(union_all(terms.into_iter().flatten())))
+    }
+
+    /// A left join, and the right rows that have no partner.
+    fn full_join(&mut self, id: NodeId, left: NodeId, right: NodeId, on: &str) -> Option<Delta> {
+        let matched = self.link(left, right, &Link::Left(on.to_owned()))?;
+        let unmatched = self.link(right, left, &Link::Anti(on.to_owned()))?;
+        let columns = list(self.plan.columns(id));
+        Some(Delta::mixed(format!(
+            "SELECT {columns}, {SIGN} FROM (({}) UNION ALL BY NAME ({}))",
+            matched.sql, unmatched.sql
+        )))
+    }
+
+    /// A condition, never NULL, that holds for every left row for which the right side may now give something else.
+    pub fn is_touched(&mut self, right: NodeId, link: &Link) -> Option<String> {
+        if self.has_delta(right) {
+            let rows = self.kept_delta(right)?.sql;
+            return Some(match link {
+                Link::Left(on) | Link::Full(on) | Link::Semi(on) | Link::Anti(on) => {
+                    format!("EXISTS (SELECT 1 FROM ({rows}) WHERE {on})")
+                }
+                Link::Any(_, test) => {
+                    format!("({test} ANY (SELECT {} FROM ({rows}))) IS NOT FALSE", list(self.plan.columns(right)))
+                }
+                Link::Lateral | Link::Exists(_) | Link::Scalar(_) => format!("EXISTS ({rows})"),
+            });
+        }
+        let inputs = self.plan[right].op.inputs();
+        let conditions: Vec<_> =
+            inputs.into_iter().filter_map(|input| self.is_touched(input, &Link::Lateral)).collect();
+        (!conditions.is_empty()).then(|| joined(conditions, " OR "))
+    }
+}

@@ -1,0 +1,89 @@
+//! What kind of function a name is, by DuckDB's own catalog.
+
+use std::collections::{HashMap, HashSet};
+
+use super::syntax::text_at;
+use crate::engine::Session;
+use crate::error::Result;
+
+/// Keywords that read the clock or the connection. The parser gives them as column names.
+pub const VOLATILE_KEYWORDS: &[&str] = &[
+    "current_catalog",
+    "current_date",
+    "current_schema",
+    "current_time",
+    "current_timestamp",
+    "localtime",
+    "localtimestamp",
+];
+
+/// Functions that the catalog calls consistent, though their arguments do not settle their result.
+const UNMARKED: &[&str] = &["current_localtime", "current_localtimestamp", "current_setting", "getvariable", "version"];
+
+/// Table functions whose arguments settle their rows.
+pub const PURE_TABLE_FUNCTIONS: &[&str] = &["generate_series", "json_each", "json_tree", "range", "repeat", "unnest"];
+
+const CATALOG: &str = "SELECT DISTINCT lower(function_name), \
+    CASE WHEN NOT internal THEN 'user' WHEN stability <> 'CONSISTENT' THEN 'volatile' ELSE function_type END AS kind, \
+    macro_definition FROM system.main.duckdb_functions() WHERE kind IN ('user', 'volatile', 'aggregate', 'macro')";
+
+#[derive(Default)]
+pub struct Functions {
+    aggregates: HashSet<String>,
+    volatile: HashSet<String>,
+    user_defined: HashSet<String>,
+}
+
+impl Functions {
+    pub fn load(session: &mut dyn Session) -> Result<Self> {
+        let mut functions = Self::default();
+        let mut macros: HashMap<String, String> = HashMap::new();
+        for row in session.query(CATALOG, &[])? {
+            let name = text_at(&row, 0).to_owned();
+            match text_at(&row, 1) {
+                "user" => drop(functions.user_defined.insert(name)),
+                "volatile" => drop(functions.volatile.insert(name)),
+                "aggregate" => drop(functions.aggregates.insert(name)),
+                _ => macros.entry(name).or_default().push_str(&format!(" {}", text_at(&row, 2).to_lowercase())),
+            }
+        }
+        // It is marked volatile only so that it is not folded.
+        functions.volatile.remove("error");
+        functions.volatile.extend(UNMARKED.iter().chain(VOLATILE_KEYWORDS).map(|&name| name.to_owned()));
+        while functions.learn_from(&macros) {}
+        Ok(functions)
+    }
+
+    /// A built-in macro is what the functions in its body make it. Returns whether that told anything new.
+    fn learn_from(&mut self, macros: &HashMap<String, String>) -> bool {
+        let is_word = |c: char| c.is_alphanumeric() || c == '_';
+        let mut learned = false;
+        for (name, body) in macros {
+            let reads_catalog = body.contains("duckdb_");
+            if reads_catalog || body.split(|c| !is_word(c)).any(|word| self.volatile.contains(word)) {
+                learned |= self.volatile.insert(name.clone());
+            }
+            let mut called =
+                body.split_inclusive('(').filter_map(|text| text.strip_suffix('(')?.rsplit(|c| !is_word(c)).next());
+            if !body.contains("select ") && called.any(|word| self.aggregates.contains(word)) {
+                learned |= self.aggregates.insert(name.clone());
+            }
+        }
+        learned
+    }
+
+    pub fn is_aggregate(&self, name: &str) -> bool {
+        self.aggregates.contains(name)
+    }
+
+    /// Why a call may give another result for the same rows.
+    pub fn instability(&self, name: &str, arguments: usize) -> Option<String> {
+        if self.user_defined.contains(name) {
+            Some(format!("it calls {name}(), which is defined outside the lake"))
+        } else if self.volatile.contains(name) || (name == "age" && arguments == 1) {
+            Some(format!("it calls the volatile function {name}()"))
+        } else {
+            None
+        }
+    }
+}

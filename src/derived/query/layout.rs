@@ -1,0 +1,202 @@
+//! Which tables a view has, and what each of their columns holds.
+
+use super::aggregate::State;
+use super::bind::{Bound, Relation, unsupported};
+use super::plan::{Column, Item, MARK, NodeId, Op, Plan, as_column, list, substitute};
+use crate::engine::sql::quote;
+use crate::engine::{ResultColumn, Session};
+use crate::format::{ColType, Field};
+
+/// A table that holds the rows of an operator.
+#[derive(Debug, Clone)]
+pub struct Store {
+    pub node: NodeId,
+    /// 0 is the view's own table.
+    pub table: usize,
+    /// Each column of the operator, with its name in the table as SQL.
+    pub columns: Vec<(Column, String)>,
+    /// The table's other columns, with their expressions over the operator's.
+    pub computed: Vec<(String, String)>,
+}
+
+impl Store {
+    pub fn name_of(&self, column: Column) -> &str {
+        self.columns.iter().find(|(own, _)| *own == column).map_or("", |(_, name)| name)
+    }
+
+    /// The table's columns as a list.
+    pub fn names(&self) -> String {
+        list(self.columns.iter().map(|(_, name)| name).chain(self.computed.iter().map(|(name, _)| name)))
+    }
+
+    /// The values for [`Self::names`], from an expression for each column of the operator.
+    pub fn values(&self, value: &dyn Fn(Column) -> String) -> Vec<(&str, String)> {
+        let own = self.columns.iter().map(|(column, name)| (name.as_str(), value(*column)));
+        own.chain(
+            self.computed.iter().map(|(name, sql)| (name.as_str(), substitute(sql, |column| Some(value(column))))),
+        )
+        .collect()
+    }
+
+    /// The operator's columns as a select list over the table.
+    pub fn select_list(&self) -> String {
+        list(self.columns.iter().map(|(column, name)| format!("{name} AS {column}")))
+    }
+
+    pub fn read(&self, table: &str) -> String {
+        format!("SELECT {} FROM {table}", self.select_list())
+    }
+
+    pub fn insert(&self, table: &str, rows: &str) -> String {
+        let values = list(self.values(&|column| column.to_string()).into_iter().map(|(_, value)| value));
+        format!("INSERT INTO {table} ({}) SELECT {values} FROM ({rows})", self.names())
+    }
+}
+
+pub struct Layout {
+    pub plan: Plan,
+    /// Inputs first, so the view's own table comes last.
+    pub stores: Vec<Store>,
+    /// The columns of each table.
+    pub tables: Vec<Vec<Field>>,
+}
+
+impl Layout {
+    /// `visible` are the columns of the query, and `sources` the names of its tables.
+    pub fn new(
+        session: &mut dyn Session,
+        mut plan: Plan,
+        relation: &Relation,
+        visible: &[(ResultColumn, Field)],
+        sources: &[String],
+    ) -> Bound<Self> {
+        if relation.columns.len() != visible.len() {
+            return unsupported("its select list expands in a way that the compiler does not follow");
+        }
+        if visible.iter().any(|(_, field)| field.name.to_ascii_lowercase().contains(MARK)) {
+            return unsupported("one of its columns has a name that refresh programs use");
+        }
+        for id in plan.below(relation.node) {
+            split_aggregate(&mut plan, id);
+        }
+        let (top, outputs) = top_operator(&mut plan, relation);
+        let mut layout = Self { plan, stores: Vec::new(), tables: vec![Vec::new()] };
+
+        // Each operator is bound over stand-ins for the tables below it, so it gets the types that programs will see.
+        let mut stand_ins: Vec<(NodeId, String)> = Vec::new();
+        for node in layout.plan.below(top) {
+            if node != top && !layout.plan[node].stored {
+                continue;
+            }
+            let given = |id| stand_ins.iter().find(|(known, _)| *known == id).map(|(_, sql)| sql.clone());
+            let described = session.describe(&layout.plan.sql(node, &|source| sources[source].clone(), &given))?;
+            let columns = layout.plan.columns(node);
+            let nulls =
+                columns.iter().zip(&described).map(|(column, d)| format!("CAST(NULL AS {}) AS {column}", d.sql_type));
+            let stand_in = format!("SELECT {}", list(nulls));
+            let mut shown = Vec::new();
+            if node == top {
+                let ours = session.describe(&format!("SELECT {} FROM ({stand_in})", list(&outputs)))?;
+                if !ours.iter().map(|column| &column.sql_type).eq(visible.iter().map(|(column, _)| &column.sql_type)) {
+                    return unsupported("its types change when it is taken operator by operator");
+                }
+                shown = visible.iter().map(|(_, field)| field.clone()).zip(outputs.clone()).collect();
+            }
+            layout.add_store(node, columns.into_iter().zip(described).collect(), shown)?;
+            stand_ins.push((node, stand_in));
+        }
+        Ok(layout)
+    }
+
+    /// `shown` are the visible columns of the view's own table with their expressions, and empty for any other table.
+    fn add_store(
+        &mut self,
+        node: NodeId,
+        columns: Vec<(Column, ResultColumn)>,
+        mut shown: Vec<(Field, String)>,
+    ) -> Bound<()> {
+        let is_view = !shown.is_empty();
+        let mut fields: Vec<_> = shown.iter().map(|(field, _)| field.clone()).collect();
+        let mut names = Vec::new();
+        for (position, (column, described)) in columns.into_iter().enumerate() {
+            let Ok(field) = described.field else {
+                return unsupported(format!(
+                    "its state would hold the type {}, which a lake cannot store",
+                    described.sql_type
+                ));
+            };
+            if field.walk().any(|part| part.ty == ColType::Variant) {
+                return unsupported("its rows would be matched on a VARIANT");
+            }
+            if let Some(same) = shown.iter().position(|(_, sql)| as_column(sql) == Some(column)) {
+                names.push((column, quote(&shown.remove(same).0.name)));
+            } else {
+                let name = format!("{MARK}state{position}");
+                names.push((column, quote(&name)));
+                fields.push(Field { name: name.clone(), stored_name: name, hidden: is_view, ..field });
+            }
+        }
+        let computed = shown.into_iter().map(|(field, sql)| (quote(&field.name), sql)).collect();
+        let table = if is_view { 0 } else { self.tables.len() };
+        self.tables.resize(self.tables.len().max(table + 1), Vec::new());
+        self.tables[table] = fields;
+        self.stores.push(Store { node, table, columns: names, computed });
+        Ok(())
+    }
+
+    pub fn store(&self, node: NodeId) -> Option<&Store> {
+        self.stores.iter().find(|store| store.node == node)
+    }
+
+    /// The statements that fill empty tables.
+    pub fn fill(&self, tables: &[String], sources: &[String]) -> Vec<String> {
+        let statement = |store: &Store| {
+            let given = |id| self.store(id).filter(|_| id != store.node).map(|below| below.read(&tables[below.table]));
+            store.insert(&tables[store.table], &self.plan.sql(store.node, &|source| sources[source].clone(), &given))
+        };
+        self.stores.iter().map(statement).collect()
+    }
+}
+
+/// The operator whose rows the view's own table holds, and the view's columns as expressions over it. If the query
+/// only computes columns from a stored operator, that operator's state goes in hidden columns beside them.
+fn top_operator(plan: &mut Plan, relation: &Relation) -> (NodeId, Vec<String>) {
+    let own: Vec<_> = relation.columns.iter().map(Column::to_string).collect();
+    let mut outputs = own.clone();
+    let below = plan.inline(relation.node, &mut outputs, None);
+    if plan[below].stored {
+        return (below, outputs);
+    }
+    if plan.columns(relation.node) == relation.columns {
+        return (relation.node, own);
+    }
+    let items: Vec<_> = own.iter().map(|sql| Item::new(plan.column(), sql)).collect();
+    let outputs = items.iter().map(|item| list(&item.columns)).collect();
+    (plan.add(Op::Select { inputs: vec![relation.node], conditions: Vec::new(), keep: false, items }), outputs)
+}
+
+/// Makes a stored aggregation whose aggregates all merge into one that keeps their state, and a step that finishes it.
+/// The first state counts the group's rows.
+fn split_aggregate(plan: &mut Plan, id: NodeId) {
+    let Op::Aggregate { input, keys, aggregates } = plan[id].op.clone() else { return };
+    let rules = aggregates.iter().map(|(column, call)| Some((*column, call.rule()?))).collect::<Option<Vec<_>>>();
+    let Some(rules) = rules.filter(|_| plan[id].stored) else { return };
+    let mut states = vec![(plan.column(), State::row_count())];
+    let mut column_of = |state: &State| {
+        states.iter().find(|(_, known)| known == state).map(|(column, _)| *column).unwrap_or_else(|| {
+            let column = plan.column();
+            states.push((column, state.clone()));
+            column
+        })
+    };
+    let mut items: Vec<_> = keys.iter().map(|&key| Item::new(key, key)).collect();
+    for (column, rule) in rules {
+        let columns: Vec<_> = rule.states.iter().map(|state| column_of(state).to_string()).collect();
+        for companion in rule.states.iter().filter_map(State::companion) {
+            column_of(&companion);
+        }
+        items.push(Item::new(column, rule.finalize(&columns)));
+    }
+    let accumulated = plan.add(Op::Accumulate { input, keys, states });
+    plan.replace(id, Op::Select { inputs: vec![accumulated], conditions: Vec::new(), keep: false, items });
+}

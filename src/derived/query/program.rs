@@ -1,0 +1,139 @@
+//! A materialized view's tables and programs.
+
+use std::collections::HashSet;
+
+use sha2::{Digest, Sha256};
+
+use super::bind::{Bound, Stop, bind};
+use super::delta::Refresh;
+use super::functions::Functions;
+use super::layout::Layout;
+use super::plan::Op;
+use super::{Definition, Dependencies};
+use crate::engine::sql::quote;
+use crate::engine::{Attached, ResultColumn, Session};
+use crate::error::Result;
+use crate::format::Field;
+
+/// How a source has changed since a view was refreshed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Change {
+    None,
+    /// Its change feed has no deleted row.
+    Inserts,
+    Any,
+}
+
+/// What [`compile`] makes of a query. It holds while the lake's name and the definitions of the dependencies do.
+///
+/// Programs take `tables`, the names in SQL of the view's table, hidden columns showing, and of each state table.
+pub struct Compiled {
+    /// Of the view's table: the query's columns, then hidden ones.
+    pub columns: Vec<Field>,
+    /// The columns of each further table that the view needs.
+    pub state_tables: Vec<Vec<Field>>,
+    pub dependencies: Dependencies,
+    /// Why it can only be refreshed in full.
+    pub reason: Option<String>,
+    /// Stored rows can be carried forward only by a compilation with the fingerprint of the one that wrote them.
+    pub fingerprint: String,
+    sources: Vec<String>,
+    query: String,
+    layout: Option<Layout>,
+}
+
+/// Fails only if DuckDB cannot bind the query or a lake cannot store its result.
+pub fn compile(lake: &Attached, session: &mut dyn Session, definition: &Definition) -> Result<Compiled> {
+    let query = definition.sql(&lake.name);
+    let visible = visible_columns(session.describe(&query)?, &lake.name)?;
+    let functions = Functions::load(session)?;
+    let dependencies = Dependencies::of(lake, session, &functions, definition)?;
+    let sources = dependencies.names(&lake.name);
+    let layout: Bound<_> = bind(session, &lake.name, &functions, &dependencies, &query)
+        .and_then(|(plan, relation)| Layout::new(session, plan, &relation, &visible, &sources));
+    let (layout, reason) = match layout {
+        Ok(layout) => (Some(layout), None),
+        Err(Stop::Unsupported(reason)) => (None, Some(reason)),
+        Err(Stop::Failed(error)) => return Err(error),
+    };
+    let tables =
+        layout.as_ref().map_or_else(|| vec![visible.into_iter().map(|(_, f)| f).collect()], |l| l.tables.clone());
+    let fingerprint = fingerprint(definition, &dependencies, layout.as_ref(), &tables);
+    let mut tables = tables.into_iter();
+    let columns = tables.next().unwrap_or_default();
+    Ok(Compiled { columns, state_tables: tables.collect(), dependencies, reason, fingerprint, sources, query, layout })
+}
+
+impl Compiled {
+    /// The statements that fill empty tables.
+    ///
+    /// # Panics
+    /// Like the other programs, if `tables` names fewer tables than the view has.
+    pub fn fill(&self, tables: &[String]) -> Vec<String> {
+        match &self.layout {
+            Some(layout) => layout.fill(tables, &self.sources),
+            None => vec![format!("INSERT INTO {} SELECT * FROM ({})", tables[0], self.query)],
+        }
+    }
+
+    pub fn full(&self, tables: &[String]) -> Vec<String> {
+        tables.iter().map(|table| format!("DELETE FROM {table}")).chain(self.fill(tables)).collect()
+    }
+
+    /// The statements that bring the tables from snapshot `$from` to `$to`, given how each source has changed between
+    /// the two. Their text depends on nothing else. `None` if there is a [`Self::reason`].
+    ///
+    /// They evaluate the query's expressions on rows that came and went meanwhile, so they can fail where it would not.
+    pub fn incremental(&self, tables: &[String], changes: &[Change]) -> Option<Vec<String>> {
+        Some(Refresh::program(self.layout.as_ref()?, tables, &self.sources, changes))
+    }
+}
+
+/// Names the columns as `CREATE TABLE AS` would. A name that DuckDB made from an expression loses the lake's name.
+fn visible_columns(described: Vec<ResultColumn>, lake: &str) -> Result<Vec<(ResultColumn, Field)>> {
+    let mut taken = HashSet::new();
+    let mut columns = Vec::new();
+    for column in described {
+        let mut stem = column.name.clone();
+        if stem.contains('(') {
+            for (before, spelling) in
+                [" ", "("].iter().flat_map(|before| [(before, quote(lake)), (before, lake.to_owned())])
+            {
+                stem = stem.replace(&format!("{before}{spelling}."), before);
+            }
+        }
+        let candidates = std::iter::once(stem.clone()).chain((1..).map(|number| format!("{stem}_{number}")));
+        let name = candidates.into_iter().find(|name| taken.insert(name.to_ascii_lowercase())).unwrap_or_default();
+        let field = Field { name: name.clone(), stored_name: name, ..column.field.clone()? };
+        columns.push((column, field));
+    }
+    Ok(columns)
+}
+
+fn fingerprint(
+    definition: &Definition,
+    dependencies: &Dependencies,
+    layout: Option<&Layout>,
+    tables: &[Vec<Field>],
+) -> String {
+    let shape = |field: &Field| -> String {
+        field.walk().map(|part| format!("{} {} {} {:?};", part.id, quote(&part.name), part.ty, part.declared)).collect()
+    };
+    let mut facts: Vec<String> = tables.iter().map(|fields| fields.iter().map(shape).collect()).collect();
+    let identities: Vec<_> = dependencies.sources.iter().map(|source| source.table.uuid.to_string()).collect();
+    if let Some(layout) = layout {
+        facts.extend(layout.fill(&(0..tables.len()).map(|table| table.to_string()).collect::<Vec<_>>(), &identities));
+        for node in layout.stores.last().into_iter().flat_map(|top| layout.plan.below(top.node)) {
+            if let Op::Scan { source, columns } = &layout.plan[node].op {
+                let is_read = |field: &&Field| columns.iter().any(|(_, name)| *name == quote(&field.name));
+                facts.extend(dependencies.sources[*source].table.columns.iter().filter(is_read).map(shape));
+            }
+        }
+    } else {
+        facts.push(definition.sql(""));
+        facts.extend(identities);
+        facts.extend(dependencies.views.iter().map(|(_, view)| view.sql.clone()));
+        facts.extend(dependencies.sources.iter().flat_map(|source| source.table.columns.iter().map(shape)));
+    }
+    hex::encode(Sha256::digest(facts.join("\n")))
+}

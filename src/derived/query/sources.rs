@@ -1,0 +1,117 @@
+//! What a query's result depends on.
+
+use std::sync::Arc;
+
+use super::Definition;
+use super::functions::{Functions, PURE_TABLE_FUNCTIONS, VOLATILE_KEYWORDS};
+use super::mentions::Mentions;
+use crate::engine::{Attached, Session};
+use crate::error::Result;
+use crate::format::TableDef;
+use crate::lake::View;
+
+/// A table or materialized view of the lake.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub schema: String,
+    pub table: Arc<TableDef>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Dependencies {
+    /// Each once, those behind plain views included.
+    pub sources: Vec<Source>,
+    /// The plain views on the way, with their schemas.
+    pub views: Vec<(String, Arc<View>)>,
+    /// Why the result can change though no source does.
+    pub unstable: Option<String>,
+    /// The query of each of `views`.
+    pub(super) view_queries: Vec<String>,
+}
+
+impl Definition {
+    pub fn dependencies(&self, lake: &Attached, session: &mut dyn Session) -> Result<Dependencies> {
+        let functions = Functions::load(session)?;
+        Dependencies::of(lake, session, &functions, self)
+    }
+}
+
+impl Dependencies {
+    pub(super) fn of(
+        lake: &Attached,
+        session: &mut dyn Session,
+        functions: &Functions,
+        query: &Definition,
+    ) -> Result<Self> {
+        let mut found = Self::default();
+        let mut pending = vec![query.sql(&lake.name)];
+        while let Some(sql) = pending.pop() {
+            let mentions = Mentions::of(session, &sql)?;
+            found.unstable = found.unstable.or_else(|| instability(&mentions, functions));
+            for table in &mentions.tables {
+                let known = found.view_queries.len();
+                if !found.add(lake, session, &table.parts)? {
+                    let name = table.parts.join(".");
+                    found.unstable.get_or_insert_with(|| format!("it reads {name}, which is outside the lake"));
+                }
+                pending.extend(found.view_queries.iter().skip(known).cloned());
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns whether the name is that of a table or view of the lake.
+    fn add(&mut self, lake: &Attached, session: &mut dyn Session, name: &[String]) -> Result<bool> {
+        let [database, schema, name] = name else { return Ok(false) };
+        if *database != lake.name || lake.txn.namespace(schema, None)?.is_none() {
+            return Ok(false);
+        }
+        if self.source(schema, name).is_some() || self.view_query(schema, name).is_some() {
+            return Ok(true);
+        }
+        if let Some(table) = lake.txn.table(schema, name, None)? {
+            self.sources.push(Source { schema: schema.clone(), table });
+            return Ok(true);
+        }
+        let Some(view) = lake.txn.view(schema, name, None)? else { return Ok(false) };
+        let sql = view.sql.clone();
+        let query = Definition::on_path(lake, session, &sql, vec![(lake.name.clone(), schema.clone())])?;
+        self.view_queries.push(query.sql(&lake.name));
+        self.views.push((schema.clone(), view));
+        Ok(true)
+    }
+
+    pub(super) fn source(&self, schema: &str, name: &str) -> Option<(usize, &Source)> {
+        self.sources.iter().enumerate().find(|(_, source)| source.schema == schema && source.table.name == name)
+    }
+
+    pub(super) fn view_query(&self, schema: &str, name: &str) -> Option<&str> {
+        let position = self.views.iter().position(|(within, view)| within == schema && view.name == name)?;
+        self.view_queries.get(position).map(String::as_str)
+    }
+
+    /// The full name of each source as SQL.
+    pub(super) fn names(&self, lake: &str) -> Vec<String> {
+        self.sources
+            .iter()
+            .map(|source| crate::engine::sql::qualified(lake, &source.schema, &source.table.name))
+            .collect()
+    }
+}
+
+fn instability(mentions: &Mentions, functions: &Functions) -> Option<String> {
+    if let Some(name) = mentions.table_functions.iter().find(|name| !PURE_TABLE_FUNCTIONS.contains(&name.as_str())) {
+        return Some(format!("it reads {name}(), which is outside the lake"));
+    }
+    for column in &mentions.columns {
+        if let [name] = column.parts.as_slice()
+            && VOLATILE_KEYWORDS.contains(&name.to_ascii_lowercase().as_str())
+        {
+            return Some(format!("it calls the volatile function {name}"));
+        }
+    }
+    let called = mentions.functions.iter().find_map(|(name, arguments)| functions.instability(name, *arguments));
+    called
+        .or_else(|| mentions.samples.then(|| "it takes a random sample".into()))
+        .or_else(|| mentions.inspects.then(|| "it uses DESCRIBE, SHOW or SUMMARIZE".into()))
+}
