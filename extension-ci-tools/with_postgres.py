@@ -1,4 +1,4 @@
-"""with_postgres.py [--durable] COMMAND...: runs a command with HOGLAKE_TEST_POSTGRES naming a throwaway Postgres server.
+"""with_postgres.py [--durable] COMMAND...: runs a command with HOGLAKE_TEST_POSTGRES naming a throwaway server.
 
 If the variable is already set, that server is used and none is started. Unless --durable, it syncs nothing.
 """
