@@ -72,7 +72,7 @@ public:
 		// A streaming window numbers the rows in file order, whatever preserve_insertion_order says.
 		auto sql = "SELECT #1::BIGINT, #2 FROM (SELECT " + KeywordHelper::WriteQuoted(ToText(column), '"') +
 		           ", row_number() OVER () FROM read_parquet($1, hive_partitioning = false)) ORDER BY 2";
-		auto result = connection.Query(sql, ToText(path));
+		auto result = connection.Query(sql, Value(ToText(path)));
 		rust::Vec<int64_t> values;
 		while (auto chunk = result->HasError() ? nullptr : result->Fetch()) {
 			auto data = FlatVector::GetData<int64_t>(chunk->data[0]);
