@@ -20,7 +20,7 @@ pub struct LakeHandle {
     lake: Arc<Lake>,
     shown_location: String,
     /// Stops when the lake is detached.
-    _worker: Option<Worker>,
+    worker: Mutex<Option<Worker>>,
 }
 
 pub fn open_lake(
@@ -44,7 +44,7 @@ pub fn open_lake(
         let maintenance = options.maintenance;
         let lake = Lake::open(location, options, host.storage())?;
         let worker = maintenance.then(|| start_worker(host, name, &lake)).transpose()?;
-        Ok(Box::new(LakeHandle { lake, shown_location, _worker: worker }))
+        Ok(Box::new(LakeHandle { lake, shown_location, worker: Mutex::new(worker) }))
     })
 }
 
@@ -73,6 +73,10 @@ fn attach_options(given: &[NamedDatum]) -> Result<AttachOptions> {
 impl LakeHandle {
     pub fn read_only(&self) -> bool {
         self.lake.is_read_only()
+    }
+
+    pub fn detached(&self) {
+        drop(self.worker.lock().take());
     }
 
     pub fn shown_location(&self) -> String {

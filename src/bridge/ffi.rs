@@ -347,6 +347,7 @@ mod generated {
             read_only: bool,
         ) -> Result<Box<LakeHandle>>;
         fn read_only(self: &LakeHandle) -> bool;
+        fn detached(self: &LakeHandle);
         fn shown_location(self: &LakeHandle) -> String;
         fn begin(self: &LakeHandle, host: &Host, name: &str) -> Result<Box<Txn>>;
         fn owns(self: &LakeHandle, txn: &Txn) -> bool;

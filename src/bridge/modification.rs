@@ -15,12 +15,12 @@ use super::values::to_pairs;
 use crate::engine::{FileSink, TableRef};
 use crate::error::Result;
 use crate::format::{
-    ColumnStats, DeletionVector, FieldId, FileId, Partitioner, Predicate, ROW_ID_FIELD, Scalar, TableOptions,
+    ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, ROW_ID_FIELD,
+    Scalar, TableOptions,
 };
 use crate::lake::{PROVISIONAL_ROW_ID, Selection, WrittenFile, is_provisional};
 
 const DEFAULT_ROW_GROUP_SIZE: u64 = 122_880;
-const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
 
 type Positions = BTreeMap<FileId, DeletionVector>;
 

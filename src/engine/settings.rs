@@ -46,6 +46,13 @@ pub const CLEANUP_GRACE: Setting = Setting {
     description: "How long an expired file stays, so that running queries can finish",
 };
 
+pub const MAINTENANCE_INTERVAL: Setting = Setting {
+    name: "hoglake_maintenance_interval",
+    kind: Kind::Duration,
+    default: "5 seconds",
+    description: "How long the worker of a lake attached with MAINTENANCE rests between passes",
+};
+
 pub const PROGRAM_EXPORT_PATH: Setting = Setting {
     name: "hoglake_program_export_path",
     kind: Kind::Text,
@@ -78,6 +85,7 @@ pub const ALL: &[Setting] = &[
     CACHE_SIZE,
     LOCK_TIMEOUT,
     CLEANUP_GRACE,
+    MAINTENANCE_INTERVAL,
     PROGRAM_EXPORT_PATH,
     WINDOW_MEMORY_BUDGET,
     QUERY_TIME_RETENTION,

@@ -31,7 +31,7 @@ pub use deletion_vector::{DeletionVector, PuffinBlob};
 pub use field::{Declared, Field};
 pub use ids::{FieldId, FileId, NamespaceId, SnapshotId, SortId, SpecId, TableId, ViewId};
 pub use layout::{PartitionField, PartitionSpec, PartitionValues, SortField, SortSpec, Transform};
-pub use options::{TableOptions, parse_size};
+pub use options::{DEFAULT_TARGET_FILE_SIZE, TableOptions, parse_size};
 pub use partitioner::Partitioner;
 pub use predicate::{Op, Predicate};
 pub use prune::{ColumnBounds, PartitionIndex, Pruner};

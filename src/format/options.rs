@@ -18,6 +18,9 @@ const MAX_ROW_GROUP_SIZE: u64 = i32::MAX as u64;
 const MAX_PROPERTIES: usize = 100;
 const MAX_PROPERTY_LENGTH: usize = 4096;
 
+/// In bytes, for a table that sets no `target_file_size`.
+pub const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
+
 /// A table's options. `None` leaves the choice to the writer.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct TableOptions {

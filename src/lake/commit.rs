@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::allocation::Allocation;
-use super::attach::check_service;
 use super::change_log::Topic;
 use super::conflict::{Landed, check_names, check_table};
 use super::file_set::FileSet;
@@ -210,7 +209,7 @@ impl<'a> Commit<'a> {
             self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
         let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
         let optional = [
-            lake.beside_service().then(|| sql!("SELECT version FROM flyway_schema_history WHERE success")),
+            lake.service_statement(),
             self.info.idempotency_key.as_ref().map(|_| self.receipt_statement()),
             (!paths.is_empty()).then(|| {
                 sql!(
@@ -239,11 +238,7 @@ impl<'a> Commit<'a> {
         let mut results: Results = tx.fetch(&statements)?;
         let state = lake.absorb_state(since, &results.take()?)?;
         state.fence(Role::Writer)?;
-        let migrations = results.take_if(sent[0])?.column::<Option<String>>(0)?;
-        check_service(
-            migrations.iter().flatten().filter_map(|version| version.split('.').next()?.parse().ok()).max(),
-            lake.data_path(),
-        )?;
+        lake.check_service_rows(&results.take_if(sent[0])?)?;
         if state.head.snapshot < self.base {
             bail!(Conflict, "the catalog was put back to snapshot {}, before this transaction's", state.head.snapshot);
         }

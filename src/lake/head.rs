@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::attach::check_service;
 use super::change_log::Topic;
 use super::query::{Reader, show_time, sql};
 use super::{At, Lake};
@@ -160,6 +161,32 @@ impl Lake {
         }
         state.fence(Role::Reader)?;
         Ok(state.head)
+    }
+
+    /// The newest state as `reader` sees it, for work that writes without a commit. Fails wherever a commit would be
+    /// refused for what the catalog is: read-only, or newer than this binary.
+    pub(crate) fn head_for_writing(&self, reader: &mut dyn Reader) -> Result<Head> {
+        self.ensure_writable()?;
+        let since = self.cache.lock().log.head();
+        let mut statements = vec![self.state_statement(since)];
+        statements.extend(self.service_statement());
+        let mut results = reader.fetch(&statements)?;
+        let state = self.absorb_state(since, &results.take()?)?;
+        state.fence(Role::Writer)?;
+        self.check_service_rows(&results.take_if(statements.len() > 1)?)?;
+        Ok(state.head)
+    }
+
+    /// Reads the service's migrations, if it is there.
+    pub(super) fn service_statement(&self) -> Option<Statement> {
+        self.beside_service().then(|| sql!("SELECT version FROM flyway_schema_history WHERE success"))
+    }
+
+    /// Judges the result of [`Self::service_statement`].
+    pub(super) fn check_service_rows(&self, rows: &Rows) -> Result<()> {
+        let versions = rows.column::<Option<String>>(0)?;
+        let majors = versions.iter().flatten().filter_map(|version| version.split('.').next()?.parse().ok());
+        check_service(majors.max(), self.data_path())
     }
 
     /// What a new transaction reads.

@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::store::{Cell, Lock};
 use crate::{bail, error};
 
-const MARKER: &str = "hoglake-owner.json";
+/// Its name, at the top of the data path.
+pub const MARKER: &str = "hoglake-owner.json";
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -63,17 +64,35 @@ impl Lake {
     /// such as the service leaves, gets ours.
     pub fn verify_ownership(&self) -> Result<()> {
         self.ensure_writable()?;
-        let (storage, data_path) = (&**self.storage(), self.data_path());
         let owner = self.owner()?;
+        if self.is_marked(Some(owner))? {
+            return Ok(());
+        }
+        write(&**self.storage(), self.data_path(), self.catalog_name(), owner)
+    }
+
+    /// [`Self::verify_ownership`] without writing anything.
+    pub fn check_ownership(&self) -> Result<()> {
+        let mut owner = None;
+        if self.has_extensions() {
+            let stored = sql!("SELECT owner FROM hoglake_catalog WHERE catalog_id = $1", self.catalog_id());
+            owner = self.store().query(stored)?.column(0)?.pop();
+        }
+        self.is_marked(owner).map(drop)
+    }
+
+    /// Whether the data path has a marker. Fails if that, or one around it, is not `owner`'s.
+    fn is_marked(&self, owner: Option<Uuid>) -> Result<bool> {
+        let (storage, data_path) = (&**self.storage(), self.data_path());
         let path = path_in(data_path);
         if let Some(marker) = neighbours(storage, data_path)?.pop() {
             bail!(InvalidInput, "the data path {data_path} overlaps that of another lake, as {marker} shows");
         }
         if storage.size(&path)?.is_none() {
-            return write(storage, data_path, self.catalog_name(), owner);
+            return Ok(false);
         }
         match serde_json::from_slice::<Marker>(&storage.read(&path)?) {
-            Ok(marker) if marker.owner == owner => Ok(()),
+            Ok(marker) if Some(marker.owner) == owner => Ok(true),
             _ => bail!(
                 InvalidInput,
                 "{path} names another catalog as the owner of {data_path}, so its files may not be ours"
@@ -81,7 +100,7 @@ impl Lake {
         }
     }
 
-    /// Call between listing the files and looking up which are registered. From then on no commit can register
+    /// Call between listing the files and the last look at which are registered. From then on no commit can register
     /// an unclaimed file begun before `cutoff`, in microseconds since the epoch.
     pub fn start_orphan_sweep(&self, cutoff: i64) -> Result<()> {
         self.verify_ownership()?;

@@ -10,10 +10,10 @@ macro_rules! sql {
         $crate::store::Statement::new($text, $crate::cells![$($value),*])
     };
 }
-pub(super) use sql;
+pub(crate) use sql;
 
 /// Gives a consistent view for one batch: the store, or a transaction that holds the commit lock.
-pub(super) trait Reader {
+pub(crate) trait Reader {
     fn fetch(&mut self, statements: &[Statement]) -> Result<Results>;
 }
 
@@ -30,7 +30,7 @@ impl Reader for WriteTx {
 }
 
 /// The results of a batch, to be taken in the order of its statements.
-pub(super) struct Results(std::vec::IntoIter<Rows>);
+pub(crate) struct Results(std::vec::IntoIter<Rows>);
 
 impl Results {
     pub fn take(&mut self) -> Result<Rows> {
@@ -48,11 +48,11 @@ impl Results {
 }
 
 /// This machine's clock, in microseconds since the epoch.
-pub(super) fn now() -> i64 {
+pub(crate) fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()
 }
 
-pub(super) fn show_time(micros: i64) -> String {
+pub(crate) fn show_time(micros: i64) -> String {
     chrono::DateTime::from_timestamp_micros(micros)
         .map_or_else(|| format!("{micros} microseconds"), |time| time.to_string())
 }

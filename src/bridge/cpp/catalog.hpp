@@ -35,6 +35,10 @@ public:
 		auto held = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY;
 		return held ? CatalogLookupBehavior::STANDARD : CatalogLookupBehavior::LOWER_PRIORITY;
 	}
+	//! A transaction, the maintenance worker's own included, may keep the catalog alive long after DETACH.
+	void OnDetach(ClientContext &) override {
+		lake->detached();
+	}
 	DatabaseSize GetDatabaseSize(ClientContext &context) override;
 
 	optional_ptr<CatalogEntry> CreateSchema(CatalogTransaction transaction, CreateSchemaInfo &info) override;
