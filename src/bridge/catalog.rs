@@ -8,6 +8,7 @@ use super::boundary::{Throws, guard};
 use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
 use crate::bail;
+use crate::derived::materialized::storage;
 use crate::derived::windows;
 use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
 use crate::error::Result;
@@ -213,7 +214,10 @@ impl Txn {
     }
 
     pub fn tables(&self, schema: &str) -> Throws<Vec<Table>> {
-        guard(|| Ok(self.lake.txn.tables(schema, None)?.into_iter().map(|def| self.current(schema, def)).collect()))
+        guard(|| {
+            let shown = self.lake.txn.tables(schema, None)?.into_iter().filter(|def| !def.is_hidden());
+            Ok(shown.map(|def| self.current(schema, def)).collect())
+        })
     }
 
     pub fn find_table(&self, schema: &str, name: &str, at: &Datum) -> Throws<Vec<Table>> {
@@ -222,6 +226,9 @@ impl Txn {
                 Some(all) if schema == STAGING_SCHEMA => {
                     let staged = name.parse().ok().and_then(|number: usize| all.lock().get(number).cloned());
                     staged.map(|staged| Table::staged(&self.lake, name, staged))
+                }
+                Some(_) if name.contains('$') => {
+                    storage::resolve(&self.lake, schema, name, at.to_at())?.map(|table| Table::state(table, name))
                 }
                 _ => TableRef::find(&self.lake, schema, name, at.to_at())?.map(Table::stored),
             };

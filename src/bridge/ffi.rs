@@ -385,6 +385,8 @@ mod generated {
         /// Equal for two handles only if one catalog entry can serve both.
         fn identity(self: &Table) -> String;
         fn name(self: &Table) -> &str;
+        /// Whether it holds a materialized view.
+        fn is_view(self: &Table) -> bool;
         fn comment(self: &Table) -> MaybeText;
         fn columns(self: &Table) -> Vec<Column>;
         fn options(self: &Table) -> Vec<Pair>;

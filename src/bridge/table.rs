@@ -8,6 +8,7 @@ use super::modification::Modification;
 use super::scan::Source;
 use super::values::to_pairs;
 use crate::bail;
+use crate::derived::materialized::storage;
 use crate::engine::{Attached, Engine, Staged, TableRef, sql};
 use crate::error::Result;
 use crate::format::{Alter, ColType, Field, ROW_ID_COLUMN, ROW_ID_FIELD};
@@ -17,6 +18,8 @@ pub struct Table {
     table: TableRef,
     name: String,
     staged: Option<Staged>,
+    /// Whether hidden columns show and a materialized view may be written, as only on a pinned connection.
+    internal: bool,
 }
 
 /// The last column of a file with explicit row ids.
@@ -28,7 +31,11 @@ pub fn row_id_column() -> Column {
 
 impl Table {
     pub fn stored(table: TableRef) -> Self {
-        Self { name: table.def.name.clone(), table, staged: None }
+        Self { name: table.def.name.clone(), table, staged: None, internal: false }
+    }
+
+    pub fn state(table: TableRef, name: &str) -> Self {
+        Self { name: name.to_owned(), table, staged: None, internal: true }
     }
 
     pub fn staged(lake: &Attached, name: &str, staged: Staged) -> Self {
@@ -37,7 +44,7 @@ impl Table {
             Staged::Files(def, _) => def.clone(),
         };
         let table = TableRef { lake: lake.clone(), schema: String::new(), def, at: None };
-        Self { table, name: name.to_owned(), staged: Some(staged) }
+        Self { table, name: name.to_owned(), staged: Some(staged), internal: true }
     }
 
     pub fn boxed(&self) -> Box<Self> {
@@ -52,12 +59,16 @@ impl Table {
         &self.name
     }
 
+    pub fn is_view(&self) -> bool {
+        storage::is_view(&self.table.def)
+    }
+
     pub fn comment(&self) -> MaybeText {
         self.table.def.comment.as_deref().into()
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        let shown = self.table.def.columns.iter().filter(|field| !field.hidden || self.staged.is_some());
+        let shown = self.table.def.columns.iter().filter(|field| !field.hidden || self.internal);
         let row_id = matches!(self.staged, Some(Staged::Files(..))).then(row_id_column);
         shown.map(Column::from).chain(row_id).collect()
     }
@@ -126,6 +137,9 @@ impl Table {
             bail!(Binder, "a past version of {} cannot be changed; leave out the AT clause", self.name);
         }
         self.table.lake.lake().ensure_writable()?;
+        if !self.internal {
+            storage::refuse_direct_write(&self.table.def)?;
+        }
         Ok(&self.table)
     }
 }

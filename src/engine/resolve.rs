@@ -20,8 +20,13 @@ pub struct TableRef {
 }
 
 impl TableRef {
-    /// `None` if the schema or the table is missing.
+    /// `None` if the schema or the table is missing, or the table is hidden.
     pub fn find(lake: &Attached, schema: &str, name: &str, at: Option<At>) -> Result<Option<Self>> {
+        Ok(Self::find_any(lake, schema, name, at)?.filter(|table| !table.def.is_hidden()))
+    }
+
+    /// Finds hidden tables too.
+    pub fn find_any(lake: &Attached, schema: &str, name: &str, at: Option<At>) -> Result<Option<Self>> {
         let at = at.map(|at| lake.txn.resolve(at)).transpose()?;
         let Some(namespace) = lake.txn.namespace(schema, at)? else { return Ok(None) };
         let def = lake.txn.table(&namespace.name, name, at)?;

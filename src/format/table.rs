@@ -110,6 +110,14 @@ pub enum Alter {
 }
 
 impl TableDef {
+    /// The extra that marks a table of internal state.
+    pub const HIDDEN: &str = "hidden";
+
+    /// Whether listings and users' lookups skip it.
+    pub fn is_hidden(&self) -> bool {
+        self.extras.get(Self::HIDDEN).is_some_and(|value| value == "true")
+    }
+
     /// Every field at every depth, parents first.
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
         field::walk(&self.columns)

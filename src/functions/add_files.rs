@@ -2,6 +2,7 @@
 
 use super::listings::{PARTITION, partition_value};
 use super::{Bound, Call, Function};
+use crate::derived::materialized::storage;
 use crate::engine::sql::{FILE, quote};
 use crate::engine::{Engine, Staged, TableRef, Value};
 use crate::error::Result;
@@ -20,6 +21,7 @@ pub const FUNCTIONS: &[Function] = &[Function {
 
 fn add_files(call: &Call) -> Result<Bound> {
     let table = call.table()?;
+    storage::refuse_direct_write(&table.def)?;
     let patterns = match call.value("files") {
         Value::List(items) => items.iter().map(|item| item.as_text().map(str::to_owned)).collect(),
         one => one.as_text().map(|pattern| vec![pattern.to_owned()]),

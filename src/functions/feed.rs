@@ -38,6 +38,15 @@ pub const FUNCTIONS: &[Function] = &[
         bind: |call| Ok(Bound::Scan(if call.has("consumer") { consumed(call)?.1 } else { window(call)?.1 })),
     },
     Function {
+        name: "hog_delta",
+        description: "The changed rows that a refresh reads. A `to` one above the transaction's snapshot includes its \
+                      pending writes.",
+        example: "FROM hog_delta('lake.events', 3, 7)",
+        signatures: &[WINDOW],
+        named: &[],
+        bind: delta,
+    },
+    Function {
         name: "hog_commit_offset",
         description: "Moves a consumer's offset, as part of the caller's transaction.",
         example: "CALL hog_commit_offset('lake.events', 'billing', 7)",
@@ -71,6 +80,14 @@ fn window(call: &Call) -> Result<(TableRef, Scan)> {
     let table = call.engine.table(&call.required("name", Call::text)?, Some(At::Version(to)))?;
     let rows = table.lake.txn.changes(&table.def, SnapshotId(from), Until::Snapshot(SnapshotId(to)))?;
     Ok((table, rows))
+}
+
+fn delta(call: &Call) -> Result<Bound> {
+    let (from, to) = (call.required("from", Call::int)?, call.required("to", Call::int)?);
+    let table = call.table()?;
+    let txn = &table.lake.txn;
+    let until = if to == txn.snapshot()?.0 + 1 { Until::Pending } else { Until::Snapshot(SnapshotId(to)) };
+    Ok(Bound::Scan(txn.changes(&table.def, SnapshotId(from), until)?))
 }
 
 fn consumed(call: &Call) -> Result<(TableRef, Scan)> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Bound, Call, Function, LAKE, NAME};
+use crate::derived::materialized::storage;
 use crate::engine::Value;
 use crate::error::Result;
 use crate::format::{Predicate, TableDef};
@@ -81,7 +82,7 @@ fn snapshots(call: &Call) -> Result<Bound> {
     Ok(Bound::listing(columns, move |_| {
         let to_row = |snapshot: SnapshotInfo| {
             let mut changes: BTreeMap<String, Vec<String>> = BTreeMap::new();
-            for (kind, object) in snapshot.changes {
+            for (kind, object) in snapshot.changes.into_iter().filter(|(_, object)| is_shown(object)) {
                 changes.entry(kind).or_default().push(object);
             }
             let changes = Value::Map(changes.into_iter().map(|(kind, objects)| (kind, objects.into())).collect());
@@ -90,6 +91,10 @@ fn snapshots(call: &Call) -> Result<Bound> {
         };
         Ok(lake.txn.snapshots()?.into_iter().map(to_row).collect())
     }))
+}
+
+fn is_shown(object: &str) -> bool {
+    object.split_once('.').is_none_or(|(_, name)| !storage::is_hidden_name(name))
 }
 
 fn current_snapshot(call: &Call) -> Result<Bound> {
@@ -108,10 +113,18 @@ fn tables(call: &Call) -> Result<Bound> {
         ("table_uuid", "UUID"),
     ];
     Ok(Bound::listing(columns, move |_| {
-        let rows = lake.txn.table_summaries()?.into_iter().map(|summary| {
-            let (table, totals) = (summary.table, summary.totals);
-            row![summary.namespace, &*table.name, totals.row_count, totals.file_count, totals.size_bytes, table.uuid]
-        });
+        let rows =
+            lake.txn.table_summaries()?.into_iter().filter(|summary| !summary.table.is_hidden()).map(|summary| {
+                let (table, totals) = (summary.table, summary.totals);
+                row![
+                    summary.namespace,
+                    &*table.name,
+                    totals.row_count,
+                    totals.file_count,
+                    totals.size_bytes,
+                    table.uuid
+                ]
+            });
         Ok(rows.collect())
     }))
 }

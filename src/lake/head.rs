@@ -12,7 +12,7 @@ use crate::store::{Cell, Row, Rows, Statement};
 use crate::{bail, error};
 
 /// The entries of `hoglake_feature` that this binary implements.
-const KNOWN_FEATURES: [&str; 3] = [COLUMN_EXTENSIONS, TABLE_EXTRAS, ADDED_FILES];
+const KNOWN_FEATURES: &[&str] = &[COLUMN_EXTENSIONS, TABLE_EXTRAS, ADDED_FILES, "materialized_views"];
 pub(super) const COLUMN_EXTENSIONS: &str = "column_extensions";
 pub(super) const TABLE_EXTRAS: &str = "table_extras";
 pub(super) const ADDED_FILES: &str = "added_files";

@@ -1,5 +1,6 @@
 //! How upper layers put rows of their own into a commit.
 
+use std::any::Any;
 use std::collections::HashMap;
 
 use crate::error::Result;
@@ -10,7 +11,7 @@ use crate::store::{Rows, Statement};
 ///
 /// A commit that is overtaken starts its metadata transaction again, so `reads` and `writes` may each be called
 /// more than once. They run while the commit lock is held, and must not use the transaction or the store.
-pub trait Rider: Send + Sync {
+pub trait Rider: Any + Send + Sync {
     /// Statements to run just after the commit lock is taken.
     fn reads(&self) -> Vec<Statement> {
         Vec::new()

@@ -1,5 +1,6 @@
 //! A transaction's life, and how it sees names and definitions.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -104,6 +105,12 @@ impl Transaction {
             pending.riders.push(rider);
             Ok(())
         })
+    }
+
+    /// The riders of one type that the commit would carry, in the order they were added.
+    pub fn riders<T: Rider>(&self) -> Vec<Arc<T>> {
+        let of_type = |rider: &Arc<dyn Rider>| (rider.clone() as Arc<dyn Any + Send + Sync>).downcast().ok();
+        self.peek(|pending| pending.riders.iter().filter_map(of_type).collect())
     }
 
     pub fn savepoint(&self) -> Savepoint {

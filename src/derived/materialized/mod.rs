@@ -1,5 +1,7 @@
 //! Materialized views.
 
+pub mod storage;
+
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
 
