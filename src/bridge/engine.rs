@@ -8,7 +8,8 @@ use super::catalog::Txn;
 use super::ffi::{self, Host, KeyedBatch, NamedDatum, Pinned};
 use super::storage::DuckStorage;
 use super::values::from_pairs;
-use crate::engine::{Attached, Batch, Engine, ResultColumn, Row, Session, Staged, Value};
+use super::views;
+use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
 use crate::lake::{CommitInfo, Storage};
 use crate::{bail, error};
@@ -74,6 +75,14 @@ impl<H: AsHost> Engine for H {
     fn pin(&self, lake: &Attached) -> Result<Box<dyn Session + '_>> {
         let txn = Txn::pinned(lake.clone());
         Ok(Box::new(PinnedSession { connection: self.host().pin(txn.share())?, txn }))
+    }
+
+    fn outline(&self, sql: &str) -> Result<Outline> {
+        views::outline(sql)
+    }
+
+    fn bind(&self, lake: &Attached, select: &Select) -> Result<Binding> {
+        views::bind(self.host(), lake, select)
     }
 
     fn storage(&self) -> Arc<dyn Storage> {

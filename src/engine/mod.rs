@@ -1,6 +1,7 @@
 //! What the layers above the lake need from the database that hosts them. The bridge provides it for DuckDB.
 
 mod resolve;
+mod select;
 pub mod settings;
 pub mod sql;
 mod value;
@@ -9,6 +10,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use resolve::{TableRef, Target, split as split_name};
+pub use select::{Binding, Mention, Outline, Select};
 pub use value::{Interval, Row, Value};
 
 use crate::error::Result;
@@ -54,6 +56,12 @@ pub trait Engine: Send + Sync {
     /// A private connection that reads and writes `lake` inside its transaction, with the caller's session settings.
     /// It has neither the caller's search path nor its temp tables.
     fn pin(&self, lake: &Attached) -> Result<Box<dyn Session + '_>>;
+
+    /// Parses one SELECT.
+    fn outline(&self, sql: &str) -> Result<Outline>;
+
+    /// Binds a view's query as the transaction of `lake` sees it.
+    fn bind(&self, lake: &Attached, select: &Select) -> Result<Binding>;
 
     fn storage(&self) -> Arc<dyn Storage>;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "scan.hpp"
+#include "view.hpp"
 
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
@@ -155,6 +156,7 @@ public:
 	LakeSchema &Schema(const string &name);
 	LakeTable &Table(LakeSchema &schema, const rs::Table &table);
 
+	LakeViews views;
 	rust::Box<rs::Txn> txn;
 	//! A pinned connection's transaction is its caller's, which alone ends it.
 	const bool joined;

@@ -31,10 +31,12 @@ public:
 	double Progress() const {
 		return progress;
 	}
+	ClientContext &Caller() const;
+	const weak_ptr<DatabaseInstance> &Database() const {
+		return database;
+	}
 
 private:
-	ClientContext &Caller() const;
-
 	weak_ptr<DatabaseInstance> database;
 	ClientContext *const caller = nullptr;
 	mutable atomic<bool> cancelled {false};

@@ -13,17 +13,28 @@ optional_ptr<CatalogEntry> LakeSchema::LookupEntry(CatalogTransaction transactio
 	}
 	auto &context = transaction.GetContext();
 	auto &current = LakeTransaction::Of(context, catalog);
-	auto found = current.txn->find_table(name, lookup.GetEntryName(), ToAt(context, lookup.GetAtClause()));
-	return found.empty() ? nullptr : &current.Table(*this, found[0]);
+	auto at = ToAt(context, lookup.GetAtClause());
+	auto tables = current.txn->find_table(name, lookup.GetEntryName(), at);
+	if (!tables.empty()) {
+		return &current.Table(*this, tables[0]);
+	}
+	auto views = rs::find_view(*current.txn, name, lookup.GetEntryName(), at);
+	return views.empty() ? nullptr : &current.views.Entry(context, *this, views[0]);
 }
 
 void LakeSchema::Scan(ClientContext &context, CatalogType type, const std::function<void(CatalogEntry &)> &callback) {
-	if (type != CatalogType::TABLE_ENTRY) {
+	if (type != CatalogType::TABLE_ENTRY && type != CatalogType::VIEW_ENTRY) {
 		return;
 	}
 	auto &current = LakeTransaction::Of(context, catalog);
-	for (auto &table : current.txn->tables(name)) {
-		callback(current.Table(*this, table));
+	if (type == CatalogType::TABLE_ENTRY) {
+		for (auto &table : current.txn->tables(name)) {
+			callback(current.Table(*this, table));
+		}
+	}
+	// DuckDB expects views among the tables too.
+	for (auto &view : rs::list_views(*current.txn, name)) {
+		callback(current.views.Entry(context, *this, view));
 	}
 }
 
@@ -34,8 +45,12 @@ optional_ptr<CatalogEntry> LakeSchema::CreateTable(CatalogTransaction transactio
 	return created.empty() ? nullptr : &current.Table(*this, created[0]);
 }
 
-optional_ptr<CatalogEntry> LakeSchema::CreateView(CatalogTransaction, CreateViewInfo &) {
-	Refuse("views");
+optional_ptr<CatalogEntry> LakeSchema::CreateView(CatalogTransaction transaction, CreateViewInfo &info) {
+	auto &context = transaction.GetContext();
+	auto &current = LakeTransaction::Of(context, catalog);
+	current.views.changed = true;
+	rs::create_view(Client(context), *current.txn, name, ToViewDraft(context, info), ToExisting(info.on_conflict));
+	return GetEntry(transaction, CatalogType::VIEW_ENTRY, info.view_name);
 }
 
 void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
@@ -43,12 +58,23 @@ void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
 	if (!entry) {
 		return;
 	}
-	entry->Cast<LakeTable>().table->remove(info.type == CatalogType::VIEW_ENTRY);
+	if (entry->type == CatalogType::TABLE_ENTRY) {
+		entry->Cast<LakeTable>().table->remove(info.type == CatalogType::VIEW_ENTRY);
+	} else if (info.type == CatalogType::VIEW_ENTRY) {
+		entry->Cast<LakeView>().view->remove();
+	} else {
+		throw CatalogException("%s is a view, not a table; use DROP VIEW", info.name);
+	}
 }
 
 void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {
 	auto &context = transaction.GetContext();
 	auto entry = GetEntry(transaction, info.GetCatalogType(), info.name);
+	if (entry && entry->type == CatalogType::VIEW_ENTRY) {
+		LakeTransaction::Of(context, catalog).views.changed = true;
+		entry->Cast<LakeView>().Alter(info);
+		return;
+	}
 	if (!entry || entry->type != info.GetCatalogType()) {
 		throw CatalogException("There is no %s named %s", CatalogTypeToString(info.GetCatalogType()), info.name);
 	}

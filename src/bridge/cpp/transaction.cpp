@@ -23,6 +23,8 @@ LakeSchema &LakeTransaction::Schema(const string &name) {
 	if (!entry) {
 		CreateSchemaInfo info;
 		info.schema = name;
+		// Otherwise COPY FROM DATABASE and EXPORT would create it in a database that has it already.
+		info.internal = name == DEFAULT_SCHEMA;
 		entry = make_uniq<LakeSchema>(manager.GetDB().GetCatalog(), info);
 	}
 	return *entry;
@@ -44,6 +46,7 @@ public:
 	LakeTransactionManager(AttachedDatabase &db, LakeCatalog &catalog) : TransactionManager(db), catalog(catalog) {}
 
 	Transaction &StartTransaction(ClientContext &context) override {
+		RebindUntrackedStatements(context);
 		auto &joined = ConnectionState::Of(context).joined;
 		auto joins = joined && catalog.lake->owns(**joined);
 		auto txn = joins ? (*joined)->share() : catalog.lake->begin(Client(context), db.GetName());
@@ -57,6 +60,7 @@ public:
 		auto ended = Take(transaction);
 		try {
 			if (!ended->joined) {
+				ended->views.BeforeCommit(*ended->txn);
 				ended->txn->commit(Client(context));
 			}
 			return ErrorData();

@@ -1,0 +1,259 @@
+#include "catalog.hpp"
+#include "client.hpp"
+
+#include "duckdb/main/prepared_statement_data.hpp"
+#include "duckdb/parser/parsed_data/alter_table_info.hpp"
+#include "duckdb/parser/parsed_data/comment_on_column_info.hpp"
+#include "duckdb/planner/binder.hpp"
+
+namespace hoglake {
+namespace {
+
+struct UntrackedStatements : ClientContextState {
+	static UntrackedStatements &Of(ClientContext &context) {
+		return *context.registered_state->GetOrCreate<UntrackedStatements>("hoglake_untracked");
+	}
+	RebindQueryInfo OnExecutePrepared(ClientContext &, PreparedStatementCallbackInfo &info, RebindQueryInfo) override {
+		return Judge(info.prepared_statement.properties);
+	}
+	RebindQueryInfo OnRebindPreparedStatement(ClientContext &, BindPreparedStatementCallbackInfo &info,
+	                                          RebindQueryInfo) override {
+		return Judge(info.prepared_statement.properties);
+	}
+	RebindQueryInfo Judge(const StatementProperties &properties) const {
+		auto untracked = may_be_any || (properties.read_databases.empty() && properties.modified_databases.empty());
+		return untracked ? RebindQueryInfo::ATTEMPT_TO_REBIND : RebindQueryInfo::DO_NOT_REBIND;
+	}
+
+	//! Set once the connection has bound a view that leaves no trace of the lake in a statement.
+	atomic<bool> may_be_any {false};
+};
+
+//! Whether it is part of DuckDB, and gives the same type wherever and whenever it is bound.
+bool IsFixed(CatalogEntry &entry) {
+	static const case_insensitive_set_t GENERATORS {"range", "generate_series", "unnest", "repeat", "repeat_row"};
+	switch (entry.type) {
+	case CatalogType::TABLE_FUNCTION_ENTRY:
+		return GENERATORS.count(entry.name);
+	case CatalogType::TABLE_ENTRY:
+	case CatalogType::VIEW_ENTRY:
+		return false;
+	default:
+		return entry.internal && entry.name != "getvariable";
+	}
+}
+
+//! Its `sql` is the stored SELECT, and it has no parsed query.
+unique_ptr<CreateViewInfo> DefineView(SchemaCatalogEntry &schema, const rs::View &view) {
+	auto definition = view.definition();
+	auto info = make_uniq<CreateViewInfo>(INVALID_CATALOG, schema.name, ToText(definition.name));
+	info->sql = ToText(definition.sql);
+	info->comment = ToValue(definition.comment);
+	for (auto &alias : definition.aliases) {
+		info->aliases.push_back(ToText(alias));
+	}
+	for (auto &comment : definition.column_comments) {
+		info->column_comments_map[ToText(comment.name)] = ToText(comment.value);
+	}
+	return info;
+}
+
+} // namespace
+
+void RebindUntrackedStatements(ClientContext &context) {
+	UntrackedStatements::Of(context);
+}
+
+LakeView::LakeView(ClientContext &context, LakeViews &owner, SchemaCatalogEntry &schema, CreateViewInfo &info,
+                   rust::Box<rs::View> view)
+    : ViewCatalogEntry(schema.catalog, schema, info), view(std::move(view)), context(context), owner(owner) {}
+
+const SelectStatement &LakeView::GetQuery() {
+	lock_guard<std::recursive_mutex> guard(owner.lock);
+	if (!owner.binding) {
+		// DuckDB's own error would name neither the view nor its source.
+		if (view->is_suspect()) {
+			BindView(context, BindViewAction::FORCE_REBIND);
+		}
+		if (view->may_read_no_table()) {
+			UntrackedStatements::Of(context).may_be_any = true;
+		}
+	}
+	if (!query) {
+		query = ParseViewQuery(view->query(Client(context)));
+	}
+	return *query;
+}
+
+void LakeView::BindView(ClientContext &, BindViewAction) {
+	lock_guard<std::recursive_mutex> guard(owner.lock);
+	Describe();
+	if (failure.HasError()) {
+		// duckdb_columns() goes on after an error, and would list a column of NULLs if there were no list at all.
+		columns = make_shared_ptr<ViewColumnInfo>();
+		failure.Throw();
+	}
+}
+
+shared_ptr<ViewColumnInfo> LakeView::GetColumnInfo() const {
+	lock_guard<std::recursive_mutex> guard(owner.lock);
+	Describe();
+	return columns;
+}
+
+void LakeView::Describe() const {
+	auto running = context.transaction.GetActiveQuery();
+	if (running == described_query && running != MAXIMUM_QUERY_ID) {
+		return;
+	}
+	described_query = running;
+	failure = ErrorData();
+	columns = StoredColumns();
+	if (columns) {
+		return;
+	}
+	try {
+		try {
+			auto bound = make_shared_ptr<ViewColumnInfo>();
+			owner.Bind(context, catalog.GetName(), view->query(Client(context)), bound.get());
+			columns = std::move(bound);
+		} catch (std::exception &) {
+			view->check(Client(context));
+			throw;
+		}
+	} catch (std::exception &error) {
+		failure = ErrorData(error);
+	}
+}
+
+shared_ptr<ViewColumnInfo> LakeView::StoredColumns() const {
+	auto stored = make_shared_ptr<ViewColumnInfo>();
+	for (auto &column : view->current_columns()) {
+		auto text = ToText(column.value);
+		auto &type = owner.parsed_types[text];
+		try {
+			if (type.id() == LogicalTypeId::INVALID) {
+				type = TransformStringToLogicalType(text, context);
+			}
+		} catch (std::exception &) {
+			// A few types, such as a struct without field names, have no SQL that means them.
+			return nullptr;
+		}
+		stored->names.push_back(ToText(column.name));
+		stored->types.push_back(type);
+	}
+	return stored->names.empty() ? nullptr : stored;
+}
+
+unique_ptr<CreateInfo> LakeView::GetInfo() const {
+	auto info = DefineView(schema, *view);
+	info->query = CreateViewInfo::ParseSelect(info->sql);
+	info->sql = ToSQL();
+	return std::move(info);
+}
+
+string LakeView::ToSQL() const {
+	auto quote = [](const string &part) { return KeywordHelper::WriteOptionallyQuoted(part); };
+	auto names = aliases.empty() ? "" : " (" + StringUtil::Join(aliases, aliases.size(), ", ", quote) + ")";
+	return "CREATE VIEW " + ParseInfo::QualifierToString("", schema.name, name) + names + " AS " + sql + ";";
+}
+
+void LakeView::Alter(AlterInfo &info) {
+	auto to_comment = [](const Value &value) { return value.IsNull() ? rs::MaybeText {} : Present(value.ToString()); };
+	switch (info.type) {
+	case AlterType::ALTER_VIEW:
+		return view->rename(Client(context), info.Cast<RenameViewInfo>().new_view_name);
+	case AlterType::SET_COMMENT:
+		return view->set_comment(Client(context), {}, to_comment(info.Cast<SetCommentInfo>().comment_value));
+	case AlterType::SET_COLUMN_COMMENT: {
+		auto &comment = info.Cast<SetColumnCommentInfo>();
+		return view->set_comment(Client(context), Present(comment.column_name), to_comment(comment.comment_value));
+	}
+	default:
+		throw CatalogException("%s is a view, not a table; use ALTER VIEW or CREATE OR REPLACE VIEW", name);
+	}
+}
+
+LakeView &LakeViews::Entry(ClientContext &context, SchemaCatalogEntry &schema, const rs::View &view) {
+	lock_guard<std::recursive_mutex> guard(lock);
+	auto &entry = entries[ToText(view.identity())];
+	if (!entry) {
+		entry = make_uniq<LakeView>(context, *this, schema, *DefineView(schema, view), view.boxed());
+	}
+	return *entry;
+}
+
+void LakeViews::BeforeCommit(const rs::Txn &txn) const {
+	if (changed) {
+		rs::seal_views(txn);
+	}
+}
+
+rs::ViewColumns LakeViews::Bind(ClientContext &context, const string &lake, const rs::ViewQuery &query,
+                                optional_ptr<ViewColumnInfo> result) {
+	lock_guard<std::recursive_mutex> guard(lock);
+	struct Restore {
+		bool &flag;
+		bool value;
+		~Restore() {
+			flag = value;
+		}
+	} restore {binding, std::exchange(binding, true)};
+
+	rs::ViewColumns found {};
+	auto binder = Binder::CreateBinder(context);
+	binder->SetCanContainNulls(true);
+	binder->SetCatalogLookupCallback([&](CatalogEntry &entry) {
+		if (entry.type != CatalogType::SCHEMA_ENTRY && entry.ParentCatalog().GetName() != lake && !IsFixed(entry)) {
+			found.outside = true;
+		}
+	});
+	auto bound = binder->Bind(*ParseViewQuery(query)->node);
+	if (query.aliases.size() > bound.names.size()) {
+		throw BinderException("The view names %llu columns, but its query has %llu", query.aliases.size(),
+		                      bound.names.size());
+	}
+	for (idx_t i = 0; i < bound.names.size(); i++) {
+		if (i < query.aliases.size()) {
+			bound.names[i] = ToText(query.aliases[i]);
+		}
+		found.columns.push_back({bound.names[i], bound.types[i].ToString()});
+	}
+	if (result) {
+		*result = {std::move(bound.types), std::move(bound.names)};
+	}
+	return found;
+}
+
+rust::Vec<rust::String> rs::locate_source(const Host &host, rust::Str lake, rust::Str schema,
+                                          rust::Slice<const rust::String> parts) {
+	auto &context = static_cast<const Client &>(host).Caller();
+	auto from_end = [&](size_t back) { return back <= parts.size() ? ToText(parts[parts.size() - back]) : string(); };
+	auto database = from_end(3), home = from_end(2), name = from_end(1);
+	Binder::BindSchemaOrCatalog(context, database, home);
+	auto binder = Binder::CreateBinder(context);
+	binder->SetSearchPath(Catalog::GetCatalog(context, ToText(lake)), ToText(schema));
+	auto entry = binder->EntryRetriever().GetEntry(database, home, EntryLookupInfo(CatalogType::TABLE_ENTRY, name),
+	                                               OnEntryNotFound::RETURN_NULL);
+	if (!entry) {
+		return {};
+	}
+	return {entry->ParentCatalog().GetName(), entry->ParentSchema().name};
+}
+
+rs::ViewColumns rs::bind_as_caller(const Host &host, rust::Str lake, const ViewQuery &query) {
+	auto &context = static_cast<const Client &>(host).Caller();
+	auto &catalog = Catalog::GetCatalog(context, ToText(lake));
+	return LakeTransaction::Of(context, catalog).views.Bind(context, catalog.GetName(), query);
+}
+
+rs::ViewColumns rs::bind_joined(const Host &host, const Txn &txn, rust::Str lake, const ViewQuery &query) {
+	Connection connection(*OpenDatabase(static_cast<const Client &>(host).Database()));
+	auto &context = *connection.context;
+	ConnectionState::Of(context).joined = txn.share();
+	ViewColumns columns {};
+	context.RunFunctionInTransaction([&] { columns = bind_as_caller(Client(context), lake, query); });
+	return columns;
+}
+
+} // namespace hoglake

@@ -1,0 +1,308 @@
+// Reads the text of views with DuckDB's parser.
+#include "view.hpp"
+
+#include "duckdb/parser/expression/list.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/parser/query_node/list.hpp"
+#include "duckdb/parser/tableref/list.hpp"
+
+namespace hoglake {
+namespace {
+
+//! Visits every part of a query. DuckDB's own iterator skips subqueries, and knows nothing of the scope of CTEs.
+struct QueryWalker {
+	//! Called for each table reference but those to CTEs.
+	std::function<void(TableRef &)> on_table = [](TableRef &) {};
+	std::function<void(unique_ptr<ParsedExpression> &)> on_expression = [](unique_ptr<ParsedExpression> &) {};
+	std::function<void(ParsedExpression &)> on_result = [](ParsedExpression &) {};
+
+	void Walk(QueryNode &node) {
+		auto outer_ctes = ctes.size();
+		for (auto &[name, cte] : node.cte_map.map) {
+			Walk(*cte->query->node);
+			ctes.push_back(name);
+		}
+		if (node.type == QueryNodeType::SELECT_NODE) {
+			auto &select = node.Cast<SelectNode>();
+			for (auto &item : select.select_list) {
+				on_result(*item);
+			}
+			WalkAll(select.select_list);
+			WalkAll(select.groups.group_expressions);
+			for (auto clause : {&select.where_clause, &select.having, &select.qualify}) {
+				Walk(*clause);
+			}
+			Walk(*select.from_table);
+		} else if (node.type == QueryNodeType::SET_OPERATION_NODE) {
+			for (auto &child : node.Cast<SetOperationNode>().children) {
+				Walk(*child);
+			}
+		} else if (node.type == QueryNodeType::RECURSIVE_CTE_NODE) {
+			auto &recursive = node.Cast<RecursiveCTENode>();
+			Walk(*recursive.left);
+			ctes.push_back(recursive.ctename);
+			Walk(*recursive.right);
+		}
+		ParsedExpressionIterator::EnumerateQueryNodeModifiers(node, [&](auto &child) { Walk(child); });
+		ctes.resize(outer_ctes);
+	}
+
+private:
+	void Walk(TableRef &ref) {
+		switch (ref.type) {
+		case TableReferenceType::BASE_TABLE:
+			if (auto &table = ref.Cast<BaseTableRef>(); IsCte(table)) {
+				return;
+			} else if (table.at_clause) {
+				Walk(table.at_clause->ExpressionMutable());
+			}
+			break;
+		case TableReferenceType::JOIN:
+			Walk(*ref.Cast<JoinRef>().left);
+			Walk(*ref.Cast<JoinRef>().right);
+			Walk(ref.Cast<JoinRef>().condition);
+			break;
+		case TableReferenceType::SUBQUERY:
+			Walk(*ref.Cast<SubqueryRef>().subquery->node);
+			break;
+		case TableReferenceType::TABLE_FUNCTION:
+			Walk(ref.Cast<TableFunctionRef>().function);
+			break;
+		case TableReferenceType::EXPRESSION_LIST:
+			for (auto &row : ref.Cast<ExpressionListRef>().values) {
+				WalkAll(row);
+			}
+			break;
+		case TableReferenceType::PIVOT:
+			Walk(*ref.Cast<PivotRef>().source);
+			WalkAll(ref.Cast<PivotRef>().aggregates);
+			for (auto &pivot : ref.Cast<PivotRef>().pivots) {
+				WalkAll(pivot.pivot_expressions);
+			}
+			break;
+		case TableReferenceType::SHOW_REF:
+			if (auto &query = ref.Cast<ShowRef>().query) {
+				Walk(*query);
+			}
+			break;
+		default:
+			break;
+		}
+		on_table(ref);
+	}
+
+	void Walk(unique_ptr<ParsedExpression> &expression) {
+		if (!expression) {
+			return;
+		}
+		if (expression->GetExpressionClass() == ExpressionClass::SUBQUERY) {
+			Walk(*expression->Cast<SubqueryExpression>().subquery->node);
+		}
+		ParsedExpressionIterator::EnumerateChildren(*expression,
+		                                            [&](unique_ptr<ParsedExpression> &child) { Walk(child); });
+		on_expression(expression);
+	}
+
+	void WalkAll(vector<unique_ptr<ParsedExpression>> &expressions) {
+		for (auto &expression : expressions) {
+			Walk(expression);
+		}
+	}
+
+	bool IsCte(const BaseTableRef &table) const {
+		auto named = [&](const string &cte) { return StringUtil::CIEquals(cte, table.table_name); };
+		return table.catalog_name.empty() && (table.schema_name.empty() || table.schema_name == "recurring") &&
+		       std::any_of(ctes.begin(), ctes.end(), named);
+	}
+
+	vector<string> ctes;
+};
+
+class NameFinder {
+public:
+	explicit NameFinder(SelectStatement &select) : tokens(Parser::Tokenize(select.query)) {
+		names.text = select.query;
+		QueryWalker walker;
+		walker.on_table = [&](TableRef &ref) {
+			if (ref.type == TableReferenceType::BASE_TABLE) {
+				auto &table = ref.Cast<BaseTableRef>();
+				names.sources.push_back(
+				    Name(ref.query_location, {table.catalog_name, table.schema_name, table.table_name}));
+				names.sources.back().travels = table.at_clause != nullptr;
+			} else if (ref.type == TableReferenceType::TABLE_FUNCTION) {
+				AddCall(*ref.Cast<TableFunctionRef>().function);
+			}
+		};
+		walker.on_expression = [&](unique_ptr<ParsedExpression> &expression) {
+			if (expression->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+				if (auto &parts = expression->Cast<ColumnRefExpression>().column_names; parts.size() >= 3) {
+					names.columns.push_back(Name(expression->GetQueryLocation(), parts));
+				}
+			}
+		};
+		walker.Walk(*select.node);
+	}
+
+	rs::NamesInText names;
+
+private:
+	rs::NameInText Name(optional_idx location, const vector<string> &parts) const {
+		rs::NameInText name {};
+		auto start = location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX;
+		auto is_before = [&](auto &token) { return token.start < start; };
+		auto token = NumericCast<idx_t>(std::partition_point(tokens.begin(), tokens.end(), is_before) - tokens.begin());
+		for (auto &part : parts) {
+			// Every other token is a dot.
+			if (!part.empty() && token < tokens.size()) {
+				name.parts.push_back(part);
+				name.starts.push_back(tokens[token].start);
+				token += 2;
+			}
+		}
+		return name;
+	}
+
+	static bool IsString(const ParsedExpression &argument) {
+		return argument.GetExpressionClass() == ExpressionClass::CONSTANT && !argument.HasAlias() &&
+		       argument.Cast<ConstantExpression>().value.type() == LogicalType::VARCHAR;
+	}
+
+	void AddCall(const ParsedExpression &expression) {
+		if (expression.GetExpressionClass() != ExpressionClass::FUNCTION) {
+			return;
+		}
+		auto &call = expression.Cast<FunctionExpression>();
+		auto &arguments = call.children;
+		// hog_scan(location, name) reads a lake that is not attached.
+		if (arguments.empty() || !IsString(*arguments[0]) ||
+		    (call.function_name == "hog_scan" && arguments.size() > 1 && IsString(*arguments[1]))) {
+			return;
+		}
+		auto name = Name(arguments[0]->GetQueryLocation(), {arguments[0]->Cast<ConstantExpression>().value.ToString()});
+		name.function = call.function_name;
+		for (auto &argument : arguments) {
+			auto is_pair = argument->GetExpressionType() == ExpressionType::COMPARE_EQUAL;
+			auto option = StringUtil::Lower(is_pair ? argument->Cast<ComparisonExpression>().left->GetName()
+			                                        : argument->GetAlias());
+			name.travels |= option == "snapshot" || option == "as_of";
+		}
+		names.sources.push_back(std::move(name));
+	}
+
+	vector<SimplifiedToken> tokens;
+};
+
+//! With default options, so that stored text means the same under any settings.
+unique_ptr<SelectStatement> ParseStoredSelect(const string &sql) {
+	Parser parser;
+	parser.ParseQuery(sql);
+	if (parser.statements.size() != 1 || parser.statements[0]->type != StatementType::SELECT_STATEMENT) {
+		throw BinderException("Its SQL is not one SELECT statement");
+	}
+	return unique_ptr_cast<SQLStatement, SelectStatement>(std::move(parser.statements[0]));
+}
+
+//! The query of a CREATE VIEW as the user typed it, if there is such a text and it parses to the same thing.
+std::optional<string> TypedQuery(const CreateViewInfo &info) {
+	optional_idx start;
+	auto end = info.sql.size();
+	for (auto &token : Parser::Tokenize(info.sql)) {
+		auto keyword = token.type == SimplifiedTokenType::SIMPLIFIED_TOKEN_KEYWORD;
+		auto word = info.sql.substr(token.start, 3);
+		if (word[0] == ';') {
+			end = MinValue<idx_t>(end, token.start);
+		} else if (!start.IsValid() && keyword && word.size() == 3 && StringUtil::CIStartsWith(word, "as") &&
+		           !StringUtil::CharacterIsAlpha(word[2])) {
+			start = token.start + 2;
+		}
+	}
+	try {
+		auto text = start.IsValid() ? info.sql.substr(start.GetIndex(), end - start.GetIndex()) : string();
+		if (ParseStoredSelect(text)->ToString() == info.query->ToString()) {
+			return text;
+		}
+	} catch (Exception &) {
+		// The caller prints the query instead.
+	}
+	return std::nullopt;
+}
+
+//! DuckDB prints the DOUBLE 1e0 as 1.0, which it would read as a DECIMAL.
+string PrintedQuery(const SelectStatement &query) {
+	auto node = query.node->Copy();
+	QueryWalker walker;
+	walker.on_expression = [](unique_ptr<ParsedExpression> &expression) {
+		if (expression->GetExpressionClass() == ExpressionClass::CONSTANT &&
+		    expression->Cast<ConstantExpression>().value.type() == LogicalType::DOUBLE) {
+			auto alias = expression->GetAlias();
+			auto digits = expression->Cast<ConstantExpression>().value.DefaultCastAs(LogicalType::VARCHAR);
+			expression = make_uniq<CastExpression>(LogicalType::DOUBLE, make_uniq<ConstantExpression>(digits));
+			expression->SetAlias(alias);
+		}
+	};
+	walker.Walk(*node);
+	return node->ToString();
+}
+
+bool HasStar(const ParsedExpression &expression) {
+	auto found = false;
+	ParsedExpressionIterator::VisitExpressionClass(expression, ExpressionClass::STAR, [&](auto &) { found = true; });
+	return found;
+}
+
+} // namespace
+
+rs::NamesInText rs::names_in_text(rust::Str sql) {
+	return NameFinder(*ParseStoredSelect(ToText(sql))).names;
+}
+
+unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query) {
+	// A column that is named after its subquery must not get the name that the lake is attached as.
+	auto is_named_by_text = [](ParsedExpression &item) {
+		return !item.HasAlias() && item.HasSubquery() && !HasStar(item);
+	};
+	deque<string> names;
+	QueryWalker walker;
+	walker.on_result = [&](ParsedExpression &item) {
+		if (is_named_by_text(item)) {
+			names.push_back(item.GetName());
+		}
+	};
+	walker.Walk(*ParseStoredSelect(ToText(query.stored))->node);
+
+	auto select = ParseStoredSelect(ToText(query.sql));
+	walker.on_result = [&](ParsedExpression &item) {
+		if (is_named_by_text(item) && !names.empty()) {
+			item.SetAlias(names.front());
+			names.pop_front();
+		}
+	};
+	// An error would point at these positions in the statement that uses the view.
+	walker.on_table = [](TableRef &ref) { ref.query_location = optional_idx(); };
+	walker.on_expression = [](unique_ptr<ParsedExpression> &part) { part->SetQueryLocation(optional_idx()); };
+	walker.Walk(*select->node);
+	return select;
+}
+
+rs::ViewDraft ToViewDraft(ClientContext &context, const CreateViewInfo &info) {
+	rs::ViewDraft draft {};
+	draft.name = info.view_name;
+	auto typed = TypedQuery(info);
+	draft.sql = typed ? *typed : PrintedQuery(*info.query);
+	for (auto &alias : info.aliases) {
+		draft.aliases.push_back(alias);
+	}
+	if (!info.comment.IsNull()) {
+		draft.comment = Present(info.comment.ToString());
+	}
+	for (auto &[column, comment] : info.column_comments_map) {
+		if (!comment.IsNull()) {
+			draft.column_comments.push_back({column, comment.ToString()});
+		}
+	}
+	draft.copied = !info.sql.empty() && !StringUtil::Contains(context.GetCurrentQuery(), info.sql);
+	return draft;
+}
+
+} // namespace hoglake

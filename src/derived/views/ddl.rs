@@ -1,0 +1,178 @@
+//! Creating, renaming and commenting on views.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::derive::{Derived, Object, derive};
+use super::entry::{Basis, DIALECT, Details, Entry, Record, Stamp};
+use super::{rows, text};
+use crate::engine::{Attached, Engine};
+use crate::error::{Error, Result};
+use crate::format::{ViewId, names};
+use crate::lake::{CommitContext, Head, NewView, OnConflict, Rider, Transaction, View};
+use crate::store::{Rows, Statement};
+use crate::{bail, error};
+
+/// A CREATE VIEW.
+pub struct Draft {
+    pub name: String,
+    pub sql: String,
+    pub aliases: Vec<String>,
+    pub comment: Option<String>,
+    pub column_comments: BTreeMap<String, String>,
+    /// Whether it comes with a whole database, so that its sources may yet have to follow.
+    pub copied: bool,
+}
+
+/// The database and schema in which the creator's connection finds a name.
+pub type Locate<'a> = &'a dyn Fn(&[String]) -> Result<Option<(String, String)>>;
+
+pub enum Change {
+    Rename(String),
+    Comment(Option<String>),
+    CommentColumn(String, Option<String>),
+}
+
+pub fn create(
+    engine: &dyn Engine,
+    lake: &Attached,
+    schema: &str,
+    draft: Draft,
+    on_conflict: OnConflict,
+    locate: Locate,
+) -> Result<()> {
+    let Draft { name, sql, aliases, comment, column_comments, copied } = draft;
+    let locate = |parts: &[String]| {
+        let inside = |schema: &str| Some((lake.name.clone(), schema.to_owned()));
+        // The lake comes first, since its creator's temp tables would be of no use to a view.
+        if let [name] | [_, name] = parts {
+            let home = if let [home, _] = parts { home } else { schema };
+            if Object::find(&lake.txn, home, name)? != Object::Missing {
+                return Ok(inside(home));
+            }
+        }
+        // What is not found may exist at a past snapshot.
+        Ok(if copied { None } else { locate(parts)? }.or_else(|| match parts {
+            [database, _] if database.eq_ignore_ascii_case(&lake.name) => inside(schema),
+            [database, schema, _] if database.eq_ignore_ascii_case(&lake.name) => inside(schema),
+            _ => None,
+        }))
+    };
+    let sql = text::to_stored(&engine.outline(&sql)?, &lake.name, schema, locate)?;
+    lake.txn.atomically(|| {
+        let view = NewView { name, dialect: DIALECT.to_owned(), sql };
+        let Some(view) = lake.txn.create_view(schema, view, on_conflict)? else { return Ok(()) };
+        let failure = describe(engine, lake, schema, view, Details { aliases, comment, column_comments })?;
+        failure.filter(|_| !copied).map_or(Ok(()), Err)
+    })
+}
+
+/// The format never changes a view's row, so every change ends it and begins another. That makes comments
+/// transactional, visible at past snapshots, and a conflict for whoever changes the view at the same time.
+pub fn alter(engine: &dyn Engine, entry: &Entry, change: Change) -> Result<()> {
+    let (mut name, mut details) = (entry.view.name.clone(), entry.details()?.clone());
+    match change {
+        Change::Rename(to) => name = to,
+        Change::Comment(comment) => details.comment = comment,
+        Change::CommentColumn(column, comment) => {
+            let columns = engine.bind(&entry.lake, &entry.select(engine)?)?.columns;
+            let (column, _) = names::resolve("column", &column, &columns, |(name, _)| name.as_str())?
+                .ok_or_else(|| error!(Binder, "view \"{name}\" does not have a column with name \"{column}\""))?;
+            details.column_comments.remove(column);
+            details.column_comments.extend(comment.map(|comment| (column.clone(), comment)));
+        }
+    }
+    if name == entry.view.name && details == *entry.details()? {
+        return Ok(());
+    }
+    entry.lake.txn.atomically(|| {
+        let view = entry.lake.txn.rename_view(&entry.view, &name)?;
+        describe(engine, &entry.lake, &entry.schema, view, details).map(drop)
+    })
+}
+
+/// Puts the row of a view that this transaction made into its commit. Returns why the view is invalid, if it is.
+fn describe(
+    engine: &dyn Engine,
+    lake: &Attached,
+    schema: &str,
+    view: Arc<View>,
+    details: Details,
+) -> Result<Option<Error>> {
+    if details.comment.iter().chain(details.column_comments.values()).any(|text| text.contains('\0')) {
+        bail!(InvalidInput, "a comment cannot hold a NUL character");
+    }
+    let bare = Arc::new(Record { details: Ok(details.clone()), stamp: None });
+    let entry = Entry { lake: lake.clone(), schema: schema.to_owned(), view, at: None, record: bare };
+    let (stamp, failure) = match derive(engine, &entry).and_then(|(it, failure)| Ok((stamp(&lake.txn, it)?, failure))) {
+        Ok((stamp, failure)) => (Some(stamp), failure),
+        Err(cause) => (None, Some(cause)),
+    };
+    engine.check_interrupt()?;
+    let record = Arc::new(Record { details: Ok(details), stamp });
+    lake.txn.add_rider(Arc::new(NewRow {
+        view: entry.view.id,
+        record,
+        read: lake.txn.head()?,
+        holds: false.into(),
+    }))?;
+    Ok(failure)
+}
+
+fn stamp(txn: &Transaction, derived: Derived) -> Result<Stamp> {
+    let tables: Result<Vec<_>> = derived.tables().filter_map(|id| txn.table_by_id(id, None).transpose()).collect();
+    Ok(Stamp { basis: Basis::Pending(tables?), derived })
+}
+
+/// The records of the views that `txn` has made.
+pub fn pending_records(txn: &Transaction) -> impl Iterator<Item = (ViewId, Arc<Record>)> {
+    txn.riders::<NewRow>().into_iter().map(|row| (row.view, row.record.clone()))
+}
+
+/// Finds out which new views' metadata has outlasted the rest of the transaction. The others commit without any.
+pub fn before_commit(txn: &Transaction) {
+    for row in txn.riders::<NewRow>() {
+        row.holds.store(row.record.stamp.as_ref().is_some_and(|stamp| stamp.holds(txn).unwrap_or(false)), Relaxed);
+    }
+}
+
+struct NewRow {
+    view: ViewId,
+    record: Arc<Record>,
+    /// What the transaction read.
+    read: Head,
+    holds: AtomicBool,
+}
+
+impl Rider for NewRow {
+    fn writes(&self, _: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
+        let (Some(view), Ok(details)) = (commit.view_id(self.view), &self.record.details) else {
+            return Ok(Vec::new());
+        };
+        let mut statements = vec![rows::insert(commit.catalog_id, view, details)?];
+        let stamp = self.record.stamp.as_ref().filter(|_| self.holds.load(Relaxed));
+        if let Some(derived) = stamp.and_then(|stamp| with_lasting_ids(&stamp.derived, commit)) {
+            // Whoever overtook us may have changed a source. Stamped with the snapshot that we read, it will show.
+            let (snapshot, version) = if commit.head == self.read.snapshot {
+                (commit.snapshot, commit.schema_version)
+            } else {
+                (self.read.snapshot, self.read.schema_version)
+            };
+            statements.push(rows::stamp(commit.catalog_id, view, &derived, snapshot, version)?);
+        }
+        Ok(statements)
+    }
+}
+
+fn with_lasting_ids(derived: &Derived, commit: &CommitContext) -> Option<Derived> {
+    let mut derived = derived.clone();
+    for dependency in &mut derived.dependencies {
+        dependency.object = match dependency.object {
+            Object::Table(id) => Object::Table(commit.table_id(id)?),
+            Object::View(id) => Object::View(commit.view_id(id)?),
+            Object::Missing => Object::Missing,
+        };
+    }
+    Some(derived)
+}

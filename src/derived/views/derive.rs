@@ -1,0 +1,179 @@
+//! Working out a view's columns and dependencies, or which dependency broke it.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{self, Entry};
+use super::text;
+use crate::engine::{Binding, Engine, Outline};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::{TableId, ViewId, names};
+use crate::lake::Transaction;
+use crate::{bail, error};
+
+/// DuckDB's binder gives up before this, at its default `max_expression_depth`.
+const MAX_DEPTH: usize = 400;
+
+/// A view's metadata.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Derived {
+    /// Names with their SQL types.
+    pub columns: Vec<(String, String)>,
+    /// Direct and transitive.
+    pub dependencies: Vec<Dependency>,
+    /// Whether the columns can change without a snapshot of the lake.
+    pub outside: bool,
+    pub error: Option<String>,
+}
+
+impl Derived {
+    pub fn tables(&self) -> impl Iterator<Item = TableId> {
+        self.dependencies.iter().filter_map(|it| if let Object::Table(id) = it.object { Some(id) } else { None })
+    }
+}
+
+/// A name that a view reads, and what had that name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub schema: String,
+    pub name: String,
+    pub object: Object,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Object {
+    Table(TableId),
+    View(ViewId),
+    Missing,
+}
+
+impl Object {
+    /// Another writer may give a table and a view one name. Then the table wins.
+    pub fn find(txn: &Transaction, schema: &str, name: &str) -> Result<Self> {
+        Ok(match txn.table_id(schema, name, None)? {
+            Some(id) => Self::Table(id),
+            None => txn.view(schema, name, None)?.map_or(Self::Missing, |view| Self::View(view.id)),
+        })
+    }
+}
+
+/// Binds the view. Fails only for a cause that says nothing about it, such as an interrupt or a lost connection;
+/// any other error comes back beside the metadata.
+pub fn derive(engine: &dyn Engine, entry: &Entry) -> Result<(Derived, Option<Error>)> {
+    let mut walk = Walk { engine, entry, derived: Derived::default(), seen: HashSet::new(), path: Vec::new() };
+    let outline = entry::outline(engine, &entry.view).and_then(|outline| {
+        walk.visit(&entry.schema, &entry.view.name, entry.view.id, &outline)?;
+        Ok(outline)
+    });
+    let mut derived = walk.derived;
+    match outline.and_then(|outline| bind(engine, entry, &outline)) {
+        Ok(binding) => {
+            derived.columns = binding.columns;
+            derived.outside |= binding.outside;
+            Ok((derived, None))
+        }
+        Err(cause) if is_transient(&cause) => Err(cause),
+        Err(cause) => {
+            let cause = entry.invalid(cause);
+            derived.outside |= entry.record.stamp.as_ref().is_some_and(|stamp| stamp.derived.outside);
+            derived.error = Some(cause.message.replace('\0', ""));
+            Ok((derived, Some(cause)))
+        }
+    }
+}
+
+/// Fails, naming the broken dependency, if the view cannot be bound.
+pub fn check(engine: &dyn Engine, entry: &Entry) -> Result<()> {
+    derive(engine, entry)?.1.map_or(Ok(()), Err)
+}
+
+fn is_transient(cause: &Error) -> bool {
+    matches!(cause.kind, ErrorKind::Interrupted | ErrorKind::Io | ErrorKind::Conflict | ErrorKind::Permission)
+}
+
+/// The names that a view in `schema` reads directly, each once.
+pub fn source_names(outline: &Outline, schema: &str) -> Vec<String> {
+    let name = |source: &text::Source| match source.in_lake(schema) {
+        Some((schema, name)) => format!("{schema}.{name}"),
+        None if source.parts.len() == 1 => source.parts.concat(),
+        None => names::show_path(&source.parts),
+    };
+    let mut seen = HashSet::new();
+    text::sources(outline).iter().map(name).filter(|name| seen.insert(name.to_lowercase())).collect()
+}
+
+/// Binds a view that is part of no cycle. On failure, follows its sources down to the one at fault.
+fn bind(engine: &dyn Engine, entry: &Entry, outline: &Outline) -> Result<Binding> {
+    let cause = match engine.bind(&entry.lake, &entry.select_from(outline)?) {
+        Err(cause) if !is_transient(&cause) => cause,
+        result => return result,
+    };
+    for source in text::sources(outline).iter().filter(|source| !source.travels()) {
+        let Some((schema, name)) = source.in_lake(&entry.schema) else { continue };
+        if entry.lake.txn.table_id(schema, name, None)?.is_some() {
+            continue;
+        }
+        let Some(inner) = Entry::find(&entry.lake, schema, name, None)? else {
+            bail!(Catalog, "it reads \"{schema}.{name}\", which does not exist; create that, or replace the view");
+        };
+        let bound = entry::outline(engine, &inner.view).and_then(|outline| bind(engine, &inner, &outline));
+        bound.map_err(|cause| cause.context(format_args!("it reads the view \"{}\"", inner.label())))?;
+    }
+    Err(match source_names(outline, &entry.schema).as_slice() {
+        [] => cause,
+        sources => cause.context(format_args!("its query does not fit {}", sources.join(", "))),
+    })
+}
+
+/// A depth-first search through the texts of views.
+struct Walk<'a> {
+    engine: &'a dyn Engine,
+    entry: &'a Entry,
+    derived: Derived,
+    seen: HashSet<(String, String)>,
+    /// The views that lead to the one being visited.
+    path: Vec<(ViewId, String)>,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, schema: &str, name: &str, id: ViewId, outline: &Outline) -> Result<()> {
+        if self.path.len() >= MAX_DEPTH {
+            bail!(Binder, "views are nested more than {MAX_DEPTH} deep; store an inner one as a table");
+        }
+        self.path.push((id, format!("{schema}.{name}")));
+        for source in text::sources(outline) {
+            match source.in_lake(schema) {
+                // A snapshot expires without any new one to say so.
+                Some(_) if source.travels() => self.derived.outside = true,
+                Some((schema, name)) => self.follow(schema, name)?,
+                None => self.derived.outside = true,
+            }
+        }
+        self.path.pop();
+        Ok(())
+    }
+
+    fn follow(&mut self, schema: &str, name: &str) -> Result<()> {
+        let txn = &self.entry.lake.txn;
+        let object = Object::find(txn, schema, name)?;
+        let is_new = self.seen.insert((schema.to_owned(), name.to_owned()));
+        if is_new {
+            self.derived.dependencies.push(Dependency { schema: schema.to_owned(), name: name.to_owned(), object });
+        }
+        let Object::View(id) = object else { return Ok(()) };
+        if let Some(start) = self.path.iter().position(|(visiting, _)| *visiting == id) {
+            let circle = self.path.iter().skip(start).chain(self.path.get(start));
+            let circle: Vec<_> = circle.map(|(_, label)| label.as_str()).collect();
+            let circle = circle.join(" -> ");
+            return Err(error!(
+                Binder,
+                "a cycle of views would make the recursion infinite: {circle}; replace one of them"
+            ));
+        }
+        let Some(view) = txn.view(schema, name, None)?.filter(|_| is_new) else { return Ok(()) };
+        // Binding reports a view that does not parse.
+        entry::outline(self.engine, &view).map_or(Ok(()), |outline| self.visit(schema, &view.name, id, &outline))
+    }
+}

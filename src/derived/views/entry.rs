@@ -1,0 +1,177 @@
+//! A view as one transaction sees it, and whether its stored columns still hold.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::derive::{Derived, Object};
+use super::{ddl, rows, text};
+use crate::engine::{Attached, Engine, Outline, Select};
+use crate::error::{Error, Result};
+use crate::format::{SnapshotId, TableDef};
+use crate::lake::{Transaction, View};
+
+/// What the user said about a view besides its query.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    pub aliases: Vec<String>,
+    pub comment: Option<String>,
+    pub column_comments: BTreeMap<String, String>,
+}
+
+/// What we keep about a view.
+#[derive(Debug)]
+pub struct Record {
+    /// An error if the row is damaged.
+    pub details: Result<Details>,
+    pub stamp: Option<Stamp>,
+}
+
+/// A view's metadata, with what it was derived from.
+#[derive(Debug)]
+pub struct Stamp {
+    pub derived: Derived,
+    pub basis: Basis,
+}
+
+#[derive(Debug)]
+pub enum Basis {
+    /// A committed state, which may be before or after the reader's.
+    Stored {
+        schema_version: i64,
+        /// Whether the snapshots in between are all retained, and none changed a table that the view depends on.
+        undisturbed: bool,
+    },
+    /// These definitions, inside the reader's own transaction.
+    Pending(Vec<Arc<TableDef>>),
+}
+
+impl Stamp {
+    /// Whether every dependency is, for `txn`, what it was when the metadata was derived.
+    pub fn holds(&self, txn: &Transaction) -> Result<bool> {
+        match &self.basis {
+            Basis::Pending(tables) => {
+                for table in tables {
+                    if txn.table_by_id(table.id, None)?.as_ref() != Some(table) {
+                        return Ok(false);
+                    }
+                }
+            }
+            Basis::Stored { schema_version, undisturbed } => {
+                let head = txn.head()?;
+                if head.schema_version != *schema_version && !undisturbed {
+                    return Ok(false);
+                }
+                if txn.has_ddl() {
+                    for id in self.derived.tables() {
+                        if txn.table_by_id(id, None)? != txn.table_by_id(id, Some(head.snapshot))? {
+                            return Ok(false);
+                        }
+                    }
+                }
+            }
+        }
+        // A view's row never changes, so its id stands for its definition.
+        for dependency in &self.derived.dependencies {
+            if Object::find(txn, &dependency.schema, &dependency.name)? != dependency.object {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub lake: Attached,
+    pub schema: String,
+    pub view: Arc<View>,
+    pub at: Option<SnapshotId>,
+    pub(super) record: Arc<Record>,
+}
+
+impl Entry {
+    /// Costs a round trip only if there is such a view.
+    pub fn find(lake: &Attached, schema: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Self>> {
+        let Some(view) = lake.txn.view(schema, name, at)? else { return Ok(None) };
+        let schema = lake.txn.namespace(schema, at)?.map_or_else(|| schema.to_owned(), |namespace| namespace.name);
+        Ok(Self::load(lake, vec![(schema, view)], at)?.pop())
+    }
+
+    /// The views of these schemas, in one round trip.
+    pub fn list(lake: &Attached, schemas: &[String]) -> Result<Vec<Self>> {
+        let mut views = Vec::new();
+        for schema in schemas {
+            views.extend(lake.txn.views(schema, None)?.into_iter().map(|view| (schema.clone(), view)));
+        }
+        Self::load(lake, views, None)
+    }
+
+    fn load(lake: &Attached, views: Vec<(String, Arc<View>)>, at: Option<SnapshotId>) -> Result<Vec<Self>> {
+        let mut records = rows::load(&lake.txn, views.iter().map(|(_, view)| view.id))?;
+        records.extend(ddl::pending_records(&lake.txn));
+        let entry = |(schema, view): (String, Arc<View>)| {
+            let blank = || Arc::new(Record { details: Ok(Details::default()), stamp: None });
+            Self { lake: lake.clone(), schema, record: records.remove(&view.id).unwrap_or_else(blank), view, at }
+        };
+        Ok(views.into_iter().map(entry).collect())
+    }
+
+    /// Its name in messages.
+    pub fn label(&self) -> String {
+        format!("{}.{}", self.schema, self.view.name)
+    }
+
+    pub fn details(&self) -> Result<&Details> {
+        self.record.details.as_ref().map_err(|cause| self.invalid(cause.clone()))
+    }
+
+    pub fn select(&self, engine: &dyn Engine) -> Result<Select> {
+        self.select_from(&outline(engine, &self.view).map_err(|cause| self.invalid(cause))?)
+    }
+
+    pub(super) fn select_from(&self, outline: &Outline) -> Result<Select> {
+        Ok(Select {
+            sql: text::to_runnable(outline, &self.lake.name, &self.schema, self.at),
+            stored: outline.text.clone(),
+            aliases: self.details()?.aliases.clone(),
+        })
+    }
+
+    /// The stored metadata, if no dependency in the lake has changed since. A check that fails counts as a change.
+    pub(super) fn settled(&self) -> Option<&Derived> {
+        let stamp = self.record.stamp.as_ref().filter(|_| self.at.is_none())?;
+        stamp.holds(&self.lake.txn).unwrap_or(false).then_some(&stamp.derived)
+    }
+
+    /// The names and SQL types of its columns, if they are known without binding it.
+    pub fn current_columns(&self) -> Option<&[(String, String)]> {
+        self.settled().filter(|derived| !derived.outside && derived.error.is_none()).map(|it| it.columns.as_slice())
+    }
+
+    /// Whether the lake may have changed in a way that breaks it.
+    pub fn is_suspect(&self) -> bool {
+        self.at.is_none() && self.settled().is_none_or(|derived| derived.error.is_some())
+    }
+
+    /// Whether binding it may touch no table of the lake.
+    pub fn may_read_no_table(&self) -> bool {
+        self.settled().is_none_or(|derived| derived.tables().next().is_none())
+    }
+
+    pub(super) fn invalid(&self, cause: Error) -> Error {
+        cause.context(format_args!("view \"{}\" is invalid", self.label()))
+    }
+}
+
+/// The dialect that we write.
+pub const DIALECT: &str = "duckdb";
+
+pub fn outline(engine: &dyn Engine, view: &View) -> Result<Outline> {
+    engine.outline(&view.sql).map_err(|cause| match view.dialect.as_str() {
+        DIALECT => cause,
+        other => cause.context(format_args!("it is written for {other}, and DuckDB cannot parse it")),
+    })
+}

@@ -1,0 +1,134 @@
+//! Reporting the state of each view, and storing fresh metadata for those that lack it.
+
+use std::sync::Arc;
+
+use super::derive::{Derived, derive, source_names};
+use super::entry::{self, Basis, Entry};
+use super::rows;
+use crate::engine::{Attached, Engine};
+use crate::error::Result;
+use crate::lake::{CommitContext, Rider};
+use crate::store::{Rows, Statement};
+
+/// How many views one commit stamps, which is all that a crash can lose.
+const BATCH: usize = 100;
+/// How many views a pass of maintenance settles.
+const PER_PASS: usize = 1000;
+
+/// How a view stands.
+pub struct Report {
+    pub schema: String,
+    pub name: String,
+    /// `current`, `pending` or `invalid`.
+    pub state: &'static str,
+    pub error: Option<String>,
+    /// What it reads directly.
+    pub depends_on: Vec<String>,
+}
+
+impl Report {
+    /// Without metadata a view is pending, and an error then says why none could be derived.
+    fn new(engine: &dyn Engine, entry: &Entry, derived: Result<Option<&Derived>>) -> Self {
+        let (state, error) = match derived {
+            Ok(Some(Derived { error: None, .. })) => ("current", None),
+            Ok(Some(derived)) => ("invalid", derived.error.clone()),
+            Ok(None) => ("pending", None),
+            Err(cause) => ("pending", Some(cause.message)),
+        };
+        let depends_on = entry::outline(engine, &entry.view).map(|outline| source_names(&outline, &entry.schema));
+        let (schema, name) = (entry.schema.clone(), entry.view.name.clone());
+        Self { schema, name, state, error, depends_on: depends_on.unwrap_or_default() }
+    }
+}
+
+fn all(lake: &Attached) -> Result<Vec<Entry>> {
+    Entry::list(lake, &lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect::<Vec<_>>())
+}
+
+/// Every view's state. Binds only those whose state the lake's snapshots cannot vouch for.
+pub fn survey(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
+    let report = |entry: &Entry| {
+        engine.check_interrupt()?;
+        Ok(match entry.settled() {
+            // A missing macro or extension may have arrived since an error was stored.
+            Some(stored) if stored.outside || stored.error.is_some() => match derive(engine, entry) {
+                Ok((now, _)) => Report::new(engine, entry, Ok((stored.outside || now.error.is_some()).then_some(&now))),
+                Err(cause) => {
+                    Report::new(engine, entry, Ok(Some(&Derived { error: Some(cause.message), ..stored.clone() })))
+                }
+            },
+            stored => Report::new(engine, entry, Ok(stored)),
+        })
+    };
+    all(lake)?.iter().map(report).collect()
+}
+
+/// Settles up to `limit` views: the pending ones, and then invalid ones that have become valid. It commits by itself,
+/// and makes no snapshot. A view that cannot be judged, say because a file is out of reach, is reported as pending.
+pub fn revalidate(engine: &dyn Engine, lake: &Attached, limit: usize) -> Result<Vec<Report>> {
+    // A stamp must describe a committed state.
+    let lake = if lake.txn.has_ddl() { lake.begin_own() } else { lake.clone() };
+    settle(engine, &lake, limit, true)
+}
+
+/// Does a bounded share of the work that is due, in transactions of its own. Returns how many views it settled.
+pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
+    Ok(settle(engine, &lake.begin_own(), PER_PASS, false)?.iter().filter(|report| report.state != "pending").count())
+}
+
+fn settle(engine: &dyn Engine, lake: &Attached, limit: usize, retry_invalid: bool) -> Result<Vec<Report>> {
+    lake.lake().ensure_writable()?;
+    let head = lake.txn.head()?;
+    let mut entries = all(lake)?;
+    entries.retain(|entry| !is_stamped_after(entry, head.schema_version));
+    let (pending, mut invalid): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.settled().is_none());
+    invalid.retain(|entry| retry_invalid && entry.is_suspect());
+    let due = pending.into_iter().map(|entry| (entry, false)).chain(invalid.into_iter().map(|entry| (entry, true)));
+
+    let (mut reports, mut batch, mut settled) = (Vec::new(), Vec::new(), 0);
+    for (entry, was_invalid) in due {
+        if settled == limit {
+            break;
+        }
+        let derived = derive(engine, entry);
+        engine.check_interrupt()?;
+        match derived {
+            Ok((_, Some(_))) | Err(_) if was_invalid => {}
+            Ok((derived, _)) => {
+                let catalog = lake.lake().catalog_id();
+                batch.push(rows::stamp(catalog, entry.view.id, &derived, head.snapshot, head.schema_version)?);
+                reports.push(Report::new(engine, entry, Ok(Some(&derived))));
+                settled += 1;
+            }
+            Err(cause) => reports.push(Report::new(engine, entry, Err(cause))),
+        }
+        if batch.len() == BATCH {
+            store(lake, std::mem::take(&mut batch))?;
+        }
+    }
+    store(lake, batch)?;
+    Ok(reports)
+}
+
+fn is_stamped_after(entry: &Entry, version: i64) -> bool {
+    let basis = entry.record.stamp.as_ref().map(|stamp| &stamp.basis);
+    matches!(basis, Some(Basis::Stored { schema_version, .. }) if *schema_version > version)
+}
+
+/// Goes through a commit, so that the feature fence is checked under the lock.
+fn store(lake: &Attached, stamps: Vec<Statement>) -> Result<()> {
+    if stamps.is_empty() {
+        return Ok(());
+    }
+    let txn = lake.lake().begin();
+    txn.add_rider(Arc::new(Stamps(stamps)))?;
+    txn.commit().map(drop)
+}
+
+struct Stamps(Vec<Statement>);
+
+impl Rider for Stamps {
+    fn writes(&self, _: &[Rows], _: &CommitContext) -> Result<Vec<Statement>> {
+        Ok(self.0.clone())
+    }
+}

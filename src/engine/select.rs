@@ -1,0 +1,44 @@
+//! What the engine's parser and binder can tell about a SELECT.
+
+/// The names in the text of a SELECT.
+#[derive(Debug, Clone, Default)]
+pub struct Outline {
+    /// The text that positions refer to. The parser may have normalized its spaces.
+    pub text: String,
+    /// The tables and views that it reads, CTEs aside, and the first arguments of its table functions.
+    pub sources: Vec<Mention>,
+    /// The column references of three or more parts.
+    pub columns: Vec<Mention>,
+}
+
+/// A name, where the text has it.
+#[derive(Debug, Clone, Default)]
+pub struct Mention {
+    pub parts: Vec<String>,
+    /// The byte at which each part starts.
+    pub starts: Vec<usize>,
+    /// The table function whose only leading string argument this is, or empty.
+    pub function: String,
+    /// Whether it chooses a snapshot of its own.
+    pub travels: bool,
+}
+
+/// A view's query.
+#[derive(Debug, Clone, Default)]
+pub struct Select {
+    /// With each source in the lake fully qualified, under the name that the lake is attached as.
+    pub sql: String,
+    /// As it is stored. A column without an alias is named after its expression in this text.
+    pub stored: String,
+    /// New names for its first columns.
+    pub aliases: Vec<String>,
+}
+
+/// What binding a [`Select`] gave.
+#[derive(Debug, Clone, Default)]
+pub struct Binding {
+    /// Names with their SQL types.
+    pub columns: Vec<(String, String)>,
+    /// Whether it used a table, file, macro or type that can change without a snapshot of the lake.
+    pub outside: bool,
+}
