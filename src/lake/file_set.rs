@@ -142,7 +142,7 @@ impl FileSet {
         if pruner.keeps_all() {
             return Ok(self.chunks.iter().flat_map(|chunk| chunk.files()).cloned().collect());
         }
-        load_bounds(lake, table, &self.chunks, pruner)?;
+        load_bounds(lake, table, &self.chunks, &pruner.fields())?;
         let mut files = Vec::new();
         for chunk in &self.chunks {
             let kept = chunk.slots.iter().zip(chunk.matches(pruner)).filter(|(_, matches)| *matches);
@@ -153,8 +153,18 @@ impl FileSet {
 
     pub fn may_match(&self, lake: &Lake, table: &TableDef, pruner: &Pruner, id: FileId) -> Result<bool> {
         let Some((chunk, slot)) = self.locate(id) else { return Ok(true) };
-        load_bounds(lake, table, &self.chunks, pruner)?;
+        load_bounds(lake, table, &self.chunks, &pruner.fields())?;
         Ok(self.chunks.get(chunk).and_then(|chunk| chunk.matches(pruner).get(slot).copied()).unwrap_or(true))
+    }
+
+    /// Makes sure that [`Self::integer_bounds`] knows `field`.
+    pub fn load_bounds(&self, lake: &Lake, table: &TableDef, field: FieldId) -> Result<()> {
+        load_bounds(lake, table, &self.chunks, &[field])
+    }
+
+    pub fn integer_bounds(&self, id: FileId, field: FieldId) -> Option<[i64; 2]> {
+        let (chunk, slot) = self.locate(id)?;
+        self.chunks.get(chunk)?.bounds.read().get(&field)?.0.integers(slot)
     }
 
     /// The fields whose bounds are worth keeping up to date.
@@ -236,8 +246,8 @@ impl FileSet {
 }
 
 /// Gives every chunk the bounds that `pruner` can use.
-fn load_bounds(lake: &Lake, table: &TableDef, chunks: &[Arc<Chunk>], pruner: &Pruner) -> Result<()> {
-    let mut fields: Vec<_> = pruner.fields().into_iter().filter_map(|id| table.field(id)).collect();
+fn load_bounds(lake: &Lake, table: &TableDef, chunks: &[Arc<Chunk>], fields: &[FieldId]) -> Result<()> {
+    let mut fields: Vec<_> = fields.iter().filter_map(|id| table.field(*id)).collect();
     let lacks = |chunk: &Chunk, id| !chunk.bounds.read().contains_key(&id);
     let wanting: Vec<_> = chunks.iter().filter(|chunk| fields.iter().any(|field| lacks(chunk, field.id))).collect();
     fields.retain(|field| wanting.iter().any(|chunk| lacks(chunk, field.id)));

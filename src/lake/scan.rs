@@ -13,7 +13,7 @@ use super::pending::TableChange;
 use super::query::sql;
 use crate::error;
 use crate::error::{Error, Result};
-use crate::format::{DeletionVector, FileId, Predicate, Pruner, SnapshotId, TableDef};
+use crate::format::{ColumnBounds, DeletionVector, Field, FileId, Predicate, Pruner, SnapshotId, TableDef};
 
 /// One file to read. In a change feed the same file may come several times, with different rows.
 #[derive(Debug, Clone)]
@@ -256,6 +256,27 @@ impl Scan {
             }
         }
         Ok(pruner.may_match(file.partition.as_deref().map(Partition::parts), &[]))
+    }
+
+    /// The least and greatest value of an integer or time `field` in each listed file. An unknown one is the extreme.
+    pub fn integer_bounds(&self, field: &Field, files: &[ScanFile]) -> Result<Vec<[i64; 2]>> {
+        let (committed, change) = match &self.source {
+            Source::Table { committed, change } => (committed.as_deref(), change.as_deref()),
+            Source::List(_) => (None, None),
+        };
+        let mut set = None;
+        if let Some(committed) = committed.filter(|_| files.iter().any(|file| file.snapshot.is_some())) {
+            set.insert(committed.files(&self.lake)?).load_bounds(&self.lake, &committed.table, field.id)?;
+        }
+        let pending: BTreeMap<_, _> =
+            change.iter().flat_map(|it| it.new_files()).map(|new| (new.file.id, new)).collect();
+        let bounds = |file: &ScanFile| {
+            let Some(new) = pending.get(&file.id) else { return set.as_ref()?.integer_bounds(file.id, field.id) };
+            let mut column = ColumnBounds::new(field);
+            column.push(new.stats.iter().find(|stats| stats.field == field.id));
+            column.integers(0)
+        };
+        Ok(files.iter().map(|file| bounds(file).unwrap_or([i64::MIN, i64::MAX])).collect())
     }
 
     /// The error for a listed file that cannot be opened. It blames expiry if the catalog has let go of the file.

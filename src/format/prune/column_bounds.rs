@@ -70,6 +70,14 @@ impl ColumnBounds {
         }
     }
 
+    /// One file's least and greatest value, if they are integers of 64 bits. An unknown one is the extreme.
+    pub fn integers(&self, index: usize) -> Option<[i64; 2]> {
+        match &self.ranges {
+            Ranges::Narrow(ranges) if !self.ty.is_float() => ranges.get(index).copied(),
+            _ => None,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.contents.len()
     }
