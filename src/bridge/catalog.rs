@@ -8,7 +8,7 @@ use super::boundary::{Throws, guard};
 use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
 use crate::bail;
-use crate::derived::materialized::storage;
+use crate::derived::materialized::{self, storage};
 use crate::derived::windows;
 use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
 use crate::error::Result;
@@ -157,10 +157,7 @@ impl Txn {
     }
 
     pub fn commit(&self, host: &Host) -> Throws<()> {
-        guard(|| {
-            windows::before_commit(host, &self.lake);
-            self.lake.txn.commit().map(drop)
-        })
+        guard(|| materialized::commit(host, &self.lake, || windows::before_commit(host, &self.lake)))
     }
 
     pub fn rollback(&self) -> Throws<()> {
@@ -197,7 +194,7 @@ impl Txn {
         guard(|| {
             txn.atomically(|| {
                 if existing == Existing::Replace && txn.namespace(name, None)?.is_some() {
-                    txn.drop_namespace(name, false)?;
+                    self.remove_schema(name, false)?;
                 }
                 txn.create_namespace(name, existing == Existing::Keep).map(drop)
             })
@@ -209,6 +206,13 @@ impl Txn {
             if if_exists && self.lake.txn.namespace(name, None)?.is_none() {
                 return Ok(());
             }
+            self.remove_schema(name, cascade)
+        })
+    }
+
+    fn remove_schema(&self, name: &str, cascade: bool) -> Result<()> {
+        self.lake.txn.atomically(|| {
+            materialized::before_drop_schema(&self.lake, name, cascade)?;
             self.lake.txn.drop_namespace(name, cascade)
         })
     }
@@ -238,6 +242,12 @@ impl Txn {
 
     pub fn create_table(&self, schema: &str, draft: &TableDraft) -> Throws<Vec<Table>> {
         guard(|| {
+            if draft.existing == Existing::Replace
+                && let Some(old) = self.lake.txn.table(schema, &draft.name, None).unwrap_or_default()
+                && storage::is_view(&old)
+            {
+                bail!(Catalog, "\"{}\" is a materialized view, so a table cannot replace it; drop it first", old.name);
+            }
             let created = self.lake.txn.create_table(schema, draft.to_table()?, draft.existing.into())?;
             Ok(Vec::from_iter(created.map(|def| self.current(schema, def))))
         })

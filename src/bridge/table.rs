@@ -8,7 +8,7 @@ use super::modification::Modification;
 use super::scan::Source;
 use super::values::to_pairs;
 use crate::bail;
-use crate::derived::materialized::storage;
+use crate::derived::materialized::{self, storage};
 use crate::engine::{Attached, Engine, Staged, TableRef, sql};
 use crate::error::Result;
 use crate::format::{Alter, ColType, Field, ROW_ID_COLUMN, ROW_ID_FIELD};
@@ -90,6 +90,9 @@ impl Table {
     pub fn alter(&self, host: &Host, alteration: &Alteration) -> Throws<()> {
         guard(|| {
             let alter = alteration.to_alter()?;
+            if self.is_view() {
+                return materialized::alter(&self.table, &alter);
+            }
             if let Alter::SetNotNull { path } = &alter {
                 self.check_no_nulls(host, path)?;
             }
@@ -113,11 +116,11 @@ impl Table {
     }
 
     pub fn remove(&self, as_view: bool) -> Throws<()> {
-        guard(|| {
-            if as_view {
-                bail!(Catalog, "{} is a table, not a view; use DROP TABLE", self.name);
-            }
-            self.writable()?.lake.txn.drop_table(self.table.def.id)
+        guard(|| match (self.is_view(), as_view) {
+            (true, true) => materialized::drop_view(&self.table),
+            (true, false) => bail!(Catalog, "{} is a materialized view, not a table; use DROP VIEW", self.name),
+            (false, true) => bail!(Catalog, "{} is a table, not a view; use DROP TABLE", self.name),
+            (false, false) => self.writable()?.lake.txn.drop_table(self.table.def.id),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The change feed and its consumers.
 
 use super::{Bound, Call, Function, LAKE, Typed};
+use crate::derived::materialized::PIN_PREFIX;
 use crate::engine::sql::{CHANGE, ROW_ID, SNAPSHOT, literal};
 use crate::engine::{Row, TableRef};
 use crate::error::Result;
@@ -90,9 +91,17 @@ fn delta(call: &Call) -> Result<Bound> {
     Ok(Bound::Scan(txn.changes(&table.def, SnapshotId(from), until)?))
 }
 
+fn consumer(call: &Call) -> Result<String> {
+    let name = call.required("consumer", Call::text)?;
+    if name.starts_with(PIN_PREFIX) {
+        bail!(InvalidInput, "consumer names that start with '{PIN_PREFIX}' are reserved for materialized views");
+    }
+    Ok(name)
+}
+
 fn consumed(call: &Call) -> Result<(TableRef, Scan)> {
     let table = call.table()?;
-    let consumer = call.required("consumer", Call::text)?;
+    let consumer = consumer(call)?;
     let rows = table.lake.txn.consume(&table.def, &consumer, call.flag("resync", false))?;
     Ok((table, rows))
 }
@@ -130,7 +139,7 @@ fn label_changes(table: &TableRef, rows: &Scan, arguments: &str) -> Result<Bound
 
 fn commit_offset(call: &Call) -> Result<Bound> {
     let table = call.table()?;
-    let consumer = call.required("consumer", Call::text)?;
+    let consumer = consumer(call)?;
     let snapshot = call.required("committed_snapshot", Call::int)?;
     let columns = &[("consumer", "VARCHAR"), ("table_name", "VARCHAR"), ("committed_snapshot", "BIGINT")];
     Ok(Bound::action(&table.lake.clone(), columns, move |_| {
@@ -153,7 +162,7 @@ fn offset_rows(offsets: Vec<ConsumerOffset>) -> Vec<Row> {
         let (schema, table) = offset.table.unzip();
         row![offset.consumer, table, offset.table_uuid, offset.snapshot, offset.lag, schema]
     };
-    offsets.into_iter().map(to_row).collect()
+    offsets.into_iter().filter(|offset| !offset.consumer.starts_with(PIN_PREFIX)).map(to_row).collect()
 }
 
 fn offsets(call: &Call) -> Result<Bound> {
@@ -163,6 +172,6 @@ fn offsets(call: &Call) -> Result<Bound> {
 
 fn drop_consumer(call: &Call) -> Result<Bound> {
     let lake = call.lake()?;
-    let consumer = call.required("consumer", Call::text)?;
+    let consumer = consumer(call)?;
     Ok(Bound::action(&lake.clone(), OFFSET_COLUMNS, move |_| lake.txn.drop_consumer(&consumer).map(offset_rows)))
 }

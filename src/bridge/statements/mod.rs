@@ -1,1 +1,24 @@
-//! Our own statements.
+//! The statements that DuckDB's parser hands over.
+
+mod ffi;
+
+use ffi::{Recognition, Verdict};
+
+use super::boundary::{Throws, guard};
+use crate::derived::materialized::statement::{self, Action};
+
+fn recognize(sql: &str) -> Throws<Recognition> {
+    guard(|| {
+        let (verdict, text) = match statement::parse(sql) {
+            Ok(None) => (Verdict::Other, String::new()),
+            Ok(Some(ours)) if ours.action == Action::Refresh => (Verdict::ReturnsRows, statement::FUNCTION.to_owned()),
+            Ok(Some(_)) => (Verdict::ReturnsNothing, statement::FUNCTION.to_owned()),
+            Err(cause) => (Verdict::Malformed, cause.message),
+        };
+        Ok(Recognition { verdict, text })
+    })
+}
+
+fn rewrite_script(script: &str) -> Throws<String> {
+    guard(|| Ok(statement::rewrite_drops(script).unwrap_or_default()))
+}

@@ -1,11 +1,28 @@
-//! Materialized views.
+//! Materialized views: their statements, refreshes and program archive. [`super::query`] compiles their SQL.
+//!
+//! A refresh runs its program in the caller's transaction. The view's new position, its pins and its archive rows ride
+//! in the same commit, which is refused if another refresh of the view landed first.
 
+mod archive;
+mod assess;
+mod commit;
+mod compiled;
+mod cost;
+mod ddl;
+pub mod history;
+mod refresh;
+mod schedule;
+mod state;
+pub mod statement;
 pub mod storage;
+mod tokens;
+mod view;
 
-use crate::engine::{Attached, Engine};
-use crate::error::Result;
-
-/// Does a bounded share of the work that is due, in transactions of its own. Returns how many items it settled.
-pub fn maintain(_engine: &dyn Engine, _lake: &Attached) -> Result<usize> {
-    Ok(0)
-}
+pub use archive::{Operation, Outcome, Program, Run};
+pub use assess::{Mode, Status, Strategy, next_program, statuses};
+pub use commit::commit;
+pub use ddl::{NewView, alter, before_drop_schema, create, drop_view, set_schedule};
+pub use refresh::{Refreshed, refresh_lake, refresh_view};
+pub use schedule::{advance_pins, maintain};
+pub use state::PIN_PREFIX;
+pub use view::View;

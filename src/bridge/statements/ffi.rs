@@ -1,0 +1,28 @@
+//! What the parser extension asks of Rust.
+
+pub use generated::*;
+
+use super::{recognize, rewrite_script};
+
+#[cxx::bridge(namespace = "hoglake::rs")]
+mod generated {
+    enum Verdict {
+        /// Not a statement of ours.
+        Other,
+        Malformed,
+        ReturnsRows,
+        ReturnsNothing,
+    }
+
+    struct Recognition {
+        verdict: Verdict,
+        /// The syntax error, or the table function that runs the statement when given its text.
+        text: String,
+    }
+
+    extern "Rust" {
+        fn recognize(sql: &str) -> Result<Recognition>;
+        /// A script that DuckDB's parser accepts in place of this one. Empty if this one needs no help.
+        fn rewrite_script(script: &str) -> Result<String>;
+    }
+}

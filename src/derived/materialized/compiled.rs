@@ -1,0 +1,101 @@
+//! Compiled views, kept for as long as what they read is the same, and the order in which they depend on each other.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+
+use super::view::{Definition, View};
+use crate::bail;
+use crate::derived::query::{self, Compiled};
+use crate::engine::{Attached, Engine};
+use crate::error::Result;
+use crate::format::TableId;
+
+/// The cache starts over beyond this many views.
+const CAPACITY: usize = 1024;
+
+#[derive(Clone)]
+struct Entry {
+    compiled: Arc<Compiled>,
+    /// `None` if the transaction that compiled it had DDL of its own.
+    schema_version: Option<i64>,
+}
+
+/// By data path, attach name and definition.
+static CACHE: LazyLock<Mutex<HashMap<[String; 3], Entry>>> = LazyLock::new(Mutex::default);
+
+pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition) -> Result<Arc<Compiled>> {
+    let key = [lake.lake().data_path().to_owned(), lake.name.clone(), definition.to_json()?];
+    let schema_version = Some(lake.txn.head()?.schema_version).filter(|_| !lake.txn.has_ddl());
+    let cached = CACHE.lock().get(&key).cloned();
+    if let Some(entry) = cached
+        && still_holds(lake, &entry, schema_version)?
+    {
+        return Ok(entry.compiled);
+    }
+    let compiled = Arc::new(query::compile(lake, &mut *definition.session(engine, lake)?, &definition.query)?);
+    // What lies outside the lake can change its columns unnoticed.
+    if compiled.dependencies.unstable.is_none() {
+        let mut cache = CACHE.lock();
+        if cache.len() >= CAPACITY {
+            cache.clear();
+        }
+        cache.insert(key, Entry { compiled: compiled.clone(), schema_version });
+    }
+    Ok(compiled)
+}
+
+fn still_holds(lake: &Attached, entry: &Entry, schema_version: Option<i64>) -> Result<bool> {
+    let dependencies = &entry.compiled.dependencies;
+    // After any DDL, a plain view's names may resolve to other tables.
+    if !dependencies.views.is_empty() && (schema_version.is_none() || schema_version != entry.schema_version) {
+        return Ok(false);
+    }
+    for source in &dependencies.sources {
+        if lake.txn.table(&source.schema, &source.table.name, None)?.as_ref() != Some(&source.table) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+impl View {
+    pub(super) fn compile(&self, engine: &dyn Engine) -> Result<Arc<Compiled>> {
+        compile(engine, &self.lake, &self.definition)
+    }
+}
+
+/// The materialized views among a query's sources.
+pub fn upstream(lake: &Attached, compiled: &Compiled) -> Result<Vec<View>> {
+    let sources = &compiled.dependencies.sources;
+    sources.iter().filter_map(|source| View::by_id(lake, source.table.id).transpose()).collect()
+}
+
+/// `roots` and the views that they read, each after all that it reads. One that does not compile reads nothing.
+pub fn in_dependency_order(engine: &dyn Engine, roots: Vec<View>) -> Result<Vec<View>> {
+    let mut ordered = Vec::new();
+    for root in roots {
+        visit(engine, root, &mut Vec::new(), &mut ordered)?;
+    }
+    Ok(ordered)
+}
+
+fn visit(engine: &dyn Engine, view: View, path: &mut Vec<TableId>, ordered: &mut Vec<View>) -> Result<()> {
+    if path.contains(&view.table.id) {
+        bail!(Binder, "materialized view \"{}\" depends on itself; replace a view in the cycle", view.table.name);
+    }
+    if ordered.iter().any(|done| done.table.id == view.table.id) {
+        return Ok(());
+    }
+    path.push(view.table.id);
+    // Its own refresh reports the failure, which may also be gone by then.
+    if let Ok(compiled) = view.compile(engine) {
+        for source in upstream(&view.lake, &compiled)? {
+            visit(engine, source, path, ordered)?;
+        }
+    }
+    path.pop();
+    ordered.push(view);
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! The `MATERIALIZED VIEW` statements, which DuckDB's own parser lacks.
+
+use super::NewView;
+use super::tokens::{Kind, Token, tokenize};
+use crate::engine::sql::{literal, quote, quote_path};
+use crate::error::{Error, Result};
+use crate::lake::OnConflict;
+use crate::{bail, error};
+
+/// The table function that runs a statement, given its text.
+pub const FUNCTION: &str = "hog_view_statement";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Statement {
+    /// The view's name as written, with each part quoted.
+    pub name: String,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    Create(NewView),
+    Refresh,
+    /// `every` is the text of an interval, or `None` for manual refreshes.
+    Schedule {
+        every: Option<String>,
+        if_exists: bool,
+    },
+    Rename {
+        to: String,
+        if_exists: bool,
+    },
+    Drop {
+        if_exists: bool,
+    },
+}
+
+/// `None` if `sql` is some other statement.
+pub fn parse(sql: &str) -> Result<Option<Statement>> {
+    let tokens = tokenize(sql).unwrap_or_default();
+    let mut statements = split(&tokens);
+    let mut parser = Parser { sql, rest: statements.next().unwrap_or_default() };
+    let statement = if parser.accept("CREATE MATERIALIZED VIEW") {
+        parser.create(false)?
+    } else if parser.accept("CREATE OR REPLACE MATERIALIZED VIEW") {
+        parser.create(true)?
+    } else if parser.accept("REFRESH MATERIALIZED VIEW") {
+        Statement { name: parser.name()?, action: Action::Refresh }
+    } else if parser.accept("ALTER MATERIALIZED VIEW") {
+        parser.alter()?
+    } else if parser.accept("DROP MATERIALIZED VIEW") {
+        let if_exists = parser.accept("IF EXISTS");
+        Statement { name: parser.name()?, action: Action::Drop { if_exists } }
+    } else {
+        return Ok(None);
+    };
+    if !parser.rest.is_empty() {
+        return Err(parser.expected("the end of the statement"));
+    }
+    if statements.next().is_some() {
+        bail!(Binder, "{FUNCTION} takes one statement at a time");
+    }
+    Ok(Some(statement))
+}
+
+/// `script` with each DROP MATERIALIZED VIEW turned into a call, or `None` if it has none. DuckDB's grammar has that
+/// statement and then refuses it, so it never reaches [`parse`] by itself.
+pub fn rewrite_drops(script: &str) -> Option<String> {
+    let tokens = tokenize(script)?;
+    let (mut rewritten, mut copied) = (String::new(), 0);
+    for statement in split(&tokens).filter(|rest| Parser { sql: script, rest }.accept("DROP MATERIALIZED VIEW")) {
+        let (start, end) = (statement.first()?.span.start, statement.last()?.span.end);
+        rewritten +=
+            &format!("{}CALL system.main.{FUNCTION}({})", &script[copied..start], literal(&script[start..end]));
+        copied = end;
+    }
+    (copied > 0).then(|| rewritten + &script[copied..])
+}
+
+fn split(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
+    tokens.split(|token| token.kind == Kind::Symbol(';')).filter(|statement| !statement.is_empty())
+}
+
+struct Parser<'a> {
+    sql: &'a str,
+    rest: &'a [Token],
+}
+
+impl Parser<'_> {
+    fn create(&mut self, replace: bool) -> Result<Statement> {
+        let on_conflict = match (replace, self.accept("IF NOT EXISTS")) {
+            (true, true) => bail!(Binder, "CREATE MATERIALIZED VIEW takes OR REPLACE or IF NOT EXISTS, not both"),
+            (true, false) => OnConflict::Replace,
+            (false, true) => OnConflict::Ignore,
+            (false, false) => OnConflict::Error,
+        };
+        let name = self.name()?;
+        let columns = if self.accept_symbol('(') { self.identifiers(',')? } else { Vec::new() };
+        if !columns.is_empty() && !self.accept_symbol(')') {
+            return Err(self.expected("a closing parenthesis"));
+        }
+        let every = if self.accept("REFRESH") { self.schedule()? } else { None };
+        if !self.accept("AS") {
+            return Err(self.expected("REFRESH EVERY '5 minutes', or AS and a query"));
+        }
+        let (first, last) = self.rest.first().zip(self.rest.last()).ok_or_else(|| self.expected("a query"))?;
+        let mut query = self.sql[first.span.start..last.span.end].to_owned();
+        if !columns.is_empty() {
+            let columns: Vec<_> = columns.iter().map(|column| quote(column)).collect();
+            query = format!("SELECT * FROM ({query}) AS named({})", columns.join(", "));
+        }
+        self.rest = &[];
+        Ok(Statement { name, action: Action::Create(NewView { query, every, on_conflict }) })
+    }
+
+    fn alter(&mut self) -> Result<Statement> {
+        let if_exists = self.accept("IF EXISTS");
+        let name = self.name()?;
+        let action = if self.accept("SET REFRESH") {
+            Action::Schedule { every: self.schedule()?, if_exists }
+        } else if self.accept("RENAME TO") {
+            Action::Rename { to: self.identifier()?, if_exists }
+        } else {
+            return Err(self.expected("SET REFRESH EVERY '1 hour', SET REFRESH MANUAL or RENAME TO"));
+        };
+        Ok(Statement { name, action })
+    }
+
+    fn schedule(&mut self) -> Result<Option<String>> {
+        if self.accept("MANUAL") {
+            return Ok(None);
+        }
+        if !self.accept("EVERY INTERVAL") && !self.accept("EVERY") {
+            return Err(self.expected("EVERY or MANUAL"));
+        }
+        let text = |kind: &Kind| if let Kind::Text(text) = kind { Some(Some(text.clone())) } else { None };
+        self.take("an interval in quotes, such as '5 minutes'", text)
+    }
+
+    fn name(&mut self) -> Result<String> {
+        Ok(quote_path(&self.identifiers('.')?))
+    }
+
+    fn identifiers(&mut self, separator: char) -> Result<Vec<String>> {
+        let mut names = vec![self.identifier()?];
+        while self.accept_symbol(separator) {
+            names.push(self.identifier()?);
+        }
+        Ok(names)
+    }
+
+    fn identifier(&mut self) -> Result<String> {
+        self.take("a name", |kind| match kind {
+            Kind::Word(name) | Kind::QuotedName(name) if !name.is_empty() => Some(name.clone()),
+            _ => None,
+        })
+    }
+
+    fn take<T>(&mut self, what: &str, read: impl FnOnce(&Kind) -> Option<T>) -> Result<T> {
+        let next = self.rest.split_first().and_then(|(token, rest)| Some((read(&token.kind)?, rest)));
+        let (value, rest) = next.ok_or_else(|| self.expected(what))?;
+        self.rest = rest;
+        Ok(value)
+    }
+
+    fn accept_symbol(&mut self, symbol: char) -> bool {
+        self.take("a symbol", |kind| (*kind == Kind::Symbol(symbol)).then_some(())).is_ok()
+    }
+
+    /// Takes all of `keywords`, or none.
+    fn accept(&mut self, keywords: &str) -> bool {
+        let mut tokens = self.rest.iter();
+        let found = keywords.split(' ').all(|keyword| tokens.next().is_some_and(|token| token.is(keyword)));
+        if found {
+            self.rest = tokens.as_slice();
+        }
+        found
+    }
+
+    fn expected(&self, what: &str) -> Error {
+        match self.rest.first() {
+            Some(token) => error!(Binder, "syntax error at or near {}: expected {what}", &self.sql[token.span.clone()]),
+            None => error!(Binder, "syntax error at end of input: expected {what}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_query_keeps_its_text_without_the_trailing_comment() {
+        let sql = "/* a /* b */ */ create materialized view l.\"a\"\"b\" refresh every '1 day' as \
+                   SELECT ';', e'\\';', $x$;'$x$ -- ;\n; -- done";
+        let Some(Statement { name, action: Action::Create(new) }) = parse(sql).unwrap() else { panic!() };
+        assert_eq!(crate::engine::split_name(&name).unwrap(), ["l", "a\"b"]);
+        assert_eq!((&*new.query, new.every.as_deref()), ("SELECT ';', e'\\';', $x$;'$x$", Some("1 day")));
+    }
+
+    #[test]
+    fn only_whole_drop_statements_are_rewritten() {
+        assert_eq!(rewrite_drops("SELECT '; DROP MATERIALIZED VIEW v'"), None);
+        assert_eq!(
+            rewrite_drops("SELECT 1; DROP MATERIALIZED VIEW \"o'\"; SELECT 2").unwrap(),
+            "SELECT 1; CALL system.main.hog_view_statement('DROP MATERIALIZED VIEW \"o''\"'); SELECT 2"
+        );
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_panics(tail in "([ ;.,()'\"$*/\\\\eé-]|AS|REFRESH|EVERY|v){0,12}") {
+            for verb in ["CREATE", "ALTER", "DROP", "REFRESH"] {
+                let sql = format!("{verb} MATERIALIZED VIEW {tail}");
+                drop((parse(&sql), rewrite_drops(&sql)));
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! A materialized view and its stored definition.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::storage::{self, DEFINITION};
+use crate::derived::query;
+use crate::engine::{Attached, Engine, Session, TableRef, Value, sql};
+use crate::error::{Error, Result};
+use crate::format::{TableDef, TableId};
+use crate::store::Statement;
+use crate::{bail, cells, error};
+
+/// The settings that can change what a query returns.
+const FIXED_SETTINGS: [&str; 12] = [
+    "TimeZone",
+    "Calendar",
+    "default_collation",
+    "default_order",
+    "default_null_order",
+    "integer_division",
+    "ieee_floating_point_ops",
+    "scalar_subquery_error_on_multiple_rows",
+    "old_implicit_casting",
+    "order_by_non_integer_literal",
+    "disable_timestamptz_casts",
+    "preserve_identifier_case",
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Definition {
+    pub query: query::Definition,
+    /// The values of [`FIXED_SETTINGS`] at creation.
+    pub settings: BTreeMap<String, String>,
+    /// The microseconds between scheduled refreshes.
+    pub every: Option<i64>,
+}
+
+impl Definition {
+    pub fn new(engine: &dyn Engine, query: query::Definition, every: Option<i64>) -> Result<Self> {
+        let mut settings = BTreeMap::new();
+        for name in FIXED_SETTINGS {
+            settings.extend(setting_text(engine, name)?.map(|value| (name.to_owned(), value)));
+        }
+        Ok(Self { query, settings, every })
+    }
+
+    pub fn to_json(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(|cause| error!(InvalidInput, "cannot store the view's query: {cause}"))
+    }
+
+    /// A pinned connection with the settings that the view was created under.
+    pub fn session<'e>(&self, engine: &'e dyn Engine, lake: &Attached) -> Result<Box<dyn Session + 'e>> {
+        let mut session = engine.pin(lake)?;
+        for name in FIXED_SETTINGS {
+            if let Some(fixed) = self.settings.get(name)
+                && setting_text(engine, name)?.as_ref() != Some(fixed)
+            {
+                session.execute(&format!("SET SESSION {name} = {}", sql::literal(fixed)))?;
+            }
+        }
+        Ok(session)
+    }
+}
+
+fn setting_text(engine: &dyn Engine, name: &str) -> Result<Option<String>> {
+    Ok(match engine.setting(name)? {
+        Value::Text(text) => Some(text),
+        Value::Bool(flag) => Some(flag.to_string()),
+        _ => None,
+    })
+}
+
+/// A materialized view, as one transaction sees it.
+#[derive(Clone)]
+pub struct View {
+    pub lake: Attached,
+    pub schema: String,
+    pub table: Arc<TableDef>,
+    pub(super) definition: Definition,
+}
+
+impl View {
+    /// Fails if `table` is a plain table.
+    pub fn of(table: TableRef) -> Result<Self> {
+        let TableRef { lake, schema, def, .. } = table;
+        let Some(json) = def.extras.get(DEFINITION) else {
+            bail!(Catalog, "\"{}\" is a table, not a materialized view", def.name);
+        };
+        let definition = serde_json::from_str(json).map_err(|cause| {
+            error!(Io, "the definition of materialized view \"{}\" is damaged ({cause}); create it again", def.name)
+        })?;
+        Ok(Self { lake, schema, table: def, definition })
+    }
+
+    /// The view that a user means by `name`.
+    pub fn named(engine: &dyn Engine, name: &str) -> Result<Self> {
+        let missing = || error!(Catalog, "materialized view {name} does not exist in an attached lake");
+        Self::of(engine.find_table(name, None)?.ok_or_else(missing)?)
+    }
+
+    /// `None` if the table has been dropped, or holds no view.
+    pub(super) fn by_id(lake: &Attached, id: TableId) -> Result<Option<Self>> {
+        table_of_view(lake, id)?.map(Self::of).transpose()
+    }
+
+    pub(super) fn explain(&self, action: &str, cause: Error) -> Error {
+        cause.context(format_args!("cannot {action} materialized view \"{}\"", self.table.name))
+    }
+
+    /// How programs name the view's table, and then `companions` others.
+    pub(super) fn storage_names(&self, companions: usize) -> Vec<String> {
+        let (lake, name) = (&self.lake.name, &self.table.name);
+        let others = (1..=companions).map(|number| sql::qualified(lake, &self.schema, &format!("{name}${number}")));
+        [storage::state_name(lake, &self.schema, &self.table)].into_iter().chain(others).collect()
+    }
+}
+
+/// The tables of a lake's views, by schema and name. No other table is loaded, unless the transaction ran DDL.
+pub(super) fn view_tables(lake: &Attached) -> Result<Vec<TableRef>> {
+    let mut ids = Vec::new();
+    if lake.txn.has_ddl() {
+        for schema in lake.txn.namespaces(None)? {
+            ids.extend(lake.txn.tables(&schema.name, None)?.iter().map(|table| table.id));
+        }
+    } else if lake.lake().has_extensions() {
+        let rows = lake.lake().store().query(Statement::new(
+            "SELECT table_id FROM hoglake_table_extra
+             WHERE catalog_id = $1 AND name = $2 AND begin_snapshot <= $3 AND (end_snapshot IS NULL OR end_snapshot > $3)",
+            cells![lake.lake().catalog_id(), DEFINITION, lake.txn.snapshot()?.0],
+        ))?;
+        ids.extend(rows.column(0)?.into_iter().map(TableId));
+    }
+    let mut tables: Vec<_> =
+        ids.into_iter().filter_map(|id| table_of_view(lake, id).transpose()).collect::<Result<_>>()?;
+    tables.sort_by(|a, b| (&a.schema, &a.def.name).cmp(&(&b.schema, &b.def.name)));
+    Ok(tables)
+}
+
+fn table_of_view(lake: &Attached, id: TableId) -> Result<Option<TableRef>> {
+    let Some(def) = lake.txn.table_by_id(id, None)?.filter(|def| storage::is_view(def)) else { return Ok(None) };
+    let schema = lake.txn.namespace_by_id(def.namespace, None)?;
+    Ok(schema.map(|schema| TableRef { lake: lake.clone(), schema: schema.name, def, at: None }))
+}
