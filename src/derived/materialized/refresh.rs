@@ -48,6 +48,7 @@ pub fn refresh_view(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<
 
 /// Refreshes just this view, from its sources as they are.
 pub(super) fn refresh_one(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Refreshed> {
+    archive::settle(&view.lake)?;
     let run = Run::start(view, Operation::Refresh);
     let assessment = Assessment::of(engine, view)
         .map_err(|cause| view.explain("refresh", archive::record_failure(&view.lake, run.clone(), None, cause)))?;
