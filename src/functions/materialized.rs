@@ -66,7 +66,11 @@ pub const FUNCTIONS: &[Function] = &[
         name: "hog_prune_programs",
         description: "Removes the superseded programs that last ran before a time. With history, all earlier runs go too.",
         example: "CALL hog_prune_programs('lake', now() - INTERVAL 30 DAY)",
-        signatures: &[&[("lake", "VARCHAR"), ("older_than", "TIMESTAMPTZ")], &[("lake", "VARCHAR")]],
+        signatures: &[
+            &[("lake", "VARCHAR"), ("older_than", "TIMESTAMPTZ")],
+            &[("lake", "VARCHAR"), ("older_than", "VARCHAR")],
+            &[("lake", "VARCHAR")],
+        ],
         named: &[("older_than", "TIMESTAMPTZ"), ("history", "BOOLEAN")],
         bind: prune,
     },
@@ -174,7 +178,12 @@ fn programs(call: &Call) -> Result<Bound> {
 
 fn prune(call: &Call) -> Result<Bound> {
     let lake = call.lake()?;
-    let (older_than, all_runs) = (call.required("older_than", Call::time)?, call.flag("history", false));
+    // DuckDB casts no positional string to a timestamp.
+    let cast =
+        |text: String| call.engine.pin(&lake)?.query("SELECT CAST($text AS TIMESTAMPTZ)", &[("text", text.into())]);
+    let parsed = call.text("older_than").map(cast).transpose()?.iter().flatten().flatten().find_map(Value::as_time);
+    let older_than = call.required("older_than", |call, name| parsed.or(call.time(name)))?;
+    let all_runs = call.flag("history", false);
     Ok(Bound::action(&lake.clone(), PROGRAM_COLUMNS, move |_| {
         history::prune(&lake, older_than, all_runs).map(program_rows)
     }))

@@ -34,7 +34,7 @@ pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition) ->
     {
         return Ok(entry.compiled);
     }
-    let compiled = Arc::new(query::compile(lake, &mut *definition.session(engine, lake)?, &definition.query)?);
+    let compiled = Arc::new(query::compile(lake, &mut *definition.settings.pin(engine, lake)?, &definition.query)?);
     // What lies outside the lake can change its columns unnoticed.
     if compiled.dependencies.unstable.is_none() {
         let mut cache = CACHE.lock();

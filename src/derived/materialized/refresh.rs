@@ -111,7 +111,7 @@ pub(super) fn execute(
 fn run_statements(engine: &dyn Engine, view: &View, statements: &[String], run: &Run) -> Result<i64> {
     failpoint::hit("refresh.before_program")?;
     let started = Instant::now();
-    let mut session = view.definition.session(engine, &view.lake)?;
+    let mut session = view.definition.settings.pin(engine, &view.lake)?;
     let parameters = [("from", run.from.into()), ("to", run.to.into())];
     let step = 1.0 / statements.len().max(1) as f64;
     for (done, statement) in statements.iter().enumerate() {

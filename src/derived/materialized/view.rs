@@ -1,76 +1,33 @@
 //! A materialized view and its stored definition.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::storage::{self, DEFINITION};
-use crate::derived::query;
-use crate::engine::{Attached, Engine, Session, TableRef, Value, sql};
+use crate::derived::{FixedSettings, query};
+use crate::engine::{Attached, Engine, TableRef, sql};
 use crate::error::{Error, Result};
 use crate::format::{TableDef, TableId};
 use crate::store::Statement;
 use crate::{bail, cells, error};
 
-/// The settings that can change what a query returns.
-const FIXED_SETTINGS: [&str; 12] = [
-    "TimeZone",
-    "Calendar",
-    "default_collation",
-    "default_order",
-    "default_null_order",
-    "integer_division",
-    "ieee_floating_point_ops",
-    "scalar_subquery_error_on_multiple_rows",
-    "old_implicit_casting",
-    "order_by_non_integer_literal",
-    "disable_timestamptz_casts",
-    "preserve_identifier_case",
-];
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Definition {
     pub query: query::Definition,
-    /// The values of [`FIXED_SETTINGS`] at creation.
-    pub settings: BTreeMap<String, String>,
+    pub settings: FixedSettings,
     /// The microseconds between scheduled refreshes.
     pub every: Option<i64>,
 }
 
 impl Definition {
     pub fn new(engine: &dyn Engine, query: query::Definition, every: Option<i64>) -> Result<Self> {
-        let mut settings = BTreeMap::new();
-        for name in FIXED_SETTINGS {
-            settings.extend(setting_text(engine, name)?.map(|value| (name.to_owned(), value)));
-        }
-        Ok(Self { query, settings, every })
+        Ok(Self { query, settings: FixedSettings::capture(engine)?, every })
     }
 
     pub fn to_json(&self) -> Result<String> {
         serde_json::to_string(self).map_err(|cause| error!(InvalidInput, "cannot store the view's query: {cause}"))
     }
-
-    /// A pinned connection with the settings that the view was created under.
-    pub fn session<'e>(&self, engine: &'e dyn Engine, lake: &Attached) -> Result<Box<dyn Session + 'e>> {
-        let mut session = engine.pin(lake)?;
-        for name in FIXED_SETTINGS {
-            if let Some(fixed) = self.settings.get(name)
-                && setting_text(engine, name)?.as_ref() != Some(fixed)
-            {
-                session.execute(&format!("SET SESSION {name} = {}", sql::literal(fixed)))?;
-            }
-        }
-        Ok(session)
-    }
-}
-
-fn setting_text(engine: &dyn Engine, name: &str) -> Result<Option<String>> {
-    Ok(match engine.setting(name)? {
-        Value::Text(text) => Some(text),
-        Value::Bool(flag) => Some(flag.to_string()),
-        _ => None,
-    })
 }
 
 /// A materialized view, as one transaction sees it.
