@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::cells;
 use crate::error::{Error, Result};
 use crate::lake::Lake;
-use crate::store::Statement;
+use crate::store::{Row, Statement};
 
 /// The tasks that the format's ledger has a name for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,7 +52,7 @@ pub fn record(lake: &Lake, task: Task, trigger: Trigger, started: Instant, outco
     }
     let row = Statement::new(
         "INSERT INTO hog_maintenance_run (catalog_id, task, run_trigger, started_at, finished_at, status, error, result)
-         SELECT $1, $2, $3, clock.at - {micros $4}, clock.at, $5, CAST($6 AS text), $7 FROM (SELECT {now} AS at) AS clock",
+         SELECT $1, $2, $3, clock.at - {micros $4}, clock.at, $5, $6, $7 FROM (SELECT {now} AS at) AS clock",
         cells![
             lake.catalog_id(),
             task.name(),
@@ -60,8 +60,43 @@ pub fn record(lake: &Lake, task: Task, trigger: Trigger, started: Instant, outco
             i64::try_from(started.elapsed().as_micros()).unwrap_or_default(),
             if outcome.is_ok() { "ok" } else { "failed" },
             outcome.as_ref().err().map(|error| error.message.replace('\0', " ")),
-            outcome.unwrap_or_else(|_| Value::Object(serde_json::Map::new())),
+            outcome.ok(),
         ],
     );
     let _ = lake.store().write(&[], &[row]);
+}
+
+/// A row of the ledger, whichever program wrote it. Times are in microseconds since the epoch.
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub id: i64,
+    pub task: String,
+    pub trigger: String,
+    pub started_at: i64,
+    pub finished_at: i64,
+    pub status: String,
+    pub error: Option<String>,
+    pub result: Option<Value>,
+}
+
+/// Oldest first.
+pub fn entries(lake: &Lake) -> Result<Vec<Entry>> {
+    let rows = lake.store().query(Statement::new(
+        "SELECT run_id, task, run_trigger, started_at, finished_at, status, error, result FROM hog_maintenance_run
+         WHERE catalog_id = $1 ORDER BY run_id",
+        cells![lake.catalog_id()],
+    ))?;
+    let entry = |row: &Row| {
+        Ok(Entry {
+            id: row.get(0)?,
+            task: row.get(1)?,
+            trigger: row.get(2)?,
+            started_at: row.get(3)?,
+            finished_at: row.get(4)?,
+            status: row.get(5)?,
+            error: row.get(6)?,
+            result: row.get(7)?,
+        })
+    };
+    rows.iter().map(entry).collect()
 }

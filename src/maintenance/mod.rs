@@ -1,30 +1,31 @@
-//! Work that keeps a lake fast and small.
+//! Work that keeps a lake fast and small. `docs/maintenance.md` describes it for users.
+//!
+//! A file's life ends in three steps, each a catalog transaction that is safe to repeat. [`expire`] moves the floor
+//! past the snapshots that read it. It then trades the file's row for one in the removal queue, as [`retire`] does for
+//! dropped tables. After a grace period [`cleanup`] removes the file and settles that row.
 
+pub mod cleanup;
 pub mod compaction;
+mod drain;
+pub mod expire;
+mod file_rows;
+mod floor;
+pub mod hydrate;
 pub mod ledger;
+mod orphans;
+pub mod pass;
+mod places;
+mod queue;
+pub mod reindex;
+pub mod retention;
+pub mod retire;
+mod run;
+pub mod status;
+mod summary;
+mod uploads;
+pub mod verify;
+mod worker;
 
-use std::sync::Arc;
-
-use crate::engine::{Attached, Engine};
-use crate::error::Result;
-use crate::lake::Lake;
-
-/// What `CHECKPOINT` does.
-pub fn checkpoint(_engine: &dyn Engine, _lake: &Attached) -> Result<()> {
-    Ok(())
-}
-
-/// Maintains a lake in the background until it is dropped.
-pub struct Worker;
-
-impl Worker {
-    /// `cancel` interrupts whatever `engine` is running.
-    pub fn start(
-        _engine: Arc<dyn Engine>,
-        _cancel: Box<dyn Fn() + Send + Sync>,
-        _name: &str,
-        _lake: &Arc<Lake>,
-    ) -> Result<Self> {
-        Ok(Self)
-    }
-}
+pub use pass::checkpoint;
+pub use run::{Report, Run};
+pub use worker::Worker;

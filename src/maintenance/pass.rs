@@ -1,0 +1,95 @@
+//! One bounded pass over all that is due: what `hog_maintain`, `CHECKPOINT` and the worker run.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use super::ledger::Trigger;
+use super::run::{Report, Run};
+use super::{cleanup, compaction, expire, hydrate, retire, summary};
+use crate::derived::{materialized, views, windows};
+use crate::engine::{Attached, Engine};
+use crate::error;
+use crate::error::{Error, ErrorKind, Result};
+
+/// What a step got done.
+#[derive(Debug, Clone, Default)]
+pub struct Progress {
+    pub items: u64,
+    /// Whether it stopped at its limit.
+    pub more: bool,
+    /// It may have failed for some items and gone on with the others.
+    pub error: Option<Error>,
+}
+
+impl Progress {
+    fn of(report: impl Report) -> Self {
+        Self { items: report.items(), more: report.more(), error: report.trouble().map(|text| error!(Io, "{text}")) }
+    }
+
+    fn count(items: usize) -> Self {
+        Self { items: items as u64, ..Self::default() }
+    }
+}
+
+pub struct Step {
+    pub name: &'static str,
+    work: fn(Run) -> Result<Progress>,
+}
+
+/// Statistics come before compaction, which can use them. Derived data follows what compaction changed, and lets go
+/// of its snapshots before expiry looks.
+pub const STEPS: [Step; 9] = [
+    Step { name: "hydrator", work: |run| hydrate::hydrate(run, false).map(Progress::of) },
+    Step { name: "compaction", work: compact },
+    Step { name: "views", work: |run| views::maintain(run.engine, run.attached).map(Progress::count) },
+    Step {
+        name: "materialized_views",
+        work: |run| materialized::maintain(run.engine, run.attached).map(Progress::count),
+    },
+    Step { name: "windows", work: |run| windows::maintain(run.engine, run.attached).map(Progress::count) },
+    Step { name: "expiry", work: |run| expire::expire(run, None).map(Progress::of) },
+    Step { name: "retirement", work: |run| retire::retire(run).map(Progress::of) },
+    Step { name: "cleanup", work: |run| cleanup::cleanup(run, cleanup::Options::default()).map(Progress::of) },
+    Step {
+        name: "summary",
+        work: |run| {
+            summary::update(run).map(|(published, more)| Progress { items: published.into(), more, error: None })
+        },
+    },
+];
+
+fn compact(run: Run) -> Result<Progress> {
+    compaction::maintain(run.engine, run.attached).map(Progress::count)
+}
+
+impl Step {
+    /// Fails only if it is cancelled. Any other error, or a panic, is part of the result.
+    pub fn run(&self, engine: &dyn Engine, attached: &Attached) -> Result<Progress> {
+        engine.check_interrupt()?;
+        let run = Run { engine, attached, trigger: Trigger::Loop };
+        let outcome = catch_unwind(AssertUnwindSafe(|| (self.work)(run)));
+        match outcome.unwrap_or_else(|_| Err(error!(Io, "hoglake met a fault of its own; please report it"))) {
+            Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
+            outcome => Ok(outcome.unwrap_or_else(|cause| Progress { error: Some(cause), ..Progress::default() })),
+        }
+    }
+}
+
+/// Runs every step, whatever becomes of the others. Returns each one's name, result and duration.
+pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'static str, Progress, Duration)>> {
+    let lake = attached.lake();
+    lake.head_for_writing(&mut lake.store())?;
+    let timed = |step: &Step| {
+        let started = Instant::now();
+        Ok((step.name, step.run(engine, attached)?, started.elapsed()))
+    };
+    STEPS.iter().map(timed).collect()
+}
+
+/// What `CHECKPOINT` does. It has no rows to report failures in, so the first one is its error.
+pub fn checkpoint(engine: &dyn Engine, attached: &Attached) -> Result<()> {
+    let failed = |(name, progress, _): (&str, Progress, _)| {
+        Some(progress.error?.context(format_args!("maintenance ran all its tasks, and the task '{name}' failed")))
+    };
+    maintain(engine, attached)?.into_iter().find_map(failed).map_or(Ok(()), Err)
+}

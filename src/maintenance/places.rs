@@ -1,0 +1,71 @@
+//! Which files cleanup may touch, and whether the catalog still needs them.
+//!
+//! A path in a catalog row is only text that some writer stored. It is resolved before it is trusted.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::error::Result;
+use crate::lake::query::{Reader, sql};
+use crate::lake::{Lake, MARKER, paths};
+use crate::store::CATALOG_FILE;
+
+/// A lake's data path, with its links resolved.
+pub struct DataPath<'a> {
+    lake: &'a Lake,
+    pub root: String,
+}
+
+impl<'a> DataPath<'a> {
+    pub fn of(lake: &'a Lake) -> Result<Self> {
+        Ok(Self { lake, root: paths::normalize(lake.data_path())? })
+    }
+
+    /// Where `stored` really leads, if that is inside the data path and not one of the lake's own fixtures.
+    pub fn removable(&self, stored: &str) -> Option<String> {
+        let given = self.lake.absolute_path(stored);
+        let real = paths::normalize(&given).ok()?;
+        let rest = paths::below(&self.root, &real)?;
+        // An object store takes a key as it is spelled, and a server on the way may unescape it.
+        let is_plain = paths::is_local(&real) || real == given && !rest.contains(['\\', '%', '?', '#']);
+        let name = file_name(rest);
+        (is_plain && name != MARKER && !name.starts_with(CATALOG_FILE)).then_some(real)
+    }
+
+    /// The texts under which a catalog row could name the same file as `stored`.
+    fn spellings(&self, stored: &str) -> BTreeSet<String> {
+        let given = self.lake.absolute_path(stored);
+        let real = paths::normalize(&given).unwrap_or_else(|_| given.clone());
+        let by_data_path = paths::below(&self.root, &real).map(|rest| format!("{}/{rest}", self.lake.data_path()));
+        let mut all = BTreeSet::from([stored.to_owned()]);
+        for absolute in [given, real].into_iter().chain(by_data_path) {
+            all.extend(paths::is_local(&absolute).then(|| format!("file://{absolute}")));
+            all.extend([self.lake.stored_path(&absolute), absolute]);
+        }
+        all
+    }
+
+    /// Those of `candidates` that a file row, an active upload or a user still has a claim to.
+    pub fn referenced(&self, reader: &mut dyn Reader, candidates: &[&str]) -> Result<HashSet<String>> {
+        if candidates.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let spellings: Vec<_> = candidates.iter().map(|path| self.spellings(path)).collect();
+        // One statement has one view, so a file on its way from one table to another is seen in either.
+        let mut text = "SELECT path FROM hog_data_file WHERE catalog_id = $1 AND path {in $2}
+             UNION ALL SELECT path FROM hog_delete_file WHERE catalog_id = $1 AND path {in $2}
+             UNION ALL SELECT path FROM hog_upload WHERE catalog_id = $1 AND path {in $2} AND state = 'active'"
+            .to_owned();
+        if self.lake.store().has_table("hoglake_kept_file") {
+            text += " UNION ALL SELECT path FROM hoglake_kept_file WHERE catalog_id = $1 AND path {in $2}";
+        }
+        let asked: Vec<_> = spellings.iter().flatten().cloned().collect();
+        let rows = reader.fetch(&[sql!(text, self.lake.catalog_id(), asked)])?.take()?;
+        let named: HashSet<String> = rows.column(0)?.into_iter().collect();
+        let found = candidates.iter().zip(&spellings).filter(|(_, all)| all.iter().any(|path| named.contains(path)));
+        Ok(found.map(|(path, _)| (*path).to_owned()).collect())
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

@@ -1,0 +1,140 @@
+//! The thread behind `ATTACH ... (MAINTENANCE)`.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::pass::STEPS;
+use crate::engine::settings::MAINTENANCE_INTERVAL;
+use crate::engine::{Attached, Engine};
+use crate::error;
+use crate::error::Result;
+use crate::lake::Lake;
+
+/// The lake has no name that SQL could find it by until its ATTACH has ended.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// The interval is a setting, so a long rest looks this often whether it has been shortened.
+const POLL: Duration = Duration::from_millis(250);
+const MIN_REST: Duration = Duration::from_millis(20);
+const MAX_BACKOFF: Duration = Duration::from_secs(600);
+/// How long DETACH waits for the thread. One that is stuck on a lock or the network ends when that call returns.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Maintains a lake in the background until it is dropped.
+pub struct Worker {
+    cancel: Box<dyn Fn() + Send + Sync>,
+    stop: Sender<()>,
+    /// Disconnects once the thread has let go of the lake.
+    ended: Mutex<Receiver<()>>,
+    thread: ThreadId,
+}
+
+impl Worker {
+    /// `cancel` interrupts whatever `engine` is running.
+    pub fn start(
+        engine: Arc<dyn Engine>,
+        cancel: Box<dyn Fn() + Send + Sync>,
+        name: &str,
+        lake: &Arc<Lake>,
+    ) -> Result<Self> {
+        let ((stop, stopped), (alive, ended)) = (mpsc::channel(), mpsc::channel());
+        let shift = Shift { engine, name: name.to_owned(), lake: lake.clone(), stopped };
+        let spawned = thread::Builder::new().name("hoglake-maintain".to_owned()).stack_size(8 << 20).spawn(move || {
+            shift.work();
+            drop(alive);
+        });
+        let thread = spawned.map_err(|cause| error!(Io, "cannot start the maintenance worker: {cause}"))?.thread().id();
+        Ok(Self { cancel, stop, ended: Mutex::new(ended), thread })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        (self.cancel)();
+        let _ = self.stop.send(());
+        // The worker's own connection may have been the last to hold the database, and then this is its thread.
+        if thread::current().id() != self.thread {
+            let _ = self.ended.get_mut().recv_timeout(PATIENCE);
+        }
+    }
+}
+
+struct Shift {
+    engine: Arc<dyn Engine>,
+    name: String,
+    lake: Arc<Lake>,
+    stopped: Receiver<()>,
+}
+
+/// Each step backs off by itself, so that one which keeps failing does not slow the others.
+#[derive(Debug, Clone, Copy, Default)]
+struct Backoff {
+    failures: u32,
+    until: Option<Instant>,
+}
+
+impl Backoff {
+    fn is_over(&self) -> bool {
+        self.until.is_none_or(|until| Instant::now() >= until)
+    }
+
+    fn after_failure(self, interval: Duration) -> Self {
+        let failures = self.failures.saturating_add(1);
+        let pause = interval.saturating_mul(2_u32.saturating_pow(failures)).min(MAX_BACKOFF);
+        Self { failures, until: Some(Instant::now() + pause) }
+    }
+}
+
+impl Shift {
+    fn work(self) {
+        let mut backoffs = [Backoff::default(); STEPS.len()];
+        let mut going = self.pause(FIRST_PAUSE);
+        while going {
+            going = match self.pass(&mut backoffs) {
+                Ok(true) => self.pause(MIN_REST),
+                Ok(false) => self.rest(),
+                Err(_cancelled) => false,
+            };
+        }
+    }
+
+    /// Returns whether a step has more to do.
+    fn pass(&self, backoffs: &mut [Backoff]) -> Result<bool> {
+        let mut more = false;
+        for (step, backoff) in STEPS.iter().zip(backoffs).filter(|(_, backoff)| backoff.is_over()) {
+            let attached = Attached { name: self.name.clone(), txn: self.lake.begin() };
+            let progress = step.run(&*self.engine, &attached)?;
+            // A step that got something done in spite of a bad item must keep up with the good ones.
+            if progress.error.is_some() && progress.items == 0 {
+                *backoff = backoff.after_failure(self.interval());
+            } else {
+                *backoff = Backoff::default();
+                more |= progress.more;
+            }
+        }
+        Ok(more)
+    }
+
+    fn interval(&self) -> Duration {
+        MAINTENANCE_INTERVAL.duration(&*self.engine).unwrap_or(MAX_BACKOFF).max(MIN_REST)
+    }
+
+    /// Like [`Self::pause`], for the interval.
+    fn rest(&self) -> bool {
+        let started = Instant::now();
+        while let Some(left) = self.interval().checked_sub(started.elapsed()) {
+            if !self.pause(left.min(POLL)) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Returns whether to go on.
+    fn pause(&self, length: Duration) -> bool {
+        self.stopped.recv_timeout(length) == Err(RecvTimeoutError::Timeout)
+    }
+}
