@@ -13,7 +13,10 @@ pub const FUNCTIONS: &[Function] = &[
         name: "hog_set_retention",
         description: "Stores how long a lake keeps its snapshots. NULL keeps them all.",
         example: "CALL hog_set_retention('lake', INTERVAL 7 DAYS)",
-        signatures: &[&[("lake", "VARCHAR"), ("interval", "INTERVAL")]],
+        signatures: &[
+            &[("lake", "VARCHAR"), ("interval", "INTERVAL")],
+            &[("lake", "VARCHAR"), ("interval", "VARCHAR")],
+        ],
         named: &[("consumer_floor", "BOOLEAN"), ("receipts", "INTERVAL")],
         bind: set_retention,
     },
@@ -103,7 +106,10 @@ fn policy_row(policy: Policy) -> Row {
 }
 
 fn set_retention(call: &Call) -> Result<Bound> {
-    let snapshots = call.interval("interval").map(Interval::total_micros);
+    // DuckDB casts no positional string to an interval.
+    let cast = |text: String| call.engine.pin(&call.lake()?)?.query("SELECT $text::INTERVAL", &[("text", text.into())]);
+    let parsed = call.text("interval").map(cast).transpose()?.iter().flatten().flatten().find_map(Value::as_interval);
+    let snapshots = parsed.or(call.interval("interval")).map(Interval::total_micros);
     let consumer_floor = call.flag("consumer_floor", true);
     let receipts = match call.interval("receipts") {
         Some(interval) => Receipts::For(interval.total_micros()),

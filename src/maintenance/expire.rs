@@ -5,11 +5,12 @@ use uuid::Uuid;
 
 use super::file_rows::{self, ENDED, OF_DROPPED_TABLE};
 use super::floor::{self, Limits, OWN_VERSIONED, Step};
-use super::ledger::Task;
+use super::ledger::{Task, Trigger};
 use super::queue::{Locked, Reason};
 use super::retire::{self, Retirement};
 use super::run::{Budget, Report, Run};
-use crate::error::Result;
+use crate::derived::materialized;
+use crate::error::{ErrorKind, Result};
 use crate::lake::query::sql;
 
 /// How many snapshots go under one hold of the commit lock.
@@ -53,6 +54,13 @@ pub fn expire(run: Run, older_than: Option<i64>) -> Result<Expiry> {
     run.recorded(Task::Expiry, || {
         let (mut report, mut budget) = (Expiry::default(), run.budget());
         let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, max_snapshots: MAX_STEP };
+        // A pass has just done this. Pins that cannot move only keep more snapshots, which the report then shows.
+        if run.trigger == Trigger::Manual
+            && let Err(cause) = materialized::advance_pins(run.engine, run.attached)
+            && cause.kind == ErrorKind::Interrupted
+        {
+            return Err(cause);
+        }
         advance(run, limits, &mut budget, &mut report)?;
         purge(run, &mut budget, &mut report)?;
         report.purge_truncated = budget.spent;

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
+use super::compaction::Status;
 use super::ledger::Trigger;
 use super::run::{Report, Run};
 use super::{cleanup, compaction, expire, hydrate, retire, summary};
@@ -59,7 +60,13 @@ pub const STEPS: [Step; 9] = [
 ];
 
 fn compact(run: Run) -> Result<Progress> {
-    compaction::maintain(run.engine, run.attached).map(Progress::count)
+    let report = compaction::pass(run.engine, run.attached)?;
+    let failed = report.groups.iter().filter(|group| group.status == Status::Failed);
+    let mut errors = failed.filter_map(|group| {
+        Some(group.error.clone()?.context(format_args!("cannot compact table \"{}\"", group.table.name)))
+    });
+    let compacted = report.count(Status::Compacted);
+    Ok(Progress { items: compacted as u64, more: compacted >= compaction::GROUPS_PER_PASS, error: errors.next() })
 }
 
 impl Step {

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -45,6 +46,13 @@ def insert(lake: Lake, table: str, **row: object) -> None:
     """Adds a row to the lake's one catalog, as another writer would."""
     ((row["catalog_id"],),) = lake.metadata("SELECT catalog_id FROM hog_catalog")
     lake.metadata(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
+
+
+def claim_group(lake: Lake, expires_at: object) -> None:
+    """Claims a group of no files for compaction."""
+    key, files = str(uuid.uuid4()), "{}" if lake.catalog == "postgres" else "[]"
+    times = {"claimed_at": ago(lake, days=1), "expires_at": expires_at}
+    insert(lake, "hog_compaction_claim", table_id=1, group_key=key, claimant=key, input_file_ids=files, **times)
 
 
 def count(lake: Lake, rows: str) -> int:

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from harness import BAD_INPUT, CONFLICT, literal
-from harness.upkeep import CLEAN, CLEAN_ORPHANS, EXPIRE, ago, call, count, files_of, insert, plant, stored, violations
+from harness.upkeep import CLEAN, CLEAN_ORPHANS, EXPIRE, ago, call, claim_group, count, files_of, insert, plant, stored, violations
 
 
 def enqueue(lake, path, **more):
@@ -205,8 +205,7 @@ def test_old_receipts_claims_runs_and_history_are_purged(lake, db):
     lake.metadata("UPDATE hog_commit_receipt SET created_at = ?", ago(lake, days=6))
     lake.metadata("UPDATE hog_maintenance_run SET started_at = ?, finished_at = ?", *[ago(lake, days=8)] * 2)
     for hours in (-1, 1):
-        row = {"group_key": str(hours), "claimant": str(uuid.uuid4()), "expires_at": ago(lake, hours=hours)}
-        insert(lake, "hog_compaction_claim", table_id=1, input_file_ids=[1] if lake.catalog == "postgres" else "[1]", **row)
+        claim_group(lake, expires_at=ago(lake, hours=hours))
     for days in (31, 29):
         enqueue(lake, "done", drained_at=ago(lake, days=days), drained_outcome="deleted")
     for dry_run in (True, False):

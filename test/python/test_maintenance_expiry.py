@@ -41,7 +41,8 @@ def test_offsets_left_on_a_replaced_table_are_released(lake, db):
     db.run(f"CALL hog_commit_offset('t', 'behind', {started})")
     db.run("CREATE OR REPLACE TABLE t (j INTEGER); CREATE OR REPLACE TABLE t (k INTEGER)")
     db.run(f"CALL hog_commit_offset('t', 'moved', {db.head()})")
-    insert(lake, "hog_consumer_offset", consumer_id="moved", table_uuid=first, committed_snapshot=started - 1)
+    left = {"table_uuid": first, "committed_snapshot": started - 1, "updated_at": ago(lake)}
+    insert(lake, "hog_consumer_offset", consumer_id="moved", **left)
     done = call(db, EXPIRE)
     assert (done.offsets_released, done.floored_by_consumer, done.new_earliest_snapshot_id) == (1, "behind", started)
     assert count(lake, "hog_consumer_offset") == 2
@@ -66,8 +67,8 @@ def test_a_large_backlog_goes_in_bounded_passes(lake, db):
         SELECT catalog_id, data_file_id + i, table_id, begin_snapshot, path || i, 1, 10, i FROM hog_data_file, n
     """)
     lake.metadata(f"""
-        {numbers} INSERT INTO hog_snapshot (catalog_id, snapshot_id, schema_version)
-        SELECT catalog_id, last_snapshot_id + i, schema_version FROM hog_catalog, n
+        {numbers} INSERT INTO hog_snapshot (catalog_id, snapshot_id, snapshot_time, schema_version)
+        SELECT catalog_id, last_snapshot_id + i, created_at, schema_version FROM hog_catalog, n
     """)
     lake.metadata(f"UPDATE hog_catalog SET next_file_id = 99999, last_snapshot_id = last_snapshot_id + {files}")
     db = lake.connect()

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from harness.upkeep import EXPIRE, ago, call, count, insert, violations
+from harness.upkeep import EXPIRE, ago, call, claim_group, count, violations
 
 # Table 1 has the data files 1 and 2, and on file 1 the vectors 3 and 4. Table 2 is dropped, 3 is replaced by 4.
 HISTORY = """
@@ -14,8 +14,8 @@ HISTORY = """
     CREATE TABLE gone AS SELECT 1 AS i; DROP TABLE gone;
     CREATE TABLE r (i INTEGER); CREATE OR REPLACE TABLE r (j INTEGER); ALTER TABLE r RENAME TO s
 """
-OFFSET = """INSERT INTO hog_consumer_offset (catalog_id, consumer_id, table_uuid, committed_snapshot)
-    SELECT catalog_id, '{}', table_uuid, {} FROM hog_table WHERE table_id IN ({})""".format
+OFFSET = """INSERT INTO hog_consumer_offset (catalog_id, consumer_id, table_uuid, committed_snapshot, updated_at)
+    SELECT catalog_id, '{}', table_uuid, {}, ? FROM hog_table WHERE table_id IN ({})""".format
 QUEUE = """INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason, scheduled_at)
     SELECT catalog_id, path {}, 'data', '{}', ? FROM {} LIMIT 1""".format
 UPLOAD = """INSERT INTO hog_upload (catalog_id, upload_id, owner, prefix, path, file_kind, state, expires_at)
@@ -99,8 +99,7 @@ def test_a_check_sees_its_damage(lake, db, check):
 
 def test_lapsed_compaction_claims_are_counted_and_a_few_are_shown(lake, db):
     for minutes in range(50, 90):
-        row = {"group_key": str(minutes), "claimant": str(uuid.uuid4()), "expires_at": ago(lake, minutes=minutes + 0.5)}
-        insert(lake, "hog_compaction_claim", table_id=1, input_file_ids="{}" if lake.catalog == "postgres" else "[]", **row)
+        claim_group(lake, expires_at=ago(lake, minutes=minutes + 0.5))
     status, number, samples = report(db)["compaction_claims"]
     assert (status, number, len(samples)) == ("fail", 30, 20)
     assert json.loads(db.value("SELECT result FROM hog_maintenance_runs('lake')"))["status"] == "fail"

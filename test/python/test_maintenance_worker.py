@@ -95,11 +95,13 @@ def test_a_read_only_lake_has_no_worker(lake, db):
 
 def test_maintenance_with_nothing_to_do_levels_off(lake, db):
     columns = ", ".join(f"{n} AS c{n}" for n in range(300))
-    db.run(f"CREATE TABLE wide AS SELECT {columns}; CALL hog_set_retention('lake', INTERVAL 1 DAY); CHECKPOINT lake")
-    passes = "CHECKPOINT lake;\n" * 150
+    db.run(f"CREATE TABLE wide AS SELECT {columns}; CREATE MATERIALIZED VIEW total AS SELECT sum(c1) AS n FROM wide")
+    db.run("CREATE VIEW narrow AS SELECT c2 FROM wide; CALL hog_set_retention('lake', INTERVAL 1 DAY); CHECKPOINT lake")
+    receipts = count(lake, "hog_commit_receipt")
+    passes = "CHECKPOINT lake;\n" * 60
     memory = f"FROM read_csv({literal('/proc/self/status')}, header = false, sep = '|') WHERE column0 LIKE 'RssAnon%'"
     (output,) = lake.run_in_processes([f"{passes}{memory};\n{passes * 3}{memory}"])
     warm, later = map(int, re.findall(r"(\d+) kB", output))
     assert later - warm < 1024
-    assert count(lake, "hog_maintenance_run") == 0
+    assert (count(lake, "hog_maintenance_run"), count(lake, "hog_commit_receipt")) == (0, receipts)
     assert lake.metadata("SELECT generation FROM hog_maintenance_summary") == [(1,)]

@@ -26,7 +26,7 @@ use crate::error::Result;
 use crate::format::TableId;
 
 /// How many groups one pass of maintenance compacts at most.
-const GROUPS_PER_PASS: usize = 32;
+pub(super) const GROUPS_PER_PASS: usize = 32;
 
 /// What a run is to do.
 #[derive(Debug, Clone, Default)]
@@ -47,12 +47,8 @@ pub fn compact(engine: &dyn Engine, lake: &Attached, request: &Request) -> Resul
     recorded(engine, lake, request, Trigger::Manual)
 }
 
-/// Does a bounded share of the work that is due, in transactions of its own. Returns how many groups it compacted.
-pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
-    Ok(pass(engine, lake)?.count(Status::Compacted))
-}
-
-/// [`maintain`], with all that it did. It writes its own row in the run ledger, unless it found nothing to do.
+/// Does a bounded share of the work that is due, in transactions of its own. It writes its own row in the run ledger,
+/// unless it found nothing to do.
 pub fn pass(engine: &dyn Engine, lake: &Attached) -> Result<Report> {
     let request = Request { max_groups: Some(GROUPS_PER_PASS), effort: Effort::Routine, ..Request::default() };
     recorded(engine, lake, &request, Trigger::Loop)
