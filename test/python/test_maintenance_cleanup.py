@@ -7,7 +7,20 @@ import uuid
 import pytest
 
 from harness import BAD_INPUT, CONFLICT, literal
-from harness.upkeep import CLEAN, CLEAN_ORPHANS, EXPIRE, ago, call, claim_group, count, files_of, insert, plant, stored, violations
+from harness.upkeep import (
+    CLEAN,
+    CLEAN_ORPHANS,
+    EXPIRE,
+    ago,
+    call,
+    claim_group,
+    count,
+    files_of,
+    insert,
+    plant,
+    stored,
+    violations,
+)
 
 
 def enqueue(lake, path, **more):
@@ -34,7 +47,9 @@ def test_a_queued_path_cannot_lead_out_of_the_data_path(lake, db, tmp_path):
     done = call(db, CLEAN)
     assert (done.refused, done.removed, done.missing) == (len(paths), 0, 0)
     assert all(path.exists() for path in (outside, sibling, marker))
-    assert count(lake, "hog_file_removal WHERE attempts = 1 AND claimed_by IS NULL AND drained_at IS NULL") == len(paths)
+    assert count(lake, "hog_file_removal WHERE attempts = 1 AND claimed_by IS NULL AND drained_at IS NULL") == len(
+        paths
+    )
     assert db.value("FROM t") == 1
 
 

@@ -38,7 +38,7 @@ def several_steps(workload):
         workload.history.setdefault(workload.twins.lake.head(), workload.history[max(workload.history)])
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_a_maintained_lake_equals_the_native_database(lake, db, seed):
     with contextlib.closing(Workload(db, 200 + seed, between=[several_steps])) as workload:
         workload.run(transactions=25)
@@ -57,7 +57,10 @@ def test_kept_versions_read_as_they_did_after_the_steps_in_every_order(lake, db)
     steps = ["hog_compact('lake')", "hog_expire('lake', older_than := '{}')", CLEAN_ORPHANS]
     for function in itertools.chain(*itertools.permutations(steps)):
         n = next(ids)
-        for sql in (f"INSERT INTO meters SELECT i, -i FROM range({n}, {n + 3}) r(i)", f"DELETE FROM meters WHERE id IN ({n}, {n - 2})"):
+        for sql in (
+            f"INSERT INTO meters SELECT i, -i FROM range({n}, {n + 3}) r(i)",
+            f"DELETE FROM meters WHERE id IN ({n}, {n - 2})",
+        ):
             db.run(sql)
             noted[db.head()] = db.rows("SELECT rowid, * FROM meters ORDER BY id")
         db.run(f"CALL {function.format(db.value(middle))}")

@@ -131,7 +131,8 @@ def test_reindex_rebuilds_the_worst_index_first(lake, db):
     lake.metadata("""
         ALTER TABLE hog_file_removal SET (autovacuum_enabled = false);
         INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason)
-        SELECT catalog_id, repeat(md5(n::text), 3), 'data', 'snapshot_expiry' FROM hog_catalog, generate_series(1, 20000) n
+        SELECT catalog_id, repeat(md5(n::text), 3), 'data', 'snapshot_expiry'
+        FROM hog_catalog, generate_series(1, 20000) n
     """)
     assert call(db, "hog_reindex('lake')").over_threshold == 0
     lake.metadata("DELETE FROM hog_file_removal WHERE removal_id % 100 > 0")

@@ -74,7 +74,9 @@ def test_queries_go_on_while_the_worker_waits_and_it_backs_off(lake, db):
     # Expiry cannot succeed while this table is away.
     lake.metadata("ALTER TABLE hog_sort_spec RENAME TO away")
     other = tended(lake)
-    failures = "SELECT epoch_ms(finished_at) FROM hog_maintenance_runs('lake') WHERE task = 'expiry' AND status = 'failed'"
+    failures = (
+        "SELECT epoch_ms(finished_at) FROM hog_maintenance_runs('lake') WHERE task = 'expiry' AND status = 'failed'"
+    )
     wait_until(lambda: len(other.column(failures)) >= 5)
     pauses = [later - earlier for earlier, later in itertools.pairwise(other.column(failures))]
     assert all(pause >= 39 << doubled for doubled, pause in enumerate(pauses)), pauses
