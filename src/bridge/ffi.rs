@@ -11,6 +11,7 @@ use super::partition_input::{PartitionInput, partition_input};
 use super::scan::{FileList, RowFilter, Source, parse_instant};
 use super::settings::{check_duration, check_size, settings};
 use super::table::Table;
+use crate::lake::start_writeback;
 
 #[cxx::bridge(namespace = "hoglake::rs")]
 mod generated {
@@ -447,6 +448,7 @@ mod generated {
         fn first_provisional_row_id(self: &Modification) -> i64;
         fn assign_partitions(self: &Modification, input: &PartitionInput, numbers: &mut [u32]) -> Result<()>;
         fn new_file_path(self: &Modification) -> Result<String>;
+        fn start_writeback(path: &str);
         fn add_file(self: &Modification, lane: Lane, file: &WrittenParquet) -> Result<()>;
         /// Takes rows out of their files. Writes the offsets of those that count, and returns how many there are.
         fn claim(

@@ -59,6 +59,7 @@ struct TableEntry {
     file_sets: Vec<(SnapshotId, Arc<FileSet>)>,
     last_used: u64,
     unread_commits: u32,
+    probed: bool,
 }
 
 impl TableEntry {
@@ -129,6 +130,12 @@ impl Cache {
         let (at, set) = versions.find(|(at, _)| self.log.is_same(Topic::Files(id), *at, snapshot))?;
         *at = snapshot.max(*at);
         Some(set.clone())
+    }
+
+    /// True once for a table that has no file list, until the table is evicted.
+    pub fn is_first_look(&mut self, id: TableId) -> bool {
+        let entry = self.touch(id);
+        !std::mem::replace(&mut entry.probed, true) && entry.file_sets.is_empty()
     }
 
     /// The newest list from before `snapshot`.

@@ -49,8 +49,13 @@ impl FileQuery<'_> {
     }
 
     pub fn statements(&self) -> Vec<Statement> {
+        self.statements_where(&format!("f.table_id = $2 AND {}", self.condition), |text| self.statement(text))
+    }
+
+    /// As [`Self::statements`], for a condition on `f` whose parameters `bind` supplies. `$1` is the catalog.
+    pub fn statements_where(&self, condition: &str, bind: impl Fn(String) -> Statement) -> Vec<Statement> {
         let (catalog, table) = (self.lake.catalog_id(), self.table.id.0);
-        let filter = format!("f.catalog_id = $1 AND f.table_id = $2 AND {}", self.condition);
+        let filter = format!("f.catalog_id = $1 AND {condition}");
         let (added, join) = match self.lake.has_extensions() {
             true => (
                 "a.data_file_id IS NOT NULL, a.field_names",
@@ -66,12 +71,12 @@ impl FileQuery<'_> {
                 catalog,
                 table
             ),
-            self.statement(format!(
+            bind(format!(
                 "SELECT p.data_file_id, p.key_index, p.value FROM hog_data_file f
                  CROSS JOIN hog_file_partition_value p
                  WHERE p.catalog_id = $1 AND p.data_file_id = f.data_file_id AND f.spec_id IS NOT NULL AND {filter}"
             )),
-            self.statement(format!(
+            bind(format!(
                 "SELECT f.data_file_id, f.path, f.file_size_bytes, f.footer_size, f.record_count, f.row_id_start,
                         f.explicit_row_ids, f.begin_snapshot, f.end_snapshot, f.spec_id, f.stats_state,
                         f.missing_field_ids, {added}

@@ -28,6 +28,7 @@ mod offsets;
 mod options;
 pub mod paths;
 mod pending;
+mod probe;
 pub(crate) mod query;
 mod rebase;
 mod rider;
@@ -54,7 +55,7 @@ pub use options::{At, AttachOptions, Settings};
 pub use pending::{Assumption, CommitInfo};
 pub use rider::{CommitContext, Outcome, Rider};
 pub use scan::{Scan, ScanFile, Selection};
-pub use storage::{FileInfo, Storage};
+pub use storage::{FileInfo, Storage, start_writeback};
 pub use transaction::{Savepoint, Transaction};
 
 /// Rows that an open transaction appended have ids from here up, until its commit gives them lasting ones.

@@ -10,6 +10,7 @@ use super::file::{ChangeKind, DataFile, FieldNames, Partition, StatsState, Vecto
 use super::file_set::FileSet;
 use super::head::Floor;
 use super::pending::TableChange;
+use super::probe::Probe;
 use super::query::sql;
 use crate::error;
 use crate::error::{Error, Result};
@@ -119,9 +120,27 @@ pub(super) struct Committed {
     pub table: Arc<TableDef>,
     pub snapshot: SnapshotId,
     pub loaded: Mutex<Option<Arc<FileSet>>>,
+    probe: Mutex<Option<Probe>>,
 }
 
 impl Committed {
+    pub fn new(table: &Arc<TableDef>, snapshot: SnapshotId) -> Arc<Self> {
+        Arc::new(Self { table: table.clone(), snapshot, loaded: Mutex::default(), probe: Mutex::default() })
+    }
+
+    fn select(&self, lake: &Lake, predicate: &Predicate, pruner: &Pruner) -> Result<Vec<Arc<DataFile>>> {
+        if self.loaded.lock().is_none() {
+            let mut probe = self.probe.lock();
+            if probe.is_none() {
+                *probe = lake.probe(&self.table, self.snapshot, predicate)?;
+            }
+            if let Some(files) = probe.as_ref().and_then(|probe| probe.select(predicate, pruner)) {
+                return Ok(files);
+            }
+        }
+        self.files(lake)?.select(lake, &self.table, pruner)
+    }
+
     pub fn files(&self, lake: &Lake) -> Result<Arc<FileSet>> {
         let mut loaded = self.loaded.lock();
         match &*loaded {
@@ -231,6 +250,8 @@ impl Scan {
             }
         };
         let mut files = match committed {
+            // Pending changes may have given the predicate's fields other ids or types.
+            Some(committed) if change.is_none() => committed.select(&self.lake, predicate, &pruner)?,
             Some(committed) => committed.files(&self.lake)?.select(&self.lake, &committed.table, &pruner)?,
             None => Vec::new(),
         };

@@ -65,6 +65,16 @@ pub(super) fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result
     })
 }
 
+/// Has the system start to write a growing local file to disk, so that little is left for the commit's sync.
+pub fn start_writeback(path: &str) {
+    #[cfg(target_os = "linux")]
+    if let Some(file) = is_local(path).then(|| File::open(path).ok()).flatten() {
+        use std::os::fd::AsRawFd;
+        // SAFETY: the descriptor is open for the whole call, which takes no pointers. A failure shows in the sync.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+}
+
 /// Makes the entries that lead from `root` to the new local folder `path` durable.
 pub(super) fn sync_folders(path: &str, root: &str) -> Result<()> {
     if !is_local(path) {

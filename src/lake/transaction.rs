@@ -194,7 +194,7 @@ impl Transaction {
         let change = at.is_none().then(|| self.change_of(table.id)).flatten();
         let committed = match at {
             _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|change| change.truncated) => None,
-            Some(snapshot) => Some(Arc::new(Committed { table: table.clone(), snapshot, loaded: Mutex::default() })),
+            Some(snapshot) => Some(Committed::new(table, snapshot)),
             None => Some(self.committed(change.as_ref().and_then(|change| change.base.as_ref()).unwrap_or(table))?),
         };
         Ok(Scan::of_table(self.lake.clone(), table.clone(), committed, change))
@@ -203,7 +203,7 @@ impl Transaction {
     /// The files of the committed table `base` at this transaction's snapshot.
     pub(super) fn committed(&self, base: &Arc<TableDef>) -> Result<Arc<Committed>> {
         let snapshot = self.snapshot()?;
-        let fresh = || Arc::new(Committed { table: base.clone(), snapshot, loaded: Mutex::default() });
+        let fresh = || Committed::new(base, snapshot);
         Ok(self.seen.lock().files.entry(base.id).or_insert_with(fresh).clone())
     }
 

@@ -24,6 +24,9 @@ public:
 	unique_ptr<NodeStatistics> GetCardinality(ClientContext &context) const override;
 	unique_ptr<MultiFileList> Copy() const override;
 
+	bool IsFiltered() const {
+		return !filters.empty();
+	}
 	rs::Condition Condition() const;
 	//! The files that may pass the filters.
 	const rs::FileList &Planned() const;

@@ -8,6 +8,8 @@
 
 namespace hoglake {
 
+static constexpr idx_t WRITEBACK_STEP = 8 << 20;
+
 struct ParquetOutput::File {
 	rs::WrittenParquet written {};
 	mutex lock;
@@ -18,6 +20,7 @@ struct ParquetOutput::File {
 	map<idx_t, unique_ptr<PreparedBatchData>> encoded;
 	idx_t added = 0;
 	idx_t flushed = 0;
+	idx_t written_back = 0;
 	//! No row group will follow.
 	bool sealed = false;
 	//! The size in memory of the row groups that are not yet encoded, which is more than they will add.
@@ -138,6 +141,10 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 		parquet.flush_batch(context, *bind_data, *file.writer, *next.mapped());
 		file.bytes = BytesWritten(file);
 		file.flushed++;
+	}
+	if (file.bytes >= file.written_back + WRITEBACK_STEP) {
+		file.written_back = file.bytes;
+		rs::start_writeback(file.written.path);
 	}
 	file.queued_bytes -= size_in_memory;
 	queued--;

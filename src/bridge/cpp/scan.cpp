@@ -126,6 +126,10 @@ ScanSource &SourceOf(const FunctionData &bind_data) {
 }
 
 vector<PartitionStatistics> CountRows(ClientContext &, GetPartitionStatsInput &input) {
+	// The count is of no use under a filter, and may take loading the table's whole file list.
+	if (input.bind_data->Cast<MultiFileBindData>().file_list->Cast<LakeFileList>().IsFiltered()) {
+		return {};
+	}
 	auto &rows = *SourceOf(*input.bind_data).rows;
 	// A count may replace the scan, and the statement then depends on every row.
 	rows.note_read(rs::Condition {});
