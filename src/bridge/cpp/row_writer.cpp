@@ -2,7 +2,9 @@
 #include "row_writer.hpp"
 
 #include "duckdb/parallel/interrupt.hpp"
+#include "duckdb/parallel/task_scheduler.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
+#include "duckdb/storage/buffer_manager.hpp"
 
 namespace hoglake {
 
@@ -147,6 +149,16 @@ void RowWriter::Release(idx_t last_batch) {
 	}
 }
 
+//! A sort pins four fifths of the memory that nobody has reserved, and Parquet readers reserve none for their pages.
+void RowWriter::ReserveHeadroom(ClientContext &context) {
+	constexpr idx_t PER_THREAD = idx_t(128) << 20;
+	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
+	auto bytes = MinValue(BufferManager::GetBufferManager(context).GetQueryMaxMemory() / 3, threads * PER_THREAD);
+	headroom = TemporaryMemoryManager::Get(context).Register(context);
+	headroom->SetMinimumReservation(bytes);
+	headroom->SetRemainingSizeAndUpdateReservation(context, bytes);
+}
+
 void RowWriter::AppendToSort(ExecutionContext &context, Local &local, InputPosition position,
                              optional_ptr<Vector> rank) {
 	auto count = local.stored.size();
@@ -170,6 +182,9 @@ void RowWriter::AppendToSort(ExecutionContext &context, Local &local, InputPosit
 	input.data[next].Reference(rank ? *rank : sequence);
 	input.SetCardinality(count);
 
+	if (local.sequence > int64_t(STANDARD_VECTOR_SIZE)) {
+		std::call_once(reserves_headroom, [&] { ReserveHeadroom(context.client); });
+	}
 	if (!local.sort) {
 		local.sort = sort->GetLocalSinkState(context);
 	}

@@ -5,6 +5,7 @@
 #include "parquet_output.hpp"
 
 #include "duckdb/common/sorting/sort.hpp"
+#include "duckdb/storage/temporary_memory_manager.hpp"
 
 namespace hoglake {
 
@@ -45,6 +46,7 @@ public:
 private:
 	void CheckNotNull(DataChunk &chunk) const;
 	void AppendToSort(ExecutionContext &context, Local &local, InputPosition position, optional_ptr<Vector> rank);
+	void ReserveHeadroom(ClientContext &context);
 	void Release(idx_t last_batch);
 	void WriteSorted(ExecutionContext &context);
 
@@ -57,6 +59,8 @@ private:
 	vector<LogicalType> sort_types;
 	unique_ptr<Sort> sort;
 	unique_ptr<GlobalSinkState> sort_state;
+	std::once_flag reserves_headroom;
+	unique_ptr<TemporaryMemoryState> headroom;
 
 	mutex order_lock;
 	//! Rows that wait for earlier batches to end.
