@@ -84,7 +84,12 @@ pub(super) fn sync_folders(path: &str, root: &str) -> Result<()> {
 }
 
 fn sync(path: &Path) -> Result<()> {
-    File::open(path)
-        .and_then(|file| file.sync_all())
-        .map_err(|cause| error!(Io, "cannot sync {} to disk: {cause}", path.display()))
+    File::open(path).and_then(|file| file.sync_all()).map_err(|cause| match cause.kind() {
+        std::io::ErrorKind::NotFound => error!(
+            Conflict,
+            "{} is gone: orphan removal or something outside the lake took it; run the transaction again",
+            path.display()
+        ),
+        _ => error!(Io, "cannot sync {} to disk: {cause}", path.display()),
+    })
 }
