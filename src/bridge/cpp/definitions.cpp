@@ -228,6 +228,8 @@ rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info) {
 	switch (info.type) {
 	case AlterType::ALTER_TABLE:
 		return ToTableAlteration(context, info.Cast<AlterTableInfo>());
+	case AlterType::ALTER_VIEW:
+		return Alteration(rs::AlterKind::Rename, {}, Present(info.Cast<RenameViewInfo>().new_view_name));
 	case AlterType::SET_COMMENT:
 		return Alteration(rs::AlterKind::CommentTable, {}, ToMaybe(info.Cast<SetCommentInfo>().comment_value));
 	case AlterType::SET_COLUMN_COMMENT: {

@@ -75,7 +75,7 @@ void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {
 		entry->Cast<LakeView>().Alter(info);
 		return;
 	}
-	if (!entry || entry->type != info.GetCatalogType()) {
+	if (!entry || (entry->type != info.GetCatalogType() && !entry->Cast<LakeTable>().table->is_view())) {
 		throw CatalogException("There is no %s named %s", CatalogTypeToString(info.GetCatalogType()), info.name);
 	}
 	entry->Cast<LakeTable>().table->alter(Client(context), ToAlteration(context, info));
