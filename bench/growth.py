@@ -95,7 +95,8 @@ def grow(place: Place, files: int, snapshots: int, tables: int) -> None:
             ),
         )
         load(
-            "hog_file_column_stats (catalog_id, data_file_id, field_id, value_count, null_count, lower_bound, upper_bound)",
+            "hog_file_column_stats (catalog_id, data_file_id, field_id, value_count, null_count, lower_bound, "
+            "upper_bound)",
             ((catalog, first_file + n, 1, 1, 0, bound(n), bound(n)) for n in range(files)),
         )
         run(f"UPDATE hog_table_stats SET next_row_id = {10**6 + files} RETURNING table_id")

@@ -145,8 +145,12 @@ impl FileSet {
         load_bounds(lake, table, &self.chunks, &pruner.fields())?;
         let mut files = Vec::new();
         for chunk in &self.chunks {
-            let kept = chunk.slots.iter().zip(chunk.matches(pruner)).filter(|(_, matches)| *matches);
-            files.extend(kept.filter_map(|((_, file), _)| file.clone()));
+            let matches = chunk.matches(pruner);
+            // A fold, unlike a search, is vectorized.
+            if matches.iter().fold(false, |any, matches| any | matches) {
+                let kept = chunk.slots.iter().zip(matches).filter(|(_, matches)| *matches);
+                files.extend(kept.filter_map(|((_, file), _)| file.clone()));
+            }
         }
         Ok(files)
     }

@@ -9,6 +9,9 @@ pub struct ColumnBounds {
     ty: ColType,
     contents: Vec<Contents>,
     ranges: Ranges,
+    /// What any of the files holds, and the range around all of theirs if those are `Narrow`.
+    any: Contents,
+    hull: [i64; 2],
 }
 
 /// Lower and upper bounds. An unknown one is stored as the farthest possible.
@@ -34,7 +37,8 @@ impl ColumnBounds {
             ColType::UInt64 | ColType::Decimal { .. } => Ranges::Wide(Vec::new()),
             _ => Ranges::Narrow(Vec::new()),
         };
-        Self { ty: field.ty, contents: Vec::new(), ranges }
+        let any = Contents { nulls: false, nans: false, values: false };
+        Self { ty: field.ty, contents: Vec::new(), ranges, any, hull: [i64::MAX, i64::MIN] }
     }
 
     /// Adds a file. One without statistics is always read.
@@ -48,10 +52,18 @@ impl ColumnBounds {
         let (lower, upper) = stats.map(|stats| stats.decoded(ty)).unwrap_or_default();
         let wide = |bound: &Option<Scalar>| rank(ty, bound.as_ref()?);
         let narrow = |bound| i64::try_from(wide(bound)?).ok();
-        put(&mut self.contents, index, stats.map_or(Contents::UNKNOWN, Contents::of), Contents::UNKNOWN);
+        let contents = stats.map_or(Contents::UNKNOWN, Contents::of);
+        if index > self.len() {
+            (self.any, self.hull) = (Contents::UNKNOWN, [i64::MIN, i64::MAX]);
+        }
+        self.any.nulls |= contents.nulls;
+        self.any.nans |= contents.nans;
+        self.any.values |= contents.values;
+        put(&mut self.contents, index, contents, Contents::UNKNOWN);
         match &mut self.ranges {
             Ranges::Narrow(ranges) => {
                 let range = [narrow(&lower).unwrap_or(i64::MIN), narrow(&upper).unwrap_or(i64::MAX)];
+                self.hull = [self.hull[0].min(range[0]), self.hull[1].max(range[1])];
                 put(ranges, index, range, [i64::MIN, i64::MAX]);
             }
             Ranges::Wide(ranges) => {
@@ -107,7 +119,13 @@ impl ColumnBounds {
         let values = &test.values;
         match &self.ranges {
             Ranges::Narrow(ranges) => {
-                self.narrow_by(test, keep, ranges, |[lower, upper]| values.meets_numbers(lower.into(), upper.into()));
+                let meets = |[lower, upper]: [i64; 2]| values.meets_numbers(lower.into(), upper.into());
+                if test.admits(self.any, || meets(self.hull)) {
+                    self.narrow_by(test, keep, ranges, meets);
+                } else {
+                    let known = keep.len().min(ranges.len());
+                    keep[..known].fill(false);
+                }
             }
             Ranges::Wide(ranges) => {
                 self.narrow_by(test, keep, ranges, |[lower, upper]| values.meets_numbers(lower, upper));
