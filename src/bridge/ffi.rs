@@ -294,6 +294,7 @@ mod generated {
 
         type Files;
         fn read(self: &Files, path: &str, offset: u64, into: &mut [u8]) -> Result<()>;
+        fn read_all(self: &Files, path: &str) -> Result<UniquePtr<CxxString>>;
         /// Negative if there is no such file.
         fn size(self: &Files, path: &str) -> Result<i64>;
         fn write(self: &Files, path: &str, bytes: &[u8]) -> Result<()>;
@@ -301,6 +302,7 @@ mod generated {
         fn glob(self: &Files, pattern: &str) -> Result<Vec<StoredFile>>;
         fn create_dirs(self: &Files, path: &str) -> Result<()>;
         fn may_access(self: &Files, path: &str) -> Result<bool>;
+        fn may_connect(self: &Files) -> Result<bool>;
         fn read_integers(self: &Files, path: &str, column: &str) -> Result<Vec<i64>>;
 
         type Batch;

@@ -209,6 +209,8 @@ fn open_store(
                 free?;
             }
         }
+    } else {
+        storage.check_network()?;
     }
     let store_options = StoreOptions {
         metadata_schema: options.metadata_schema.clone(),

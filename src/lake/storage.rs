@@ -44,6 +44,11 @@ pub trait Storage: Send + Sync {
     /// Fails if the host's settings forbid touching `path`. Called before the lake goes around this trait.
     fn check_access(&self, path: &str) -> Result<()>;
 
+    /// Fails if the host's settings forbid connecting to a server.
+    fn check_network(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The `_hog_row_id` column of a Parquet file, by position. May be called during a commit.
     fn row_ids(&self, path: &str) -> Result<Vec<i64>>;
 }

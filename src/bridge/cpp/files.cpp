@@ -2,6 +2,7 @@
 #include "client.hpp"
 
 #include "duckdb/common/multi_file/multi_file_list.hpp"
+#include "duckdb/main/settings.hpp"
 
 namespace hoglake {
 namespace {
@@ -14,6 +15,20 @@ public:
 		With(path, [&](FileSystem &files, const string &name) {
 			files.OpenFile(name, FileFlags::FILE_FLAGS_READ)->Read(into.data(), into.size(), offset);
 		});
+	}
+
+	std::unique_ptr<string> read_all(rust::Str path) const override {
+		auto bytes = std::make_unique<string>();
+		With(path, [&](FileSystem &files, const string &name) {
+			// One GET, instead of a HEAD for the size and then a GET.
+			OpenFileInfo whole(name);
+			whole.extended_info = make_shared_ptr<ExtendedOpenFileInfo>();
+			whole.extended_info->options["force_full_download"] = Value::BOOLEAN(true);
+			auto file = files.OpenFile(whole, FileFlags::FILE_FLAGS_READ);
+			bytes->resize(file->GetFileSize());
+			file->Read(bytes->data(), bytes->size(), 0);
+		});
+		return bytes;
 	}
 
 	int64_t size(rust::Str path) const override {
@@ -65,6 +80,10 @@ public:
 		auto open = OpenDatabase(database);
 		return DBConfig::GetConfig(*open).CanAccessFile(ToText(path), FileType::FILE_TYPE_DIR) &&
 		       !open->GetFileSystem().IsDisabledForPath(ToText(path));
+	}
+
+	bool may_connect() const override {
+		return Settings::Get<EnableExternalAccessSetting>(DBConfig::GetConfig(*OpenDatabase(database)));
 	}
 
 	rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const override {

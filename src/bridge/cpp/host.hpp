@@ -22,12 +22,14 @@ class Files {
 public:
 	virtual ~Files() = default;
 	virtual void read(rust::Str path, uint64_t offset, rust::Slice<uint8_t> into) const = 0;
+	virtual std::unique_ptr<std::string> read_all(rust::Str path) const = 0;
 	virtual int64_t size(rust::Str path) const = 0;
 	virtual void write(rust::Str path, rust::Slice<const uint8_t> bytes) const = 0;
 	virtual bool remove(rust::Str path) const = 0;
 	virtual rust::Vec<StoredFile> glob(rust::Str pattern) const = 0;
 	virtual void create_dirs(rust::Str path) const = 0;
 	virtual bool may_access(rust::Str path) const = 0;
+	virtual bool may_connect() const = 0;
 	virtual rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const = 0;
 };
 
