@@ -240,6 +240,10 @@ impl Txn {
         })
     }
 
+    pub fn find_damaged_table(&self, schema: &str, name: &str) -> Throws<Vec<Table>> {
+        guard(|| Ok(Vec::from_iter(self.lake.txn.damaged_table(schema, name)?.map(|def| self.current(schema, def)))))
+    }
+
     pub fn create_table(&self, schema: &str, draft: &TableDraft) -> Throws<Vec<Table>> {
         guard(|| {
             if draft.existing == Existing::Replace

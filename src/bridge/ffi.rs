@@ -379,6 +379,8 @@ mod generated {
         fn tables(self: &Txn, schema: &str) -> Result<Vec<Table>>;
         /// No table, or one.
         fn find_table(self: &Txn, schema: &str, name: &str, at: &Datum) -> Result<Vec<Table>>;
+        /// A table without columns, if that name's definition cannot be loaded. It can only be dropped.
+        fn find_damaged_table(self: &Txn, schema: &str, name: &str) -> Result<Vec<Table>>;
         fn create_table(self: &Txn, schema: &str, draft: &TableDraft) -> Result<Vec<Table>>;
     }
 
@@ -423,6 +425,8 @@ mod generated {
         fn may_match(self: &FileList, index: usize, filter: &Condition) -> Result<bool>;
         /// The name that a column without a field id must have to be `field`.
         fn name_in_file(self: &FileList, index: usize, field: i64) -> Result<MaybeText>;
+        /// Fails unless the catalog records as many rows as the file's footer.
+        fn check_row_count(self: &FileList, index: usize, found: u64) -> Result<()>;
         fn row_filter(self: &FileList, index: usize) -> Result<Box<RowFilter>>;
     }
 

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use super::boundary::{Throws, guard};
 use super::ffi::{Column, Condition, FileEntry, MaybeText};
 use crate::engine::Value;
-use crate::error;
 use crate::error::Result;
 use crate::format::{FieldId, Predicate, ROW_ID_FIELD, time};
 use crate::lake::{ChangeKind, Scan, ScanFile, Selection};
+use crate::{bail, error};
 
 /// The rows that one statement can read of a table, and what it has asked for of them.
 #[derive(Clone)]
@@ -105,6 +105,21 @@ impl FileList {
                 snapshot: Value::from(file.snapshot).into(),
                 change: Value::from(change).into(),
             })
+        })
+    }
+
+    pub fn check_row_count(&self, index: usize, found: u64) -> Throws<()> {
+        guard(|| {
+            let ScanFile { path, record_count, .. } = self.file(index)?;
+            if found.cast_signed() != *record_count {
+                let table = &self.scan.table().name;
+                bail!(
+                    Io,
+                    "{path} of table \"{table}\" holds {found} rows, but the catalog records {record_count}; restore \
+                     the file that was committed"
+                );
+            }
+            Ok(())
         })
     }
 

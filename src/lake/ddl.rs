@@ -213,6 +213,14 @@ impl Transaction {
         def
     }
 
+    /// If the table's definition is too damaged to load, one without columns.
+    pub fn damaged_table(&self, namespace: &str, name: &str) -> Result<Option<Arc<TableDef>>> {
+        match self.table_id(namespace, name, None)? {
+            Some(id) if self.definitions(&[id], None)?.iter().any(Result::is_err) => self.bare_definition(id),
+            _ => Ok(None),
+        }
+    }
+
     /// A definition with a name and nothing else, which is enough to drop a table by.
     fn bare_definition(&self, id: TableId) -> Result<Option<Arc<TableDef>>> {
         let snapshot = self.snapshot()?;

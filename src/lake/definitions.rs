@@ -114,7 +114,12 @@ impl Lake {
         };
         let assemble = |row: &Row| {
             let (id, name) = (TableId(row.get(0)?), row.get::<String>(3)?);
-            let damaged = |cause| error!(Io, "the catalog's definition of table \"{name}\" is damaged: {cause}");
+            let damaged = |cause| {
+                error!(
+                    Io,
+                    "the catalog's definition of table \"{name}\" is damaged: {cause}. Mend its rows in the catalog, or DROP it"
+                )
+            };
             Ok((id, parts.assemble(id, row).map_err(damaged)))
         };
         versions.iter().map(assemble).collect()

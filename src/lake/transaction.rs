@@ -191,6 +191,10 @@ impl Transaction {
 
     /// The rows of `table`, which must have been looked up with the same `at`.
     pub fn scan(&self, table: &Arc<TableDef>, at: Option<SnapshotId>) -> Result<Scan> {
+        if table.columns.is_empty() {
+            // It came from `damaged_table`, and loading it says what is wrong.
+            self.existing_table(table.id)?;
+        }
         let change = at.is_none().then(|| self.change_of(table.id)).flatten();
         let committed = match at {
             _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|change| change.truncated) => None,
@@ -310,7 +314,11 @@ impl Transaction {
     }
 
     /// One result for each of `ids`.
-    fn definitions(&self, ids: &[TableId], at: Option<SnapshotId>) -> Result<Vec<Result<Option<Arc<TableDef>>>>> {
+    pub(super) fn definitions(
+        &self,
+        ids: &[TableId],
+        at: Option<SnapshotId>,
+    ) -> Result<Vec<Result<Option<Arc<TableDef>>>>> {
         let own = self.snapshot()?;
         let snapshot = at.unwrap_or(own);
         let known = |id: TableId| match at.is_none().then(|| self.change_of(id)).flatten() {

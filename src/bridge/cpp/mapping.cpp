@@ -16,7 +16,14 @@ namespace {
 using FileColumns = vector<MultiFileColumnDefinition>;
 
 Value InitialDefault(const rs::Column &column, const LogicalType &type) {
-	return ToValue(column.initial_default).DefaultCastAs(type);
+	auto text = ToValue(column.initial_default);
+	Value value;
+	string cause;
+	if (!text.DefaultTryCastAs(type, value, &cause)) {
+		throw IOException("The catalog's value of column \"%s\" in older rows is damaged: '%s' is no %s",
+		                  ToText(column.name), text.ToString(), type.ToString());
+	}
+	return value;
 }
 
 //! Whether the reader could skip a row group that has rows passing `filter`. It allows for NaN only in top-level

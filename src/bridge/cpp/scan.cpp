@@ -98,6 +98,8 @@ public:
 	                                      MultiFileGlobalState &state) override {
 		auto &files = state.file_list.Cast<LakeFileList>().Planned();
 		auto index = LakeFileList::PlannedIndex(target.file_to_be_opened);
+		// File index 0 leaves the reader as it is. For Parquet the estimate is the footer's count.
+		files.check_row_count(index, target.reader->GetUnionData(0)->TryGetCardinalityEstimate().GetIndex());
 		if (!MapColumns(context, target, *source->shape, files, index, wanted, filters)) {
 			return ReaderInitializeType::SKIP_READING_FILE;
 		}

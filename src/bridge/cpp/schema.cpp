@@ -1,5 +1,6 @@
 #include "catalog.hpp"
 #include "client.hpp"
+#include "damage.hpp"
 
 #include "duckdb/parser/parsed_data/alter_info.hpp"
 #include "duckdb/parser/parsed_data/drop_info.hpp"
@@ -14,7 +15,7 @@ optional_ptr<CatalogEntry> LakeSchema::LookupEntry(CatalogTransaction transactio
 	auto &context = transaction.GetContext();
 	auto &current = LakeTransaction::Of(context, catalog);
 	auto at = ToAt(context, lookup.GetAtClause());
-	auto tables = current.txn->find_table(name, lookup.GetEntryName(), at);
+	auto tables = FindTable(context, *current.txn, name, lookup, at);
 	if (!tables.empty()) {
 		return &current.Table(*this, tables[0]);
 	}

@@ -1,8 +1,8 @@
 #include "catalog.hpp"
+#include "damage.hpp"
 
 #include "duckdb/parser/constraints/not_null_constraint.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
-#include "duckdb/parser/parser.hpp"
 #include "duckdb/planner/expression/bound_columnref_expression.hpp"
 #include "duckdb/planner/operator/logical_get.hpp"
 #include "duckdb/planner/operator/logical_projection.hpp"
@@ -25,8 +25,7 @@ unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Ta
 		ColumnDefinition definition(shape->names[i], shape->types[i]);
 		definition.SetComment(ToValue(column.comment));
 		if (column.default_sql.present) {
-			auto parsed = Parser::ParseExpressionList(ToText(column.default_sql.text));
-			definition.SetDefaultValue(std::move(parsed[0]));
+			definition.SetDefaultValue(ParseDefault(ToText(column.default_sql.text), shape->names[i]));
 		}
 		info.columns.AddColumn(std::move(definition));
 		if (!column.nullable) {
