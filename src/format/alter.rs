@@ -25,7 +25,10 @@ impl TableDef {
             Alter::SetType { path, to } => table.set_type(self.resolve(path)?, to)?,
             Alter::SetNotNull { path } => table.named_mut(path)?.nullable = false,
             Alter::DropNotNull { path } => table.named_mut(path)?.nullable = true,
-            Alter::SetDefault { path, default } => table.named_mut(path)?.default.clone_from(default),
+            Alter::SetDefault { path, default } => {
+                names::check_sql("a default", default.as_deref().unwrap_or_default())?;
+                table.named_mut(path)?.default.clone_from(default);
+            }
             Alter::CommentTable(comment) => table.comment = checked_comment(comment.clone())?,
             Alter::CommentColumn { path, comment } => {
                 table.named_mut(path)?.comment = checked_comment(comment.clone())?

@@ -13,6 +13,8 @@ use crate::{bail, error};
 
 const MAX_DEPTH: usize = 8;
 const MAX_FIELDS: usize = 10_000;
+/// DuckDB names an unnamed column after its whole expression.
+const MAX_COLUMN_NAME_BYTES: usize = 16_384;
 const MAX_COMMENT_LENGTH: usize = 16_384;
 
 impl TableDef {
@@ -138,6 +140,7 @@ fn transform_of(term: &PartitionTerm) -> Result<Transform> {
 
 fn check_field(field: &Field, path: &[String]) -> Result<()> {
     check_column_name(&field.name)?;
+    names::check_sql("a default", field.default.as_deref().unwrap_or_default())?;
     let label = || names::show_path(path);
     if path.len() > MAX_DEPTH {
         bail!(Binder, "column {} nests more than {MAX_DEPTH} levels deep; flatten it, or store it as JSON", label());
@@ -156,6 +159,13 @@ fn check_field(field: &Field, path: &[String]) -> Result<()> {
 pub(super) fn check_column_name(name: &str) -> Result<()> {
     if name.is_empty() {
         bail!(Binder, "every column and struct field needs a name; cast an unnamed struct to STRUCT(name TYPE, ...)");
+    }
+    if name.len() > MAX_COLUMN_NAME_BYTES {
+        bail!(
+            Binder,
+            "a column name has at most {MAX_COLUMN_NAME_BYTES} bytes, not {}; shorten it with AS",
+            name.len()
+        );
     }
     if name.contains('\0') {
         bail!(Binder, "a column name cannot hold a NUL character");

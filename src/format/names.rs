@@ -4,6 +4,7 @@ use crate::bail;
 use crate::error::Result;
 
 const MAX_LENGTH: usize = 128;
+const MAX_SQL_BYTES: usize = 4 << 20;
 const RESERVED_PREFIX: &str = "_hog";
 
 fn is_name_char(c: char) -> bool {
@@ -33,6 +34,21 @@ pub fn check(kind: &str, name: &str) -> Result<()> {
              (A-Z, a-z), digits, underscores or hyphens, and has at most {MAX_LENGTH} characters",
             quote(name)
         );
+    }
+    Ok(())
+}
+
+/// Refuses SQL text that the catalog is to keep, if it is too long or holds a NUL. `what` says whose it is.
+pub fn check_sql(what: &str, sql: &str) -> Result<()> {
+    if sql.len() > MAX_SQL_BYTES {
+        bail!(
+            Binder,
+            "the SQL of {what} has at most {MAX_SQL_BYTES} bytes, not {}; put long lists in a table",
+            sql.len()
+        );
+    }
+    if sql.contains('\0') {
+        bail!(Binder, "the SQL of {what} cannot hold a NUL character; write chr(0)");
     }
     Ok(())
 }

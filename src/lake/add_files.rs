@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::file::{FieldNames, Partition, StatsState, WrittenFile};
 use super::pending::NewFile;
+use super::staging::check_file_count;
 use super::storage::sync_files;
 use super::{Lake, Transaction, paths};
 use crate::bail;
@@ -36,6 +37,8 @@ impl Transaction {
     /// With `defer_stats` they are checked all the same, and their statistics are left to the hydrator.
     pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<AddedFile>> {
         self.lake.ensure_writable()?;
+        let earlier: usize = self.peek(|pending| pending.tables.values().map(|change| change.appended.len()).sum());
+        check_file_count(earlier + files.len())?;
         let names: Arc<FieldNames> = Arc::new(table.fields().map(|field| (field.id, field.name.clone())).collect());
         let (mut described, mut added, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
         for given in files {

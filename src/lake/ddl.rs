@@ -147,6 +147,7 @@ impl Transaction {
     /// `None` if the name is taken and `on_conflict` is `Ignore`.
     pub fn create_view(&self, namespace: &str, view: NewView, on_conflict: OnConflict) -> Result<Option<Arc<View>>> {
         names::check("view", &view.name)?;
+        names::check_sql("a view", &view.sql)?;
         let namespace = self.existing_namespace(namespace)?.id;
         let taken = self.relation(namespace, &view.name)?;
         if taken.is_some() && on_conflict == OnConflict::Ignore {

@@ -9,15 +9,26 @@ use uuid::Uuid;
 use super::Lake;
 use super::query::{now, sql};
 use super::storage::sync_folders;
-use crate::cells;
 use crate::error::Result;
 use crate::store::Statement;
+use crate::{bail, cells};
 
 const HOUR: i64 = 3_600_000_000;
 
 /// A transaction whose oldest file is this old claims its files, and renews the claims as often.
 const CLAIM_AFTER: i64 = HOUR;
 const CLAIM_LEASE: i64 = 24 * HOUR;
+
+/// Keeps a commit's metadata transaction, during which no one else commits, within reason.
+const MAX_FILES: usize = 1_000_000;
+
+/// Refuses a transaction that would write, or add, `count` files.
+pub(super) fn check_file_count(count: usize) -> Result<()> {
+    if count > MAX_FILES {
+        bail!(InvalidInput, "a transaction writes or adds at most {MAX_FILES} files; commit the work in parts");
+    }
+    Ok(())
+}
 
 struct Staged {
     path: String,
@@ -52,6 +63,7 @@ impl Staging {
 
     pub fn new_path(&self, folder: &str, prefix: &str, extension: &str) -> Result<String> {
         let mut files = self.files.lock();
+        check_file_count(files.staged.len() + 1)?;
         if !files.folders.contains(folder) {
             self.make_folder(folder)?;
             files.folders.insert(folder.to_owned());
