@@ -148,7 +148,7 @@ pub(super) fn check_names(pending: &Pending, directory: &Directory, head: Snapsh
     let standing =
         |kind, within, name| directory.list(kind, within, name, head).into_iter().find(|entry| !pending.hides(entry));
     let relation = |within, name| standing(Kind::Table, within, name).or_else(|| standing(Kind::View, within, name));
-    let names: Vec<_> = pending.names().collect();
+    let names: Vec<_> = pending.names(None).collect();
     for new in &names {
         let holder = match new.kind {
             Kind::Namespace => standing(Kind::Namespace, NO_NAMESPACE, Some(new.name.as_str())),

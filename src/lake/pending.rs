@@ -225,12 +225,17 @@ impl Pending {
         }
     }
 
-    /// The names that this transaction gives out.
-    pub fn names(&self) -> impl Iterator<Item = Entry> + '_ {
-        let namespaces = self.created_namespaces.iter().map(|(id, name)| Entry::of_namespace(*id, name));
-        let named = self.tables.values().filter(|change| !change.dropped && is_renamed(change));
-        let tables = named.map(|change| Entry::of_table(&change.def));
-        namespaces.chain(tables).chain(self.created_views.values().cloned().map(Entry::of_view))
+    /// The names that this transaction gives out: all, or those equal to `only` but for case.
+    pub fn names<'a>(&'a self, only: Option<&'a str>) -> impl Iterator<Item = Entry> + 'a {
+        // Each statement looks up several names, so nothing is copied for the others.
+        let wanted = move |name: &str| only.is_none_or(|only| only.eq_ignore_ascii_case(name));
+        let namespaces = self.created_namespaces.iter().filter(move |(_, name)| wanted(name));
+        let tables = self.tables.values().filter(move |it| wanted(&it.def.name) && !it.dropped && is_renamed(it));
+        let views = self.created_views.values().filter(move |view| wanted(&view.name));
+        namespaces
+            .map(|(id, name)| Entry::of_namespace(*id, name))
+            .chain(tables.map(|change| Entry::of_table(&change.def)))
+            .chain(views.cloned().map(Entry::of_view))
     }
 }
 

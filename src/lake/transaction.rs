@@ -293,10 +293,7 @@ impl Transaction {
         if at.is_none() {
             self.peek(|pending| {
                 entries.retain(|entry| !pending.hides(entry));
-                entries.extend(pending.names().filter(|entry| {
-                    (entry.kind, entry.namespace) == (kind, within)
-                        && name.is_none_or(|name| name.eq_ignore_ascii_case(&entry.name))
-                }));
+                entries.extend(pending.names(name).filter(|entry| (entry.kind, entry.namespace) == (kind, within)));
             });
             entries.sort_by(|a, b| a.name.cmp(&b.name));
         }
