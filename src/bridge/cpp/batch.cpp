@@ -1,5 +1,7 @@
 #include "batch.hpp"
 
+#include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
 #include "duckdb/parser/parsed_data/create_table_function_info.hpp"
 
 namespace hoglake {
@@ -145,8 +147,13 @@ void CreateBatchScan(ClientContext &context, const string &name, rust::Slice<con
 	scan.verify_serialization = false;
 	CreateTableFunctionInfo info(std::move(scan));
 	info.internal = false;
-	info.temporary = true;
-	context.RunFunctionInTransaction([&] { Catalog::GetCatalog(context, TEMP_CATALOG).CreateFunction(context, info); });
+	context.RunFunctionInTransaction([&] {
+		// CreateFunction would not mark the entry as temporary.
+		auto &schema = Catalog::GetSchema(context, TEMP_CATALOG, DEFAULT_SCHEMA).Cast<DuckSchemaEntry>();
+		auto entry = make_uniq<TableFunctionCatalogEntry>(schema.catalog, schema, info);
+		entry->temporary = true;
+		schema.AddEntry(schema.GetCatalogTransaction(context), std::move(entry), OnCreateConflict::ERROR_ON_CONFLICT);
+	});
 }
 
 } // namespace hoglake
