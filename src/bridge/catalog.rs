@@ -14,7 +14,7 @@ use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
 use crate::error::Result;
 use crate::format::TableDef;
 use crate::lake::{At, AttachOptions, CommitInfo, Lake, OnConflict};
-use crate::maintenance::{self, Worker};
+use crate::maintenance::{self, Worker, compaction};
 use crate::store::Location;
 
 pub struct LakeHandle {
@@ -157,7 +157,19 @@ impl Txn {
     }
 
     pub fn commit(&self, host: &Host) -> Throws<()> {
-        guard(|| materialized::commit(host, &self.lake, || windows::before_commit(host, &self.lake)))
+        guard(|| {
+            let fragmented = materialized::commit(host, &self.lake, || windows::before_commit(host, &self.lake))?;
+            if !fragmented.is_empty() {
+                // The commit stands whatever comes of this, and the next refresh asks again.
+                let request = compaction::Request {
+                    tables: Some(fragmented),
+                    effort: compaction::Effort::Routine,
+                    ..Default::default()
+                };
+                drop(compaction::compact(host, &self.lake, &request));
+            }
+            Ok(())
+        })
     }
 
     pub fn rollback(&self) -> Throws<()> {

@@ -102,6 +102,24 @@ def test_compacting_a_source_or_the_view_is_no_change(db):
     assert_current(db)
 
 
+def test_refreshes_leave_few_files_and_an_exact_change_feed(db):
+    start = db.head()
+    for k in range(10, 30):
+        db.run(f"INSERT INTO t VALUES ({k}, 1); REFRESH MATERIALIZED VIEW v")
+        assert db.value("SELECT count(*) FROM hog_files('v')") < 8
+    assert_current(db)
+    changes = db.rows(f"SELECT change_type, k FROM hog_changes('v', {start}, {db.head()}) ORDER BY k")
+    assert changes == [("insert", k) for k in range(10, 30)]
+
+
+def test_a_source_that_had_another_name_is_read_in_full(db):
+    db.run("CREATE VIEW plain AS FROM t")
+    db.run("CREATE MATERIALIZED VIEW pairs AS SELECT count(*) AS n FROM plain a JOIN plain b USING (k)")
+    db.run("ALTER TABLE t RENAME TO u; CREATE OR REPLACE VIEW plain AS FROM u; INSERT INTO u VALUES (0, 0)")
+    assert db.column("SELECT strategy FROM hog_refresh('pairs', mode := 'incremental')") == ["full"]
+    assert db.column("FROM pairs") == [34]
+
+
 def test_a_refresh_survives_a_compaction_of_its_view(db):
     db.run("INSERT INTO t VALUES (7, 1); REFRESH MATERIALIZED VIEW v; INSERT INTO t VALUES (7, 2), (0, 1)")
     db.run("BEGIN; REFRESH MATERIALIZED VIEW v")
@@ -159,7 +177,7 @@ def test_racing_refreshes_apply_each_change_once(lake, db):
 def test_a_crash_leaves_rows_position_and_archive_together(lake, db, point, lands, monkeypatch):
     db.run("INSERT INTO t VALUES (0, 100)")
     before = db.rows("FROM v ORDER BY ALL")
-    script = f"LOAD {literal(EXTENSION)}; {lake.attach_sql()}; REFRESH MATERIALIZED VIEW lake.v;"
+    script = f"LOAD {literal(EXTENSION)};\n{lake.attach_sql()};\nREFRESH MATERIALIZED VIEW lake.v;\n"
     with monkeypatch.context() as patch:
         patch.setenv("HOGLAKE_FAILPOINTS", f"{point}=abort")
         assert subprocess.run([CLI, "-unsigned"], input=script, text=True, capture_output=True).returncode < 0

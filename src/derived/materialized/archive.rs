@@ -1,7 +1,7 @@
 //! Writing the program archive: each distinct program once, and a row for each run.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use super::view::View;
 use crate::cells;
 use crate::engine::settings::PROGRAM_EXPORT_PATH;
 use crate::engine::{Attached, Engine};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::format::SnapshotId;
 use crate::lake::{self, CommitContext, Lake, Rider, Storage, failpoint};
 use crate::store::{Cell, Lock, Rows, Statement};
@@ -278,7 +278,8 @@ pub(super) fn record_failure(lake: &Attached, mut run: Run, program: Option<Prog
 }
 
 fn unrecorded(cause: Error, second: &Error) -> Error {
-    Error::new(cause.kind, format!("{cause} (the attempt could not be archived either: {second})"))
+    let detail = if *second == cause { String::new() } else { format!(": {second}") };
+    Error::new(cause.kind, format!("{cause} (the attempt could not be archived either{detail})"))
 }
 
 /// Does nothing if the run has a row. Under the commit lock, a commit that carries that row has landed or never will.
@@ -286,6 +287,7 @@ fn store_attempt(lake: &Lake, run: &Run, program: Option<&Program>) -> Result<()
     failpoint::hit("archive.attempt")?;
     let catalog = lake.catalog_id();
     let mut tx = lake.store().begin(&[Lock::commit(catalog)]);
+    lake.head_for_writing(&mut tx)?;
     let stored = "SELECT 1 FROM hoglake_program_run WHERE catalog_id = $1 AND refresh_id = $2";
     let mut read = tx.run(&[run.latest_program(catalog), Statement::new(stored, cells![catalog, run.id])])?;
     if read.pop().is_some_and(|rows| !rows.is_empty()) {
@@ -299,18 +301,15 @@ fn store_attempt(lake: &Lake, run: &Run, program: Option<&Program>) -> Result<()
 }
 
 /// The runs whose commit got no reply, at a time when the catalog could not be asked or told anything.
-static IN_DOUBT: Mutex<Vec<(Weak<Lake>, Run, Program)>> = Mutex::new(Vec::new());
+#[derive(Default)]
+struct InDoubt(Mutex<Vec<(Run, Program)>>);
 
 /// As [`record_failure`], for the runs of a transaction whose commit failed or got no reply.
 pub(super) fn record_failed_commit(lake: &Attached, entries: &[Arc<Entry>], cause: Error) -> Error {
-    // A binary that the catalog fences out must not write to it at all.
-    if cause.kind == ErrorKind::Unsupported {
-        return cause;
-    }
     for entry in entries {
         if entry.in_doubt.load(Relaxed) {
             let run = entry.run.clone().failed(Outcome::Unknown, &cause);
-            IN_DOUBT.lock().push((Arc::downgrade(lake.lake()), run, entry.program.clone()));
+            lake.lake().local::<InDoubt>().0.lock().push((run, entry.program.clone()));
         } else if let Err(second) =
             store_attempt(lake.lake(), &entry.run.clone().failed(Outcome::Attempted, &cause), Some(&entry.program))
         {
@@ -321,17 +320,14 @@ pub(super) fn record_failed_commit(lake: &Attached, entries: &[Arc<Entry>], caus
 }
 
 pub(super) fn in_doubt(lake: &Attached) -> Vec<(Run, Program)> {
-    let mut all = IN_DOUBT.lock();
-    all.retain(|(owner, ..)| owner.strong_count() > 0);
-    let ours = all.iter().filter(|(owner, ..)| owner.as_ptr() == Arc::as_ptr(lake.lake()));
-    ours.map(|(_, run, program)| (run.clone(), program.clone())).collect()
+    lake.lake().local::<InDoubt>().0.lock().clone()
 }
 
 /// Archives as attempts those runs in doubt that did not land. One that did has had its row since, beside the receipt.
 pub(super) fn settle(lake: &Attached) -> Result<()> {
     for (run, program) in in_doubt(lake) {
         store_attempt(lake.lake(), &Run { outcome: Outcome::Attempted, ..run.clone() }, Some(&program))?;
-        IN_DOUBT.lock().retain(|(_, other, _)| other.id != run.id);
+        lake.lake().local::<InDoubt>().0.lock().retain(|(other, _)| other.id != run.id);
     }
     Ok(())
 }

@@ -153,6 +153,10 @@ fn work_since(txn: &Transaction, compiled: &Compiled, state: &State) -> Result<W
     }
     let (mut changes, mut rows) = (Vec::new(), 0_i64);
     for source in &compiled.dependencies.sources {
+        // Programs read a source's earlier rows by its name.
+        if txn.table_id(&source.schema, &source.table.name, Some(from))? != Some(source.table.id) {
+            return recompute("a source had another name at the last refresh");
+        }
         let delta = txn.changes(&source.table, from, Until::Pending)?;
         let files = delta.files(&Predicate::True)?;
         rows = rows.saturating_add(delta.row_count()?);

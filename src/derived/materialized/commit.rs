@@ -5,20 +5,49 @@ use super::assess::Mode;
 use super::compiled::in_dependency_order;
 use super::refresh::refresh_one;
 use super::state::{Mark, Refresh, State};
+use super::storage;
 use super::view::View;
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
+use crate::format::{Predicate, TableId};
+use crate::lake::is_provisional;
+
+/// Opening a file of this size, and writing its deletion vector, costs more than its rows do.
+const SMALL_FILE: i64 = 1 << 20;
+const MAX_SMALL_FILES: usize = 8;
 
 /// Commits the lake's transaction, and archives what became of its refreshes if that fails. `last_step` runs when all
 /// rows are written. The transaction ends either way.
-pub fn commit(engine: &dyn Engine, lake: &Attached, last_step: impl FnOnce()) -> Result<()> {
+///
+/// Returns the tables of the refreshed views that have gathered small files. Each such file slows every later refresh,
+/// so the caller should compact them.
+pub fn commit(engine: &dyn Engine, lake: &Attached, last_step: impl FnOnce()) -> Result<Vec<TableId>> {
     let caught_up = catch_up(engine, lake);
+    let fragmented = fragmented_tables(lake).unwrap_or_default();
     let entries = lake.txn.riders::<Entry>();
     let committed = caught_up.inspect_err(|_| lake.txn.rollback()).and_then(|()| {
         last_step();
         lake.txn.commit()
     });
-    committed.map(drop).map_err(|cause| archive::record_failed_commit(lake, &entries, cause))
+    committed.map(|_| fragmented).map_err(|cause| archive::record_failed_commit(lake, &entries, cause))
+}
+
+fn fragmented_tables(lake: &Attached) -> Result<Vec<TableId>> {
+    let (txn, mut fragmented) = (&lake.txn, Vec::new());
+    for refresh in txn.riders::<Refresh>() {
+        let Some(view) = txn.table_by_id(refresh.table.id, None)?.filter(|view| !is_provisional(view.id.0)) else {
+            continue;
+        };
+        for table in storage::companions(txn, &view)?.into_iter().chain([view]) {
+            let files = txn.scan(&table, None)?.files(&Predicate::True)?;
+            if files.iter().filter(|file| file.size <= SMALL_FILE).count() >= MAX_SMALL_FILES
+                && !fragmented.contains(&table.id)
+            {
+                fragmented.push(table.id);
+            }
+        }
+    }
+    Ok(fragmented)
 }
 
 /// A view that was refreshed over this transaction's writes will claim the commit's snapshot. So it is refreshed again

@@ -1,7 +1,7 @@
 //! Compiled views, kept for as long as what they read is the same, and the order in which they depend on each other.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -22,13 +22,14 @@ struct Entry {
     schema_version: Option<i64>,
 }
 
-/// By data path, attach name and definition.
-static CACHE: LazyLock<Mutex<HashMap<[String; 3], Entry>>> = LazyLock::new(Mutex::default);
+/// By attach name and definition.
+#[derive(Default)]
+struct Cache(Mutex<HashMap<(String, String), Entry>>);
 
 pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition) -> Result<Arc<Compiled>> {
-    let key = [lake.lake().data_path().to_owned(), lake.name.clone(), definition.to_json()?];
+    let (cache, key) = (lake.lake().local::<Cache>(), (lake.name.clone(), definition.to_json()?));
     let schema_version = Some(lake.txn.head()?.schema_version).filter(|_| !lake.txn.has_ddl());
-    let cached = CACHE.lock().get(&key).cloned();
+    let cached = cache.0.lock().get(&key).cloned();
     if let Some(entry) = cached
         && still_holds(lake, &entry, schema_version)?
     {
@@ -37,7 +38,7 @@ pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition) ->
     let compiled = Arc::new(query::compile(lake, &mut *definition.settings.pin(engine, lake)?, &definition.query)?);
     // What lies outside the lake can change its columns unnoticed.
     if compiled.dependencies.unstable.is_none() {
-        let mut cache = CACHE.lock();
+        let mut cache = cache.0.lock();
         if cache.len() >= CAPACITY {
             cache.clear();
         }

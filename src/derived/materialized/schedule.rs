@@ -25,7 +25,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
         let own = lake.begin_own();
         let Some(view) = View::by_id(&own, id)? else { continue };
         let result = refresh_one(engine, &view, Mode::Auto);
-        match result.and_then(|result| commit(engine, &own, || ()).map(|()| result.strategy)) {
+        match result.and_then(|result| commit(engine, &own, || ()).map(|_| result.strategy)) {
             Ok(strategy) => refreshed += usize::from(strategy != Strategy::Skipped),
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             Err(cause) if cause.kind == ErrorKind::Conflict => {}
