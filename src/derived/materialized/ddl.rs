@@ -31,6 +31,7 @@ pub struct NewView {
 /// Creates and fills the view. The caller undoes it on failure.
 pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, new: &NewView) -> Result<()> {
     names::check("view", name)?;
+    names::check_sql("a materialized view", &new.query)?;
     let old = TableRef::find_any(lake, schema, name, None)?;
     let holder = match &old {
         Some(old) if storage::is_view(&old.def) => Some("materialized view"),
