@@ -5,13 +5,18 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::mentions::Mentions;
+use super::plan::list;
 use super::syntax;
 use crate::bail;
+use crate::derived::views;
 use crate::engine::sql::{qualified, quote};
 use crate::engine::{Attached, Engine, Session};
 use crate::error::{ErrorKind, Result};
 
 const DEFAULT_SCHEMA: &str = "main";
+
+/// A database and a schema.
+type Place = (String, String);
 
 /// A query that means the same whatever the search path is, and whatever its lake is attached as.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,17 +40,35 @@ enum Part {
 impl Definition {
     /// Resolves the names in `sql` as the caller's connection would.
     pub fn new(engine: &dyn Engine, lake: &Attached, session: &mut dyn Session, sql: &str) -> Result<Self> {
-        Self::on_path(lake, session, sql, engine.search_path()?)
+        let mut path = engine.search_path()?;
+        path.push((lake.name.clone(), DEFAULT_SCHEMA.into()));
+        // The parser's positions refer to the text once it has made all spaces plain.
+        let plain = engine.outline(sql).map(|outline| outline.text);
+        Self::resolved(lake, session, plain.as_deref().unwrap_or(sql), |qualifier| places_on_path(&path, qualifier))
     }
 
-    /// Resolves the names in `sql` along `path`, a list of databases and schemas, and then in the lake's `main`.
-    pub fn on_path(
+    /// The query of a plain view.
+    pub(super) fn of_view(session: &mut dyn Session, view: &views::Entry) -> Result<Self> {
+        let (lake, aliases) = (&view.lake, &view.details()?.aliases);
+        let mut query = Self::resolved(lake, session, &view.view.sql, |qualifier| match qualifier {
+            [] => vec![(lake.name.clone(), view.schema.clone())],
+            [schema] => vec![(lake.name.clone(), schema.clone())],
+            _ => places_on_path(&[], qualifier),
+        })?;
+        if !aliases.is_empty() {
+            query.parts.insert(0, Part::Text("FROM (".into()));
+            query.parts.push(Part::Text(format!("\n) AS renamed({})", list(aliases.iter().map(|name| quote(name))))));
+        }
+        Ok(query)
+    }
+
+    /// `places` gives the databases and schemas in which to look for a table, from what precedes its name.
+    fn resolved(
         lake: &Attached,
         session: &mut dyn Session,
         sql: &str,
-        mut path: Vec<(String, String)>,
+        places: impl Fn(&[String]) -> Vec<Place>,
     ) -> Result<Self> {
-        path.push((lake.name.clone(), DEFAULT_SCHEMA.into()));
         let sql = one_query(session, sql)?;
         let mentions = Mentions::of(session, sql)?;
         if mentions.functions.iter().any(|(name, _)| name == "getvariable") {
@@ -56,11 +79,12 @@ impl Definition {
         }
         let mut edits: Vec<(Range<usize>, Part)> = Vec::new();
         for table in &mentions.tables {
-            let Some(part) = resolve(lake, session, &table.parts, &path)? else { continue };
+            let Some((name, qualifier)) = table.parts.split_last() else { continue };
+            let Some(part) = resolve(lake, session, name, &places(qualifier))? else { continue };
             let Some(span) = table.span(sql, table.parts.len()) else {
                 bail!(
                     Unsupported,
-                    "cannot find where the query names {}; write the name plainly, and use only ASCII spaces",
+                    "cannot find where the query names {}; write the name without escapes",
                     table.parts.join(".")
                 );
             };
@@ -132,24 +156,20 @@ fn one_query<'a>(session: &mut dyn Session, sql: &'a str) -> Result<&'a str> {
     Ok(sql)
 }
 
-/// What a table's name stands for. `None` if it is in no catalog, as the name of a file is not.
-fn resolve(
-    lake: &Attached,
-    session: &mut dyn Session,
-    parts: &[String],
-    path: &[(String, String)],
-) -> Result<Option<Part>> {
-    let path = path.iter().map(|(database, schema)| (database.as_str(), schema.as_str()));
-    let (places, name): (Vec<(&str, &str)>, _) = match parts {
-        [name] => (path.collect(), name),
-        [first, name] => {
-            let as_database = path.clone().filter(|(database, _)| database.eq_ignore_ascii_case(first));
-            let as_schema = path.map(|(database, _)| (database, first.as_str()));
-            (as_database.chain([(first.as_str(), DEFAULT_SCHEMA)]).chain(as_schema).collect(), name)
+fn places_on_path(path: &[Place], qualifier: &[String]) -> Vec<Place> {
+    match qualifier {
+        [] => path.to_vec(),
+        [first] => {
+            let as_database = path.iter().filter(|(database, _)| database.eq_ignore_ascii_case(first)).cloned();
+            let as_schema = path.iter().map(|(database, _)| (database.clone(), first.clone()));
+            as_database.chain([(first.clone(), DEFAULT_SCHEMA.into())]).chain(as_schema).collect()
         }
-        [database, schema, name] => (vec![(database, schema)], name),
-        _ => return Ok(None),
-    };
+        [database, schema, ..] => vec![(database.clone(), schema.clone())],
+    }
+}
+
+/// What a table's name stands for. `None` if it is in no catalog, as the name of a file is not.
+fn resolve(lake: &Attached, session: &mut dyn Session, name: &str, places: &[Place]) -> Result<Option<Part>> {
     for (database, schema) in places {
         if !database.eq_ignore_ascii_case(&lake.name) {
             let full_name = qualified(database, schema, name);

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::Definition;
 use super::functions::{Functions, PURE_TABLE_FUNCTIONS, VOLATILE_KEYWORDS};
 use super::mentions::Mentions;
+use crate::derived::views;
+use crate::engine::sql::qualified;
 use crate::engine::{Attached, Session};
 use crate::error::Result;
 use crate::format::TableDef;
@@ -63,21 +65,20 @@ impl Dependencies {
     /// Returns whether the name is that of a table or view of the lake.
     fn add(&mut self, lake: &Attached, session: &mut dyn Session, name: &[String]) -> Result<bool> {
         let [database, schema, name] = name else { return Ok(false) };
-        if *database != lake.name || lake.txn.namespace(schema, None)?.is_none() {
+        let Some(namespace) = lake.txn.namespace(schema, None)?.filter(|_| *database == lake.name) else {
             return Ok(false);
-        }
-        if self.source(schema, name).is_some() || self.view_query(schema, name).is_some() {
-            return Ok(true);
-        }
+        };
         if let Some(table) = lake.txn.table(schema, name, None)? {
-            self.sources.push(Source { schema: schema.clone(), table });
+            if self.source(&namespace.name, &table.name).is_none() {
+                self.sources.push(Source { schema: namespace.name, table });
+            }
             return Ok(true);
         }
-        let Some(view) = lake.txn.view(schema, name, None)? else { return Ok(false) };
-        let sql = view.sql.clone();
-        let query = Definition::on_path(lake, session, &sql, vec![(lake.name.clone(), schema.clone())])?;
-        self.view_queries.push(query.sql(&lake.name));
-        self.views.push((schema.clone(), view));
+        let Some(entry) = views::Entry::find(lake, schema, name, None)? else { return Ok(false) };
+        if self.view_query(&entry.schema, &entry.view.name).is_none() {
+            self.view_queries.push(Definition::of_view(session, &entry)?.sql(&lake.name));
+            self.views.push((entry.schema, entry.view));
+        }
         Ok(true)
     }
 
@@ -92,10 +93,7 @@ impl Dependencies {
 
     /// The full name of each source as SQL.
     pub(super) fn names(&self, lake: &str) -> Vec<String> {
-        self.sources
-            .iter()
-            .map(|source| crate::engine::sql::qualified(lake, &source.schema, &source.table.name))
-            .collect()
+        self.sources.iter().map(|source| qualified(lake, &source.schema, &source.table.name)).collect()
     }
 }
 
