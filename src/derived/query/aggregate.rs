@@ -115,11 +115,13 @@ impl Aggregate {
             _ => false,
         }
     }
+}
 
-    /// Whether its value can depend on the order of its input by more than rounding.
-    pub(super) fn follows_input_order(&self) -> bool {
-        !self.is_exact() && self.rule().is_none() && !self.ordered && !self.function.contains("quantile")
-    }
+/// Whether the order of an aggregate's input is known to change its value by no more than rounding.
+pub(super) fn ignores_order(function: &str) -> bool {
+    const WHOLE: &[&str] = &["avg", "corr", "mad", "max", "mean", "median", "min", "product", "sum"];
+    const STARTS: &[&str] = &["bit_", "bool_", "count", "covar_", "quantile", "regr_", "stddev", "var"];
+    WHOLE.contains(&function) || STARTS.iter().any(|start| function.starts_with(start))
 }
 
 /// How to keep an aggregate as state.

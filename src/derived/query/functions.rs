@@ -25,7 +25,8 @@ pub const PURE_TABLE_FUNCTIONS: &[&str] = &["generate_series", "json_each", "jso
 
 const CATALOG: &str = "SELECT DISTINCT lower(function_name), \
     CASE WHEN NOT internal THEN 'user' WHEN stability <> 'CONSISTENT' THEN 'volatile' ELSE function_type END AS kind, \
-    macro_definition FROM system.main.duckdb_functions() WHERE kind IN ('user', 'volatile', 'aggregate', 'macro')";
+    macro_definition FROM system.main.duckdb_functions() WHERE kind IN ('user', 'volatile', 'aggregate', 'macro') \
+    AND database_name <> 'temp'";
 
 #[derive(Default)]
 pub struct Functions {

@@ -63,6 +63,14 @@ fn repeated(columns: &[Column], net: &str) -> String {
     format!("SELECT {}, CAST(sign({WEIGHT}) AS INTEGER) AS {SIGN} FROM ({copies})", list(columns))
 }
 
+/// What becomes of a row in a MERGE.
+struct Outcome<'a> {
+    /// For each of the table's columns.
+    values: Vec<(&'a str, String)>,
+    /// The condition under which there is to be no such row.
+    is_gone: Option<String>,
+}
+
 /// The states of an aggregation, and the names of their parts in the grouped delta `d`.
 struct Accumulation<'a> {
     keys: &'a [Column],
@@ -232,11 +240,13 @@ impl Refresh<'_> {
 
     /// The whole refresh of a view that is one aggregation, when no state can be lost.
     fn merge_in_place(&mut self, store: &Store, accumulation: &Accumulation) {
-        let stored = |column| format!("t.{}", store.name_of(column));
-        let updated = |column| accumulation.combined(column, &stored);
-        let is_gone = format!("{} = 0", updated(accumulation.rows()));
         let can_go = !accumulation.keys.is_empty() && !accumulation.delta.only_inserts;
-        self.merge(store, accumulation.keys, &accumulation.grouped_delta(), can_go.then_some(&is_gone), &updated);
+        let outcome = |stored: &dyn Fn(Column) -> String| Outcome {
+            values: store.values(&|column| accumulation.combined(column, stored)),
+            is_gone: can_go.then(|| format!("{} = 0", accumulation.combined(accumulation.rows(), stored))),
+        };
+        let (known, new) = (outcome(&|column| format!("t.{}", store.name_of(column))), outcome(&|_| "NULL".into()));
+        self.merge(store, accumulation.keys, &accumulation.grouped_delta(), &known, &new);
     }
 
     /// Writes a revision of an operator that has one row for each key.
@@ -250,34 +260,30 @@ impl Refresh<'_> {
             revision.fresh,
             same_keys(keys, "k", "f")
         );
-        self.merge(store, keys, &rows, Some(&format!("d.{FOUND} IS NULL")), &|column| format!("d.{column}"));
+        let outcome = Outcome {
+            values: store.values(&|column| format!("d.{column}")),
+            is_gone: Some(format!("d.{FOUND} IS NULL")),
+        };
+        self.merge(store, keys, &rows, &outcome, &outcome);
     }
 
-    /// A MERGE of `rows`, as `d`, into the table, as `t`. Where a key is new, `t` reads as NULL.
-    fn merge(
-        &mut self,
-        store: &Store,
-        keys: &[Column],
-        rows: &str,
-        is_gone: Option<&str>,
-        value: &dyn Fn(Column) -> String,
-    ) {
+    /// A MERGE of `rows`, as `d`, into the table, as `t`, with one outcome for keys that it has and one for the others.
+    fn merge(&mut self, store: &Store, keys: &[Column], rows: &str, known: &Outcome, new: &Outcome) {
         let on = all_same(keys.iter().map(|&key| (format!("t.{}", store.name_of(key)), format!("d.{key}"))));
-        let changing: Vec<_> = store.columns.iter().filter(|(column, _)| !keys.contains(column)).collect();
-        let is_same = all_same(changing.iter().map(|(column, name)| (format!("t.{name}"), value(*column))));
-        let values = store.values(value);
-        let assigned = values.iter().filter(|(name, _)| !keys.iter().any(|&key| store.name_of(key) == *name));
-        let assignments = list(assigned.map(|(name, value)| format!("{name} = {value}")));
-        let (deletion, unless_gone) = is_gone
-            .map(|is_gone| (format!(" WHEN MATCHED AND {is_gone} THEN DELETE"), format!(" AND NOT ({is_gone})")))
-            .unwrap_or_default();
+        let is_key = |name: &str| keys.iter().any(|&key| store.name_of(key) == name);
+        let assigned = || known.values.iter().filter(|(name, _)| !is_key(name));
+        // The computed columns come last, and follow from the others.
+        let compared = assigned().take(store.columns.len() - keys.len());
         self.writes.push(format!(
-            "MERGE INTO {} AS t USING ({rows}) AS d ON {on}{deletion} \
-             WHEN MATCHED AND NOT ({is_same}) THEN UPDATE SET {assignments} \
-             WHEN NOT MATCHED{unless_gone} THEN INSERT ({}) VALUES ({})",
+            "MERGE INTO {} AS t USING ({rows}) AS d ON {on}{} WHEN MATCHED AND NOT ({}) THEN UPDATE SET {} \
+             WHEN NOT MATCHED{} THEN INSERT ({}) VALUES ({})",
             self.tables[store.table],
+            list(known.is_gone.iter().map(|is_gone| format!(" WHEN MATCHED AND {is_gone} THEN DELETE"))),
+            all_same(compared.map(|(name, value)| (format!("t.{name}"), value.clone()))),
+            list(assigned().map(|(name, value)| format!("{name} = {value}"))),
+            list(new.is_gone.iter().map(|is_gone| format!(" AND NOT ({is_gone})"))),
             store.names(),
-            list(values.iter().map(|(_, value)| value))
+            list(new.values.iter().map(|(_, value)| value))
         ));
     }
 

@@ -4,7 +4,7 @@ use super::expression::{Names, has_subquery};
 use super::scope::Scope;
 use super::select::{Clauses, without_repeats};
 use super::{Binder, Bound, unsupported};
-use crate::derived::query::aggregate::Aggregate;
+use crate::derived::query::aggregate::{Aggregate, ignores_order};
 use crate::derived::query::plan::{Column, Item, NodeId, Op, columns_in, joined, list};
 use crate::derived::query::syntax::{self, Json, Tree, column_of, reference, with_alias};
 
@@ -119,7 +119,9 @@ impl Binder<'_> {
         for ((_, call), result_type) in aggregates.iter_mut().zip(self.types(&results, *input, outer)?) {
             call.argument_types = argument_types.by_ref().take(call.arguments.len()).collect();
             call.result_type = result_type;
-            self.follows_input_order |= call.follows_input_order();
+            if !call.ordered && !ignores_order(&call.function) {
+                self.follow_order(*input)?;
+            }
         }
         Ok(aggregates)
     }

@@ -66,9 +66,8 @@ struct Binder<'a> {
     ctes: Vec<(String, Relation)>,
     /// Subqueries of expressions, which refer to them by position until they become operators.
     subqueries: Vec<NodeId>,
-    /// DuckDB hands the order of a sorted subquery on to what reads it, and a plan does not.
-    has_sorted_subquery: bool,
-    follows_input_order: bool,
+    /// Subqueries with an `ORDER BY`.
+    sorted: Vec<NodeId>,
 }
 
 /// The plan of `sql`, whose tables must be named as [`super::Definition`] names them.
@@ -90,17 +89,14 @@ pub fn bind(
         plan: Plan::default(),
         ctes: Vec::new(),
         subqueries: Vec::new(),
-        has_sorted_subquery: false,
-        follows_input_order: false,
+        sorted: Vec::new(),
     };
     let tree = binder.parse(sql)?;
     let relation = binder.query(&tree, None)?;
     if !binder.plan[relation.node].outer.is_empty() {
         return unsupported("it reads a column that is neither grouped nor aggregated");
     }
-    if binder.has_sorted_subquery && binder.follows_input_order {
-        return unsupported("it relies on the order of a subquery; put the ORDER BY in the aggregate, window or LIMIT");
-    }
+
     binder.plan.prune(relation.node);
     Ok((binder.plan, relation))
 }
@@ -145,8 +141,18 @@ impl Binder<'_> {
     }
 
     fn nested(&mut self, relation: Relation) -> Bound<Relation> {
-        self.has_sorted_subquery |= relation.order.is_some();
+        self.sorted.extend(relation.order.is_some().then_some(relation.node));
         if self.plan.columns(relation.node) == relation.columns { Ok(relation) } else { self.copy(relation) }
+    }
+
+    /// For an operator that takes rows as they come. DuckDB hands on the order of a sorted subquery; a plan does not.
+    fn follow_order(&self, input: NodeId) -> Bound<()> {
+        if self.plan.below(input).iter().any(|node| self.sorted.contains(node)) {
+            return unsupported(
+                "it relies on the order of a subquery; put the ORDER BY in the aggregate, window or LIMIT",
+            );
+        }
+        Ok(())
     }
 
     /// The same rows in new columns.

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::expression::{Names, has_subquery};
 use super::scope::{Scope, same};
 use super::{Binder, Bound, Relation, unsupported};
+use crate::derived::query::aggregate::ignores_order;
 use crate::derived::query::plan::{Column, Item, NodeId, Op, list};
 use crate::derived::query::syntax::{self, Json, Tree, conjuncts, reference};
 
@@ -235,7 +236,10 @@ impl Binder<'_> {
             let keys = self.key_columns(&mut input, &partitions)?;
             let mut items = Vec::new();
             for (call, column) in alike {
-                self.follows_input_order |= call.items("orders").is_empty();
+                let has_rows_frame = ["start", "end"].iter().any(|bound| call.text(bound).ends_with("ROWS"));
+                if call.items("orders").is_empty() && (has_rows_frame || !ignores_order(call.text("function_name"))) {
+                    self.follow_order(input)?;
+                }
                 items.push(Item::new(column, self.lower(&call, &mut input)?));
             }
             let qualify = clauses.qualify.take_if(|condition| calls.is_empty() && !has_subquery(condition));
@@ -283,7 +287,9 @@ impl Binder<'_> {
 
     /// `DISTINCT ON`.
     fn keep_first(&mut self, relation: &mut Relation, keys: Vec<Column>) -> Bound<()> {
-        self.follows_input_order |= relation.order.is_none();
+        if relation.order.is_none() {
+            self.follow_order(relation.node)?;
+        }
         let (rank, order) = (self.plan.column(), relation.order.as_deref().unwrap_or_default());
         let items = vec![Item::new(rank, format!("row_number() OVER (PARTITION BY {} {order})", list(&keys)))];
         let (keys, qualify) = (without_repeats(keys), Some(format!("{rank} = 1")));
@@ -301,7 +307,9 @@ impl Binder<'_> {
         }) {
             return unsupported("its LIMIT or OFFSET is not a constant");
         }
-        self.follows_input_order |= relation.order.is_none();
+        if relation.order.is_none() {
+            self.follow_order(relation.node)?;
+        }
         let mut clauses = relation.order.clone().unwrap_or_default();
         for (member, keyword) in [("limit", "LIMIT"), ("offset", "OFFSET")] {
             if limit.has(member) {
