@@ -1,5 +1,190 @@
 //! Sliding windows.
 
-use super::Function;
+use super::{Bound, Call, Function, LAKE, NAME, Typed};
+use crate::derived::windows::{self, Cadence, Evaluation, Explanation, Request, Status, Strategy, Window};
+use crate::engine::{Attached, Engine, Interval, Row};
+use crate::error::Result;
+use crate::{bail, error, row};
 
-pub const FUNCTIONS: &[Function] = &[];
+pub const FUNCTIONS: &[Function] = &[
+    Function {
+        name: "hog_create_window",
+        description: "Stores an aggregate over the last lookback that is asked again and again, and plans it by cost.",
+        example: "CALL hog_create_window('lake.latency', 'SELECT host, count(*) FROM lake.requests GROUP BY host', \
+                  time_column := 'ts', lookback := INTERVAL 1 HOUR, every := INTERVAL 10 MINUTE)",
+        signatures: &[&[("name", "VARCHAR"), ("query", "VARCHAR")]],
+        named: &[
+            ("time_column", "VARCHAR"),
+            ("lookback", "INTERVAL"),
+            ("every", "INTERVAL"),
+            ("strategy", "VARCHAR"),
+            ("max_latency", "INTERVAL"),
+            ("rank_error", "DOUBLE"),
+        ],
+        bind: create,
+    },
+    Function {
+        name: "hog_window",
+        description: "A window's query over the lookback before ending, which defaults to the last multiple of every.",
+        example: "FROM hog_window('lake.latency')",
+        signatures: NAME,
+        named: &[("ending", "TIMESTAMPTZ")],
+        bind: evaluate,
+    },
+    Function {
+        name: "hog_explain_window",
+        description: "Plans a window, or those of a table or lake, afresh. The format is 'table', 'json' or 'html'.",
+        example: "FROM hog_explain_window('lake.latency')",
+        signatures: &[&[("target", "VARCHAR")]],
+        named: &[("format", "VARCHAR")],
+        bind: explain,
+    },
+    Function {
+        name: "hog_windows",
+        description: "A lake's windows, with their strategies, their state and their last evaluation here.",
+        example: "FROM hog_windows('lake')",
+        signatures: LAKE,
+        named: &[],
+        bind: list,
+    },
+    Function {
+        name: "hog_drop_window",
+        description: "Drops a window, and the panes that no other window uses.",
+        example: "CALL hog_drop_window('lake.latency')",
+        signatures: NAME,
+        named: &[],
+        bind: drop_window,
+    },
+];
+
+const DEFAULT_RANK_ERROR: f64 = 0.01;
+
+const CANDIDATE: Typed = &[
+    ("window_name", "VARCHAR"),
+    ("strategy", "VARCHAR"),
+    ("label", "VARCHAR"),
+    ("cost", "DOUBLE"),
+    ("retained_bytes", "BIGINT"),
+    ("latency_ms", "DOUBLE"),
+    ("chosen", "BOOLEAN"),
+    ("rejected", "VARCHAR"),
+    ("remedy", "VARCHAR"),
+    ("search", "VARCHAR"),
+    ("schema_name", "VARCHAR"),
+];
+
+const STATUS: Typed = &[
+    ("window_name", "VARCHAR"),
+    ("strategy", "VARCHAR"),
+    ("retained_bytes", "BIGINT"),
+    ("panes_built", "BIGINT"),
+    ("panes_reused", "BIGINT"),
+    ("schema_name", "VARCHAR"),
+    ("time_column", "VARCHAR"),
+    ("lookback", "INTERVAL"),
+    ("every", "INTERVAL"),
+    ("query", "VARCHAR"),
+];
+
+fn create(call: &Call) -> Result<Bound> {
+    let needed =
+        |name: &str, example: &str| error!(Binder, "hog_create_window needs {name}, as in {name} := {example}");
+    let length = |name| call.interval(name).ok_or_else(|| needed(name, "INTERVAL 10 MINUTE"));
+    let (lake, schema, name) = place_for(call.engine, &call.required("name", Call::text)?)?;
+    let request = Request {
+        lake: lake.clone(),
+        schema,
+        name,
+        query: call.required("query", Call::text)?,
+        time_column: call.text("time_column").ok_or_else(|| needed("time_column", "'ts'"))?,
+        cadence: Cadence::new(length("lookback")?, length("every")?)?,
+        forced: call.text("strategy").map_or(Ok(None), |name| forced_strategy(&name))?,
+        max_latency_ms: call.interval("max_latency").map(|limit| limit.total_micros() as f64 / 1000.0),
+        rank_error: call.value("rank_error").as_float().unwrap_or(DEFAULT_RANK_ERROR),
+    };
+    Ok(Bound::action(&lake, CANDIDATE, move |engine| Ok(candidates(&windows::create(engine, &request)?, true))))
+}
+
+/// The lake, schema and bare name of a new window.
+fn place_for(engine: &dyn Engine, text: &str) -> Result<(Attached, String, String)> {
+    for (lake, schema, name) in engine.candidates(text)? {
+        if let Some(schema) = lake.txn.namespace(&schema, None)? {
+            return Ok((lake, schema.name, name));
+        }
+    }
+    bail!(Catalog, "'{text}' is in no schema of an attached lake; name the window as 'lake.name'")
+}
+
+fn forced_strategy(name: &str) -> Result<Option<Strategy>> {
+    let strategy = Strategy::ALL.into_iter().find(|strategy| strategy.name().eq_ignore_ascii_case(name));
+    if strategy.is_none() && !name.eq_ignore_ascii_case("auto") {
+        bail!(InvalidInput, "there is no strategy '{name}'; choose 'auto', 'rebuild', 'ingest' or 'keep'");
+    }
+    Ok(strategy)
+}
+
+fn candidates(explanation: &Explanation, only_chosen: bool) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for window in &explanation.windows {
+        for it in window.candidates.iter().map(|drawn| &drawn.candidate).filter(|it| it.chosen || !only_chosen) {
+            rows.push(row![
+                window.window_name.as_str(),
+                it.strategy.name(),
+                it.strategy.label(),
+                it.cost,
+                it.retained_bytes,
+                it.latency_ms,
+                it.chosen,
+                it.rejected.as_ref().map(|rejection| rejection.text.as_str()),
+                it.rejected.as_ref().map(|rejection| rejection.remedy.as_str()),
+                window.search.describe(),
+                window.schema_name.as_str()
+            ]);
+        }
+    }
+    rows
+}
+
+fn evaluate(call: &Call) -> Result<Bound> {
+    let window = Window::named(call.engine, &call.required("name", Call::text)?)?;
+    let evaluation = Evaluation::new(call.engine, window, call.time("ending"))?;
+    Ok(Bound::Batch { shape: evaluation.shape(), run: Box::new(move |engine| evaluation.run(engine)) })
+}
+
+fn explain(call: &Call) -> Result<Bound> {
+    let windows = Explanation::targets(call.engine, &call.required("target", Call::text)?)?;
+    let plan = move |engine: &dyn Engine| Explanation::of(engine, &windows);
+    Ok(match call.text("format").map_or("table".to_owned(), |format| format.to_ascii_lowercase()).as_str() {
+        "table" => Bound::inspection(CANDIDATE, move |engine| Ok(candidates(&plan(engine)?, false))),
+        "json" => Bound::inspection(&[("json", "VARCHAR")], move |engine| Ok(vec![row![plan(engine)?.to_json()?]])),
+        "html" => Bound::inspection(&[("html", "VARCHAR")], move |engine| Ok(vec![row![plan(engine)?.to_html()]])),
+        other => bail!(InvalidInput, "there is no format '{other}'; choose 'table', 'json' or 'html'"),
+    })
+}
+
+fn list(call: &Call) -> Result<Bound> {
+    let lake = call.lake()?;
+    Ok(Bound::inspection(STATUS, move |engine| Ok(windows::list(engine, &lake)?.into_iter().map(status).collect())))
+}
+
+fn drop_window(call: &Call) -> Result<Bound> {
+    let window = Window::named(call.engine, &call.required("name", Call::text)?)?;
+    Ok(Bound::action(&window.lake.clone(), STATUS, move |engine| {
+        Ok(vec![status(windows::drop_window(engine, &window)?)])
+    }))
+}
+
+fn status(window: Status) -> Row {
+    row![
+        window.name,
+        window.strategy.name(),
+        window.retained_bytes,
+        window.last.map(|counts| counts.built),
+        window.last.map(|counts| counts.reused),
+        window.schema,
+        window.time_column,
+        Interval::from_micros(window.cadence.lookback),
+        Interval::from_micros(window.cadence.every),
+        window.query
+    ]
+}

@@ -1,16 +1,32 @@
-//! Windows.
+//! Sliding windows: an aggregate over the last `lookback`, merged from tumbling panes. See `docs/windows.md`.
+//!
+//! A [`Window`] is stored with its place in a plan. Its query's [`analysis`] says what state it needs, a [`layout`] says
+//! what some windows' shared panes hold, and [`coverage`] says which pieces of that state are right for a transaction.
+//! No pane is ever needed: the source's rows are always there to build it from.
 
+mod analysis;
+mod coverage;
+mod evaluation;
+mod explanation;
+mod grid;
+mod ingestion;
+mod kept;
+mod layout;
+mod lifecycle;
+mod page;
+mod pane_table;
+mod planner;
+mod planning;
 mod sketch;
+mod statistics;
+mod time_column;
+mod window;
 
-pub use sketch::*;
-
-use crate::engine::{Attached, Engine};
-use crate::error::Result;
-
-/// Does a bounded share of the work that is due, in transactions of its own. Returns how many items it settled.
-pub fn maintain(_engine: &dyn Engine, _lake: &Attached) -> Result<usize> {
-    Ok(0)
-}
-
-/// Runs just before a user's transaction commits. The engine can pin, but resolves no names.
-pub fn before_commit(_engine: &dyn Engine, _lake: &Attached) {}
+pub use evaluation::Evaluation;
+pub use explanation::Explanation;
+pub use grid::Cadence;
+pub use ingestion::before_commit;
+pub use lifecycle::{Request, Status, create, drop_window, list, maintain};
+pub use planner::{Candidate, Strategy};
+pub use sketch::Sketch;
+pub use window::Window;

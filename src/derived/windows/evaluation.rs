@@ -1,0 +1,188 @@
+//! Answering a window, from whatever panes there are.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::analysis::{Analysis, framed};
+use super::coverage::{Coverage, Sources};
+use super::grid::{Grid, now};
+use super::kept::{Kept, Pane};
+use super::layout::{Layout, union};
+use super::pane_table::PaneTable;
+use super::planner::Strategy;
+use super::window::Window;
+use crate::derived::query::Source;
+use crate::engine::{Batch, Engine, Session, settings};
+use crate::error::{ErrorKind, Result};
+
+/// Panes without rows count as neither.
+#[derive(Debug, Clone, Copy)]
+pub struct Counts {
+    pub built: usize,
+    pub reused: usize,
+}
+
+impl Counts {
+    fn of(coverage: &Coverage, built: &BTreeMap<i64, Batch>) -> Self {
+        let is_built = |pane: &i64, invalidated: bool| invalidated || built.contains_key(pane);
+        Self {
+            built: coverage.iter().filter(|(pane, cover)| is_built(pane, cover.invalidated)).count(),
+            reused: coverage.iter().filter(|(pane, it)| !is_built(pane, it.invalidated) && !it.used.is_empty()).count(),
+        }
+    }
+
+    /// Of the window's last evaluation through this attachment.
+    pub fn last(window: &Window) -> Option<Self> {
+        window.lake.lake().local::<LastCounts>().0.lock().get(&window.table.uuid).copied()
+    }
+}
+
+#[derive(Default)]
+struct LastCounts(Mutex<HashMap<Uuid, Counts>>);
+
+/// A window over given times, ready to run.
+pub struct Evaluation {
+    window: Window,
+    analysis: Arc<Analysis>,
+    times: Range<i64>,
+}
+
+/// SQL for pieces of state that together make the window.
+type Gathered = (Vec<String>, Counts);
+
+impl Evaluation {
+    pub fn new(engine: &dyn Engine, window: Window, ending: Option<i64>) -> Result<Self> {
+        let times = window.definition.cadence.times(ending, now()).map_err(|cause| window.blame(cause))?;
+        Ok(Self { analysis: Analysis::of(engine, &window)?, window, times })
+    }
+
+    pub fn shape(&self) -> Batch {
+        self.analysis.shape.clone()
+    }
+
+    pub fn run(&self, engine: &dyn Engine) -> Result<Batch> {
+        let session = &mut *self.window.pin(engine)?;
+        let merged = match self.merged(engine, session) {
+            // Panes are only a shortcut. If the fault is with the source, the long way meets it too.
+            Err(cause)
+                if cause.kind != ErrorKind::Interrupted && self.window.placement.strategy == Strategy::Ingest =>
+            {
+                None
+            }
+            merged => merged.map_err(|cause| self.window.blame(cause))?,
+        };
+        let (rows, counts) = merged.map_or_else(|| self.rebuilt(session), Ok)?;
+        self.window.lake.lake().local::<LastCounts>().0.lock().insert(self.window.table.uuid, counts);
+        Ok(rows)
+    }
+
+    fn rebuilt(&self, session: &mut dyn Session) -> Result<(Batch, Counts)> {
+        let query = self.analysis.direct(session, &self.window, &self.times);
+        let rows = query.and_then(|query| session.collect(&framed(&query, &self.times)));
+        let cadence = self.window.definition.cadence;
+        let built = usize::try_from(cadence.lookback / cadence.width()).unwrap_or_default();
+        Ok((rows.map_err(|cause| self.window.blame(cause))?, Counts { built, reused: 0 }))
+    }
+
+    /// `None` if no panes can be had.
+    fn merged(&self, engine: &dyn Engine, session: &mut dyn Session) -> Result<Option<(Batch, Counts)>> {
+        let Some(layout) = usable_layout(&self.window, &self.analysis) else { return Ok(None) };
+        let Some((grouped, merging)) = self.analysis.mergeable() else { return Ok(None) };
+        let gathered = match self.window.placement.strategy {
+            Strategy::Keep => self.gather_kept(engine, session, &grouped.source, &layout)?,
+            _ => self.gather_ingested(session, &grouped.source, &layout)?,
+        };
+        let Some((mut pieces, counts)) = gathered else { return Ok(None) };
+        if pieces.is_empty() {
+            pieces.push(layout.build(&self.analysis.source_sql(&self.window.lake.name), &[]));
+        }
+        let query = grouped.finish(&merging.groups(grouped, &layout, &union(&pieces)));
+        Ok(Some((session.collect(&framed(&query, &self.times))?, counts)))
+    }
+
+    fn sources<'a>(&'a self, source: &Source, layout: &'a Layout) -> Result<Sources<'a>> {
+        let lake = &self.window.lake;
+        let table = lake.txn.table_by_id(source.table.id, None)?.unwrap_or_else(|| source.table.clone());
+        Sources::new(lake, layout, &table, None, layout.grid.panes(&self.times))
+    }
+
+    fn gather_ingested(&self, session: &mut dyn Session, source: &Source, layout: &Layout) -> Result<Option<Gathered>> {
+        let Some(table) = PaneTable::find(&self.window.lake, &source.schema, layout)? else { return Ok(None) };
+        let mut sources = self.sources(source, layout)?;
+        let contents = table.contents(session, Some(&sources.panes))?;
+        let coverage = sources.cover(session, &contents.fragments)?;
+        let built = build(session, &sources, &coverage)?;
+        let mut pieces = table.pieces(session, &contents, coverage.values().flat_map(|it| it.used.iter().copied()))?;
+        pieces.extend(stage(session, built.values())?);
+        Ok(Some((pieces, Counts::of(&coverage, &built))))
+    }
+
+    fn gather_kept(
+        &self,
+        engine: &dyn Engine,
+        session: &mut dyn Session,
+        source: &Source,
+        layout: &Layout,
+    ) -> Result<Option<Gathered>> {
+        let (kept, budget) = (Kept::of(&self.window.lake), settings::WINDOW_MEMORY_BUDGET.size(engine)?);
+        if settings::QUERY_TIME_RETENTION.value(engine)?.as_bool() != Some(true) {
+            kept.trim(|held| held != layout, budget);
+            return Ok(None);
+        }
+        let mut sources = self.sources(source, layout)?;
+        let (fragments, states): (Vec<_>, Vec<_>) =
+            kept.get(layout, sources.panes.clone()).into_iter().map(|pane| (pane.fragment, pane.state)).unzip();
+        let coverage = sources.cover(session, &fragments)?;
+        let built = build(session, &sources, &coverage)?;
+
+        // A pane that only gained rows is its old state merged with theirs.
+        let (mut whole, mut halves) = (BTreeMap::new(), Vec::new());
+        for (pane, cover) in &coverage {
+            match (cover.used.first().and_then(|used| states[*used].as_ref()), built.get(pane)) {
+                (Some(old), Some(new)) => halves.extend([old, new]),
+                (old, new) => whole.extend(old.or(new).map(|state| (*pane, state.clone()))),
+            }
+        }
+        if let Some(halves) = stage(session, halves)? {
+            whole.extend(session.collect_runs(&format!("{} ORDER BY 1", layout.merge(&halves)))?);
+        }
+
+        if !sources.is_pending() {
+            let changed = coverage.iter().filter(|(_, cover)| !cover.gaps.is_empty() || cover.indirect);
+            let changed = sources.whole(session, changed.map(|(pane, _)| *pane))?.into_iter();
+            let changed =
+                changed.map(|fragment| Pane { state: whole.get(&fragment.pane).cloned(), fragment }).collect();
+            let gone = coverage.iter().filter(|(_, cover)| cover.used.is_empty() && cover.gaps.is_empty());
+            kept.update(layout, &sources.panes, changed, &gone.map(|(pane, _)| *pane).collect::<Vec<_>>(), budget);
+        }
+        Ok(Some((Vec::from_iter(stage(session, whole.values())?), Counts::of(&coverage, &built))))
+    }
+}
+
+/// The layout that a window's panes have now. If the source has changed under the plan, `keep` makes do with panes of
+/// its own, and `ingest` has none until maintenance.
+pub fn usable_layout(window: &Window, analysis: &Analysis) -> Option<Layout> {
+    let ((grouped, merging), planned) = (analysis.mergeable()?, window.placement.layout.as_ref()?);
+    let cadence = window.definition.cadence;
+    if planned.serves(grouped, merging) && cadence.width() % planned.grid.width == 0 {
+        return Some(planned.clone());
+    }
+    let grid = Grid::shared([cadence].into_iter()).filter(|_| window.placement.strategy == Strategy::Keep)?;
+    Some(Layout::new(&grouped.source.table, grid, merging, &[]))
+}
+
+/// The state of the rows that no fragment covers, by pane.
+fn build(session: &mut dyn Session, sources: &Sources, coverage: &Coverage) -> Result<BTreeMap<i64, Batch>> {
+    let Some(piece) = sources.build(session, coverage.iter())? else { return Ok(BTreeMap::new()) };
+    let several = coverage.values().filter(|cover| !cover.gaps.is_empty()).count() > 1;
+    Ok(session.collect_runs(&if several { format!("{piece} ORDER BY 1") } else { piece })?.into_iter().collect())
+}
+
+fn stage<'a>(session: &mut dyn Session, states: impl IntoIterator<Item = &'a Batch>) -> Result<Option<String>> {
+    let states: Vec<_> = states.into_iter().cloned().collect();
+    Ok(if states.is_empty() { None } else { Some(format!("FROM {}", session.stage_batches(&states)?)) })
+}
