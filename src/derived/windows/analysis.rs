@@ -204,9 +204,12 @@ impl Merging {
     }
 }
 
-/// Analyses by their window's uuid, and the attach name and schema version that they hold for.
+/// An attach name and a schema version.
+type Version = (String, i64);
+
+/// Analyses by their window's uuid, and the version that they hold for.
 #[derive(Default)]
-struct Analyses(Mutex<((String, i64), HashMap<Uuid, Arc<Analysis>>)>);
+struct Analyses(Mutex<(Version, HashMap<Uuid, Arc<Analysis>>)>);
 
 impl Analysis {
     pub fn of(engine: &dyn Engine, window: &Window) -> Result<Arc<Self>> {

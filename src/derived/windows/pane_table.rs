@@ -17,7 +17,7 @@ use super::window::{from_extra, hidden_name, hidden_tables, to_json};
 use crate::derived::materialized::storage;
 use crate::derived::query::Source;
 use crate::engine::{Attached, Session, Staged, Value, sql};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::format::{Alter, ColType, DeletionVector, Field, FileId, NewTable, Op, Predicate, Scalar, TableDef};
 use crate::lake::{OnConflict, Scan, ScanFile};
 use crate::{bail, error};
@@ -133,20 +133,28 @@ impl PaneTable {
         Ok(self.lake.txn.scan(&self.table, None)?.files(&Predicate::True)?.iter().map(|file| file.size).sum())
     }
 
-    /// The files that may hold any of `panes`, or else all.
+    /// Of the files that may hold any of `panes`, or else of all. A file that cannot be read has no fragments, so
+    /// readers do without it and maintenance drops it.
     pub fn contents(&self, session: &mut dyn Session, panes: Option<&Range<i64>>) -> Result<Contents> {
-        let wanted =
-            panes.zip(self.table.columns.iter().find(|column| column.name == "pane")).map(|(panes, column)| {
-                let compare = |op, pane: i64| Predicate::Compare(column.id, op, Scalar::Int(pane.into()));
-                Predicate::and([compare(Op::Ge, panes.start), compare(Op::Lt, panes.end)])
-            });
+        let wanted = panes.zip(self.table.columns.iter().find(|column| column.name == "pane")).map(|(panes, column)| {
+            let compare = |op, pane: i64| Predicate::Compare(column.id, op, Scalar::Int(pane.into()));
+            Predicate::and([compare(Op::Ge, panes.start), compare(Op::Lt, panes.end)])
+        });
         let mut files = self.lake.txn.scan(&self.table, None)?.files(&wanted.unwrap_or_default())?;
         files.retain(|file| file.delete_count == 0);
 
         let cache = self.lake.lake().local::<Manifests>();
         let mut known = cache.0.lock().get(&self.table.uuid).cloned().unwrap_or_default();
-        let unread = files.iter().filter(|file| !known.contains_key(&file.id)).cloned().collect();
-        known.extend(self.manifests(session, unread)?);
+        let unread: Vec<_> = files.iter().filter(|file| !known.contains_key(&file.id)).cloned().collect();
+        let mut batches = vec![unread];
+        while let Some(batch) = batches.pop() {
+            match self.manifests(session, batch.clone()) {
+                Ok(manifests) => known.extend(manifests),
+                Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
+                Err(_) if batch.len() > 1 => batches.extend(batch.into_iter().map(|file| vec![file])),
+                Err(_) => {}
+            }
+        }
 
         let mut contents = Contents::default();
         for file in files {
@@ -241,7 +249,7 @@ impl PaneTable {
     pub fn retire(&self, files: &[ScanFile]) -> Result<()> {
         let rows = files.iter().map(|file| (file.id, DeletionVector::full(file.record_count.cast_unsigned())));
         self.lake.txn.delete(self.table.id, rows)?;
-        self.lake.txn.rewrite(&self.table, files, Vec::new())
+        self.lake.txn.rewrite(&self.table, files, Vec::new()).map(drop)
     }
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use cost::{COEFFICIENTS, Coefficients, Parts};
 use cost::{Model, Priced};
-pub use rejection::{Reason, Rejection};
+pub use rejection::Rejection;
 
 use super::grid::{Cadence, Grid};
 

@@ -1,3 +1,4 @@
+use super::rejection::Reason;
 use super::*;
 
 const MINUTE: i64 = 60_000_000;
