@@ -62,7 +62,7 @@ def test_they_work_wherever_an_aggregate_does(sql: Session) -> None:
 
 
 def test_null_and_nan_are_left_out(sql: Session) -> None:
-    sketch = sql.value("SELECT hog_kll(x, 8) FROM unnest([1, NULL, 'nan', 'inf']::DOUBLE[]) t(x)")
+    sketch = sql.value("SELECT hog_kll(x, 8) FROM unnest(['1', NULL, 'nan', 'inf']::DOUBLE[]) t(x)")
     assert kll_doubles_sketch.deserialize(sketch).n == 2
     assert sql.rows("SELECT hog_kll(i, 8), hog_kll_merge(NULL::BLOB) FROM range(0) t(i)") == [(None, None)]
     assert sql.rows("SELECT hog_kll_quantile(NULL, 0.5), hog_kll_quantile(?, NULL)", sketch) == [(None, None)]

@@ -24,11 +24,11 @@ def at(second: object) -> str:
 class History:
     def __init__(self, lake: Lake, seed: int) -> None:
         self.lake, self.db, self.rng = lake, lake.connect(), random.Random(seed)
-        self.now = 0
+        self.now = LOOKBACK
         self.reused: Counter[str] = Counter()
         partitioning = ["PARTITIONED BY (hour(ts))", "PARTITIONED BY (bucket(2, host))", ""][seed % 3]
         self.db.run(f"CREATE TABLE r (ts TIMESTAMPTZ, host INTEGER, ms INTEGER) {partitioning} WITH (dedup_key = 'host, ts')")
-        self.advance()
+        self.insert(f"range({self.now})")
         for strategy in STRATEGIES:
             self.db.run(
                 f"CALL hog_create_window('{strategy}', 'SELECT {EXACT}, approx_quantile(ms, 0.9) FROM r GROUP BY host',"
@@ -101,7 +101,8 @@ class History:
             window = f"hog_window('{strategy}', ending := {at(ending)})"
             actual = self.db.rows(f"SELECT * EXCLUDE (window_start, window_end) FROM {window} ORDER BY 1")
             where = f"{strategy}, ending at {ending}, {context}"
-            assert [row[:-1] for row in actual] == [pytest.approx(row[:-1], rel=1e-9) for row in expected], where
+            assert [row[:-2] for row in actual] == [row[:-2] for row in expected], where
+            assert [row[-2] or 0 for row in actual] == pytest.approx([row[-2] or 0 for row in expected]), where
             for (*_, quantile), (*_, values) in zip(actual, expected, strict=True):
                 low, high = (side(values, quantile) / len(values) for side in (bisect.bisect_left, bisect.bisect_right))
                 # One sketch in a hundred may be off by more than the rank error, but hardly one by twice that.
