@@ -136,10 +136,11 @@ impl PaneTable {
     /// Of the files that may hold any of `panes`, or else of all. A file that cannot be read has no fragments, so
     /// readers do without it and maintenance drops it.
     pub fn contents(&self, session: &mut dyn Session, panes: Option<&Range<i64>>) -> Result<Contents> {
-        let wanted = panes.zip(self.table.columns.iter().find(|column| column.name == "pane")).map(|(panes, column)| {
-            let compare = |op, pane: i64| Predicate::Compare(column.id, op, Scalar::Int(pane.into()));
-            Predicate::and([compare(Op::Ge, panes.start), compare(Op::Lt, panes.end)])
-        });
+        let wanted =
+            panes.zip(self.table.columns.iter().find(|column| column.name == "pane")).map(|(panes, column)| {
+                let compare = |op, pane: i64| Predicate::Compare(column.id, op, Scalar::Int(pane.into()));
+                Predicate::and([compare(Op::Ge, panes.start), compare(Op::Lt, panes.end)])
+            });
         let mut files = self.lake.txn.scan(&self.table, None)?.files(&wanted.unwrap_or_default())?;
         files.retain(|file| file.delete_count == 0);
 
