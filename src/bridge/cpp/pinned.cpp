@@ -2,18 +2,39 @@
 #include "batch.hpp"
 #include "client.hpp"
 
+#include "duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
+#include "duckdb/function/aggregate/distributive_functions.hpp"
 #include "duckdb/main/client_config.hpp"
 #include "duckdb/main/pending_query_result.hpp"
+#include "duckdb/parser/parsed_data/create_aggregate_function_info.hpp"
 #include "duckdb/planner/expression/bound_parameter_data.hpp"
 
 namespace hoglake {
 namespace {
+
+//! A pinned statement is planned by the extension's copy of DuckDB, but finds the host's functions in the catalog. The
+//! planner knows count() by its address, and would make a correlated count of no rows NULL. These hide the host's.
+void ShadowCount(ClientContext &context) {
+	context.RunFunctionInTransaction([&] {
+		auto &schema = Catalog::GetSchema(context, TEMP_CATALOG, DEFAULT_SCHEMA).Cast<DuckSchemaEntry>();
+		for (auto &functions : {CountFun::GetFunctions(), AggregateFunctionSet(CountStarFun::GetFunction())}) {
+			CreateAggregateFunctionInfo info(functions);
+			info.internal = false;
+			auto entry = make_uniq<AggregateFunctionCatalogEntry>(schema.catalog, schema, info);
+			entry->temporary = true;
+			schema.AddEntry(schema.GetCatalogTransaction(context), std::move(entry),
+			                OnCreateConflict::ERROR_ON_CONFLICT);
+		}
+	});
+}
 
 class PinnedConnection : public rs::Pinned {
 public:
 	PinnedConnection(DatabaseInstance &database, const Client &employer, optional_ptr<ClientContext> caller,
 	                 rust::Box<rs::Txn> txn)
 	    : connection(database), employer(employer) {
+		ShadowCount(*connection.context);
 		auto &state = ConnectionState::Of(*connection.context);
 		state.joined = std::move(txn);
 		state.employer = &employer;
