@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::engine::sql::{FILE, POSITION, ROW_ID, quote};
-use crate::engine::{Attached, Engine, Row, Staged, Value};
+use crate::engine::{Attached, Engine, Row, Session, Staged, Value};
 use crate::error::Result;
-use crate::format::{ColType, DeletionVector, Field, FieldId, FileId, TableDef, TableId};
+use crate::format::{ColType, DeletionVector, Field, FieldId, FileId, TableDef, TableId, parse_size};
 use crate::lake::{Lake, Scan, ScanFile, failpoint};
 use crate::store::Statement;
 use crate::{bail, cells, error};
@@ -36,10 +36,7 @@ impl Ranking {
                 sql = format!("struct_extract_at({sql}, {})", member + 1);
             }
             // Under a `default_collation` such as nocase, different keys would compare equal.
-            let is_text = lineage
-                .last()
-                .is_some_and(|leaf| matches!(leaf.ty, ColType::String | ColType::Json) && leaf.declared.is_none());
-            Some(if is_text { format!("{sql} COLLATE \"binary\"") } else { sql })
+            Some(if is_text(lineage.last()?) { format!("{sql} COLLATE \"binary\"") } else { sql })
         };
         let expression = |id| expression(id).ok_or_else(|| error!(Binder, "\"{}\" lacks a dedup column", table.name));
         let keys = options.dedup_key.iter().copied().map(expression).collect::<Result<_>>()?;
@@ -103,18 +100,47 @@ pub(super) fn losers(
     }
     failpoint::hit("compaction.after_staging")?;
 
-    progress(0.5, 0.5);
     let place = place(&key_names, order.map(|_| "ordering"), "id");
-    let blocks = format!(
-        "SELECT file, pos // {BLOCK} AS block, CAST(bitstring_agg(pos % {BLOCK}, 0, {}) AS BLOB) \
-         FROM (SELECT file, pos FROM {STAGED} QUALIFY {place} > 1) GROUP BY file, block ORDER BY file, block",
-        BLOCK - 1
-    );
-    read_blocks(session.query(&blocks, &[])?)
+    let (slices, mut losers) = (count_slices(&mut *session, table)?, Losers::new());
+    for slice in 0..slices {
+        progress(0.5 + 0.5 * slice as f64 / slices as f64, 0.5 / slices as f64);
+        let filter =
+            if slices > 1 { format!("hash({}) % {slices} = {slice}", key_names.join(", ")) } else { "true".into() };
+        let blocks = format!(
+            "SELECT file, pos // {BLOCK} AS block, CAST(bitstring_agg(pos % {BLOCK}, 0, {}) AS BLOB) \
+             FROM (SELECT file, pos FROM {STAGED} WHERE {filter} QUALIFY {place} > 1) GROUP BY file, block",
+            BLOCK - 1
+        );
+        add_blocks(&mut losers, session.query(&blocks, &[])?)?;
+    }
+    Ok(losers)
 }
 
-fn read_blocks(rows: Vec<Row>) -> Result<Losers> {
-    let mut losers = Losers::new();
+/// Into how many parts to split the staged keys. A window spills, but keeps a block of each sorted run in memory, so
+/// it still fails on input that is many times the memory limit.
+fn count_slices(session: &mut dyn Session, table: &TableDef) -> Result<u64> {
+    let key = table.options().dedup_key;
+    let widths = key.iter().enumerate().map(|(index, id)| match table.field(*id) {
+        Some(field) if is_text(field) => format!("16 + coalesce(strlen(k{index}), 0)"),
+        Some(field) if field.ty == ColType::Binary => format!("16 + coalesce(octet_length(k{index}), 0)"),
+        _ => "16".to_owned(),
+    });
+    let width = widths.collect::<Vec<_>>().join(" + ");
+    let sizes =
+        session.query(&format!("SELECT sum(32 + {width}), current_setting('memory_limit') FROM {STAGED}"), &[])?;
+    Ok(match sizes.first().map(Vec::as_slice) {
+        Some([Value::Int(bytes), Value::Text(limit)]) => {
+            parse_size(limit).map_or(1, |limit| bytes.unsigned_abs().div_ceil(limit.saturating_mul(2).max(1)).max(1))
+        }
+        _ => 1,
+    })
+}
+
+fn is_text(field: &Field) -> bool {
+    matches!(field.ty, ColType::String | ColType::Json) && field.declared.is_none()
+}
+
+fn add_blocks(losers: &mut Losers, rows: Vec<Row>) -> Result<()> {
     for row in rows {
         let [Value::Int(file), Value::Int(block), Value::Bytes(bits)] = row.as_slice() else {
             bail!(Io, "choosing the duplicates gave a result of an unknown shape");
@@ -124,7 +150,7 @@ fn read_blocks(rows: Vec<Row>) -> Result<Losers> {
             .flat_map(|(first, byte)| (0..8).filter(move |bit| byte & (0x80 >> bit) != 0).map(move |bit| first + bit));
         losers.entry(FileId(*file)).or_default().extend(positions);
     }
-    Ok(losers)
+    Ok(())
 }
 
 /// What a dedup of `table` establishes: under which key, and within which partitions, rows are distinct.

@@ -31,8 +31,8 @@ impl FileSink for Outputs {
     }
 }
 
-/// Writes the rows of `inputs` under the live schema, in sort order and then by row id. They all belong to
-/// `partition`; without one, they are split by the table's spec.
+/// Writes the rows of `inputs` under the live schema. They all belong to `partition`; without one, they are split by
+/// the table's spec. A table with no sort order keeps its scan order, which takes no sort and so little memory.
 pub(super) fn copy_rows(
     engine: &dyn Engine,
     lake: &Attached,
@@ -49,18 +49,12 @@ pub(super) fn copy_rows(
         Some(_) => Arc::new(TableDef { partition: None, ..TableDef::clone(table) }),
         None => table.clone(),
     };
-    // A writer that sorts breaks ties by row id. One that does not keeps the scan's order.
-    let streams = layout.partition.is_none() && layout.sort.is_none();
-    let in_order = inputs.iter().all(|file| !file.explicit_row_ids)
-        && engine.setting("preserve_insertion_order")?.as_bool() == Some(true);
-    let order = if streams && !in_order { format!(" ORDER BY {ROW_ID}") } else { String::new() };
-
     let (txn, settlement) = (lake.txn.clone(), settlement.clone());
     let outputs = Arc::new(Outputs { txn, table: table.clone(), settlement, files: Mutex::default() });
     let mut session = engine.pin(lake)?;
     let source = session.stage(Staged::Rows(Scan::of_files(lake.lake().clone(), table.clone(), inputs.to_vec())))?;
     let sink = session.stage(Staged::Files(layout, outputs.clone()))?;
-    session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}{order}"))?;
+    session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}"))?;
 
     let mut files = std::mem::take(&mut *outputs.files.lock());
     if let Some(partition) = partition {
