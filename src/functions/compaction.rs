@@ -2,6 +2,7 @@
 
 use super::listings::{PARTITION, partition_value};
 use super::{Bound, Call, Function, Typed};
+use crate::derived::materialized::storage::companions;
 use crate::engine::{Attached, Engine, Row, Target};
 use crate::error::Result;
 use crate::maintenance::compaction::{self, GroupReport, PartitionFilter, Request};
@@ -42,14 +43,16 @@ fn compact(call: &Call) -> Result<Bound> {
             bail!(Binder, "'partition' goes with one table, as in hog_compact('lake.table', partition := '...')")
         }
         (Target::Table(table), partition) => {
-            request.tables = Some(vec![table.def.id]);
+            let state = companions(&table.lake.txn, &table.def)?;
+            request.tables = Some([&table.def].into_iter().chain(&state).map(|def| def.id).collect());
             request.partition = partition.map(|text| PartitionFilter::parse(call.engine, table, &text)).transpose()?;
         }
     }
     let (lake, dry_run) = (target.lake().clone(), request.dry_run);
     let run = move |engine: &dyn Engine| {
         let report = compaction::compact(engine, &lake, &Request { joined: !engine.autocommit(), ..request.clone() })?;
-        report.groups.iter().map(|group| to_row(&lake, group)).collect()
+        let shown = report.groups.iter().filter(|group| !group.table.is_hidden() || group.error.is_some());
+        shown.map(|group| to_row(&lake, group)).collect()
     };
     Ok(if dry_run { Bound::inspection(COLUMNS, run) } else { Bound::action(target.lake(), COLUMNS, run) })
 }

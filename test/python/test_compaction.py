@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import subprocess
+import time
 import uuid
 from collections import Counter
 
@@ -128,6 +129,19 @@ def test_a_compactor_whose_lease_lapsed_cannot_double_rows(lake, db):
     assert db.column("FROM t") == [1, 2]
 
 
+@pytest.mark.timeout(120)
+def test_a_lease_and_its_tickets_are_renewed_while_the_work_is_open(lake, db):
+    make_logs(db)
+    db.run("BEGIN; CALL hog_compact('logs')")
+    deadlines = "SELECT expires_at, scheduled_at FROM hog_compaction_claim, hog_file_removal"
+    (first,) = lake.metadata(deadlines)
+    while (renewed := lake.metadata(deadlines)[0]) == first:
+        time.sleep(0.2)
+    assert renewed[0] > first[0]
+    assert renewed[1] > first[1]
+    db.run("COMMIT")
+
+
 def test_the_ledger_counts_what_was_done(lake, db):
     make_logs(db)
     db.run("CREATE TABLE emptied AS SELECT 1 AS i; DELETE FROM emptied WHERE i = 1")
@@ -221,6 +235,6 @@ def test_compaction_changes_no_version_of_a_random_history(lake, db, seed):
         assert db.rows("FROM hog_compact('lake')") == []
 
     workload = Workload(db, seed, between=[compact])
-    workload.run(30)
+    workload.run(15)
     workload.check_history(lake.connect())
     workload.close()

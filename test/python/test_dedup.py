@@ -82,24 +82,37 @@ def test_a_time_that_does_not_parse_fails_its_group_alone(db, tmp_path):
     assert_nothing_left(db)
 
 
-def fill(db, rows):
-    """Each of `rows / 2` long keys comes twice."""
-    db.run("CREATE TABLE t (k VARCHAR, i BIGINT) WITH (dedup_key = 'k'); ALTER TABLE t SET SORTED BY (i DESC)")
-    db.run(f"INSERT INTO t SELECT (i % {rows // 2})::VARCHAR || repeat('x', 200), i FROM range({rows}) r(i)")
+def fill(db, rows, keys):
+    db.run("CREATE TABLE t (k VARCHAR, i BIGINT) WITH (dedup_key = 'k')")
+    db.run(f"INSERT INTO t SELECT (i % {keys})::VARCHAR || repeat('x', 200), i FROM range({rows}) r(i)")
+
+
+def limit_memory(db, folder, limit):
+    db.run(f"SET threads = 2; SET temp_directory = {literal(folder / 'spill')}; SET memory_limit = '{limit}B'")
 
 
 def test_a_partition_ten_times_the_memory_limit_spills(db, tmp_path):
-    rows, limit = 2_400_000, 48_000_000
-    db.run(f"SET threads = 2; SET temp_directory = {literal(tmp_path / 'spill')}; SET memory_limit = '{limit}B'")
-    fill(db, rows)
+    rows, keys, limit = 2_400_000, 1_000_000, 48_000_000
+    limit_memory(db, tmp_path, limit)
+    fill(db, rows, keys)
     assert db.value("SELECT sum(strlen(k)) FROM t") > 10 * limit
-    assert db.rows("SELECT error, duplicates_removed FROM hog_compact('t')") == [(None, rows // 2)]
+    assert db.rows("SELECT error, duplicates_removed FROM hog_compact('t')") == [(None, rows - keys)]
     assert_nothing_left(db)
-    assert db.rows(f"SELECT count(*), bool_and(i = {rows - 1} - file_row_number) FROM t") == [(rows // 2, True)]
+    assert db.rows("SELECT count(*), min(i), bool_and(rowid = i) FROM t") == [(keys, rows - keys, True)]
+
+
+def test_sorting_spills(db, tmp_path):
+    rows = 1_000_000
+    limit_memory(db, tmp_path, 100_000_000)
+    fill(db, rows, rows)
+    db.run("ALTER TABLE t RESET (dedup_key); ALTER TABLE t SET SORTED BY (i DESC)")
+    assert db.rows("SELECT error, files_out FROM hog_compact('t')") == [(None, 1)]
+    assert_nothing_left(db)
+    assert db.rows(f"SELECT count(*), bool_and(i = {rows - 1} - file_row_number) FROM t") == [(rows, True)]
 
 
 def test_an_interrupt_leaves_nothing_behind(lake, db):
-    fill(db, 1_000_000)
+    fill(db, 1_000_000, 900_000)
     db.run("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
     files, head, watcher = lake.stored_files(""), db.head(), db.connect()
     is_staging = lambda: watcher.value("SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'IN_MEMORY_TABLE'")  # noqa: E731

@@ -42,6 +42,12 @@ pub struct Request {
     pub joined: bool,
 }
 
+impl Request {
+    fn routine() -> Self {
+        Self { max_groups: Some(GROUPS_PER_PASS), effort: Effort::Routine, ..Self::default() }
+    }
+}
+
 /// Compacts on a user's request. A group that fails is in the report; an error means that the run itself stopped.
 pub fn compact(engine: &dyn Engine, lake: &Attached, request: &Request) -> Result<Report> {
     recorded(engine, lake, request, Trigger::Manual)
@@ -50,8 +56,12 @@ pub fn compact(engine: &dyn Engine, lake: &Attached, request: &Request) -> Resul
 /// Does a bounded share of the work that is due, in transactions of its own. It writes its own row in the run ledger,
 /// unless it found nothing to do.
 pub fn pass(engine: &dyn Engine, lake: &Attached) -> Result<Report> {
-    let request = Request { max_groups: Some(GROUPS_PER_PASS), effort: Effort::Routine, ..Request::default() };
-    recorded(engine, lake, &request, Trigger::Loop)
+    recorded(engine, lake, &Request::routine(), Trigger::Loop)
+}
+
+/// Routine work on a few tables, for a writer that tidies up after itself. It leaves no row in the ledger.
+pub fn tidy(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>) -> Result<Report> {
+    run::run(engine, lake, &Request { tables: Some(tables), ..Request::routine() })
 }
 
 fn recorded(engine: &dyn Engine, lake: &Attached, request: &Request, trigger: Trigger) -> Result<Report> {

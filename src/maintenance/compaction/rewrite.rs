@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 
 use super::settlement::Settlement;
 use crate::engine::sql::ROW_ID;
-use crate::engine::{Attached, Engine, FileSink, Staged};
+use crate::engine::{Attached, Engine, FileSink, Session, Staged};
 use crate::error::Result;
-use crate::format::TableDef;
+use crate::format::{SortId, SortSpec, TableDef};
 use crate::lake::{Partition, Scan, ScanFile, Transaction, WrittenFile};
 
 struct Outputs {
@@ -31,8 +31,8 @@ impl FileSink for Outputs {
     }
 }
 
-/// Writes the rows of `inputs` under the live schema. They all belong to `partition`; without one, they are split by
-/// the table's spec. A table with no sort order keeps its scan order, which takes no sort and so little memory.
+/// Writes the rows of `inputs` under the live schema, in sort order and then by row id. They all belong to
+/// `partition`; without one, they are split by the table's spec.
 pub(super) fn copy_rows(
     engine: &dyn Engine,
     lake: &Attached,
@@ -44,16 +44,19 @@ pub(super) fn copy_rows(
     if inputs.iter().all(|file| file.row_count() == 0) {
         return Ok(Vec::new());
     }
-    // Rows of a known partition need not be sorted by partition.
-    let layout = match partition {
-        Some(_) => Arc::new(TableDef { partition: None, ..TableDef::clone(table) }),
-        None => table.clone(),
-    };
-    let (txn, settlement) = (lake.txn.clone(), settlement.clone());
-    let outputs = Arc::new(Outputs { txn, table: table.clone(), settlement, files: Mutex::default() });
     let mut session = engine.pin(lake)?;
     let source = session.stage(Staged::Rows(Scan::of_files(lake.lake().clone(), table.clone(), inputs.to_vec())))?;
-    let sink = session.stage(Staged::Files(layout, outputs.clone()))?;
+    let mut layout = TableDef::clone(table);
+    if partition.is_some() {
+        layout.partition = None;
+    }
+    // Sorting takes time and memory, and most rows that need only row id order already come in it.
+    if layout.partition.is_none() && layout.sort.is_none() && !comes_in_id_order(&mut *session, &source, inputs)? {
+        layout.sort = Some(SortSpec { id: SortId(0), fields: Vec::new() });
+    }
+    let (txn, settlement) = (lake.txn.clone(), settlement.clone());
+    let outputs = Arc::new(Outputs { txn, table: table.clone(), settlement, files: Mutex::default() });
+    let sink = session.stage(Staged::Files(Arc::new(layout), outputs.clone()))?;
     session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}"))?;
 
     let mut files = std::mem::take(&mut *outputs.files.lock());
@@ -61,4 +64,12 @@ pub(super) fn copy_rows(
         files.iter_mut().for_each(|file| file.partition = Some(partition.values.clone()));
     }
     Ok(files)
+}
+
+fn comes_in_id_order(session: &mut dyn Session, source: &str, inputs: &[ScanFile]) -> Result<bool> {
+    let mut query = "SELECT 1 WHERE NOT current_setting('preserve_insertion_order')".to_owned();
+    if inputs.iter().any(|file| file.explicit_row_ids) {
+        query += &format!(" OR EXISTS (SELECT 1 FROM {source} QUALIFY {ROW_ID} < lag({ROW_ID}) OVER ())");
+    }
+    Ok(session.query(&query, &[])?.is_empty())
 }

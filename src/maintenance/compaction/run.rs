@@ -18,6 +18,8 @@ use crate::lake::{CommitInfo, failpoint};
 const ATTEMPTS: usize = 4;
 /// Every round leaves fewer files due, and few runs need three. This bounds one whose catalog says otherwise.
 const ROUNDS: usize = 32;
+/// The extra that marks a table of window panes. A pane's rows must stay in one file, so windows merge their own.
+const PANES: &str = "panes";
 
 struct Run<'a> {
     engine: &'a dyn Engine,
@@ -41,6 +43,7 @@ pub(super) fn run(engine: &dyn Engine, lake: &Attached, request: &Request) -> Re
             namespaces.iter().try_for_each(|it| txn.tables(&it.name, None).map(|more| tables.extend(more)))?;
         }
     }
+    tables.retain(|table| !table.extras.contains_key(PANES));
     if request.effort == Effort::Routine && !tables.is_empty() {
         // Passes are bounded, so each starts elsewhere: a busy table must not starve those after it.
         let first = head.read_at.unsigned_abs() as usize % tables.len();
