@@ -209,7 +209,9 @@ def test_thousands_of_one_row_files_merge_across_added_columns(db):
 
 
 def test_an_unreadable_file_stops_only_its_group(lake, db):
-    db.run("CREATE TABLE t (part INTEGER) PARTITIONED BY (part); INSERT INTO t FROM range(3); INSERT INTO t FROM range(3)")
+    db.run(
+        "CREATE TABLE t (part INTEGER) PARTITIONED BY (part); INSERT INTO t FROM range(3); INSERT INTO t FROM range(3)"
+    )
     lost = db.column("SELECT path FROM hog_files('t') WHERE partition['part'] = '0'")[0]
     os.remove(lost)
     failed, *others = db.rows("SELECT status, error, files_out FROM hog_compact('t', max_groups := 2)")

@@ -115,8 +115,13 @@ def test_an_interrupt_leaves_nothing_behind(lake, db):
     fill(db, 1_000_000, 900_000)
     db.run("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
     files, head, watcher = lake.stored_files(""), db.head(), db.connect()
-    is_staging = lambda: watcher.value("SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'IN_MEMORY_TABLE'")  # noqa: E731
-    is_writing = lambda: lake.metadata("SELECT path FROM hog_file_removal WHERE drained_at IS NULL")  # noqa: E731
+
+    def is_staging():
+        return watcher.value("SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'IN_MEMORY_TABLE'")
+
+    def is_writing():
+        return lake.metadata("SELECT path FROM hog_file_removal WHERE drained_at IS NULL")
+
     for has_begun in (is_staging, is_writing):
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(db.run, "CALL hog_compact('t')")
