@@ -149,7 +149,7 @@ def test_the_background_worker_refreshes_under_the_views_settings(lake, db):
     db.run("CREATE MATERIALIZED VIEW hours REFRESH EVERY '1 microsecond' AS SELECT hour(ts) AS h FROM events")
     db.run("INSERT INTO events VALUES ('2024-01-01 00:00:00+00')")
     lake.connect("MAINTENANCE true")
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while not db.rows("FROM hours") and time.monotonic() < deadline:
         time.sleep(0.05)
     assert db.column("FROM hours") == [9]
