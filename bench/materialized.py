@@ -1,9 +1,13 @@
 """Refreshing materialized views after small inserts, against running their queries."""
 
+import contextlib
+import sqlite3
 import statistics
+import uuid
 from dataclasses import dataclass
 
 import common
+import psycopg
 
 VIEWS = {
     "grouped aggregate": "SELECT shop, count(*) AS n, sum(amount) AS total, max(amount) AS top FROM sales GROUP BY shop",
@@ -34,7 +38,7 @@ def load(connection: common.Connection, rows: int) -> None:
 
 def measure(connection: common.Connection, name: str, query: str, rows: int, rounds: int) -> Measures:
     connection.execute(f"CREATE MATERIALIZED VIEW {name} AS {query}")
-    # Timed before the inserts, whose small files would only slow the query down.
+    # Timed before this view's inserts, whose small files would only slow the query down.
     queries = [common.timed_query(connection, query) for _ in range(3)]
     refreshes = []
     for done in range(rounds):
@@ -53,34 +57,64 @@ def measure(connection: common.Connection, name: str, query: str, rows: int, rou
     return Measures(queries, refreshes, archive)
 
 
+def archive_cost_in_commit(place: common.Place) -> float:
+    """`archive_ms` ends before the commit, whose batches carry two more statements. This times the like of them."""
+    columns = "catalog_id, schema_name, view_name, operation, version, outcome, started_at, elapsed_micros, archive_micros"
+    latest = """SELECT version, sha256 FROM hoglake_program WHERE catalog_id = 1 AND schema_name = 'main'
+        AND view_name = 'view_0' AND operation = 'refresh' ORDER BY version DESC LIMIT 1"""
+    insert = f"INSERT INTO hoglake_program_run (refresh_id, {columns}) SELECT ?, {columns} FROM hoglake_program_run LIMIT 1"
+    ids = [uuid.uuid4() for _ in range(200)]
+
+    def on_sqlite(catalog: sqlite3.Connection) -> None:
+        for run in ids:
+            catalog.execute(latest).fetchall()
+            catalog.execute(insert, [str(run)])
+
+    def on_postgres(catalog: psycopg.Connection) -> None:
+        with catalog.pipeline():
+            for run in ids:
+                catalog.execute(latest.encode())
+                catalog.execute(insert.replace("?", "%s").encode(), [run])
+
+    if place.server is None:
+        with contextlib.closing(sqlite3.connect(place.folder / "lake/catalog.sqlite")) as embedded:
+            return common.milliseconds(lambda: on_sqlite(embedded)) / len(ids)
+    with psycopg.connect(place.server) as server:
+        return common.milliseconds(lambda: on_postgres(server)) / len(ids)
+
+
+def report(catalog: str, rows: int, rounds: int, views: dict[str, str]) -> None:
+    with common.new_place(catalog) as place:
+        with place.open_hoglake() as connection:
+            load(connection, rows)
+            measures = [measure(connection, f"view_{at}", query, rows, rounds) for at, query in enumerate(views.values())]
+        in_commit = archive_cost_in_commit(place)
+    for label, took in zip(views, measures, strict=True):
+        refresh, quarter = statistics.median(took.refresh), rounds // 4
+        common.print_row(
+            [
+                catalog,
+                label,
+                f"{rows:,}",
+                common.spread(took.query),
+                common.spread(took.refresh),
+                f"{statistics.median(took.query) / refresh:.1f}x",
+                common.figure(statistics.mean(took.refresh[:quarter])),
+                common.figure(statistics.mean(took.refresh[-quarter:])),
+                f"{(took.archive + in_commit) / refresh:.1%}",
+            ]
+        )
+
+
 def main() -> None:
     chosen = common.options(__doc__)
     sizes, rounds = ((20_000, 200_000), 8) if chosen.quick else ((2_000_000, 20_000_000), 200)
-    common.print_header(
-        "Catalog", "View", "Rows", "Query, ms", "Refresh, ms", "Speedup", "First quarter", "Last quarter", "Archiving"
-    )
-    for catalog in chosen.catalog:
+    views = {label: query for label, query in VIEWS.items() if chosen.only in label}
+    means = ("Mean of first quarter, ms", "Of last quarter, ms")
+    common.print_header("Catalog", "View", "Rows", "Query, ms", "Refresh, ms", "Speedup", *means, "Archiving")
+    for catalog in chosen.catalog if views else []:
         for rows in sizes:
-            with common.new_place(catalog) as place, place.open_hoglake() as connection:
-                load(connection, rows)
-                for number, (label, query) in enumerate(VIEWS.items()):
-                    if chosen.only not in label:
-                        continue
-                    took = measure(connection, f"view_{number}", query, rows, rounds)
-                    refresh, quarter = statistics.median(took.refresh), rounds // 4
-                    common.print_row(
-                        [
-                            catalog,
-                            label,
-                            f"{rows:,}",
-                            common.spread(took.query),
-                            common.spread(took.refresh),
-                            f"{statistics.median(took.query) / refresh:.1f}x",
-                            common.figure(statistics.median(took.refresh[:quarter])),
-                            common.figure(statistics.median(took.refresh[-quarter:])),
-                            f"{took.archive / refresh:.1%}",
-                        ]
-                    )
+            report(catalog, rows, rounds, views)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
+import duckdb
 import pytest
 
 from harness import literal
@@ -185,6 +186,18 @@ def test_a_crash_leaves_rows_position_and_archive_together(lake, db, point, land
     assert db.value("SELECT count(*) FROM hog_refresh_history('lake') WHERE operation = 'refresh'") == lands
     assert strategy(db) == ("skipped" if lands else "incremental")
     assert_current(db)
+
+
+def test_an_interrupted_refresh_changes_nothing(lake, db):
+    db.run("CREATE MATERIALIZED VIEW slow AS SELECT sum(hash(a.i, b.i)) AS h FROM other a, other b, other c")
+    db.run("INSERT INTO other FROM range(100000)")
+    head, files = db.head(), lake.stored_files()
+    with ThreadPoolExecutor(1) as pool:
+        refresh = pool.submit(db.run, "CALL hog_refresh('slow')")
+        while not wait([refresh], timeout=0.2).done:
+            db.connection.interrupt()
+    assert isinstance(refresh.exception(), duckdb.InterruptException)
+    assert (db.head(), lake.stored_files(), stale(db)) == (head, files, {"slow"})
 
 
 def test_writers_must_know_materialized_views(lake, db):

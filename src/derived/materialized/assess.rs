@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::compiled::upstream;
+use super::compiled::{Purpose, upstream};
 use super::state::{Mark, State, lost_race};
 use super::view::{View, view_tables};
 use crate::bail;
@@ -75,8 +75,8 @@ pub(super) struct Assessment {
 }
 
 impl Assessment {
-    pub fn of(engine: &dyn Engine, view: &View) -> Result<Self> {
-        Self::with(view, view.compile(engine)?)
+    pub fn of(engine: &dyn Engine, view: &View, purpose: Purpose) -> Result<Self> {
+        Self::with(view, view.compile(engine, purpose)?)
     }
 
     pub fn with(view: &View, compiled: Arc<Compiled>) -> Result<Self> {
@@ -171,7 +171,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, state: &State) -> Result<W
 
 /// The statements of the next refresh. For a view that is up to date, those that would follow any change.
 pub fn next_program(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<String>> {
-    let assessment = Assessment::of(engine, view).map_err(|cause| view.explain("compile", cause))?;
+    let assessment = Assessment::of(engine, view, Purpose::Run).map_err(|cause| view.explain("compile", cause))?;
     let work = match assessment.work {
         Work::Nothing | Work::Overtaken if mode != Mode::Full => {
             let changes = vec![Change::Any; assessment.compiled.dependencies.sources.len()];
@@ -237,7 +237,7 @@ fn describe(engine: &dyn Engine, view: &View, status: &mut Status) -> Result<Vec
     status.refreshed = State::read(view)?
         .filter(|state| state.applied <= snapshot)
         .map(|state| if state.own_writes.is_some() { state.refreshed } else { state.refreshed.min(snapshot) });
-    let assessment = Assessment::of(engine, view)?;
+    let assessment = Assessment::of(engine, view, Purpose::Inspect)?;
     status.reason.clone_from(&assessment.compiled.reason);
     status.stale = match assessment.work {
         Work::Overtaken => None,

@@ -15,6 +15,8 @@ use crate::lake::is_provisional;
 /// Opening a file of this size, and writing its deletion vector, costs more than its rows do.
 const SMALL_FILE: i64 = 1 << 20;
 const MAX_SMALL_FILES: usize = 8;
+/// A file with no row left is never opened, and only lengthens the list.
+const MAX_EMPTIED_FILES: usize = 32;
 
 /// Commits the lake's transaction, and archives what became of its refreshes if that fails. `last_step` runs when all
 /// rows are written. The transaction ends either way.
@@ -40,9 +42,9 @@ fn fragmented_tables(lake: &Attached) -> Result<Vec<TableId>> {
         };
         for table in storage::companions(txn, &view)?.into_iter().chain([view]) {
             let files = txn.scan(&table, None)?.files(&Predicate::True)?;
-            if files.iter().filter(|file| file.size <= SMALL_FILE).count() >= MAX_SMALL_FILES
-                && !fragmented.contains(&table.id)
-            {
+            let small = files.iter().filter(|file| file.size <= SMALL_FILE && file.row_count() > 0).count();
+            let emptied = files.iter().filter(|file| file.row_count() == 0).count();
+            if (small >= MAX_SMALL_FILES || emptied >= MAX_EMPTIED_FILES) && !fragmented.contains(&table.id) {
                 fragmented.push(table.id);
             }
         }

@@ -26,24 +26,30 @@ struct Entry {
 #[derive(Default)]
 struct Cache(Mutex<HashMap<(String, String), Entry>>);
 
-pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition) -> Result<Arc<Compiled>> {
+/// What a compilation is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// What lies outside the lake can change its columns unnoticed, so a query that reads it is compiled afresh.
+    Run,
+    Inspect,
+}
+
+pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition, purpose: Purpose) -> Result<Arc<Compiled>> {
     let (cache, key) = (lake.lake().local::<Cache>(), (lake.name.clone(), definition.to_json()?));
     let schema_version = Some(lake.txn.head()?.schema_version).filter(|_| !lake.txn.has_ddl());
     let cached = cache.0.lock().get(&key).cloned();
     if let Some(entry) = cached
+        && (purpose == Purpose::Inspect || entry.compiled.dependencies.unstable.is_none())
         && still_holds(lake, &entry, schema_version)?
     {
         return Ok(entry.compiled);
     }
     let compiled = Arc::new(query::compile(lake, &mut *definition.settings.pin(engine, lake)?, &definition.query)?);
-    // What lies outside the lake can change its columns unnoticed.
-    if compiled.dependencies.unstable.is_none() {
-        let mut cache = cache.0.lock();
-        if cache.len() >= CAPACITY {
-            cache.clear();
-        }
-        cache.insert(key, Entry { compiled: compiled.clone(), schema_version });
+    let mut entries = cache.0.lock();
+    if entries.len() >= CAPACITY {
+        entries.clear();
     }
+    entries.insert(key, Entry { compiled: compiled.clone(), schema_version });
     Ok(compiled)
 }
 
@@ -62,8 +68,8 @@ fn still_holds(lake: &Attached, entry: &Entry, schema_version: Option<i64>) -> R
 }
 
 impl View {
-    pub(super) fn compile(&self, engine: &dyn Engine) -> Result<Arc<Compiled>> {
-        compile(engine, &self.lake, &self.definition)
+    pub(super) fn compile(&self, engine: &dyn Engine, purpose: Purpose) -> Result<Arc<Compiled>> {
+        compile(engine, &self.lake, &self.definition, purpose)
     }
 }
 
@@ -91,7 +97,7 @@ fn visit(engine: &dyn Engine, view: View, path: &mut Vec<TableId>, ordered: &mut
     }
     path.push(view.table.id);
     // Its own refresh reports the failure, which may also be gone by then.
-    if let Ok(compiled) = view.compile(engine) {
+    if let Ok(compiled) = view.compile(engine, Purpose::Inspect) {
         for source in upstream(&view.lake, &compiled)? {
             visit(engine, source, path, ordered)?;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::archive::{Operation, Run};
 use super::assess::{Assessment, Work};
-use super::compiled::{compile, in_dependency_order, upstream};
+use super::compiled::{Purpose, compile, in_dependency_order, upstream};
 use super::refresh::execute;
 use super::state::{self, Writes};
 use super::storage::{self, COMPANIONS, DEFINITION};
@@ -49,7 +49,7 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
     let every = new.every.as_deref().map(|text| interval(engine, lake, text)).transpose()?;
     let query = query::Definition::new(engine, lake, &mut *engine.pin(lake)?, &new.query)?;
     let definition = Definition::new(engine, query, every)?;
-    let compiled = compile(engine, lake, &definition)?;
+    let compiled = compile(engine, lake, &definition, Purpose::Run)?;
     if let Some(old) = &old {
         if in_dependency_order(engine, upstream(lake, &compiled)?)?.iter().any(|view| view.table.id == old.def.id) {
             bail!(Binder, "materialized view \"{name}\" would depend on itself; create it under another name");

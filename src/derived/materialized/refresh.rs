@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::archive::{self, Entry, Operation, Program, Run};
 use super::assess::{Assessment, Mode, Strategy, Work};
-use super::compiled::in_dependency_order;
+use super::compiled::{Purpose, in_dependency_order};
 use super::cost::Timing;
 use super::ddl::fit_storage;
 use super::state::{self, Mark, Refresh, State};
@@ -50,7 +50,7 @@ pub fn refresh_view(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<
 pub(super) fn refresh_one(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Refreshed> {
     archive::settle(&view.lake)?;
     let run = Run::start(view, Operation::Refresh);
-    let assessment = Assessment::of(engine, view)
+    let assessment = Assessment::of(engine, view, Purpose::Run)
         .map_err(|cause| view.explain("refresh", archive::record_failure(&view.lake, run.clone(), None, cause)))?;
     let work = assessment.choose(view, mode)?;
     if let (Work::Nothing, Some(state)) = (&work, &assessment.state) {

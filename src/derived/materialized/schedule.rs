@@ -3,7 +3,7 @@
 use super::archive;
 use super::assess::{Assessment, Mode, Strategy, Work};
 use super::commit::commit;
-use super::compiled::in_dependency_order;
+use super::compiled::{Purpose, in_dependency_order};
 use super::refresh::refresh_one;
 use super::state::{self, State};
 use super::view::{View, view_tables};
@@ -78,7 +78,7 @@ pub fn advance_pins(engine: &dyn Engine, lake: &Attached) -> Result<()> {
     for view in sound_views(&own)? {
         engine.check_interrupt()?;
         // A view that does not compile keeps its place, since its source may come back under its name.
-        if let Ok(Assessment { work: Work::Nothing, state: Some(state), .. }) = Assessment::of(engine, &view) {
+        if let Ok(Assessment { work: Work::Nothing, state: Some(state), .. }) = Assessment::of(engine, &view, Purpose::Inspect) {
             state::advance(&view, &state)?;
         }
     }
