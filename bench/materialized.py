@@ -19,7 +19,6 @@ ROWS_PER_INSERT = 100
 
 @dataclass
 class Measures:
-    query: list[float]
     refresh: list[float]
     archive: float
 
@@ -38,8 +37,6 @@ def load(connection: common.Connection, rows: int) -> None:
 
 def measure(connection: common.Connection, name: str, query: str, rows: int, rounds: int) -> Measures:
     connection.execute(f"CREATE MATERIALIZED VIEW {name} AS {query}")
-    # Timed before this view's inserts, whose small files would only slow the query down.
-    queries = [common.timed_query(connection, query) for _ in range(3)]
     refreshes = []
     for done in range(rounds):
         connection.execute(f"INSERT INTO sales {sales(rows + done * ROWS_PER_INSERT, ROWS_PER_INSERT)}")
@@ -54,15 +51,19 @@ def measure(connection: common.Connection, name: str, query: str, rows: int, rou
     ).fetchall()
     if versions != 1:
         raise AssertionError(f"{rounds} like refreshes stored {versions} programs")
-    return Measures(queries, refreshes, archive)
+    return Measures(refreshes, archive)
 
 
 def archive_cost_in_commit(place: common.Place) -> float:
     """`archive_ms` ends before the commit, whose batches carry two more statements. This times the like of them."""
-    columns = "catalog_id, schema_name, view_name, operation, version, outcome, started_at, elapsed_micros, archive_micros"
+    columns = (
+        "catalog_id, schema_name, view_name, operation, version, outcome, started_at, elapsed_micros, archive_micros"
+    )
     latest = """SELECT version, sha256 FROM hoglake_program WHERE catalog_id = 1 AND schema_name = 'main'
         AND view_name = 'view_0' AND operation = 'refresh' ORDER BY version DESC LIMIT 1"""
-    insert = f"INSERT INTO hoglake_program_run (refresh_id, {columns}) SELECT ?, {columns} FROM hoglake_program_run LIMIT 1"
+    insert = (
+        f"INSERT INTO hoglake_program_run (refresh_id, {columns}) SELECT ?, {columns} FROM hoglake_program_run LIMIT 1"
+    )
     ids = [uuid.uuid4() for _ in range(200)]
 
     def on_sqlite(catalog: sqlite3.Connection) -> None:
@@ -87,18 +88,22 @@ def report(catalog: str, rows: int, rounds: int, views: dict[str, str]) -> None:
     with common.new_place(catalog) as place:
         with place.open_hoglake() as connection:
             load(connection, rows)
-            measures = [measure(connection, f"view_{at}", query, rows, rounds) for at, query in enumerate(views.values())]
+            # Timed before the inserts, whose small files would slow the queries down.
+            queries = [[common.timed_query(connection, query) for _ in range(3)] for query in views.values()]
+            measures = [
+                measure(connection, f"view_{at}", query, rows, rounds) for at, query in enumerate(views.values())
+            ]
         in_commit = archive_cost_in_commit(place)
-    for label, took in zip(views, measures, strict=True):
+    for label, query, took in zip(views, queries, measures, strict=True):
         refresh, quarter = statistics.median(took.refresh), rounds // 4
         common.print_row(
             [
                 catalog,
                 label,
                 f"{rows:,}",
-                common.spread(took.query),
+                common.spread(query),
                 common.spread(took.refresh),
-                f"{statistics.median(took.query) / refresh:.1f}x",
+                f"{statistics.median(query) / refresh:.1f}x",
                 common.figure(statistics.mean(took.refresh[:quarter])),
                 common.figure(statistics.mean(took.refresh[-quarter:])),
                 f"{(took.archive + in_commit) / refresh:.1%}",

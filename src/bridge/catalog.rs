@@ -161,12 +161,7 @@ impl Txn {
             let fragmented = materialized::commit(host, &self.lake, || windows::before_commit(host, &self.lake))?;
             if !fragmented.is_empty() {
                 // The commit stands whatever comes of this, and the next refresh asks again.
-                let request = compaction::Request {
-                    tables: Some(fragmented),
-                    effort: compaction::Effort::Routine,
-                    ..Default::default()
-                };
-                drop(compaction::compact(host, &self.lake, &request));
+                drop(compaction::tidy(host, &self.lake, fragmented));
             }
             Ok(())
         })

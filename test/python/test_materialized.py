@@ -76,7 +76,9 @@ def test_pins_follow_a_rename_and_a_replaced_source(lake, db):
 
 
 def test_nothing_of_a_dropped_view_stays_but_its_archive(lake, db):
-    db.run("CREATE SCHEMA s; CREATE MATERIALIZED VIEW s.top AS SELECT k, max(x) AS m FROM t GROUP BY k ORDER BY m LIMIT 1")
+    db.run(
+        "CREATE SCHEMA s; CREATE MATERIALIZED VIEW s.top AS SELECT k, max(x) AS m FROM t GROUP BY k ORDER BY m LIMIT 1"
+    )
     db.run("CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT count(*) AS n FROM t HAVING n > 0")
     assert len(pins(lake)) == 2
     db.run("DROP VIEW v; DROP SCHEMA s CASCADE")

@@ -34,7 +34,12 @@ pub enum Purpose {
     Inspect,
 }
 
-pub fn compile(engine: &dyn Engine, lake: &Attached, definition: &Definition, purpose: Purpose) -> Result<Arc<Compiled>> {
+pub fn compile(
+    engine: &dyn Engine,
+    lake: &Attached,
+    definition: &Definition,
+    purpose: Purpose,
+) -> Result<Arc<Compiled>> {
     let (cache, key) = (lake.lake().local::<Cache>(), (lake.name.clone(), definition.to_json()?));
     let schema_version = Some(lake.txn.head()?.schema_version).filter(|_| !lake.txn.has_ddl());
     let cached = cache.0.lock().get(&key).cloned();

@@ -78,7 +78,9 @@ pub fn advance_pins(engine: &dyn Engine, lake: &Attached) -> Result<()> {
     for view in sound_views(&own)? {
         engine.check_interrupt()?;
         // A view that does not compile keeps its place, since its source may come back under its name.
-        if let Ok(Assessment { work: Work::Nothing, state: Some(state), .. }) = Assessment::of(engine, &view, Purpose::Inspect) {
+        if let Ok(Assessment { work: Work::Nothing, state: Some(state), .. }) =
+            Assessment::of(engine, &view, Purpose::Inspect)
+        {
             state::advance(&view, &state)?;
         }
     }
