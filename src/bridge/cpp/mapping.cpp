@@ -147,7 +147,8 @@ private:
 
 	void ReadPositions(int64_t first, optional_ptr<TableFilter> filter) {
 		ColumnIndex position(reader.columns.size());
-		reader.columns.emplace_back("file_row_number", LogicalType::BIGINT);
+		// No column of a table has an empty name, so none can bind to this one.
+		reader.columns.emplace_back("", LogicalType::BIGINT);
 		reader.AddVirtualColumn(FILE_ROW_NUMBER);
 		Conversion conversion(LogicalType::BIGINT, LogicalType::BIGINT);
 		conversion.offset = first;
