@@ -10,6 +10,7 @@
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
 #include "duckdb/parser/parsed_data/comment_on_column_info.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression_binder/constant_binder.hpp"
 
@@ -36,11 +37,40 @@ static unique_ptr<Expression> BindConstant(ClientContext &context, const ParsedE
 	return constants.Bind(copy);
 }
 
+namespace {
+
+//! DuckDB prints the DOUBLE 2.5e0 as 2.5, which parses as a DECIMAL and then rounds in another way.
+struct DoubleLiteral : ConstantExpression {
+	using ConstantExpression::ConstantExpression;
+	string ToString() const override {
+		auto text = ConstantExpression::ToString();
+		return text.find('e') == string::npos ? text + "e0" : text;
+	}
+};
+
+} // namespace
+
+static void KeepDoubles(unique_ptr<ParsedExpression> &expression) {
+	ParsedExpressionIterator::EnumerateChildren(*expression, KeepDoubles);
+	if (expression->GetExpressionClass() == ExpressionClass::CONSTANT) {
+		auto &value = expression->Cast<ConstantExpression>().value;
+		if (value.type().id() == LogicalTypeId::DOUBLE && !value.IsNull() && Value::IsFinite(DoubleValue::Get(value))) {
+			auto literal = make_uniq<DoubleLiteral>(value);
+			literal->SetAlias(expression->GetAlias());
+			expression = std::move(literal);
+		}
+	}
+}
+
 //! The SQL of a default. DEFAULT NULL is the same as none.
 static rs::MaybeText ToDefault(const ParsedExpression &expression) {
-	auto is_null = expression.GetExpressionClass() == ExpressionClass::CONSTANT &&
-	               expression.Cast<ConstantExpression>().value.IsNull();
-	return is_null ? rs::MaybeText {} : Present(expression.ToString());
+	if (expression.GetExpressionClass() == ExpressionClass::CONSTANT &&
+	    expression.Cast<ConstantExpression>().value.IsNull()) {
+		return {};
+	}
+	auto exact = expression.Copy();
+	KeepDoubles(exact);
+	return Present(exact->ToString());
 }
 
 static rs::Column ToColumn(const ColumnDefinition &definition) {
@@ -61,7 +91,14 @@ static rs::Column ToAddedColumn(ClientContext &context, const ColumnDefinition &
 			                              "EXISTS, or without the default and then UPDATE it",
 			                              definition.Name());
 		}
-		column.initial_default = ToMaybe(ExpressionExecutor::EvaluateScalar(context, *bound, true));
+		auto value = ExpressionExecutor::EvaluateScalar(context, *bound, true);
+		// The value is kept as text, which would make a string of any VARIANT.
+		if (definition.Type().id() == LogicalTypeId::VARIANT && !value.IsNull()) {
+			throw NotImplementedException("The default of the VARIANT \"%s\" has to be written to every row. Add the "
+			                              "column with DEFAULT (...)::VARIANT, and without IF NOT EXISTS",
+			                              definition.Name());
+		}
+		column.initial_default = ToMaybe(value);
 	}
 	return column;
 }
@@ -137,15 +174,27 @@ static rs::Alteration Alteration(rs::AlterKind kind, const vector<string> &path 
 	return {kind, ToPath(path), std::move(text), std::move(column), if_possible, {}, {}};
 }
 
-static rs::Alteration ToTypeChange(const ChangeColumnTypeInfo &info) {
-	// Without USING, the parser supplies a plain cast of the column.
+//! Whether USING computes nothing. Without that clause, the parser supplies a cast of the column to its new type.
+static bool KeepsValues(ClientContext &context, const ChangeColumnTypeInfo &info) {
 	const_reference<ParsedExpression> source = *info.expression;
 	if (source.get().GetExpressionClass() == ExpressionClass::CAST) {
-		source = *source.get().Cast<CastExpression>().child;
+		auto &cast = source.get().Cast<CastExpression>();
+		auto type = cast.cast_type;
+		Binder::CreateBinder(context)->BindLogicalType(type);
+		if (type != info.target_type) {
+			return false;
+		}
+		source = *cast.child;
 	}
-	auto is_plain = source.get().GetExpressionClass() == ExpressionClass::COLUMN_REF &&
-	                StringUtil::CIEquals(source.get().Cast<ColumnRefExpression>().GetColumnName(), info.column_name);
-	if (!is_plain || info.target_type.id() == LogicalTypeId::UNKNOWN) {
+	if (source.get().GetExpressionClass() != ExpressionClass::COLUMN_REF) {
+		return false;
+	}
+	auto &column = source.get().Cast<ColumnRefExpression>();
+	return !column.IsQualified() && StringUtil::CIEquals(column.GetColumnName(), info.column_name);
+}
+
+static rs::Alteration ToTypeChange(ClientContext &context, const ChangeColumnTypeInfo &info) {
+	if (info.target_type.id() == LogicalTypeId::UNKNOWN || !KeepsValues(context, info)) {
 		return Alteration(rs::AlterKind::Other, {}, Present(info.ToString()));
 	}
 	return Alteration(rs::AlterKind::SetType, {info.column_name}, {}, false,
@@ -183,7 +232,7 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 		return Alteration(Kind::DropColumn, drop.column_path, {}, drop.if_column_exists);
 	}
 	case AlterTableType::ALTER_COLUMN_TYPE:
-		return ToTypeChange(info.Cast<ChangeColumnTypeInfo>());
+		return ToTypeChange(context, info.Cast<ChangeColumnTypeInfo>());
 	case AlterTableType::SET_DEFAULT: {
 		auto &set = info.Cast<SetDefaultInfo>();
 		if (!set.expression) {
