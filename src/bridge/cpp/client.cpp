@@ -128,7 +128,8 @@ void Client::cancel() const noexcept {
 }
 
 bool Client::interrupted() const noexcept {
-	return cancelled || (caller ? caller->interrupted.load() : database.expired());
+	// Background work takes the database for closed once nothing but its own connections holds it.
+	return cancelled || (caller ? caller->interrupted.load() : database.use_count() <= pins);
 }
 
 void Client::report_progress(double done_p, double step_p) const noexcept {

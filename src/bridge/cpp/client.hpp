@@ -36,6 +36,9 @@ public:
 		return database;
 	}
 
+	//! How many pinned connections it has open. Each holds one reference to the database.
+	mutable atomic<long> pins {0};
+
 private:
 	weak_ptr<DatabaseInstance> database;
 	ClientContext *const caller = nullptr;

@@ -46,6 +46,11 @@ public:
 			config.wait_time = 0;
 		}
 		config.print_progress_bar = false;
+		employer.pins++;
+	}
+
+	~PinnedConnection() override {
+		employer.pins--;
 	}
 
 	rs::QueryRows query(rust::Str sql, rust::Slice<const rs::NamedDatum> parameters) const override {
