@@ -58,11 +58,19 @@ ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &mod
       parquet(Catalog::GetEntry<CopyFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet").function),
       tasks(context) {
 	vector<string> names;
+	child_list_t<Value> shredding;
 	for (auto &column : layout.columns) {
 		names.push_back(ToText(column.name_in_files));
 		types.push_back(StoredType(column));
+		// Left to choose, the writer shreds objects, and loses every key that differs from a shredded one only in case.
+		if (types.back().id() == LogicalTypeId::VARIANT) {
+			shredding.emplace_back(names.back(), Value("BOOLEAN"));
+		}
 	}
 	CopyInfo info;
+	if (!shredding.empty()) {
+		info.options["shredding"] = {Value::STRUCT(std::move(shredding))};
+	}
 	info.options["field_ids"] = {FieldIds(layout.columns)};
 	for (auto &option : layout.parquet_options) {
 		info.options[ToText(option.name)] = {Value(ToText(option.value))};

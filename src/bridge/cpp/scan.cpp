@@ -189,8 +189,8 @@ TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, un
 	function.late_materialization = false;
 
 	vector<Value> arguments {Value("")};
-	// Other writers leave NaN out of their statistics.
-	named_parameter_map_t options {{"can_have_nan", Value::BOOLEAN(true)}};
+	// Other writers leave NaN out of their statistics, and a setting for read_parquet must not turn a BLOB into text.
+	named_parameter_map_t options {{"can_have_nan", Value::BOOLEAN(true)}, {"binary_as_string", Value::BOOLEAN(false)}};
 	vector<LogicalType> no_types, types;
 	vector<string> no_names, names;
 	TableFunctionRef reference;
