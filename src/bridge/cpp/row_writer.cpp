@@ -177,12 +177,12 @@ void RowWriter::AppendToSort(ExecutionContext &context, Local &local, InputPosit
 	}
 	input.data[next++].Reference(Value::BIGINT(rank ? -1 : NumericCast<int64_t>(position.batch)));
 	Vector sequence(LogicalType::BIGINT, count);
-	VectorOperations::GenerateSequence(sequence, count, local.sequence, 1);
-	local.sequence += NumericCast<int64_t>(count);
+	auto first = rows_sorted.fetch_add(NumericCast<int64_t>(count));
+	VectorOperations::GenerateSequence(sequence, count, first, 1);
 	input.data[next].Reference(rank ? *rank : sequence);
 	input.SetCardinality(count);
 
-	if (local.sequence > int64_t(STANDARD_VECTOR_SIZE)) {
+	if (rows_sorted > int64_t(STANDARD_VECTOR_SIZE)) {
 		std::call_once(reserves_headroom, [&] { ReserveHeadroom(context.client); });
 	}
 	if (!local.sort) {

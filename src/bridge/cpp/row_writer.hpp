@@ -25,7 +25,6 @@ public:
 		unique_ptr<ColumnDataCollection> rows;
 		ColumnDataAppendState append;
 		idx_t batch = 0;
-		int64_t sequence = 0;
 		unique_ptr<LocalSinkState> sort;
 		DataChunk stored;
 	};
@@ -59,6 +58,8 @@ private:
 	vector<LogicalType> sort_types;
 	unique_ptr<Sort> sort;
 	unique_ptr<GlobalSinkState> sort_state;
+	//! Shared by all threads, as the branches of a UNION ALL that has no batches come in turn, each with its own state.
+	atomic<int64_t> rows_sorted {0};
 	std::once_flag reserves_headroom;
 	unique_ptr<TemporaryMemoryState> headroom;
 
