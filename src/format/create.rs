@@ -170,6 +170,10 @@ pub(super) fn check_column_name(name: &str) -> Result<()> {
     if name.contains('\0') {
         bail!(Binder, "a column name cannot hold a NUL character");
     }
+    // It would hide a virtual column, and compaction would take its values for row ids.
+    if name.to_ascii_lowercase().starts_with("_hog$") {
+        bail!(Binder, "{} cannot name a column, as hoglake's own start with _hog$; rename it", names::quote(name));
+    }
     Ok(())
 }
 

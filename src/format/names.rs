@@ -6,6 +6,8 @@ use crate::error::Result;
 const MAX_LENGTH: usize = 128;
 const MAX_SQL_BYTES: usize = 4 << 20;
 const RESERVED_PREFIX: &str = "_hog";
+/// DuckDB's Parquet writer cannot give a column of this name a field id.
+const WRITERS_OWN: &str = "__duckdb_field_id";
 
 fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
@@ -20,9 +22,10 @@ pub fn conforms(name: &str) -> bool {
     starts_well(name) && name.len() <= MAX_LENGTH && name.chars().all(is_name_char)
 }
 
-/// Whether the format keeps this column name for itself. Case is ignored, as Parquet readers ignore it.
+/// Whether the format or the writer keeps this column name for itself. Case is ignored, as Parquet readers ignore it.
 pub fn is_reserved(name: &str) -> bool {
     name.get(..RESERVED_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(RESERVED_PREFIX))
+        || name.eq_ignore_ascii_case(WRITERS_OWN)
 }
 
 /// Refuses a name that the format cannot hold. `kind` is "schema", "table" or "view".
@@ -63,7 +66,7 @@ pub fn stand_in(name: &str, taken: impl Fn(&str) -> bool) -> String {
     const ROOM_FOR_AFFIXES: usize = 16;
     let mut stem: String =
         name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(MAX_LENGTH - ROOM_FOR_AFFIXES).collect();
-    if !starts_well(&stem) || is_reserved(&format!("{stem}_")) {
+    if !starts_well(&stem) || is_reserved(&stem) || is_reserved(&format!("{stem}_")) {
         stem.insert(0, 'c');
     }
     let mut candidate = stem.clone();
