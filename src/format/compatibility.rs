@@ -32,6 +32,10 @@ impl TableDef {
             if may_be_null && !field.nullable {
                 bail!(Conflict, "column {} was made NOT NULL", self.label_of(field.id));
             }
+            // DuckDB adds a column with a computed default by updating every row, and that update missed these files.
+            if old.is_none() && field.default.is_some() && field.initial_default.is_none() {
+                bail!(Conflict, "column {} was added with a default that these rows lack", self.label_of(field.id));
+            }
             let Some(old) = old else { continue };
             if !old.ty.widens_to(field.ty) || old.declared != field.declared {
                 bail!(Conflict, "the type of column {} was changed", self.label_of(field.id));
