@@ -1,11 +1,12 @@
 //! The thread behind `ATTACH ... (MAINTENANCE)`.
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::ffi::c_int;
+use std::process;
+use std::sync::{Arc, Once, Weak};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::pass::STEPS;
 use crate::engine::settings::MAINTENANCE_INTERVAL;
@@ -20,16 +21,65 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(250);
 const MIN_REST: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(600);
-/// How long DETACH waits for the thread. One that is stuck on a lock or the network ends when that call returns.
+/// How long DETACH or exit waits for the thread. One that is stuck on a lock or the network ends when that call returns.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// The threads that have not ended, including those whose [`Worker`] is gone.
+static RUNNING: Mutex<Vec<Weak<Control>>> = Mutex::new(Vec::new());
+
+unsafe extern "C" {
+    fn atexit(handler: extern "C" fn()) -> c_int;
+}
 
 /// Maintains a lake in the background until it is dropped.
 pub struct Worker {
-    cancel: Box<dyn Fn() + Send + Sync>,
-    stop: Sender<()>,
-    /// Disconnects once the thread has let go of the lake.
-    ended: Mutex<Receiver<()>>,
+    control: Arc<Control>,
     thread: ThreadId,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Working,
+    Stopping,
+    /// The thread has let go of the lake and the database.
+    Ended,
+}
+
+struct Control {
+    cancel: Box<dyn Fn() + Send + Sync>,
+    phase: Mutex<Phase>,
+    changed: Condvar,
+    /// A forked child has the worker's memory, and not its thread.
+    process: u32,
+}
+
+impl Control {
+    fn enter(&self, next: Phase) {
+        let mut phase = self.phase.lock();
+        *phase = next.max(*phase);
+        self.changed.notify_all();
+    }
+
+    /// Returns whether `awaited` came within `timeout`.
+    fn wait_for(&self, awaited: Phase, timeout: Duration) -> bool {
+        let mut phase = self.phase.lock();
+        self.changed.wait_while_for(&mut phase, |phase| *phase < awaited, timeout);
+        *phase >= awaited
+    }
+
+    fn stop(&self, patience: Duration) {
+        if self.process == process::id() {
+            (self.cancel)();
+            self.enter(Phase::Stopping);
+            self.wait_for(Phase::Ended, patience);
+        }
+    }
+}
+
+/// A thread that is inside DuckDB while the process destroys DuckDB's statics could crash it.
+extern "C" fn stop_all() {
+    let running = RUNNING.try_lock_for(PATIENCE).map(|running| running.clone()).unwrap_or_default();
+    running.iter().filter_map(Weak::upgrade).for_each(|control| control.stop(PATIENCE));
 }
 
 impl Worker {
@@ -40,25 +90,29 @@ impl Worker {
         name: &str,
         lake: &Arc<Lake>,
     ) -> Result<Self> {
-        let ((stop, stopped), (alive, ended)) = (mpsc::channel(), mpsc::channel());
-        let shift = Shift { engine, name: name.to_owned(), lake: lake.clone(), stopped };
+        static AT_EXIT: Once = Once::new();
+        // SAFETY: the handler is a plain function of this library, which DuckDB never unloads, and it does not unwind.
+        AT_EXIT.call_once(|| _ = unsafe { atexit(stop_all) });
+        let (phase, changed) = (Mutex::new(Phase::Working), Condvar::new());
+        let control = Arc::new(Control { cancel, phase, changed, process: process::id() });
+        let shift = Shift { engine, name: name.to_owned(), lake: lake.clone(), control: control.clone() };
         let spawned = thread::Builder::new().name("hoglake-maintain".to_owned()).stack_size(8 << 20).spawn(move || {
+            let control = shift.control.clone();
             shift.work();
-            drop(alive);
+            control.enter(Phase::Ended);
         });
         let thread = spawned.map_err(|cause| error!(Io, "cannot start the maintenance worker: {cause}"))?.thread().id();
-        Ok(Self { cancel, stop, ended: Mutex::new(ended), thread })
+        let mut running = RUNNING.lock();
+        running.retain(|other| other.strong_count() > 0);
+        running.push(Arc::downgrade(&control));
+        Ok(Self { control, thread })
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        (self.cancel)();
-        let _ = self.stop.send(());
         // The worker's own connection may have been the last to hold the database, and then this is its thread.
-        if thread::current().id() != self.thread {
-            let _ = self.ended.get_mut().recv_timeout(PATIENCE);
-        }
+        self.control.stop(if thread::current().id() == self.thread { Duration::ZERO } else { PATIENCE });
     }
 }
 
@@ -66,7 +120,7 @@ struct Shift {
     engine: Arc<dyn Engine>,
     name: String,
     lake: Arc<Lake>,
-    stopped: Receiver<()>,
+    control: Arc<Control>,
 }
 
 /// Each step backs off by itself, so that one which keeps failing does not slow the others.
@@ -135,6 +189,6 @@ impl Shift {
 
     /// Returns whether to go on.
     fn pause(&self, length: Duration) -> bool {
-        self.stopped.recv_timeout(length) == Err(RecvTimeoutError::Timeout)
+        !self.control.wait_for(Phase::Stopping, length)
     }
 }

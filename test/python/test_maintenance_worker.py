@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import BAD_INPUT, literal
+from harness import BAD_INPUT
 from harness.upkeep import ago, call, count, files_of, violations, wait_until
 
 pytestmark = pytest.mark.timeout(120)
@@ -101,9 +102,23 @@ def test_maintenance_with_nothing_to_do_levels_off(lake, db):
     db.run("CREATE VIEW narrow AS SELECT c2 FROM wide; CALL hog_set_retention('lake', INTERVAL 1 DAY); CHECKPOINT lake")
     receipts = count(lake, "hog_commit_receipt")
     passes = "CHECKPOINT lake;\n" * 60
-    memory = f"FROM read_csv({literal('/proc/self/status')}, header = false, sep = '|') WHERE column0 LIKE 'RssAnon%'"
-    (output,) = lake.run_in_processes([f"{passes}{memory};\n{passes * 3}{memory}"])
+    memory = ".shell grep RssAnon /proc/$PPID/status\n"
+    (output,) = lake.run_in_processes([f"{passes}{memory}{passes * 3}{memory}"])
     warm, later = map(int, re.findall(r"(\d+) kB", output))
     assert later - warm < 1024
     assert (count(lake, "hog_maintenance_run"), count(lake, "hog_commit_receipt")) == (0, receipts)
     assert lake.metadata("SELECT generation FROM hog_maintenance_summary") == [(1,)]
+
+
+@pytest.mark.timeout(0 if "HOGLAKE_TEST_INSERTS" in os.environ else 120)
+def test_memory_levels_off_under_small_inserts_into_a_wide_table(lake, db):
+    """HOGLAKE_TEST_INSERTS=20000 makes it a soak test."""
+    inserts = int(os.environ.get("HOGLAKE_TEST_INSERTS", 200))
+    db.run(f"CREATE TABLE wide ({', '.join(f'c{n} INTEGER' for n in range(300))})")
+    half = "".join(f"INSERT INTO wide (c0, c299) VALUES ({n}, {n});\n" for n in range(inserts // 2))
+    memory = ".shell grep RssAnon /proc/$PPID/status\n"
+    (output,) = lake.run_in_processes([f"{half}{memory}{half}{memory}"])
+    warm, later = map(int, re.findall(r"(\d+) kB", output))
+    # The statistics of each insert are about 30 kB, so keeping them would show.
+    assert later - warm < 2048
+    assert db.value("SELECT count(*) FROM wide") == inserts
