@@ -7,7 +7,6 @@ use super::ledger::{Task, Trigger};
 use super::retention::Policy;
 use super::run::{Budget, DAY, HOUR, Report, Run, time};
 use super::{orphans, uploads};
-use crate::engine::settings::CLEANUP_GRACE;
 use crate::error::Result;
 use crate::lake::failpoint;
 use crate::lake::query::sql;
@@ -81,10 +80,9 @@ fn clean(run: Run, Options { orphans, older_than, dry_run }: Options) -> Result<
         (true, false) => lake.verify_ownership()?,
         (false, _) => {}
     }
-    let grace = i64::try_from(CLEANUP_GRACE.duration(run.engine)?.as_micros()).unwrap_or(i64::MAX);
     let due = Due {
         now,
-        queued_before: older_than.unwrap_or(now.saturating_sub(grace)),
+        queued_before: older_than.unwrap_or(now.saturating_sub(run.grace()?)),
         tried_before: if run.trigger == Trigger::Loop { now - HOUR } else { now },
         only: None,
         dry_run,
@@ -120,13 +118,19 @@ fn purge(run: Run, now: i64, dry_run: bool, budget: &mut Budget, report: &mut Cl
     };
     report.receipts_purged = purge("hog_commit_receipt", "idempotency_key", "created_at < $2", receipts)?;
     report.claims_purged = purge("hog_compaction_claim", "table_id, group_key", "expires_at < $2", 0)?;
-    report.runs_purged = purge("hog_maintenance_run", "run_id", "finished_at < $2", KEEP_RUNS)?;
-    // No index leads to old drained rows. Ids rise with time, so the first drained row tells whether there are any.
-    let oldest_is_due = "drained_at < $2 AND (SELECT drained_at FROM hog_file_removal
-        WHERE catalog_id = $1 AND drained_at IS NOT NULL ORDER BY removal_id LIMIT 1) < $2";
-    let drained = if run.trigger == Trigger::Loop { oldest_is_due } else { "drained_at < $2" };
+    // No index leads to old runs or drained rows. Ids rise with time, so a pass looks only if the first one is due.
+    let aged = |table: &str, key: &str, column: &str| match run.trigger {
+        Trigger::Manual => format!("{column} < $2"),
+        Trigger::Loop => format!(
+            "{column} < $2 AND
+             (SELECT {column} FROM {table} WHERE catalog_id = $1 AND {column} IS NOT NULL ORDER BY {key} LIMIT 1) < $2"
+        ),
+    };
+    let (runs, drained) =
+        (aged("hog_maintenance_run", "run_id", "finished_at"), aged("hog_file_removal", "removal_id", "drained_at"));
+    report.runs_purged = purge("hog_maintenance_run", "run_id", &runs, KEEP_RUNS)?;
     let settled = "expires_at < $2 AND (state = 'registered' OR state = 'abandoned' AND last_scheduled_at < $2)";
-    report.history_purged = purge("hog_file_removal", "removal_id", drained, KEEP_HISTORY)?
+    report.history_purged = purge("hog_file_removal", "removal_id", &drained, KEEP_HISTORY)?
         + purge("hog_upload", "upload_id", settled, KEEP_HISTORY)?;
     Ok(())
 }

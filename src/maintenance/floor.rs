@@ -35,6 +35,8 @@ pub struct Limits {
     /// Stands in for the policy's age.
     pub older_than: Option<i64>,
     pub ceiling: Option<SnapshotId>,
+    /// A snapshot that was the head less than this long ago stays, however old: queries may be reading it.
+    pub grace: Option<i64>,
     pub max_snapshots: i64,
 }
 
@@ -67,7 +69,7 @@ impl Step {
         let mut results = reader.fetch(&[
             sql!(SUPERSEDED_OFFSETS, catalog),
             sql!(
-                "SELECT snapshot_id FROM hog_snapshot
+                "SELECT snapshot_id, snapshot_time FROM hog_snapshot
                  WHERE catalog_id = $1 AND snapshot_id BETWEEN $2 AND $3 AND snapshot_time >= $4
                  ORDER BY snapshot_id LIMIT 1",
                 catalog,
@@ -84,7 +86,13 @@ impl Step {
         ])?;
         let released: Vec<(String, Uuid)> =
             results.take()?.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_>>()?;
-        let by_age = results.take()?.first().map_or(Ok(furthest), |row| row.get(0))?;
+        let by_age = match results.take()?.first() {
+            Some(row) => {
+                let age = head.read_at.saturating_sub(row.get(1)?);
+                row.get::<i64>(0)? - i64::from(limits.grace.is_some_and(|grace| age < grace))
+            }
+            None => furthest,
+        };
         let offsets: Vec<(i64, (String, Uuid))> =
             results.take()?.iter().map(|row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?)))).collect::<Result<_>>()?;
         let holds =

@@ -71,9 +71,9 @@ fn compact(run: Run) -> Result<Progress> {
 
 impl Step {
     /// Fails only if it is cancelled. Any other error, or a panic, is part of the result.
-    pub fn run(&self, engine: &dyn Engine, attached: &Attached) -> Result<Progress> {
+    pub fn run(&self, engine: &dyn Engine, attached: &Attached, background: bool) -> Result<Progress> {
         engine.check_interrupt()?;
-        let run = Run { engine, attached, trigger: Trigger::Loop };
+        let run = Run { engine, attached, trigger: Trigger::Loop, background };
         let outcome = catch_unwind(AssertUnwindSafe(|| (self.work)(run)));
         match outcome.unwrap_or_else(|_| Err(error!(Io, "hoglake met a fault of its own; please report it"))) {
             Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
@@ -88,7 +88,7 @@ pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'stati
     lake.head_for_writing(&mut lake.store())?;
     let timed = |step: &Step| {
         let started = Instant::now();
-        Ok((step.name, step.run(engine, attached)?, started.elapsed()))
+        Ok((step.name, step.run(engine, attached, false)?, started.elapsed()))
     };
     STEPS.iter().map(timed).collect()
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::ledger::{self, Task, Trigger};
+use crate::engine::settings::CLEANUP_GRACE;
 use crate::engine::{Attached, Engine};
 use crate::error::{ErrorKind, Result};
 use crate::format::SnapshotId;
@@ -40,11 +41,18 @@ pub struct Run<'a> {
     pub engine: &'a dyn Engine,
     pub attached: &'a Attached,
     pub trigger: Trigger,
+    /// Whether the worker runs it, at a moment that no user chose.
+    pub background: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn manual(engine: &'a dyn Engine, attached: &'a Attached) -> Self {
-        Self { engine, attached, trigger: Trigger::Manual }
+        Self { engine, attached, trigger: Trigger::Manual, background: false }
+    }
+
+    /// How long running queries are given to finish, in microseconds.
+    pub(super) fn grace(&self) -> Result<i64> {
+        Ok(i64::try_from(CLEANUP_GRACE.duration(self.engine)?.as_micros()).unwrap_or(i64::MAX))
     }
 
     pub(super) fn lake(&self) -> &'a Arc<Lake> {

@@ -19,8 +19,9 @@ use crate::lake::{Head, Lake, Transaction, failpoint};
 use crate::store::{Row, Statement};
 
 const PAGE: usize = 10_000;
-/// A lake of more files than one page is counted no more often than this.
+/// A lake of more than `FEW_FILES` is counted no more often than this.
 const REST: i64 = 60 * SECOND;
+const FEW_FILES: i64 = 1000;
 
 /// The columns of a tier row after its catalog and generation. [`Bucket`] reads and writes them in this order.
 const TIER_COLUMNS: [&str; 15] = [
@@ -318,7 +319,7 @@ pub fn update(run: Run) -> Result<(bool, bool)> {
     let (lake, txn) = (run.lake(), run.lake().begin());
     let head = txn.head()?;
     let is_fresh = |(totals, due): (Totals, i64)| {
-        totals.snapshot == head.snapshot.0 || !totals.is_cheap_to_count() && head.read_at < due
+        totals.snapshot == head.snapshot.0 || totals.files > FEW_FILES && head.read_at < due
     };
     // The service keeps the summary itself, and would take our unfinished count for its own.
     if lake.beside_service() || Totals::published(lake)?.is_some_and(is_fresh) {

@@ -160,7 +160,7 @@ impl Shift {
         let mut more = false;
         for (step, backoff) in STEPS.iter().zip(backoffs).filter(|(_, backoff)| backoff.is_over()) {
             let attached = Attached { name: self.name.clone(), txn: self.lake.begin() };
-            let progress = step.run(&*self.engine, &attached)?;
+            let progress = step.run(&*self.engine, &attached, true)?;
             // A step that got something done in spite of a bad item must keep up with the good ones.
             if progress.error.is_some() && progress.items == 0 {
                 *backoff = backoff.after_failure(self.interval());

@@ -9,12 +9,16 @@ from harness.upkeep import (
     CLEAN,
     CLEAN_ORPHANS,
     EXPIRE,
+    ago,
     call,
+    claim_group,
     count,
     die_at,
     files_of,
+    insert,
     plant,
     run_with_fail_point,
+    stored,
     violations,
 )
 
@@ -29,6 +33,9 @@ POINTS = [
     "expire.files.after_commit",
     "retire.before_commit",
     "retire.after_commit",
+    "cleanup.uploads.before_commit",
+    "cleanup.uploads.after_commit",
+    "cleanup.before_purge",
     "cleanup.before_claim",
     "cleanup.after_claim",
     "cleanup.halfway",
@@ -66,6 +73,10 @@ def assert_tidy(lake, db):
 
 
 def test_a_process_killed_at_every_step_in_turn_leaves_work_that_the_next_finishes(lake, cluttered):
+    lapsed, key = ago(lake, minutes=1), str(uuid.uuid4())
+    claim_group(lake, expires_at=lapsed)
+    upload = {"path": stored(lake, plant(lake.data_path / "upload.parquet")), "prefix": "", "file_kind": "data"}
+    insert(lake, "hog_upload", upload_id=key, owner=key, expires_at=lapsed, **upload)
     for point in POINTS:
         die_at(lake, point, EVERYTHING)
         assert cluttered.value("SELECT sum(i) FROM t") == 142

@@ -1,5 +1,7 @@
 """Expiry and hydration, where a test has to reach into the catalog."""
 
+import json
+
 from harness import literal
 from harness.upkeep import CLEAN, EXPIRE, ago, call, count, insert, violations
 
@@ -82,6 +84,24 @@ def test_a_large_backlog_goes_in_bounded_passes(lake, db):
     assert sum(done["cleanup"][0] for done in passes) == files + 1
     assert (count(lake, "hog_data_file"), count(lake, "hog_snapshot"), lake.stored_files()) == (0, 1, set())
     assert violations(db) == {}
+
+
+def test_the_summary_goes_on_from_where_a_pass_stopped(lake, db):
+    db.run("CREATE TABLE t (p INTEGER) PARTITIONED BY (p); INSERT INTO t VALUES (1), (NULL); CHECKPOINT lake")
+    db.run("INSERT INTO t VALUES (1), (2)")
+    # As if a pass had counted the first two files of the new snapshot.
+    state = json.dumps({"snapshot": db.head(), "started_at": 0, "after_file": 2})
+    lake.metadata("UPDATE hog_maintenance_summary SET scan_state = ?", state)
+    lake.metadata("UPDATE hog_maintenance_summary_tier SET dv_count = 100")
+    db.run("CHECKPOINT lake")
+    status = call(db, "hog_status('lake')")
+    assert (status.live_files, status.mergeable_files, status.delete_files) == (4, 2, 200)
+    assert count(lake, "hog_maintenance_summary_tier") == 3
+
+    lake.metadata("UPDATE hog_maintenance_summary SET scan_state = ?", '{"of": "another program"}')
+    db.run("INSERT INTO t VALUES (3); CHECKPOINT lake")
+    status = call(db, "hog_status('lake')")
+    assert (status.live_files, status.delete_files) == (5, 0)
 
 
 def test_files_that_cannot_be_hydrated_fail_until_they_are_retried(lake, db, tmp_path):

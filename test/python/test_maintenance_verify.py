@@ -151,6 +151,18 @@ def test_reindex_rebuilds_the_worst_index_first(lake, db):
     assert count(lake, "pg_index WHERE NOT indisvalid") == 0
 
 
+@pytest.mark.only("postgres")
+def test_reindex_stays_in_its_metadata_schema(lake):
+    db = lake.connect(f"""{lake.options}, METADATA_SCHEMA 'Odd "Name"'""")
+    for schema in ('"Odd ""Name"""', "public"):
+        lake.metadata(f"""
+            CREATE TABLE {schema}.hoglake_bloated WITH (autovacuum_enabled = false)
+            AS SELECT generate_series(1, 30000) AS n;
+            CREATE INDEX ON {schema}.hoglake_bloated (n); DELETE FROM {schema}.hoglake_bloated WHERE n > 10
+        """)
+    assert [call(db, "hog_reindex('lake')").over_threshold for _ in range(2)] == [1, 0]
+
+
 @pytest.mark.only("sqlite")
 def test_reindex_leaves_an_embedded_catalog_alone(db):
     done = call(db, "hog_reindex('lake')")

@@ -39,6 +39,32 @@ def test_the_worker_tends_a_lake_that_is_being_written(lake):
     assert violations(db) == {}
 
 
+def test_the_worker_refreshes_views_and_removes_duplicates(lake):
+    db = tended(lake)
+    db.run("""
+        CREATE TABLE t (k INTEGER, v INTEGER) WITH (dedup_key = 'k');
+        CREATE MATERIALIZED VIEW sums REFRESH EVERY '1 second' AS SELECT k, sum(v) AS v FROM t GROUP BY k;
+        INSERT INTO t VALUES (1, 10); INSERT INTO t VALUES (1, 20)
+    """)
+    wait_until(lambda: db.rows("FROM sums") == [(1, 20)])
+    assert db.rows("FROM t") == [(1, 20)]
+
+
+def test_the_worker_leaves_the_snapshot_that_was_just_replaced(lake, db):
+    db.run("CREATE TABLE t AS SELECT 1 AS i; CALL hog_set_retention('lake', INTERVAL 1 DAY)")
+    lake.metadata("UPDATE hog_snapshot SET snapshot_time = ?", ago(lake, days=2))
+    reader = lake.connect()
+    reader.run("BEGIN")
+    held = reader.head()
+    db.run("TRUNCATE t")
+    tending = lake.connect(f"{lake.options}, MAINTENANCE true")
+    wait_until(lambda: count(lake, "hog_maintenance_summary"))
+    assert call(db, "hog_status('lake')").earliest_snapshot_id == held
+    assert reader.column("FROM t") == [1]
+    tending.run("SET hoglake_cleanup_grace = '0 seconds'; SET hoglake_maintenance_interval = '20 milliseconds'")
+    wait_until(lambda: not lake.stored_files())
+
+
 @pytest.mark.parametrize("ending", ["detach", "close", "replace"])
 def test_the_worker_stops(lake, ending):
     wait_until(lambda: workers() == 0)
@@ -119,6 +145,6 @@ def test_memory_levels_off_under_small_inserts_into_a_wide_table(lake, db):
     memory = ".shell grep RssAnon /proc/$PPID/status\n"
     (output,) = lake.run_in_processes([f"{half}{memory}{half}{memory}"])
     warm, later = map(int, re.findall(r"(\d+) kB", output))
-    # The statistics of each insert are about 30 kB, so keeping them would show.
-    assert later - warm < 2048
+    # The file list grows until it fills the cache. The statistics of 300 columns a file must not.
+    assert later - warm < 2048 + inserts // 2
     assert db.value("SELECT count(*) FROM wide") == inserts

@@ -167,3 +167,13 @@ def test_beside_the_service_what_it_would_misread_is_refused(lake):
     db.fails("ALTER TABLE orders ADD COLUMN n INT", "field ids")
     db.fails("ALTER TABLE orders RENAME id TO key", "field ids")
     assert db.head() == 4
+
+
+def test_their_lake_can_be_maintained(lake):
+    append(lake.metadata, lake, [4, 5])
+    db = attached(lake)
+    db.run("CALL hog_compact('lake'); CALL hog_expire('lake', older_than := now())")
+    assert db.value("SELECT removed FROM hog_cleanup('lake', orphans := true, older_than := now())") == 2
+    assert db.column("SELECT error FROM hog_maintain('lake') WHERE status <> 'ok'") == []
+    assert db.column("SELECT samples FROM hog_verify('lake', files := true) WHERE violations > 0") == []
+    assert db.column("FROM orders ORDER BY id") == [1, 2, 3, 4, 5]
