@@ -72,7 +72,8 @@ class Measured:
         return self.evaluation[strategy].cpu / (60 * self.every) + ingestion + price * self.retained[strategy]
 
     def candidate(self, strategy: str) -> dict[str, Any]:
-        return next(it for it in self.plan["windows"][0]["candidates"] if it["strategy"] == strategy)
+        candidates: list[dict[str, Any]] = self.plan["windows"][0]["candidates"]
+        return next(it for it in candidates if it["strategy"] == strategy)
 
 
 class Source:
@@ -95,7 +96,8 @@ class Source:
     def create_window(self, name: str, table: str, aggregates: str, every: int, strategy: str) -> None:
         self.db.execute(
             f"CALL hog_create_window('{name}', 'SELECT host, {aggregates} FROM {table} GROUP BY host',"
-            f" time_column := 'ts', lookback := to_minutes({HOUR}), every := to_minutes({every}), strategy := '{strategy}')"
+            f" time_column := 'ts', lookback := to_minutes({HOUR}), every := to_minutes({every}),"
+            f" strategy := '{strategy}')"
         )
 
     def evaluate(self, name: str, ending: int) -> tuple[Timing, list[Any]]:
@@ -217,7 +219,9 @@ def main() -> None:
         print_choices(list(results.values()))
         if not chosen.only:
             print()
-            print_coefficients(source, Source(db, place.folder / "tiny", 1, 1), results["counters", 1], results["p99", 1])
+            print_coefficients(
+                source, Source(db, place.folder / "tiny", 1, 1), results["counters", 1], results["p99", 1]
+            )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Windows: sharing, retention, races with writers, and the explanation's formats."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -208,3 +209,47 @@ def test_the_page_stands_alone_and_escapes_names(db: Session) -> None:
     assert "url(" not in html
     for text in (f"main.{odd}", f'by "{odd}"', "ingestion time", "query time, kept", "cannot merge"):
         assert text in page.text
+
+
+def test_a_table_its_window_and_its_rows_in_one_transaction(db: Session) -> None:
+    db.run(f"BEGIN; CREATE OR REPLACE TABLE r AS {rows_of(0, 30)}")
+    create(db, "w", "ingest")
+    db.run(f"INSERT INTO r {rows_of(30, 60)}; DELETE FROM r WHERE host = 0")
+    assert total(db, "w", 60) == 3540
+    db.run("COMMIT")
+    assert (total(db, "w", 60), work(db, "w")) == (3540, (0, 6))
+
+
+@pytest.mark.parametrize("strategy", ["ingest", "keep"])
+def test_the_most_panes_with_many_of_them_invalid(db: Session, strategy: str) -> None:
+    create(db, "w", strategy, "SELECT count(*) AS n FROM r", lookback=10_000, every=1)
+    db.run("INSERT INTO r SELECT TIMESTAMP '2024-01-01' + to_minutes(i // 2), i, 0 FROM range(20_000) t(i)")
+    assert total(db, "w", 10_000) == 20_000
+    db.run("DELETE FROM r WHERE host % 100 = 0")
+    assert (total(db, "w", 10_000), work(db, "w")) == (19_800, (200, 9_800))
+
+
+def test_connections_evaluate_while_another_writes(db: Session) -> None:
+    """Each commit adds as many rows to the first pane as to the last, so a mix of two snapshots would show."""
+    query = "SELECT count(*) AS n, sum(ms) AS balance FROM r"
+    for strategy in ("ingest", "keep"):
+        create(db, strategy, strategy, query)
+
+    def read(session: Session, name: str) -> None:
+        seen = 0
+        for _ in range(15):
+            ((count, balance),) = session.rows(
+                f"SELECT n, balance FROM hog_window('{name}', ending := '2024-01-01 01:00')"
+            )
+            assert (count >= seen, balance or 0) == (True, 0)
+            seen = count
+
+    with ThreadPoolExecutor(3) as pool:
+        readers = [pool.submit(read, db.connect(), name) for name in ("keep", "keep", "ingest")]
+        for step in range(12):
+            db.run("INSERT INTO r VALUES ('2024-01-01 00:01', 0, 1), ('2024-01-01 00:59', 0, -1)")
+            if step % 4 == 3:
+                db.run("CALL hog_maintain('lake')")
+        for reader in readers:
+            reader.result()
+    assert [total(db, name, 60) for name in ("ingest", "keep")] == [24, 24]

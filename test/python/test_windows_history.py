@@ -27,7 +27,9 @@ class History:
         self.now = LOOKBACK
         self.reused: Counter[str] = Counter()
         partitioning = ["PARTITIONED BY (hour(ts))", "PARTITIONED BY (bucket(2, host))", ""][seed % 3]
-        self.db.run(f"CREATE TABLE r (ts TIMESTAMPTZ, host INTEGER, ms INTEGER) {partitioning} WITH (dedup_key = 'host, ts')")
+        self.db.run(
+            f"CREATE TABLE r (ts TIMESTAMPTZ, host INTEGER, ms INTEGER) {partitioning} WITH (dedup_key = 'host, ts')"
+        )
         self.insert(f"range({self.now})")
         for strategy in STRATEGIES:
             self.db.run(
@@ -96,7 +98,9 @@ class History:
     def check(self, context: str) -> None:
         ending = (self.now // PANE + self.rng.choice([0, 0, 0, 1, -2])) * PANE
         rows = f"FROM r WHERE ts >= {at(ending - LOOKBACK)} AND ts < {at(ending)}"
-        expected = self.db.rows(f"SELECT {EXACT}, list(ms ORDER BY ms) FILTER (ms IS NOT NULL) {rows} GROUP BY 1 ORDER BY 1")
+        expected = self.db.rows(
+            f"SELECT {EXACT}, list(ms ORDER BY ms) FILTER (ms IS NOT NULL) {rows} GROUP BY 1 ORDER BY 1"
+        )
         for strategy in STRATEGIES:
             window = f"hog_window('{strategy}', ending := {at(ending)})"
             actual = self.db.rows(f"SELECT * EXCLUDE (window_start, window_end) FROM {window} ORDER BY 1")
@@ -121,4 +125,5 @@ def test_all_strategies_equal_the_plain_query(lake: Lake, seed: int) -> None:
         step()
         if history.rng.random() < 0.8 or number == len(steps):
             history.check(f"after {[done.__name__ for done in steps[:number]]}")
+    assert history.db.column("SELECT check_name FROM hog_verify('lake', files := true) WHERE status = 'fail'") == []
     assert min(history.reused["ingest"], history.reused["keep"]) > len(steps), "panes were hardly used"

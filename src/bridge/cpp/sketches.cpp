@@ -9,8 +9,7 @@ namespace hoglake {
 namespace {
 
 //! Reads a vector of any encoding.
-template <class T>
-struct SketchInput {
+template <class T> struct SketchInput {
 	SketchInput(Vector &vector, idx_t count) {
 		vector.ToUnifiedFormat(count, format);
 	}

@@ -32,7 +32,10 @@ unsafe fn kll_add(samples: &[ffi::Sample]) -> Throws<()> {
 
 unsafe fn kll_add_sketch(slot: usize, sketch: &[u8]) -> Throws<()> {
     // SAFETY: the module's contract.
-    guard(|| absorb(unsafe { &mut *state(slot) }, &Sketch::decode(sketch)?))
+    guard(|| match unsafe { &mut *state(slot) } {
+        Some(merged) => merged.merge_encoded(sketch),
+        empty => Sketch::decode(sketch).map(|first| *empty = Some(Box::new(first))),
+    })
 }
 
 unsafe fn kll_combine(sources: &[usize], targets: &[usize]) -> Throws<()> {
@@ -57,7 +60,7 @@ fn absorb(target: &mut State, source: &Sketch) -> Result<()> {
 
 unsafe fn kll_serialize(slot: usize) -> Throws<Vec<u8>> {
     // SAFETY: the module's contract.
-    guard(|| Ok(unsafe { &*state(slot) }.as_deref().map(Sketch::encode).unwrap_or_default()))
+    guard(|| unsafe { &*state(slot) }.as_deref().map_or(Ok(Vec::new()), Sketch::encode))
 }
 
 unsafe fn kll_free(slots: &[usize]) {

@@ -105,8 +105,9 @@ impl PaneTable {
         }
         let mut extras = storage::hidden_extras();
         extras.insert(LAYOUT.to_owned(), to_json(layout)?);
-        // One file for each write, in row groups small enough to merge in parallel.
-        let options = [("target_file_size", "1000GB"), ("row_group_size", "16384")];
+        // One file for each write, in row groups small enough to merge in parallel. Each is read many times,
+        // and sketches hardly compress.
+        let options = [("target_file_size", "1000GB"), ("row_group_size", "16384"), ("compression", "uncompressed")];
         let options = options.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
         let table = NewTable { name, columns, options, extras, ..NewTable::default() };
         match lake.txn.create_table(&source.schema, table, OnConflict::Error)? {

@@ -32,22 +32,22 @@ pub struct Coefficients {
 }
 
 pub const COEFFICIENTS: Coefficients = Coefficients {
-    statement: 2.0,
-    open_file: 0.3,
-    scan_row: 2.0e-5,
-    state_row: 2.0e-6,
-    sketch_row: 5.0e-5,
-    merge_state: 1.0e-5,
-    merge_value: 2.0e-5,
-    commit: 5.0,
-    lake_byte: 2.0e-6,
+    statement: 8.0,
+    open_file: 0.4,
+    scan_row: 2.3e-5,
+    state_row: 9.0e-6,
+    sketch_row: 3.5e-5,
+    merge_state: 4.0e-5,
+    merge_value: 1.2e-5,
+    commit: 12.0,
+    lake_byte: 1.0e-6,
     // These two are prices, not timings: 8 GB of memory rents for about as much as a core, and storage for a
     // hundredth of that.
     memory_byte_second: 1.25e-7,
     lake_byte_second: 1.25e-9,
 };
 
-const PLAIN_STATE_BYTES: f64 = 12.0;
+const PLAIN_STATE_BYTES: f64 = 10.0;
 const SKETCH_HEADER_BYTES: f64 = 64.0;
 
 /// The parts of a window's cost. A part that windows share is shown whole to each.
@@ -189,7 +189,9 @@ impl Model {
             Strategy::Rebuild => lookback * self.scanning(size),
             Strategy::Keep => merging,
             Strategy::Ingest => {
-                merging + pieces * (rates.open_file + groups * (workload.key_bytes + size.bytes()) * rates.lake_byte)
+                let reading = rates.open_file + groups * (workload.key_bytes + size.bytes()) * rates.lake_byte;
+                // One more statement learns what the newest files cover.
+                merging + pieces * reading + rates.statement
             }
         };
         let newest_pane = if strategy == Strategy::Keep { estimate.parts.build * every } else { 0.0 };

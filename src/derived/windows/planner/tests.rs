@@ -66,7 +66,7 @@ fn an_empty_table_is_rebuilt() {
 #[test]
 fn ingest_retains_two_panes_more_than_keep() {
     let [rebuild, ingest, keep] = alone(window(60, 10), BUSY, OPEN);
-    let pane = 1_000 * (16 + 2 * 12);
+    let pane = 1_000 * (16 + 2 * 10);
     assert_eq!((rebuild.retained_bytes, ingest.retained_bytes, keep.retained_bytes), (0, 7 * pane, 5 * pane));
 }
 
