@@ -1,10 +1,10 @@
 //! The change of each operator that works row by row, from the changes of its inputs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Change;
 use super::layout::Layout;
-use super::plan::{Link, MARK, NodeId, Op, Plan, joined, list, union_all};
+use super::plan::{Column, Link, MARK, NodeId, Op, Plan, joined, list, union_all};
 use super::stored::Revision;
 use crate::engine::sql::{CHANGE, literal};
 
@@ -221,9 +221,17 @@ impl<'a> Refresh<'a> {
                 Link::Lateral | Link::Exists(_) | Link::Scalar(_) => format!("EXISTS ({rows})"),
             });
         }
-        let inputs = self.plan[right].op.inputs();
-        let conditions: Vec<_> =
-            inputs.into_iter().filter_map(|input| self.is_touched(input, &Link::Lateral)).collect();
+        self.may_differ(right, &self.plan[right].outer)
+    }
+
+    /// The same for a correlated operator without a delta, from the highest deltas below it that read no outer
+    /// columns but the `known` ones.
+    fn may_differ(&mut self, id: NodeId, known: &BTreeSet<Column>) -> Option<String> {
+        if self.has_delta(id) && self.plan[id].outer.is_subset(known) {
+            return Some(format!("EXISTS ({})", self.kept_delta(id)?.sql));
+        }
+        let inputs = self.plan[id].op.inputs();
+        let conditions: Vec<_> = inputs.into_iter().filter_map(|input| self.may_differ(input, known)).collect();
         (!conditions.is_empty()).then(|| joined(conditions, " OR "))
     }
 }

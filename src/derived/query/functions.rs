@@ -78,10 +78,10 @@ impl Functions {
     }
 
     /// Why a call may give another result for the same rows.
-    pub fn instability(&self, name: &str, arguments: usize) -> Option<String> {
+    pub fn instability(&self, name: &str, has_several_arguments: bool) -> Option<String> {
         if self.user_defined.contains(name) {
             Some(format!("it calls {name}(), which is defined outside the lake"))
-        } else if self.volatile.contains(name) || (name == "age" && arguments == 1) {
+        } else if self.volatile.contains(name) || (name == "age" && !has_several_arguments) {
             Some(format!("it calls the volatile function {name}()"))
         } else {
             None

@@ -6,12 +6,13 @@ use super::syntax::{Json, Tree, text_at};
 use crate::engine::Session;
 use crate::error::Result;
 
-const NODES: &str = "SELECT fullkey, json_object('type', value -> 'type', 'at', value -> 'query_location', \
-    'table', [value ->> 'catalog_name', value ->> 'schema_name', value ->> 'table_name'], \
-    'column', value -> 'column_names', 'function', lower(value ->> 'function_name'), \
-    'arguments', json_array_length(value, 'children'), 'cte', value -> 'key', 'recursive', value -> 'cte_name', \
-    'sampled', json_type(value, 'sample') = 'OBJECT', 'table_function', lower(value ->> '$.function.function_name')) \
-    FROM json_tree(json_serialize_sql(CAST($query AS VARCHAR))) WHERE type = 'OBJECT' ORDER BY id";
+/// Each object of the tree, cut down to the members that matter. One extraction parses it once.
+const NODES: &str = "SELECT fullkey, json_object('type', m[1], 'at', m[2], 'table', m[3:5], 'column', m[6], \
+    'function', m[7], 'second_argument', m[8], 'cte', m[9], 'recursive', m[10], 'sample', m[11], 'table_function', m[12]) \
+    FROM (SELECT id, fullkey, json_extract(value, ['$.type', '$.query_location', '$.catalog_name', '$.schema_name', \
+    '$.table_name', '$.column_names', '$.function_name', '$.children[1].class', '$.key', '$.cte_name', \
+    '$.sample.method', '$.function.function_name']) AS m \
+    FROM json_tree(json_serialize_sql(CAST($query AS VARCHAR))) WHERE type = 'OBJECT') ORDER BY id";
 
 /// A dotted name, and the byte of the query at which it starts.
 pub struct Name {
@@ -24,8 +25,8 @@ pub struct Mentions {
     /// Without the names of common table expressions.
     pub tables: Vec<Name>,
     pub columns: Vec<Name>,
-    /// Each with the number of its arguments.
-    pub functions: Vec<(String, usize)>,
+    /// Each with whether it has several arguments.
+    pub functions: Vec<(String, bool)>,
     pub table_functions: Vec<String>,
     pub samples: bool,
     /// Whether it has `DESCRIBE`, `SHOW` or `SUMMARIZE`.
@@ -65,18 +66,17 @@ impl Mentions {
             let start = node["at"].as_u64().and_then(|at| usize::try_from(at).ok()).unwrap_or(usize::MAX);
             let name =
                 |member| Name { parts: node.texts(member).into_iter().filter(|p| !p.is_empty()).collect(), start };
-            mentions.samples |= node.flag("sampled");
+            mentions.samples |= node.has("sample");
             match node.text("type") {
                 "BASE_TABLE" => tables.push((path.to_owned(), name("table"))),
                 "COLUMN_REF" => mentions.columns.push(name("column")),
-                "TABLE_FUNCTION" => mentions.table_functions.push(node.text("table_function").to_owned()),
+                "TABLE_FUNCTION" => mentions.table_functions.push(node.text("table_function").to_lowercase()),
                 "SHOW_REF" => mentions.inspects = true,
                 "RECURSIVE_CTE_NODE" => {
                     ctes.push(Cte { name: node.text("recursive").to_owned(), owner: path.to_owned(), place: None });
                 }
                 _ if node.has("function") => {
-                    let arguments = node["arguments"].as_u64().unwrap_or_default() as usize;
-                    mentions.functions.push((node.text("function").to_owned(), arguments));
+                    mentions.functions.push((node.text("function").to_lowercase(), node.has("second_argument")));
                 }
                 _ => {
                     if let Some((owner, place)) = path.rsplit_once(WITH_LIST).filter(|(_, rest)| !rest.contains('.')) {

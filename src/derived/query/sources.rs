@@ -108,7 +108,7 @@ fn instability(mentions: &Mentions, functions: &Functions) -> Option<String> {
             return Some(format!("it calls the volatile function {name}"));
         }
     }
-    let called = mentions.functions.iter().find_map(|(name, arguments)| functions.instability(name, *arguments));
+    let called = mentions.functions.iter().find_map(|(name, several)| functions.instability(name, *several));
     called
         .or_else(|| mentions.samples.then(|| "it takes a random sample".into()))
         .or_else(|| mentions.inspects.then(|| "it uses DESCRIBE, SHOW or SUMMARIZE".into()))

@@ -240,13 +240,25 @@ impl Refresh<'_> {
 
     /// The whole refresh of a view that is one aggregation, when no state can be lost.
     fn merge_in_place(&mut self, store: &Store, accumulation: &Accumulation) {
-        let can_go = !accumulation.keys.is_empty() && !accumulation.delta.only_inserts;
-        let outcome = |stored: &dyn Fn(Column) -> String| Outcome {
-            values: store.values(&|column| accumulation.combined(column, stored)),
-            is_gone: can_go.then(|| format!("{} = 0", accumulation.combined(accumulation.rows(), stored))),
+        let (keys, rows, only_inserts) = (accumulation.keys, accumulation.rows(), accumulation.delta.only_inserts);
+        let outcome = |value: &dyn Fn(Column) -> String| Outcome {
+            values: store.values(value),
+            is_gone: (!keys.is_empty() && !only_inserts).then(|| format!("{} = 0", value(rows))),
         };
-        let (known, new) = (outcome(&|column| format!("t.{}", store.name_of(column))), outcome(&|_| "NULL".into()));
-        self.merge(store, accumulation.keys, &accumulation.grouped_delta(), &known, &new);
+        let known = outcome(&|column| accumulation.combined(column, &|column| format!("t.{}", store.name_of(column))));
+        let new = outcome(&|column| {
+            if only_inserts { format!("d.{column}") } else { accumulation.combined(column, &|_| "NULL".into()) }
+        });
+        // Asking the delta alone is quicker to plan, and DuckDB cannot bind the lambda of a variance in this clause.
+        let is_same = if only_inserts {
+            format!("d.{rows} = 0")
+        } else {
+            let parts = |(column, _): &(Column, State)| {
+                (format!("d.{column}"), format!("d.{}", Accumulation::removed(*column)))
+            };
+            all_same(accumulation.states.iter().map(parts))
+        };
+        self.merge(store, keys, &accumulation.grouped_delta(), &is_same, &known, &new);
     }
 
     /// Writes a revision of an operator that has one row for each key.
@@ -264,23 +276,23 @@ impl Refresh<'_> {
             values: store.values(&|column| format!("d.{column}")),
             is_gone: Some(format!("d.{FOUND} IS NULL")),
         };
-        self.merge(store, keys, &rows, &outcome, &outcome);
+        let others = store.columns.iter().filter(|(column, _)| !keys.contains(column));
+        let is_same = all_same(others.map(|(column, name)| (format!("t.{name}"), format!("d.{column}"))));
+        self.merge(store, keys, &rows, &is_same, &outcome, &outcome);
     }
 
     /// A MERGE of `rows`, as `d`, into the table, as `t`, with one outcome for keys that it has and one for the others.
-    fn merge(&mut self, store: &Store, keys: &[Column], rows: &str, known: &Outcome, new: &Outcome) {
+    fn merge(&mut self, store: &Store, keys: &[Column], rows: &str, is_same: &str, known: &Outcome, new: &Outcome) {
         let on = all_same(keys.iter().map(|&key| (format!("t.{}", store.name_of(key)), format!("d.{key}"))));
         let is_key = |name: &str| keys.iter().any(|&key| store.name_of(key) == name);
-        let assigned = || known.values.iter().filter(|(name, _)| !is_key(name));
-        // The computed columns come last, and follow from the others.
-        let compared = assigned().take(store.columns.len() - keys.len());
+        let assigned = known.values.iter().filter(|(name, _)| !is_key(name));
+
         self.writes.push(format!(
-            "MERGE INTO {} AS t USING ({rows}) AS d ON {on}{} WHEN MATCHED AND NOT ({}) THEN UPDATE SET {} \
+            "MERGE INTO {} AS t USING ({rows}) AS d ON {on}{} WHEN MATCHED AND NOT ({is_same}) THEN UPDATE SET {} \
              WHEN NOT MATCHED{} THEN INSERT ({}) VALUES ({})",
             self.tables[store.table],
             list(known.is_gone.iter().map(|is_gone| format!(" WHEN MATCHED AND {is_gone} THEN DELETE"))),
-            all_same(compared.map(|(name, value)| (format!("t.{name}"), value.clone()))),
-            list(assigned().map(|(name, value)| format!("{name} = {value}"))),
+            list(assigned.map(|(name, value)| format!("{name} = {value}"))),
             list(new.is_gone.iter().map(|is_gone| format!(" AND NOT ({is_gone})"))),
             store.names(),
             list(new.values.iter().map(|(_, value)| value))

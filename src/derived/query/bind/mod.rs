@@ -81,6 +81,9 @@ pub fn bind(
     if let Some(reason) = &dependencies.unstable {
         return unsupported(reason);
     }
+    if !session.query("SELECT 1 WHERE current_setting('default_collation') <> ''", &[])?.is_empty() {
+        return unsupported("it was created with a default_collation, under which different rows compare as equal");
+    }
     let mut binder = Binder {
         session,
         lake,
