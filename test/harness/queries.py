@@ -59,7 +59,9 @@ class Changes:
     def create_tables(self) -> None:
         for table, columns in TABLES.items():
             options = " WITH (dedup_key = 'shop, tick')" if table == "readings" else ""
-            self.run(f"CREATE TABLE {table} ({', '.join(f'{c} {TYPES[kind]}' for c, kind in columns.items())}){options}")
+            self.run(
+                f"CREATE TABLE {table} ({', '.join(f'{c} {TYPES[kind]}' for c, kind in columns.items())}){options}"
+            )
             self.insert(table, self.random.choice([0, 5, 8, 12]))
 
     def value(self, kind: str) -> str:
@@ -187,10 +189,14 @@ class Queries:
 
     def set_operation(self, depth: int) -> Query:
         left, right = self.query(depth), self.query(depth - 1)
-        operator = self.random.choice(["UNION ALL"] * 4 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"])
+        operator = self.random.choice(
+            ["UNION ALL"] * 4 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
+        )
         a, b = (self.select([(self.pick(q, "int"), "int")] * 2, f"FROM ({q.sql})") for q in (left, right))
         if operator == "UNION ALL":
-            a = self.select([(self.pick(left, "int"), "int"), (self.pick(left, "decimal"), "decimal")], f"FROM ({left.sql})")
+            a = self.select(
+                [(self.pick(left, "int"), "int"), (self.pick(left, "decimal"), "decimal")], f"FROM ({left.sql})"
+            )
         return Query(f"({a.sql}) {operator} ({b.sql})", a.columns)
 
     def unnest(self, depth: int) -> Query:
@@ -252,8 +258,7 @@ class Queries:
         inner = self.query(depth)
         if self.chance(0.3):
             rest = f"FROM ({inner.sql}) ORDER BY {self.order(inner)}"
-            first = self.select(self.some(inner, exact=True), rest, f"DISTINCT ON ({self.key(inner)[0]}) ")
-            return first
+            return self.select(self.some(inner, exact=True), rest, f"DISTINCT ON ({self.key(inner)[0]}) ")
         return self.select(self.some(inner, exact=True)[:3], f"FROM ({inner.sql})", "DISTINCT ")
 
     def top(self, depth: int) -> Query:
@@ -265,7 +270,8 @@ class Queries:
         left, right = self.query(depth), self.query(depth - 1)
         a, b = self.pick(left, "int"), self.pick(right, "int")
         on = self.random.choice(
-            [f"{a} = {b}"] * 3 + [f"{a} IS NOT DISTINCT FROM {b}", f"{a} = {b} AND {self.condition(right)}", f"{a} < {b} - 1"]
+            [f"{a} = {b}"] * 3
+            + [f"{a} IS NOT DISTINCT FROM {b}", f"{a} = {b} AND {self.condition(right)}", f"{a} < {b} - 1"]
         )
         kind = self.random.choice(["INNER"] * 4 + ["CROSS", "LEFT", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI"])
         items = self.some(left) + ([] if kind in ("SEMI", "ANTI") else self.some(right)[:3])

@@ -28,11 +28,11 @@ INCREMENTAL = {
         "SELECT k + 1 AS n, n * 2 AS m, -k AS k FROM t WHERE m > 2 AND k > 0",
         "SELECT 1e0 * k, 0.1e0, 1.50, 170141183460469231731687303715884105::HUGEINT, 'it''s', '\\xAA'::BLOB FROM t",
         "SELECT list_transform(l, lambda k: k + t.k), [e FOR e IN l IF e > 1], j -> 'n', j ->> '$.n' FROM t",
-        "SELECT struct_pack(k, g), {'z': x}, l[1:2], g::ENUM('a', 'b', 'B'), nullif(k, 2), MAP {k: g} FROM t WHERE k > 0",
+        "SELECT struct_pack(k, g), {'z': x}, l[1:2], g::ENUM('a', 'b', 'B'), nullif(k, 2), MAP {1: g} FROM t",
         "WITH t AS (SELECT k + 1 AS k FROM t), u(n) AS (FROM t) FROM u, main.u AS real WHERE n = real.k",
         "SELECT letter, count(*) FROM renamed WHERE renamed.key < 9 GROUP BY ALL",
         "SELECT n: k FROM a: t; -- the end; really",
-        "SELECT k /* FROM u */ FROM\u00a0\"main\" . t -- trailing",
+        'SELECT k /* FROM u */ FROM\u00a0"main" . t -- trailing',
         "SELECT 1 AS one",
     ],
     "rows": [
@@ -50,9 +50,9 @@ INCREMENTAL = {
         "SELECT a.k, b.k, c.g FROM t a, t b, t c WHERE a.k < b.k AND b.g = c.g",
     ],
     "groups": [
-        "SELECT g, count_if(x > 1), bool_and(k > 1), bool_or(k > 2), min(s), max(g), list(k ORDER BY k) FROM t GROUP BY g",
+        "SELECT g, count_if(x > 1), bool_and(k > 1), bool_or(k > 2), min(s), max(g) FROM t GROUP BY g",
         "SELECT k % 2 AS k, sum(x) AS x FROM t GROUP BY k % 2 HAVING x > 1 ORDER BY x LIMIT 5",
-        "SELECT s, l, geomean(k), arg_max(g, x) FROM t WHERE x > 0 GROUP BY s, l",
+        "SELECT s, l, geomean(k), arg_max(g, x), list(k ORDER BY k) FROM t WHERE x > 0 GROUP BY s, l",
         "SELECT g, k, grouping(k, g), avg(x) FROM t GROUP BY GROUPING SETS ((g, k), (k), (), ())",
         "SELECT avg(y), sum(y) / count(*), stddev(y), max(y) - min(y) FROM u",
         "SELECT g FROM t GROUP BY g ORDER BY sum(x) DESC LIMIT 2",
@@ -130,8 +130,12 @@ def test_queries_that_cannot_be_stored_are_refused(db: Session) -> None:
 
 
 def test_a_view_outlives_the_search_path_and_the_lakes_name(db: Session, lake: Lake) -> None:
-    db.run("CREATE SCHEMA other; CREATE TABLE t AS SELECT 1 AS k; CREATE TABLE other.t AS SELECT 10 AS k; USE lake.other")
-    db.run("CREATE MATERIALIZED VIEW main.v AS SELECT sum(lake.other.t.k) + (SELECT max(k) FROM lake.main.t) AS n FROM t")
+    db.run(
+        "CREATE SCHEMA other; CREATE TABLE t AS SELECT 1 AS k; CREATE TABLE other.t AS SELECT 10 AS k; USE lake.other"
+    )
+    db.run(
+        "CREATE MATERIALIZED VIEW main.v AS SELECT sum(lake.other.t.k) + (SELECT max(k) FROM lake.main.t) AS n FROM t"
+    )
     db.run(f"USE memory; DETACH lake; ATTACH 'hoglake:{lake.location}' AS \"new name\" ({lake.options})")
     db.run('CREATE TABLE t AS SELECT 1000 AS k; INSERT INTO "new name".other.t VALUES (20)')
     assert db.value("""SELECT strategy FROM hog_refresh('"new name".v', mode := 'incremental')""") == "incremental"

@@ -37,7 +37,8 @@ TABLES = {
         12,
     ),
     "part": (
-        f"i AS p_partkey, {pick(1, 'forest green', 'lime green', 'forest rose')} AS p_name, 'Maker#' || i % 5 AS p_mfgr,"
+        f"i AS p_partkey, {pick(1, 'forest green', 'lime green', 'forest rose')} AS p_name,"
+        f" 'Maker#' || i % 5 AS p_mfgr,"
         f" {pick(2, 'Brand#12', 'Brand#23', 'Brand#34', 'Brand#45')} AS p_brand,"
         f" {pick(3, 'ECONOMY ANODIZED STEEL', 'PROMO PLATED BRASS', 'MEDIUM POLISHED BRASS')} AS p_type,"
         f" [3, 9, 15, 15][1 + i % 4] AS p_size, {pick(4, 'SM BOX', 'MED BOX', 'LG CASE')} AS p_container",
@@ -66,7 +67,8 @@ TABLES = {
         f" (1 + {number(4, 60)})::{MONEY} AS l_quantity, ({number(5, 900000)} / 100)::{MONEY} AS l_extendedprice,"
         f" ({number(6, 11)} / 100)::{MONEY} AS l_discount, ({number(7, 9)} / 100)::{MONEY} AS l_tax,"
         f" {pick(8, 'R', 'A', 'N')} AS l_returnflag, {pick(9, 'O', 'F')} AS l_linestatus,"
-        f" {ordered_on('i // 7')} + 1 + {number(10, 90)} AS l_shipdate, l_shipdate + {number(11, 70)} - 5 AS l_commitdate,"
+        f" {ordered_on('i // 7')} + 1 + {number(10, 90)} AS l_shipdate,"
+        f" l_shipdate + {number(11, 70)} - 5 AS l_commitdate,"
         f" l_shipdate + 1 + {number(12, 20)} AS l_receiptdate, 'DELIVER IN PERSON' AS l_shipinstruct,"
         f" {pick(13, 'AIR', 'MAIL', 'SHIP')} AS l_shipmode",
         1400,
@@ -100,7 +102,8 @@ QUERIES = {
     2: f"""SELECT s_acctbal, s_name, n_name, p_partkey, p_mfgr, s_address, s_phone, s_comment
         FROM part, supplier, partsupp, nation, region
         WHERE p_partkey = ps_partkey AND p_size = 15 AND p_type LIKE '%BRASS' AND {EUROPEAN} AND ps_supplycost = (
-            SELECT min(ps_supplycost) FROM partsupp, supplier, nation, region WHERE p_partkey = ps_partkey AND {EUROPEAN})
+            SELECT min(ps_supplycost) FROM partsupp, supplier, nation, region
+            WHERE p_partkey = ps_partkey AND {EUROPEAN})
         ORDER BY s_acctbal DESC, n_name, s_name, p_partkey LIMIT 100""",
     3: f"""SELECT l_orderkey, sum({NET}) AS revenue, o_orderdate, o_shippriority FROM customer, orders, lineitem
         WHERE c_mktsegment = 'BUILDING' AND c_custkey = o_custkey AND l_orderkey = o_orderkey
@@ -134,7 +137,8 @@ QUERIES = {
             AND p_type = 'ECONOMY ANODIZED STEEL') AS all_nations
         GROUP BY o_year ORDER BY o_year""",
     9: f"""SELECT nation, o_year, sum(amount) AS sum_profit FROM (
-            SELECT n_name AS nation, extract(year FROM o_orderdate) AS o_year, {NET} - ps_supplycost * l_quantity AS amount
+            SELECT n_name AS nation, extract(year FROM o_orderdate) AS o_year,
+            {NET} - ps_supplycost * l_quantity AS amount
             FROM part, supplier, lineitem, partsupp, orders, nation
             WHERE s_suppkey = l_suppkey AND ps_suppkey = l_suppkey AND ps_partkey = l_partkey AND p_partkey = l_partkey
             AND o_orderkey = l_orderkey AND s_nationkey = n_nationkey AND p_name LIKE '%green%') AS profit
@@ -164,7 +168,8 @@ QUERIES = {
             SELECT l_suppkey, sum({NET}) FROM lineitem WHERE {within("l_shipdate", "1996-01-01", "3 MONTH")}
             GROUP BY l_suppkey)
         SELECT s_suppkey, s_name, s_address, s_phone, total_revenue FROM supplier, revenue
-        WHERE s_suppkey = supplier_no AND total_revenue = (SELECT max(total_revenue) FROM revenue) ORDER BY s_suppkey""",
+        WHERE s_suppkey = supplier_no AND total_revenue = (SELECT max(total_revenue) FROM revenue)
+        ORDER BY s_suppkey""",
     16: """SELECT p_brand, p_type, p_size, count(DISTINCT ps_suppkey) AS supplier_cnt FROM partsupp, part
         WHERE p_partkey = ps_partkey AND p_brand <> 'Brand#45' AND p_type NOT LIKE 'MEDIUM POLISHED%'
         AND p_size IN (49, 14, 23, 45, 19, 3, 36, 9)
@@ -173,7 +178,8 @@ QUERIES = {
     17: """SELECT sum(l_extendedprice) / 7.0 AS avg_yearly FROM lineitem, part
         WHERE p_partkey = l_partkey AND p_brand = 'Brand#23' AND p_container = 'MED BOX'
         AND l_quantity < (SELECT 0.2 * avg(l_quantity) FROM lineitem WHERE l_partkey = p_partkey)""",
-    18: """SELECT c_name, c_custkey, o_orderkey, o_orderdate, o_totalprice, sum(l_quantity) FROM customer, orders, lineitem
+    18: """SELECT c_name, c_custkey, o_orderkey, o_orderdate, o_totalprice, sum(l_quantity)
+        FROM customer, orders, lineitem
         WHERE o_orderkey IN (SELECT l_orderkey FROM lineitem GROUP BY l_orderkey HAVING sum(l_quantity) > 300)
         AND c_custkey = o_custkey AND o_orderkey = l_orderkey
         GROUP BY c_name, c_custkey, o_orderkey, o_orderdate, o_totalprice
@@ -183,7 +189,8 @@ QUERIES = {
     20: f"""SELECT s_name, s_address FROM supplier, nation WHERE s_suppkey IN (
             SELECT ps_suppkey FROM partsupp WHERE ps_partkey IN (SELECT p_partkey FROM part WHERE p_name LIKE 'forest%')
             AND ps_availqty > (SELECT 0.5 * sum(l_quantity) FROM lineitem
-                WHERE l_partkey = ps_partkey AND l_suppkey = ps_suppkey AND {within("l_shipdate", "1994-01-01", "1 YEAR")}))
+                WHERE l_partkey = ps_partkey AND l_suppkey = ps_suppkey
+                AND {within("l_shipdate", "1994-01-01", "1 YEAR")}))
         AND s_nationkey = n_nationkey AND n_name = 'CANADA' ORDER BY s_name""",
     21: """SELECT s_name, count(*) AS numwait FROM supplier, lineitem l1, orders, nation
         WHERE s_suppkey = l1.l_suppkey AND o_orderkey = l1.l_orderkey AND o_orderstatus = 'F'
