@@ -106,6 +106,7 @@ impl Column {
             nullable: self.nullable,
             default: self.default_sql.get(),
             initial_default: self.initial_default.get(),
+            comment: self.comment.get(),
             children: self
                 .children
                 .iter()

@@ -17,6 +17,7 @@ impl TableDraft {
         }
         Ok(NewTable {
             name: self.name.clone(),
+            comment: self.comment.get(),
             columns: self.columns.iter().map(Column::to_field).collect::<Result<_>>()?,
             partition_by: self.partition_by.iter().map(Term::to_partition).collect::<Result<_>>()?,
             sort_by: self.sort_by.iter().map(Term::to_sort).collect::<Result<_>>()?,

@@ -105,6 +105,7 @@ mod generated {
 
     struct TableDraft {
         name: String,
+        comment: MaybeText,
         columns: Vec<Column>,
         partition_by: Vec<Term>,
         sort_by: Vec<Term>,

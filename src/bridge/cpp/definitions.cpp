@@ -75,6 +75,7 @@ static rs::MaybeText ToDefault(const ParsedExpression &expression) {
 
 static rs::Column ToColumn(const ColumnDefinition &definition) {
 	auto column = ToColumn(definition.Name(), definition.Type());
+	column.comment = ToMaybe(definition.Comment());
 	if (definition.HasDefaultValue()) {
 		column.default_sql = ToDefault(definition.DefaultValue());
 	}
@@ -149,6 +150,7 @@ static rust::Vec<rs::Pair> ToOptions(ClientContext &context,
 rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 	rs::TableDraft draft {};
 	draft.name = info.table;
+	draft.comment = ToMaybe(info.comment);
 	draft.existing = ToExisting(info.on_conflict);
 	for (auto &column : info.columns.Logical()) {
 		draft.columns.push_back(ToColumn(column));

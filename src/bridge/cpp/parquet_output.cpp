@@ -1,5 +1,6 @@
 #include "client.hpp"
 #include "parquet_output.hpp"
+#include "shredding.hpp"
 
 #include "duckdb/catalog/catalog_entry/copy_function_catalog_entry.hpp"
 #include "duckdb/parallel/task_scheduler.hpp"
@@ -12,6 +13,8 @@ static constexpr idx_t WRITEBACK_STEP = 8 << 20;
 
 struct ParquetOutput::File {
 	rs::WrittenParquet written {};
+	unique_ptr<Shredding> shredding;
+	shared_ptr<FunctionData> bind_data;
 	mutex lock;
 	unique_ptr<GlobalFunctionData> writer;
 	CopyFunctionFileStatistics statistics;
@@ -57,26 +60,10 @@ ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &mod
     : context(context), modification(modification), lane(lane), layout(layout),
       parquet(Catalog::GetEntry<CopyFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet").function),
       tasks(context) {
-	vector<string> names;
-	child_list_t<Value> shredding;
 	for (auto &column : layout.columns) {
-		names.push_back(ToText(column.name_in_files));
 		types.push_back(StoredType(column));
-		// Left to choose, the writer shreds objects, and loses every key that differs from a shredded one only in case.
-		if (types.back().id() == LogicalTypeId::VARIANT) {
-			shredding.emplace_back(names.back(), Value("BOOLEAN"));
-		}
 	}
-	CopyInfo info;
-	if (!shredding.empty()) {
-		info.options["shredding"] = {Value::STRUCT(std::move(shredding))};
-	}
-	info.options["field_ids"] = {FieldIds(layout.columns)};
-	for (auto &option : layout.parquet_options) {
-		info.options[ToText(option.name)] = {Value(ToText(option.value))};
-	}
-	CopyFunctionBindInput input(info, parquet.function_info);
-	bind_data = parquet.copy_to_bind(context, input, names, types);
+	bind_data = Bind(Value());
 
 	// Each thread may be filling one row group and encoding another, beside whatever feeds it.
 	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
@@ -88,30 +75,51 @@ ParquetOutput::~ParquetOutput() {
 	Abort();
 }
 
+shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding) const {
+	vector<string> names;
+	for (auto &column : layout.columns) {
+		names.push_back(ToText(column.name_in_files));
+	}
+	CopyInfo info;
+	info.options["field_ids"] = {FieldIds(layout.columns)};
+	if (!shredding.IsNull()) {
+		info.options["shredding"] = {shredding};
+	}
+	for (auto &option : layout.parquet_options) {
+		info.options[ToText(option.name)] = {Value(ToText(option.value))};
+	}
+	CopyFunctionBindInput input(info, parquet.function_info);
+	return parquet.copy_to_bind(context, input, names, types);
+}
+
 bool ParquetOutput::IsFull(const ColumnDataCollection &rows) const {
 	return rows.Count() >= layout.row_group_size ||
 	       (rows.Count() >= STANDARD_VECTOR_SIZE && rows.SizeInBytes() >= max_group_bytes);
 }
 
-ParquetOutput::File &ParquetOutput::FileFor(uint32_t partition) {
+ParquetOutput::File &ParquetOutput::FileFor(const ColumnDataCollection &rows, uint32_t partition) {
 	if (!files.empty() && files.back()->written.partition == partition) {
 		auto &file = *files.back();
 		if (file.bytes + file.queued_bytes >= layout.target_file_size) {
 			Drain();
 		}
-		if (file.bytes < layout.target_file_size) {
+		if (file.bytes < layout.target_file_size && file.shredding->Keeps(rows)) {
 			return file;
 		}
 	}
+	auto file = make_uniq<File>();
+	file->shredding = make_uniq<Shredding>(rows, layout.columns);
+	auto option = file->shredding->ToOption(layout.columns);
+	file->bind_data = option.IsNull() ? bind_data : Bind(option);
+	file->written.partition = partition;
+	file->written.path = modification.new_file_path();
 	Seal();
-	files.push_back(make_uniq<File>());
-	files.back()->written.partition = partition;
-	files.back()->written.path = modification.new_file_path();
+	files.push_back(std::move(file));
 	return *files.back();
 }
 
 void ParquetOutput::Add(unique_ptr<ColumnDataCollection> rows, uint32_t partition, bool is_last) {
-	auto &file = FileFor(partition);
+	auto &file = FileFor(*rows, partition);
 	file.queued_bytes += rows->SizeInBytes();
 	queued++;
 	unique_lock<mutex> guard(file.lock);
@@ -132,12 +140,12 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 
 	unique_lock<mutex> guard(file.lock);
 	if (!file.writer) {
-		file.writer = parquet.copy_to_initialize_global(context, *bind_data, ToText(file.written.path));
-		parquet.copy_to_get_written_statistics(context, *bind_data, *file.writer, file.statistics);
+		file.writer = parquet.copy_to_initialize_global(context, *file.bind_data, ToText(file.written.path));
+		parquet.copy_to_get_written_statistics(context, *file.bind_data, *file.writer, file.statistics);
 		file.bytes = strlen("PAR1");
 	}
 	guard.unlock();
-	auto batch = parquet.prepare_batch(context, *bind_data, *file.writer, std::move(rows));
+	auto batch = parquet.prepare_batch(context, *file.bind_data, *file.writer, std::move(rows));
 	guard.lock();
 
 	for (auto &[field, count] : nans) {
@@ -146,7 +154,7 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 	file.encoded[sequence] = std::move(batch);
 	while (auto next = file.encoded.extract(file.flushed)) {
 		file.written.row_group_offsets.push_back(NumericCast<int64_t>(file.bytes.load()));
-		parquet.flush_batch(context, *bind_data, *file.writer, *next.mapped());
+		parquet.flush_batch(context, *file.bind_data, *file.writer, *next.mapped());
 		file.bytes = BytesWritten(file);
 		file.flushed++;
 	}
@@ -163,7 +171,7 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 idx_t ParquetOutput::BytesWritten(File &file) {
 	idx_t size = 0;
 	for (idx_t bit = idx_t(1) << 48; bit; bit >>= 1) {
-		if (parquet.rotate_next_file(*file.writer, *bind_data, size + bit - 1)) {
+		if (parquet.rotate_next_file(*file.writer, *file.bind_data, size + bit - 1)) {
 			size += bit;
 		}
 	}
@@ -174,13 +182,14 @@ void ParquetOutput::CloseIfDone(File &file) {
 	if (!file.sealed || file.flushed < file.added) {
 		return;
 	}
-	parquet.copy_to_finalize(context, *bind_data, *file.writer);
+	parquet.copy_to_finalize(context, *file.bind_data, *file.writer);
 	file.writer.reset();
+	file.bind_data.reset();
 	file.written.record_count = file.statistics.row_count;
 	file.written.size = file.statistics.file_size_bytes;
 	file.written.footer_size = file.statistics.footer_size_bytes.GetValue<uint64_t>();
 	file.written.columns = ToWrittenColumns(file.statistics, layout.columns, file.nans);
-	file.statistics = {};
+	file.statistics = CopyFunctionFileStatistics();
 }
 
 void ParquetOutput::Seal() {

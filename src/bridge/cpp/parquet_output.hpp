@@ -33,7 +33,8 @@ private:
 	struct File;
 	class EncodeTask;
 
-	File &FileFor(uint32_t partition);
+	shared_ptr<FunctionData> Bind(const Value &shredding) const;
+	File &FileFor(const ColumnDataCollection &rows, uint32_t partition);
 	void Seal();
 	void Encode(File &file, idx_t sequence, unique_ptr<ColumnDataCollection> rows);
 	void CloseIfDone(File &file);
@@ -44,7 +45,8 @@ private:
 	const rs::Lane lane;
 	const rs::Layout &layout;
 	CopyFunction parquet;
-	unique_ptr<FunctionData> bind_data;
+	//! For all files, unless there is a VARIANT column.
+	shared_ptr<FunctionData> bind_data;
 	idx_t max_group_bytes;
 
 	vector<unique_ptr<File>> files;
