@@ -75,7 +75,7 @@ const SelectStatement &LakeView::GetQuery() {
 		if (view->is_suspect()) {
 			BindView(context, BindViewAction::FORCE_REBIND);
 		}
-		if (view->may_read_no_table()) {
+		if (view->may_lack_sources()) {
 			UntrackedStatements::Of(context).may_be_any = true;
 		}
 	}
@@ -85,12 +85,16 @@ const SelectStatement &LakeView::GetQuery() {
 	return *query;
 }
 
-void LakeView::BindView(ClientContext &, BindViewAction) {
+void LakeView::BindView(ClientContext &, BindViewAction action) {
 	lock_guard<std::recursive_mutex> guard(owner.lock);
 	Describe();
 	if (failure.HasError()) {
 		// duckdb_columns() goes on after an error, and would list a column of NULLs if there were no list at all.
 		columns = make_shared_ptr<ViewColumnInfo>();
+		// Finding the broken source takes more binding, which a listing would only throw away.
+		if (action == BindViewAction::FORCE_REBIND) {
+			view->check(Client(context));
+		}
 		failure.Throw();
 	}
 }
@@ -113,14 +117,9 @@ void LakeView::Describe() const {
 		return;
 	}
 	try {
-		try {
-			auto bound = make_shared_ptr<ViewColumnInfo>();
-			owner.Bind(context, catalog.GetName(), view->query(Client(context)), bound.get());
-			columns = std::move(bound);
-		} catch (std::exception &) {
-			view->check(Client(context));
-			throw;
-		}
+		auto bound = make_shared_ptr<ViewColumnInfo>();
+		owner.Bind(context, catalog.GetName(), view->query(Client(context)), bound.get());
+		columns = std::move(bound);
 	} catch (std::exception &error) {
 		failure = ErrorData(error);
 	}

@@ -88,7 +88,7 @@ mod generated {
         /// None if the view must be bound to learn them.
         fn current_columns(self: &View) -> Result<Vec<Pair>>;
         fn is_suspect(self: &View) -> Result<bool>;
-        fn may_read_no_table(self: &View) -> Result<bool>;
+        fn may_lack_sources(self: &View) -> bool;
         /// Fails, naming the broken dependency, if the view cannot be bound.
         fn check(self: &View, host: &Host) -> Result<()>;
         fn rename(self: &View, host: &Host, name: &str) -> Result<()>;

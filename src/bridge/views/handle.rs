@@ -18,7 +18,12 @@ pub fn find_view(txn: &Txn, schema: &str, name: &str, at: &Datum) -> Throws<Vec<
 }
 
 pub fn list_views(txn: &Txn, schema: &str) -> Throws<Vec<View>> {
-    guard(|| Ok(Entry::list(&txn.lake, &[schema.to_owned()])?.into_iter().map(View).collect()))
+    guard(|| {
+        let mut entries = Entry::list(&txn.lake, &[schema.to_owned()])?;
+        // EXPORT DATABASE writes them in this order, and IMPORT needs a view's sources before the view.
+        entries.sort_by_key(Entry::dependency_count);
+        Ok(entries.into_iter().map(View).collect())
+    })
 }
 
 pub fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, existing: &Existing) -> Throws<()> {
@@ -80,8 +85,8 @@ impl View {
         guard(|| Ok(self.0.is_suspect()))
     }
 
-    pub fn may_read_no_table(&self) -> Throws<bool> {
-        guard(|| Ok(self.0.may_read_no_table()))
+    pub fn may_lack_sources(&self) -> bool {
+        self.0.may_lack_sources()
     }
 
     pub fn check(&self, host: &Host) -> Throws<()> {

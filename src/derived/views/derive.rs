@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{self, Entry};
 use super::text;
+use crate::bail;
 use crate::engine::{Binding, Engine, Outline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{TableId, ViewId, names};
 use crate::lake::Transaction;
-use crate::{bail, error};
 
 /// DuckDB's binder gives up before this, at its default `max_expression_depth`.
 const MAX_DEPTH: usize = 400;
@@ -62,13 +62,15 @@ impl Object {
 /// Binds the view. Fails only for a cause that says nothing about it, such as an interrupt or a lost connection;
 /// any other error comes back beside the metadata.
 pub fn derive(engine: &dyn Engine, entry: &Entry) -> Result<(Derived, Option<Error>)> {
-    let mut walk = Walk { engine, entry, derived: Derived::default(), seen: HashSet::new(), path: Vec::new() };
+    let (derived, seen, path, views) = Default::default();
+    let mut walk = Walk { engine, entry, derived, seen, path, views };
     let outline = entry::outline(engine, &entry.view).and_then(|outline| {
         walk.visit(&entry.schema, &entry.view.name, entry.view.id, &outline)?;
         Ok(outline)
     });
+    let bound = outline.and_then(|outline| bind(engine, entry, &outline).map_err(|cause| walk.blame(cause)));
     let mut derived = walk.derived;
-    match outline.and_then(|outline| bind(engine, entry, &outline)) {
+    match bound {
         Ok(binding) => {
             derived.columns = binding.columns;
             derived.outside |= binding.outside;
@@ -104,7 +106,7 @@ pub fn source_names(outline: &Outline, schema: &str) -> Vec<String> {
     text::sources(outline).iter().map(name).filter(|name| seen.insert(name.to_lowercase())).collect()
 }
 
-/// Binds a view that is part of no cycle. On failure, follows its sources down to the one at fault.
+/// Binds one view, and says on failure what it reads.
 fn bind(engine: &dyn Engine, entry: &Entry, outline: &Outline) -> Result<Binding> {
     let cause = match engine.bind(&entry.lake, &entry.select_from(outline)?) {
         Err(cause) if !is_transient(&cause) => cause,
@@ -112,14 +114,9 @@ fn bind(engine: &dyn Engine, entry: &Entry, outline: &Outline) -> Result<Binding
     };
     for source in text::sources(outline).iter().filter(|source| !source.travels()) {
         let Some((schema, name)) = source.in_lake(&entry.schema) else { continue };
-        if entry.lake.txn.table_id(schema, name, None)?.is_some() {
-            continue;
-        }
-        let Some(inner) = Entry::find(&entry.lake, schema, name, None)? else {
+        if Object::find(&entry.lake.txn, schema, name)? == Object::Missing {
             bail!(Catalog, "it reads \"{schema}.{name}\", which does not exist; create that, or replace the view");
-        };
-        let bound = entry::outline(engine, &inner.view).and_then(|outline| bind(engine, &inner, &outline));
-        bound.map_err(|cause| cause.context(format_args!("it reads the view \"{}\"", inner.label())))?;
+        }
     }
     Err(match source_names(outline, &entry.schema).as_slice() {
         [] => cause,
@@ -135,6 +132,8 @@ struct Walk<'a> {
     seen: HashSet<(String, String)>,
     /// The views that lead to the one being visited.
     path: Vec<(ViewId, String)>,
+    /// The schema and name of each view that was reached, after those of the views that it reads.
+    views: Vec<(String, String)>,
 }
 
 impl Walk<'_> {
@@ -167,13 +166,25 @@ impl Walk<'_> {
             let circle = self.path.iter().skip(start).chain(self.path.get(start));
             let circle: Vec<_> = circle.map(|(_, label)| label.as_str()).collect();
             let circle = circle.join(" -> ");
-            return Err(error!(
-                Binder,
-                "a cycle of views would make the recursion infinite: {circle}; replace one of them"
-            ));
+            bail!(Binder, "a cycle of views would make the recursion infinite: {circle}; replace one of them");
         }
         let Some(view) = txn.view(schema, name, None)?.filter(|_| is_new) else { return Ok(()) };
         // Binding reports a view that does not parse.
-        entry::outline(self.engine, &view).map_or(Ok(()), |outline| self.visit(schema, &view.name, id, &outline))
+        if let Ok(outline) = entry::outline(self.engine, &view) {
+            self.visit(schema, &view.name, id, &outline)?;
+        }
+        self.views.push((schema.to_owned(), view.name.clone()));
+        Ok(())
+    }
+
+    /// The error of the lowest view that does not bind, or `cause` if all the views below do.
+    fn blame(&self, cause: Error) -> Error {
+        let check = |(schema, name): &(String, String)| {
+            let Some(inner) = Entry::find(&self.entry.lake, schema, name, None)? else { return Ok(()) };
+            let bound =
+                entry::outline(self.engine, &inner.view).and_then(|outline| bind(self.engine, &inner, &outline));
+            bound.map(drop).map_err(|cause| cause.context(format_args!("it depends on the view \"{}\"", inner.label())))
+        };
+        if is_transient(&cause) { cause } else { self.views.iter().try_for_each(check).err().unwrap_or(cause) }
     }
 }

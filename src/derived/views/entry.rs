@@ -156,9 +156,14 @@ impl Entry {
         self.at.is_none() && self.settled().is_none_or(|derived| derived.error.is_some())
     }
 
-    /// Whether binding it may touch no table of the lake.
-    pub fn may_read_no_table(&self) -> bool {
-        self.settled().is_none_or(|derived| derived.tables().next().is_none())
+    /// Whether its text may name nothing in the lake. The text never changes, so a stale stamp can tell too.
+    pub fn may_lack_sources(&self) -> bool {
+        self.dependency_count() == 0
+    }
+
+    /// As of its stamp. A view has more than any view that it reads.
+    pub fn dependency_count(&self) -> usize {
+        self.record.stamp.as_ref().map_or(0, |stamp| stamp.derived.dependencies.len())
     }
 
     pub(super) fn invalid(&self, cause: Error) -> Error {
