@@ -69,7 +69,7 @@ fn recorded(engine: &dyn Engine, lake: &Attached, request: &Request, trigger: Tr
     if request.dry_run {
         return run::run(engine, lake, request);
     }
-    lake.lake().ensure_writable()?;
+    lake.lake().head_for_writing(&mut lake.lake().store())?;
     let report = run::run(engine, lake, request);
     if trigger == Trigger::Manual || !report.as_ref().is_ok_and(|report| report.groups.is_empty()) {
         ledger::record(lake.lake(), Task::Compaction, trigger, started, report.as_ref().map(Report::counters));
