@@ -4,46 +4,52 @@ import contextlib
 import os
 import subprocess
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
 from psycopg.conninfo import make_conninfo
 
 from harness.metadata import Metadata, PostgresMetadata, SqliteMetadata
+from harness.s3 import S3
 from harness.session import EXTENSION, Session, literal
+from harness.shell import CLI, Shell
 
 CATALOGS = ("sqlite", "postgres")
-CLI = str(files("duckdb_cli") / "duckdb")
 COMMIT_LOCK_CLASS = 4740871
 
 
 class Lake:
     """The lake itself does not exist until something attaches it. On Postgres it has a database to itself."""
 
-    def __init__(self, catalog: str, folder: Path) -> None:
+    def __init__(self, catalog: str, folder: Path, s3: S3 | None = None, server: str | None = None) -> None:
+        """With `s3` the files are there, and not in `data_path`. `server` replaces the usual Postgres server."""
         self.catalog = catalog
         self.folder = folder
         self.data_path = folder / "data"
+        self.s3 = s3
+        self.data_location = s3.new_path() if s3 else str(self.data_path)
         self._cleanup = contextlib.ExitStack()
         if catalog == "sqlite":
             self.sqlite_file = folder / "catalog.sqlite"
             self.location = str(folder)
-            self.options = "CREATE_IF_NOT_EXISTS true"
+            self.options = f"DATA_PATH {literal(self.data_location)}" if s3 else "CREATE_IF_NOT_EXISTS true"
         else:
-            self.conninfo = self._create_database()
+            self.conninfo = self._create_database(server or os.environ.get("HOGLAKE_TEST_POSTGRES"))
             self.location = f"postgres:{self.conninfo}"
-            self.options = f"DATA_PATH {literal(self.data_path)}"
+            self.options = f"DATA_PATH {literal(self.data_location)}"
 
-    def _create_database(self) -> str:
-        server = os.environ.get("HOGLAKE_TEST_POSTGRES")
+    def _create_database(self, server: str | None) -> str:
         if not server:
             pytest.fail("HOGLAKE_TEST_POSTGRES names no server. `make test` starts one.", pytrace=False)
         name = f"hoglake_test_{uuid.uuid4().hex}"
-        admin = self._cleanup.enter_context(contextlib.closing(PostgresMetadata(server)))
+
+        def admin(sql: str) -> None:
+            with contextlib.closing(PostgresMetadata(server)) as connection:
+                connection(sql)
+
         admin(f"CREATE DATABASE {name}")
         self._cleanup.callback(admin, f"DROP DATABASE {name} WITH (FORCE)")
         return make_conninfo(server, dbname=name)
@@ -58,7 +64,19 @@ class Lake:
 
     def detached(self) -> Session:
         """A new DuckDB instance with hoglake loaded and nothing attached."""
-        return self._cleanup.enter_context(contextlib.closing(Session.with_hoglake()))
+        session = self._cleanup.enter_context(contextlib.closing(Session.with_hoglake()))
+        if self.s3:
+            session.run(self.s3.setup)
+        return session
+
+    def shell(self, variables: Mapping[str, str] = {}, wrapper: Sequence[str] = (), attach: bool = True) -> Shell:
+        """A process of its own that uses this lake. `variables` join its environment, and `wrapper` runs it."""
+        shell = self._cleanup.enter_context(contextlib.closing(Shell(variables, wrapper)))
+        if self.s3:
+            shell.run(self.s3.setup)
+        if attach:
+            shell.run(f"{self.attach_sql()}; USE lake")
+        return shell
 
     def connect(self, options: str | None = None) -> Session:
         """A new DuckDB instance that uses this lake as `lake`. It shares no cache with any other."""
@@ -80,6 +98,7 @@ class Lake:
                 limit(process.pid)
 
         def finish(process: subprocess.Popen[str], script: str) -> str:
+            assert not self.s3, "use `shell` for a lake on S3"
             output, errors = process.communicate(
                 f"LOAD {literal(EXTENSION)};\n{self.attach_sql()};\nUSE lake;\n{script};\n"
             )

@@ -70,7 +70,7 @@ class Runner:
         self.variables = {
             "LOCATION": lake.location.replace("'", "''"),
             "OPTIONS": lake.options,
-            "DATA_PATH": str(lake.data_path),
+            "DATA_PATH": lake.data_location,
             "SCRATCH": str(scratch),
             "BAD_INPUT": BAD_INPUT,
             "CONFLICT": CONFLICT,

@@ -1,0 +1,57 @@
+"""A proxy in front of one of the tests' servers, which sees each request and can lose it or its reply."""
+
+import contextlib
+import enum
+import select
+import socket
+import socketserver
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from harness.servers import LOOPBACK
+
+
+class Fate(enum.Enum):
+    PASS = enum.auto()
+    LOSE_REQUEST = enum.auto()
+    LOSE_REPLY = enum.auto()
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """`judge` is shown each piece that a client sends, before the server is."""
+
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, host: str, port: int) -> None:
+        super().__init__((LOOPBACK, 0), socketserver.BaseRequestHandler)
+        self.port = self.server_address[1]
+        self.judge: Callable[[bytes], Fate] = lambda _: Fate.PASS
+        self._upstream = (host, port)
+        threading.Thread(target=self.serve_forever, args=[0.01]).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, client: Any, _address: Any) -> None:
+        with contextlib.suppress(ConnectionError), socket.create_connection(self._upstream) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(1 << 20)):
+                    return
+                if source is server:
+                    client.sendall(data)
+                    continue
+                fate = self.judge(data)
+                if fate is not Fate.LOSE_REQUEST:
+                    server.sendall(data)
+                if fate is Fate.LOSE_REPLY:
+                    server.shutdown(socket.SHUT_WR)
+                    while server.recv(1 << 20):
+                        pass
+                if fate is not Fate.PASS:
+                    return

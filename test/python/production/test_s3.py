@@ -1,0 +1,175 @@
+"""Lakes whose files are on a real S3 server."""
+
+import contextlib
+import dataclasses
+import re
+from collections import Counter
+
+import duckdb
+import pytest
+
+from harness import Lake, literal
+from harness.relay import Fate, Relay
+from harness.s3 import httpfs
+from harness.servers import LOOPBACK
+from harness.session import ROOT
+from harness.sqllogic import Runner
+
+MAIN_PATHS = [
+    "ddl/columns",
+    "ddl/create_drop",
+    "dml/delete",
+    "dml/insert",
+    "dml/merge",
+    "dml/update",
+    "feed/changes",
+    "files/add_files",
+    "layout/partitions",
+    "scan/pruning",
+    "scan/time_travel",
+    "transactions/isolation",
+    "transactions/mixed",
+]
+
+
+class Traffic:
+    """The requests that pass a relay. Those for which `lose` is true never arrive."""
+
+    def __init__(self):
+        self.seen = []
+        self.lose = lambda method: False
+
+    def __call__(self, data):
+        if not (request := re.match(rb"([A-Z]+) (/\S*) HTTP/1", data)):
+            return Fate.PASS
+        method = "LIST" if b"list-type=" in request[2] else request[1].decode()
+        self.seen.append(method)
+        return Fate.LOSE_REQUEST if self.lose(method) else Fate.PASS
+
+    def of(self, session, sql):
+        self.seen.clear()
+        session.run(sql)
+        return Counter(self.seen)
+
+
+@pytest.fixture
+def traffic():
+    return Traffic()
+
+
+@pytest.fixture
+def lake(catalog, tmp_path, s3, traffic):
+    with contextlib.closing(Relay(LOOPBACK, s3.port)) as relay:
+        relay.judge = traffic
+        with contextlib.closing(Lake(catalog, tmp_path / "lake", s3=dataclasses.replace(s3, port=relay.port))) as lake:
+            yield lake
+
+
+def objects(lake, db, suffix=""):
+    return set(db.column("FROM glob(?)", f"{lake.data_location}/**/*{suffix}"))
+
+
+def test_httpfs_has_the_signature_of_duckdb():
+    with duckdb.connect(config={"allow_unsigned_extensions": False, "autoinstall_known_extensions": False}) as strict:
+        strict.execute(f"LOAD {literal(httpfs())}")
+        assert strict.sql("FROM duckdb_secret_types() WHERE type = 's3'").fetchall()
+
+
+@pytest.mark.parametrize("name", MAIN_PATHS)
+def test_the_sql_suite(s3_lake, tmp_path, name):
+    (tmp_path / "scratch").mkdir()
+    Runner(ROOT / f"test/sql/{name}.test", s3_lake, tmp_path / "scratch").run()
+    assert not s3_lake.data_path.exists()
+
+
+def test_planning_makes_no_request(lake, db, traffic):
+    db.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 3 AS p, i FROM range(30) r(i); DELETE FROM t WHERE i < 3")
+    cold = lake.detached()
+    for sql in (
+        f"{lake.attach_sql()}; USE lake",
+        "DESCRIBE t",
+        "EXPLAIN FROM t JOIN t u USING (i) WHERE t.p = 1",
+        "PREPARE later AS FROM t WHERE i = $1",
+        "SELECT count(*) FROM t",
+        "FROM t WHERE i > 100",
+        "FROM hog_files('t')",
+    ):
+        assert traffic.of(cold, sql) == {}, sql
+
+
+def test_a_scan_only_gets_and_a_second_one_is_served_from_memory(lake, db, traffic):
+    db.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 3 AS p, i FROM range(30) r(i); DELETE FROM t WHERE i = 0")
+    cold = lake.connect()
+    requests = traffic.of(cold, "FROM t")
+    assert set(requests) == {"GET"}
+    assert requests["GET"] <= 3 * 2 + 1, "a footer and the data of each file, and one deletion vector"
+    assert traffic.of(cold, "FROM t") == {}
+    assert sorted(cold.column("SELECT i FROM t")) == list(range(1, 30))
+
+
+def test_a_small_write_is_one_put_for_each_file(db, traffic):
+    assert traffic.of(db, "CREATE TABLE t (i INT)") == {}
+    assert traffic.of(db, "INSERT INTO t VALUES (1), (2), (3)") == {"PUT": 1}
+    db.run("FROM t")
+    assert traffic.of(db, "DELETE FROM t WHERE i = 1") == {"PUT": 1}
+    assert traffic.of(db, "UPDATE t SET i = 4 WHERE i = 2") == {"PUT": 2}
+
+
+def test_a_file_that_needs_several_parts(s3_lake):
+    db = s3_lake.connect()
+    db.run("SET GLOBAL s3_uploader_max_filesize = '10GB'")
+    db.run("CREATE TABLE t WITH (compression = 'uncompressed') AS SELECT i, repeat(i, 300) s FROM range(12000) r(i)")
+    assert db.value("SELECT max(file_size_bytes) FROM hog_files('t')") > 10 << 20
+    assert s3_lake.connect().value("SELECT count(*) FROM t WHERE s = repeat(i, 300)") == 12000
+
+
+def test_a_rollback_removes_its_objects(lake, db):
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    before = objects(lake, db)
+    db.run("BEGIN; INSERT INTO t VALUES (2)")
+    assert len(objects(lake, db)) == len(before) + 1
+    db.run("ROLLBACK")
+    assert objects(lake, db) == before
+
+
+@pytest.mark.parametrize("write", ["INSERT INTO t VALUES (3)", "DELETE FROM t WHERE i = 1"])
+def test_a_failed_upload_commits_nothing(lake, db, traffic, write):
+    db.run("SET GLOBAL http_retries = 0; CREATE TABLE t AS FROM range(3) r(i)")
+    head = db.head()
+    traffic.lose = lambda method: method == "PUT"
+    db.fails(write, lake.data_location.removeprefix("s3://"))
+    assert (db.head(), db.column("FROM t")) == (head, [0, 1, 2])
+    traffic.lose = lambda method: False
+    db.run(write)
+    assert db.head() == head + 1
+
+
+def test_a_wrong_key_is_an_error_that_does_not_show_it(s3_lake, s3):
+    wrong = dataclasses.replace(s3, secret="not-the-secret")
+    session = s3_lake.detached()
+    session.run(wrong.setup)
+    assert wrong.secret not in session.fails(s3_lake.attach_sql(), "403", "IO Error | HTTP Error")
+    s3_lake.connect().run("CREATE TABLE t AS FROM range(3) r(i); DELETE FROM t WHERE i = 0")
+    session.run(s3_lake.attach_sql())
+    assert wrong.secret not in session.fails("FROM lake.t", "403")
+    session.run(s3.setup)
+    assert session.column("FROM lake.t") == [1, 2]
+
+
+def test_a_missing_bucket_makes_no_lake(s3_lake):
+    s3_lake.detached().fails(s3_lake.attach_sql("DATA_PATH 's3://absent/lake'"), "absent")
+    assert s3_lake.connect().column("SHOW TABLES") == []
+
+
+def test_lakes_cannot_overlap(s3_lake, tmp_path):
+    db = s3_lake.connect()
+    for n, path in enumerate([s3_lake.data_location + "/", s3_lake.data_location + "/inner"]):
+        db.fails(f"ATTACH 'hoglake:{tmp_path}/{n}' AS other (DATA_PATH '{path}')", "overlaps")
+    db.run(f"ATTACH 'hoglake:{tmp_path}/beside' AS other (DATA_PATH '{s3_lake.data_location}2')")
+
+
+def test_files_on_s3_can_be_added(s3_lake, s3):
+    db, folder = s3_lake.connect(), s3.new_path()
+    db.run(f"COPY (SELECT i % 2 AS p, i FROM range(10) r(i)) TO '{folder}' (FORMAT parquet, PARTITION_BY p)")
+    db.run(f"CREATE TABLE t (i BIGINT); CALL hog_add_files('t', '{folder}/*/*.parquet'); DELETE FROM t WHERE i > 2")
+    assert sorted(s3_lake.connect().column("FROM t")) == [0, 1, 2]
