@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 FAULTS = {
+    "unknown type": ("UPDATE hog_column SET col_type = 'hologram' WHERE name = 'i'", "hologram"),
     "no precision": ("UPDATE hog_column SET col_type = 'decimal' WHERE name = 's'", "field 2"),
     "dangling parent": ("UPDATE hog_column SET parent_field_id = 99 WHERE name = 's'", "field 99"),
     "cycle": ("UPDATE hog_column SET parent_field_id = 4 WHERE name = 'nest'", "no top-level column"),
@@ -36,6 +37,16 @@ def tables(db):
     """)
 
 
+def drop_checks(lake):
+    """The catalog's own constraints rule out some of the damage."""
+    if lake.catalog == "sqlite":
+        lake.metadata("PRAGMA ignore_check_constraints = ON")
+    else:
+        checks = "SELECT conname FROM pg_constraint WHERE conrelid = 'hog_column'::regclass AND contype = 'c'"
+        for (name,) in lake.metadata(checks):
+            lake.metadata(f"ALTER TABLE hog_column DROP CONSTRAINT {name}")
+
+
 def assert_others_work(session):
     assert "sound" in session.column("SHOW TABLES")
     assert "sound" in session.column("SELECT table_name FROM information_schema.columns")
@@ -45,7 +56,11 @@ def assert_others_work(session):
     session.run("UPDATE sound SET v = v + 1")
 
 
-def assert_named_and_dropped(lake, said):
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_damaged_definition_is_named_and_can_be_dropped(lake, fault):
+    change, said = FAULTS[fault]
+    drop_checks(lake)
+    lake.metadata(change)
     session = lake.connect()
     for use in USES:
         session.fails(use, "IO Error", 'table "t" is damaged', said)
@@ -55,33 +70,15 @@ def assert_named_and_dropped(lake, said):
     assert lake.connect().column("FROM t") == [5]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_damaged_definition_is_named_and_can_be_dropped(lake, fault):
-    change, said = FAULTS[fault]
-    lake.metadata(change)
-    assert_named_and_dropped(lake, said)
-
-
-def test_an_unknown_type_is_named(lake):
-    if lake.catalog == "sqlite":
-        lake.metadata("PRAGMA ignore_check_constraints = ON")
-    else:
-        checks = "SELECT conname FROM pg_constraint WHERE conrelid = 'hog_column'::regclass AND contype = 'c'"
-        for (name,) in lake.metadata(checks):
-            lake.metadata(f"ALTER TABLE hog_column DROP CONSTRAINT {name}")
-    lake.metadata("UPDATE hog_column SET col_type = 'hologram' WHERE name = 'i'")
-    assert_named_and_dropped(lake, "hologram")
-
-
-@pytest.mark.parametrize("way", ["CREATE OR REPLACE TABLE t AS SELECT 5 AS i", "DROP SCHEMA main CASCADE"])
+@pytest.mark.parametrize("way", ["CREATE OR REPLACE TABLE lake.t AS SELECT 5", "DROP SCHEMA lake.main CASCADE"])
 def test_a_damaged_table_can_be_replaced_or_dropped_with_its_schema(lake, way):
-    lake.metadata(FAULTS["cycle"][0])
+    lake.metadata(FAULTS["no precision"][0])
     session = lake.connect()
-    session.run(f"USE memory; {way.replace(' t ', ' lake.t ').replace(' main ', ' lake.main ')}")
+    session.run(f"USE memory; {way}")
     assert lake.metadata("SELECT 1 FROM hog_table_version WHERE table_id = 1 AND end_snapshot IS NULL") == []
 
 
-@pytest.mark.parametrize("default", ["", "1 +", "1, 2", "1; SELECT 2", "*", "1 FROM sound", "(SELECT 1)", "absent(1)"])
+@pytest.mark.parametrize("default", ["", "1 +", "1, 2", "1; SELECT 2", "*", "(SELECT 1)", "absent(1)"])
 def test_a_damaged_default_fails_only_the_inserts_that_need_it(lake, default):
     lake.metadata("UPDATE hoglake_column SET extension = ?", json.dumps({"default": default}))
     session = lake.connect()

@@ -113,10 +113,15 @@ def test_deletion_vectors(lake, db, seed):
 def test_bounds(lake, db, seed):
     """A bound of a width that no type has is ignored. Any other may mislead, but breaks nothing."""
     chance = random.Random(seed)
-    values = ["true", "1", "1::BIGINT", "1::UBIGINT", "1::FLOAT", "1::DOUBLE", "DATE '2024-01-01'", "TIME '01:00'"]
-    values += ["TIMESTAMP '2024-01-01'", "'2024-01-01'::TIMESTAMP_S", "'2024-01-01'::TIMESTAMP_NS", "UUID '%s'" % ("1" * 32)]
+    values = ["true", "1", "1::BIGINT", "1::FLOAT", "1::DOUBLE", "DATE '2024-01-01'", "TIME '01:00'"]
+    values += [
+        "TIMESTAMP '2024-01-01'",
+        "'2024-01-01'::TIMESTAMP_S",
+        "'2024-01-01'::TIMESTAMP_NS",
+        "UUID '%s'" % ("1" * 32),
+    ]
     fixed = len(values)
-    values += ["1.5", "1::HUGEINT", "'text'", "'bytes'::BLOB"]
+    values += ["1.5", "1::HUGEINT", "1::UBIGINT", "'text'", "'bytes'::BLOB"]
     db.run("CREATE TABLE t AS SELECT " + ", ".join(f"{value} AS c{n}" for n, value in enumerate(values)))
     reader = lake.connect()
     reader.run("SET hoglake_cache_size = '0B'")

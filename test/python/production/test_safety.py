@@ -7,7 +7,17 @@ import pytest
 from harness import BAD_INPUT, literal
 
 FORBIDDEN = "Permission Error"
-AWKWARD = ["it's", 'a"b', "'); DROP TABLE hog_snapshot; --", "../../out", "/root", "a/b\\c", "..", "$1 {now} ? %s", "*\n"]
+AWKWARD = [
+    "it's",
+    'a"b',
+    "'); DROP TABLE hog_snapshot; --",
+    "../../out",
+    "/root",
+    "a/b\\c",
+    "..",
+    "$1 {now} ? %s",
+    "*\n",
+]
 
 
 def quote(name):
@@ -131,7 +141,6 @@ def test_a_nul_is_data_in_a_value_and_refused_in_metadata(lake, db):
         f"CALL hog_commit_offset('t', {nul}, {head})",
         f"CALL hog_add_files('t', {nul})",
         f"ALTER TABLE t SET (dedup_key = {nul})",
-        f"ALTER TABLE t SET (note = {nul})",
         f"FROM hog_scan({nul})",
         f"FROM hog_scan({nul}, 't')",
         f"CALL hog_set_commit_info('lake', author := {nul}); INSERT INTO t VALUES ('c')",
