@@ -150,3 +150,25 @@ def test_footers_of_added_files(db, tmp_path, seed):
         with contextlib.suppress(duckdb.TransactionException):
             db.run("ROLLBACK")
     assert db.rows("FROM t") == []
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_our_statements(db, seed):
+    chance = random.Random(seed)
+    db.run("CREATE TABLE t AS SELECT 1 AS i; CREATE MATERIALIZED VIEW v AS SELECT sum(i) AS s FROM t")
+    statements = [
+        "CREATE OR REPLACE MATERIALIZED VIEW lake.main.w REFRESH EVERY '5 minutes' AS SELECT i FROM t",
+        'CREATE MATERIALIZED VIEW IF NOT EXISTS "v" /* c */ AS (SELECT $$x$$ AS a)',
+        "REFRESH MATERIALIZED VIEW lake.v -- c",
+        "ALTER MATERIALIZED VIEW v SET REFRESH EVERY '1 hour'",
+        'ALTER MATERIALIZED VIEW main."v" SET REFRESH MANUAL',
+        "DROP MATERIALIZED VIEW IF EXISTS v",
+    ]
+    words = [f" {word} " for statement in statements for word in statement.split()]
+    accepted = 0
+    for _ in range(400):
+        db.run("BEGIN")
+        accepted += isinstance(attempt(db, mutate(chance, chance.choice(statements), [*ODD, *words, "$$", "E'"])), list)
+        db.run("ROLLBACK")
+    assert 0 < accepted < 400
+    assert db.column("FROM v") == [1]

@@ -22,6 +22,7 @@ LIMITS = {
     "table name": (128, lambda size: f"CREATE TABLE {'t' * size} (c INT)"),
     "column name": (16_384, lambda size: f"CREATE TABLE t ({'c' * size} INT)"),
     "comment": (16_384, lambda size: f"COMMENT ON TABLE base IS '{'c' * size}'"),
+    "view": (4 << 20, lambda size: f"CREATE VIEW v AS SELECT '{'v' * (size - 14)}' AS c"),
     "default": (4 << 20, lambda size: f"ALTER TABLE base ALTER s SET DEFAULT '{'d' * (size - 2)}'"),
 }
 
@@ -54,7 +55,9 @@ def wide_table(size):
 
 
 def many_files(size):
-    return f"CREATE TABLE t PARTITIONED BY (i) AS FROM range({size}) r(i); SELECT sum(i) FROM t; DELETE FROM t WHERE i > 0"
+    return (
+        f"CREATE TABLE t PARTITIONED BY (i) AS FROM range({size}) r(i); SELECT sum(i) FROM t; DELETE FROM t WHERE i > 0"
+    )
 
 
 def many_tables(size):
@@ -82,7 +85,9 @@ def cost(lake, schema, sql):
     return [after - earlier for after, earlier in zip(used(), before, strict=True)]
 
 
-@pytest.mark.parametrize(("work", "usual"), [(wide_table, 200), (many_files, 150), (many_tables, 100), (many_statements, 50)])
+@pytest.mark.parametrize(
+    ("work", "usual"), [(wide_table, 200), (many_files, 150), (many_tables, 100), (many_statements, 50)]
+)
 def test_ten_times_the_size_costs_about_ten_times_as_much(lake, work, usual):
     """Quadratic work would cost a hundred times as much. The floors are for costs too small to measure."""
     ticks, memory = cost(lake, "usual", work(usual))

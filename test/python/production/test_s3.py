@@ -9,23 +9,26 @@ import duckdb
 import pytest
 
 from harness import Lake, literal
+from harness.bank import MAINTENANCE, Bank
 from harness.relay import Fate, Relay
 from harness.s3 import httpfs
-from harness.servers import LOOPBACK
+from harness.servers import LOOPBACK, wait_until
 from harness.session import ROOT
+from harness.shell import DiedError
 from harness.sqllogic import Runner
 
 MAIN_PATHS = [
+    "compaction/dedup",
+    "compaction/merge",
     "ddl/columns",
-    "ddl/create_drop",
     "dml/delete",
     "dml/insert",
     "dml/merge",
     "dml/update",
     "feed/changes",
-    "files/add_files",
     "layout/partitions",
-    "scan/pruning",
+    "maintenance/expire",
+    "materialized/refresh",
     "scan/time_travel",
     "transactions/isolation",
     "transactions/mixed",
@@ -118,7 +121,9 @@ def test_a_small_write_is_one_put_for_each_file(db, traffic):
 def test_a_file_that_needs_several_parts(s3_lake):
     db = s3_lake.connect()
     db.run("SET GLOBAL s3_uploader_max_filesize = '10GB'")
-    db.run("CREATE TABLE t WITH (compression = 'uncompressed') AS SELECT i, repeat(i::VARCHAR, 300) s FROM range(12000) r(i)")
+    db.run(
+        "CREATE TABLE t WITH (compression = 'uncompressed') AS SELECT i, repeat(i::VARCHAR, 300) s FROM range(12000) r(i)"
+    )
     assert db.value("SELECT max(file_size_bytes) FROM hog_files('t')") > 10 << 20
     assert s3_lake.connect().value("SELECT count(*) FROM t WHERE s = repeat(i::VARCHAR, 300)") == 12000
 
@@ -173,3 +178,53 @@ def test_files_on_s3_can_be_added(s3_lake, s3):
     db.run(f"COPY (SELECT i % 2 AS p, i FROM range(10) r(i)) TO '{folder}' (FORMAT parquet, PARTITION_BY p)")
     db.run(f"CREATE TABLE t (i BIGINT); CALL hog_add_files('t', '{folder}/*/*.parquet'); DELETE FROM t WHERE i > 2")
     assert sorted(s3_lake.connect().column("FROM t")) == [0, 1, 2]
+
+
+def known_objects(lake):
+    return {path for (path,) in lake.metadata("SELECT path FROM hog_data_file UNION SELECT path FROM hog_delete_file")}
+
+
+def test_maintenance_leaves_just_what_the_catalog_knows(lake, db):
+    bank = Bank(db)
+    for _ in range(3):
+        bank.pay()
+    with pytest.raises(DiedError):
+        lake.shell({"HOGLAKE_FAILPOINTS": "commit.after_files=abort"}).run(bank.transfer()[1])
+    stranger = f"{lake.data_location}/data/main/accounts/notes.parquet"
+    db.run(f"COPY (SELECT 1) TO '{stranger}'")
+    db.run("; ".join(MAINTENANCE))
+    assert db.value("SELECT max(file_count) FROM hog_tables('lake')") == 1
+    assert db.value("SELECT orphans_removed FROM hog_cleanup('lake', orphans := true)") == 0
+    # S3 gives times in whole seconds.
+    db.run("CALL hog_cleanup('lake', orphans := true, older_than := now() + INTERVAL 2 SECONDS)")
+    assert objects(lake, db) == known_objects(lake) | {stranger, f"{lake.data_location}/hoglake-owner.json"}
+    bank.pay()
+    bank.audit(lake.connect())
+
+
+@pytest.mark.parametrize("interruption", ["process dies", "server goes away"])
+def test_cleanup_that_was_interrupted_halfway_finishes(lake, db, traffic, interruption):
+    db.run("CREATE TABLE t PARTITIONED BY (i) AS FROM range(6) r(i); DROP TABLE t; CREATE TABLE kept AS SELECT 1")
+    db.run(MAINTENANCE[2])
+    if interruption == "process dies":
+        with pytest.raises(DiedError):
+            lake.shell({"HOGLAKE_FAILPOINTS": "cleanup.halfway=abort"}).run(MAINTENANCE[3])
+    else:
+        db.run("SET GLOBAL http_retries = 0")
+        traffic.lose = lambda method: traffic.seen.count("DELETE") > 3
+        assert db.rows("SELECT removed, failed FROM hog_cleanup('lake', older_than := now())") == [(3, 3)]
+        traffic.lose = lambda method: False
+    assert len(objects(lake, db, ".parquet")) == 4
+    waiting = "SELECT 1 FROM hog_file_removal WHERE drained_at IS NULL"
+    # A dead process keeps its lock until the server notices.
+    wait_until(lambda: db.rows(MAINTENANCE[3]) and not lake.metadata(waiting))
+    assert objects(lake, db, ".parquet") == known_objects(lake)
+
+
+def test_deferred_statistics_are_read_from_s3(s3_lake, s3):
+    db, file = s3_lake.connect(), s3.new_path() + "/added.parquet"
+    db.run(f"COPY (FROM range(10) r(i)) TO '{file}'; CREATE TABLE t (i BIGINT)")
+    db.run(f"CALL hog_add_files('t', '{file}', defer_stats := true); CHECKPOINT lake")
+    assert db.column("SELECT stats_state FROM hog_files('t')") == ["provided"]
+    db.run("; ".join(["DROP TABLE t", *MAINTENANCE[2:]]))
+    assert db.value(f"SELECT count(*) FROM '{file}'") == 10
