@@ -21,6 +21,5 @@ jobs:
             ~/.cargo/registry
             target
           key: cargo-${{ hashFiles('Cargo.lock') }}
-      - run: make lint
-      - run: make test
-      - run: make demo
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/run
