@@ -204,7 +204,7 @@ fn open_store(
         let is_new = || !Path::new(&folder).join(CATALOG_FILE).exists();
         if options.create_if_not_exists && !read_only && is_new() {
             // Refusing now leaves no empty catalog behind. A marker that appears along with the catalog is its own.
-            let free = marker::check_free(storage, data_path.unwrap_or(&format!("{folder}/{EMBEDDED_DATA}")));
+            let free = marker::check_free(storage, data_path.unwrap_or(&format!("{folder}/{EMBEDDED_DATA}")), None);
             if is_new() {
                 free?;
             }
@@ -274,7 +274,11 @@ fn create_catalog(
             "the data path {data_path} overlaps {path} of the catalog '{other}'; choose a separate one"
         );
     }
-    marker::check_free(storage, &data_path)?;
+    // Two machines may describe different databases alike, but will not have made them in the same microsecond.
+    let made: i64 =
+        tx.query(sql!("SELECT applied_at FROM hoglake_migration ORDER BY version LIMIT 1"))?.one()?.get(0)?;
+    let creator = Some(Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{place} {made} {name}").as_bytes()));
+    marker::check_free(storage, &data_path, creator)?;
 
     let row = sql!(
         "INSERT INTO hog_catalog (name, data_path, last_snapshot_id, schema_version, next_namespace_id)
@@ -285,7 +289,7 @@ fn create_catalog(
     let id: i64 = tx.query(row)?.one()?.get(0)?;
     let owner = Uuid::new_v4();
     // The marker comes first: a data path that cannot be written must leave no catalog behind.
-    marker::write(storage, &data_path, name, owner)?;
+    marker::write(storage, &data_path, name, owner, creator)?;
     let outcome = failpoint::hit("attach.before_catalog").and_then(|()| {
         tx.commit(&[
             sql!("INSERT INTO hoglake_catalog (catalog_id, owner) VALUES ($1, $2)", id, owner),

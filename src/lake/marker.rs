@@ -17,6 +17,9 @@ pub const MARKER: &str = "hoglake-owner.json";
 struct Marker {
     catalog: String,
     owner: Uuid,
+    /// Stands for the database that was creating the catalog. The marker is written first, and may outlive the attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    creator: Option<Uuid>,
 }
 
 fn path_in(folder: &str) -> String {
@@ -32,9 +35,20 @@ fn neighbours(storage: &dyn Storage, data_path: &str) -> Result<Vec<String>> {
     Ok(found.into_iter().map(|file| file.path).chain(above).collect())
 }
 
-/// Refuses a data path that overlaps another lake's.
-pub(super) fn check_free(storage: &dyn Storage, data_path: &str) -> Result<()> {
-    let own = storage.size(&path_in(data_path))?.map(|_| path_in(data_path));
+/// Whether the marker is all that an attempt by `creator` left, when it died before committing its catalog.
+fn is_left_over(storage: &dyn Storage, data_path: &str, creator: Uuid) -> Result<bool> {
+    let text = storage.read(&path_in(data_path))?;
+    let ours = text.is_empty() || serde_json::from_slice(&text).is_ok_and(|it: Marker| it.creator == Some(creator));
+    Ok(ours && storage.glob(&format!("{}/data/**", paths::escape_glob(data_path)))?.is_empty())
+}
+
+/// Refuses a data path that overlaps another lake's. A `creator` has found that its database lacks the catalog.
+pub(super) fn check_free(storage: &dyn Storage, data_path: &str, creator: Option<Uuid>) -> Result<()> {
+    let own = match (storage.size(&path_in(data_path))?, creator) {
+        (None, _) => None,
+        (Some(_), Some(creator)) if is_left_over(storage, data_path, creator)? => None,
+        (Some(_), _) => Some(path_in(data_path)),
+    };
     if let Some(marker) = own.or(neighbours(storage, data_path)?.pop()) {
         bail!(
             InvalidInput,
@@ -45,8 +59,14 @@ pub(super) fn check_free(storage: &dyn Storage, data_path: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn write(storage: &dyn Storage, data_path: &str, catalog: &str, owner: Uuid) -> Result<()> {
-    let (path, marker) = (path_in(data_path), Marker { catalog: catalog.to_owned(), owner });
+pub(super) fn write(
+    storage: &dyn Storage,
+    data_path: &str,
+    catalog: &str,
+    owner: Uuid,
+    creator: Option<Uuid>,
+) -> Result<()> {
+    let (path, marker) = (path_in(data_path), Marker { catalog: catalog.to_owned(), owner, creator });
     let json = serde_json::to_vec(&marker).map_err(|cause| error!(Io, "cannot describe the catalog: {cause}"))?;
     storage.create_dirs(data_path)?;
     storage.write(&path, &json)?;
@@ -68,7 +88,7 @@ impl Lake {
         if self.is_marked(Some(owner))? {
             return Ok(());
         }
-        write(&**self.storage(), self.data_path(), self.catalog_name(), owner)
+        write(&**self.storage(), self.data_path(), self.catalog_name(), owner, None)
     }
 
     /// [`Self::verify_ownership`] without writing anything.
