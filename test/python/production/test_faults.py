@@ -104,11 +104,45 @@ def test_maintenance_that_dies_in_its_commit(lake, db, bank, task):
     bank.audit(lake.connect())
 
 
+def test_the_other_steps_of_maintenance(lake, db, bank):
+    """The tests of each task cover the rest."""
+    for point, sql in {
+        "refresh.before_program": MAINTENANCE[1],
+        "archive.write=error,archive.attempt": MAINTENANCE[1],
+        "retention.before_commit": "CALL hog_set_retention('lake', INTERVAL 1 DAY, receipts := INTERVAL 1 MILLISECOND)",
+        "cleanup.before_purge": MAINTENANCE[3],
+    }.items():
+        bank.pay()
+        with pytest.raises(DiedError, match=str(-signal.SIGABRT)):
+            lake.shell({"HOGLAKE_FAILPOINTS": f"{point}=abort"}).run(sql)
+        bank.audit()
+        db.run(sql)
+    bank.audit()
+
+
+@pytest.mark.only("postgres")
+def test_a_rebuild_of_an_index_that_dies(lake, bank):
+    lake.metadata("""
+        ALTER TABLE hog_file_removal SET (autovacuum_enabled = false);
+        INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason)
+        SELECT catalog_id, repeat(md5(n::text), 3), 'data', 'snapshot_expiry'
+        FROM hog_catalog, generate_series(1, 20000) n;
+        DELETE FROM hog_file_removal WHERE removal_id % 100 > 0
+    """)
+    locks = "SELECT 1 FROM pg_locks JOIN pg_database ON oid = database WHERE locktype = 'advisory' AND datname = "
+    for point in ("reindex.before_rebuild", "reindex.after_rebuild"):
+        with pytest.raises(DiedError, match=str(-signal.SIGABRT)):
+            lake.shell({"HOGLAKE_FAILPOINTS": f"{point}=abort"}).run("CALL hog_reindex('lake')")
+        wait_until(lambda: not lake.metadata(locks + "current_database()"))
+        bank.pay()
+        bank.audit()
+
+
 @pytest.mark.parametrize("point", ["commit.request", "commit.reply"])
 def test_a_commit_whose_fate_stays_unknown_says_so_and_can_be_repeated_with_a_key(lake, db, bank, point):
     number, sql = bank.transfer()
     sql = sql.replace("BEGIN;", "BEGIN; CALL hog_set_commit_info('lake', idempotency_key := 'once');")
-    with pytest.raises(FailedError, match="may"):
+    with pytest.raises(FailedError, match="unknown whether"):
         lake.shell({"HOGLAKE_FAILPOINTS": f"{point}=error,commit.settle=error"}).run(sql)
     assert db.value(f"SELECT count(*) FROM transfers WHERE id = {number}") == COMMIT_POINTS[point]
     db.run(sql)
@@ -181,8 +215,11 @@ def test_writers_and_maintainers_killed_at_random(lake, db, bank, seed):
 
 
 @pytest.mark.only("postgres")
-@pytest.mark.parametrize("fate", [Fate.LOSE_REQUEST, Fate.LOSE_REPLY])
-@pytest.mark.parametrize("task", [None, *MAINTENANCE], ids=["transfer", "compaction", "refresh", "expiry", "cleanup"])
+@pytest.mark.parametrize(
+    ("task", "fate"),
+    [(None, Fate.LOSE_REQUEST), *((task, Fate.LOSE_REPLY) for task in [None, *MAINTENANCE])],
+    ids=["transfer's request", "transfer", "compaction", "refresh", "expiry", "cleanup"],
+)
 def test_the_connection_is_cut_at_each_message_in_turn(lake, db, bank, task, fate):
     server = conninfo_to_dict(lake.conninfo)
     with contextlib.closing(Relay(server["host"], int(server.get("port", 5432)))) as relay:

@@ -177,7 +177,6 @@ def test_writing_files_may_outlast_the_servers_idle_timeouts(lake):
 
 def test_many_threads_share_a_few_connections(lake, db):
     db.run("CREATE TABLE t (i INT)")
-    lake.metadata("SELECT 1")
     sessions = [db.connect() for _ in range(20)]
     with ThreadPoolExecutor(len(sessions)) as pool:
         list(pool.map(lambda session: session.run("INSERT INTO t VALUES (1); FROM t"), sessions))
