@@ -1,8 +1,11 @@
+# The DuckDB to build for: one of those in extension-ci-tools/duckdb-versions.toml.
 DUCKDB := 1.5.5
+SUFFIX := $(filter-out -1.5.5,-$(DUCKDB))
 
 TOOLS := extension-ci-tools
-EXTENSION := build/release/hoglake.duckdb_extension
-VENV := build/venv
+EXTENSION := build/release$(SUFFIX)/hoglake.duckdb_extension
+DIST := build/dist$(SUFFIX)/hoglake.duckdb_extension
+VENV := build/venv$(SUFFIX)
 PYTHON := $(VENV)/bin/python
 REQUIRE := sh $(TOOLS)/require.sh
 
@@ -13,6 +16,8 @@ export DUCKDB_SOURCE_DIR DUCKDB_LIB_DIR
 
 HEADERS := $(DUCKDB_SOURCE_DIR)/src/include/duckdb.hpp
 LIBRARY := $(DUCKDB_LIB_DIR)/libduckdb.so
+ARCHIVE := $(abspath build/duckdb-$(DUCKDB)/static/libduckdb.a)
+COMPILED := $(or $(CARGO_TARGET_DIR),target)/release/libhoglake.so
 # Folders count too: removing a file changes its folder.
 SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard build.rs src sql))
 CPP_SOURCES := $(filter %.cpp %.hpp %.h,$(SOURCES))
@@ -22,11 +27,13 @@ CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := LD_LIBRARY_PATH="$(DUCKDB_LIB_DIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --release --locked
 
-.PHONY: release demo shell test bench lint format clean help
+.PHONY: release dist demo shell test bench lint format clean help
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 release: $(EXTENSION) ## Build the extension (the default)
+
+dist: $(DIST) ## Build one self-contained file and an extension repository (compiles DuckDB: slow)
 
 demo: $(EXTENSION) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
 	@rm -rf build/demo && mkdir -p build/demo
@@ -68,7 +75,16 @@ help: ## List these targets
 $(EXTENSION): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(LIBRARY)
 	@$(REQUIRE) cargo c++ python3
 	cargo build --release --locked
-	python3 $(TOOLS)/package.py $(DUCKDB) $(or $(CARGO_TARGET_DIR),target)/release/libhoglake.so $(LIBRARY) $@
+	python3 $(TOOLS)/package.py $(DUCKDB) $(COMPILED) $@ --libduckdb $(LIBRARY)
+
+$(DIST): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(ARCHIVE)
+	@$(REQUIRE) cargo c++ python3
+	DUCKDB_LIB_DIR=$(dir $(ARCHIVE)) cargo build --release --locked
+	strip -o $(COMPILED).stripped $(COMPILED)
+	python3 $(TOOLS)/package.py $(DUCKDB) $(COMPILED).stripped $@ --repository build/dist/repository
+
+$(ARCHIVE): $(HEADERS)
+	python3 $(TOOLS)/compile_duckdb.py $(DUCKDB_SOURCE_DIR) $@
 
 $(HEADERS):
 	@$(REQUIRE) cargo c++ python3

@@ -22,9 +22,8 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={}", input.display());
     }
 
-    // `include_dir!` does not notice a new migration, and another DuckDB has other headers.
+    // `include_dir!` does not notice a new migration.
     println!("cargo::rerun-if-changed=sql");
-    println!("cargo::rerun-if-changed={}", source.join("manifest.json").display());
 
     // Every translation unit would pay some ten seconds for DuckDB's headers.
     let unit = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("bridge.cpp");
@@ -41,12 +40,18 @@ fn main() -> io::Result<()> {
     build.flag("-Wno-unused-parameter").compile("bridge");
 
     println!("cargo::rustc-link-search=native={}", library.display());
-    println!("cargo::rustc-link-lib=dylib=duckdb");
-    println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN");
+    if library.join("libduckdb.a").exists() {
+        println!("cargo::rustc-link-lib=static:-bundle=duckdb");
+        println!("cargo::rustc-link-arg=-Wl,--no-undefined");
+    } else {
+        println!("cargo::rustc-link-lib=dylib=duckdb");
+        println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN");
+    }
     Ok(())
 }
 
 fn folder(variable: &str, default: &str) -> io::Result<PathBuf> {
+    println!("cargo::rerun-if-env-changed={variable}");
     let folder = env::var_os(variable).map_or_else(|| Path::new(DOWNLOADS).join(default), PathBuf::from);
     folder.canonicalize().map_err(|_| io::Error::other(format!("{} is missing: run `make`", folder.display())))
 }

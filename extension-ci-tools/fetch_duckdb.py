@@ -11,13 +11,19 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-# (DuckDB version, machine) -> the npm package and the SHA-256 of its tarball.
-LIBRARY_PACKAGES = {
-    ("1.5.5", "x86_64"): (
-        "@duckdb/node-bindings-linux-x64@1.5.5-r.5",
-        "86d2bda909785550e8a14a57a8a4584827aff0e268d8f1a58c3fd48559f7020e",
-    ),
-}
+from duckdb_versions import pins
+
+# Cargo cannot lock two releases of this crate in one project, so a throwaway project fetches the one that is wanted.
+SOURCE_MANIFEST = """
+[package]
+name = "duckdb-source"
+edition = "2024"
+[lib]
+path = "unused.rs"
+[dependencies]
+libduckdb-sys = {{ version = "={}", default-features = false }}
+[workspace]
+"""
 
 
 def output_of(*command: str) -> str:
@@ -27,31 +33,35 @@ def output_of(*command: str) -> str:
     return result.stdout
 
 
+def check(tarball: Path, expected: str) -> None:
+    actual = hashlib.sha256(tarball.read_bytes()).hexdigest()
+    if actual != expected:
+        sys.exit(f"{tarball} has SHA-256 {actual}, expected {expected}")
+
+
 def fetch_source(version: str, scratch: Path) -> Path:
-    major, minor, patch = (int(part) for part in version.split("."))
-    crate_prefix = f"1.{major}{minor:02}{patch:02}."
-    packages = json.loads(output_of("cargo", "metadata", "--locked", "--format-version=1"))["packages"]
-    crates = [p for p in packages if p["name"] == "libduckdb-sys" and p["version"].startswith(crate_prefix)]
-    if not crates:
-        sys.exit(f"DuckDB {version} needs libduckdb-sys {crate_prefix}x in Cargo.toml")
-    tarball = Path(crates[0]["manifest_path"]).with_name("duckdb.tar.gz")
+    pinned = pins(version)["source"]
+    manifest = scratch / "Cargo.toml"
+    manifest.write_text(SOURCE_MANIFEST.format(pinned["crate"]))
+    metadata = json.loads(output_of("cargo", "metadata", "--format-version=1", "--manifest-path", str(manifest)))
+    crate = next(package for package in metadata["packages"] if package["name"] == "libduckdb-sys")
+    tarball = Path(crate["manifest_path"]).with_name("duckdb.tar.gz")
+    check(tarball, pinned["sha256"])
     output_of("tar", "--extract", "--no-same-owner", "--file", str(tarball), "--directory", str(scratch))
     return scratch / "duckdb"
 
 
 def fetch_library(version: str, scratch: Path) -> Path:
-    pinned = LIBRARY_PACKAGES.get((version, platform.machine())) if sys.platform == "linux" else None
+    pinned = pins(version).get("library", {}).get(platform.machine()) if sys.platform == "linux" else None
     if pinned is None:
         sys.exit(
-            f"No library of DuckDB {version} is pinned for {sys.platform} on {platform.machine()}. "
-            "Set DUCKDB_LIB_DIR to a folder that holds libduckdb.so of that version."
+            f"No library of DuckDB {version} is pinned for {sys.platform} on {platform.machine()}. Run "
+            f"`make dist DUCKDB={version}`, or set DUCKDB_LIB_DIR to a folder that holds libduckdb.so of that version."
         )
-    package, expected = pinned
+    package = pinned["package"]
     output_of("npm", "pack", "--loglevel=error", "--pack-destination", str(scratch), package)
     tarball = next(scratch.glob("*.tgz"))
-    actual = hashlib.sha256(tarball.read_bytes()).hexdigest()
-    if actual != expected:
-        sys.exit(f"{package} has SHA-256 {actual}, expected {expected}")
+    check(tarball, pinned["sha256"])
     folder = scratch / "lib"
     folder.mkdir()
     with tarfile.open(tarball) as archive:

@@ -1,0 +1,13 @@
+"""What duckdb-versions.toml pins for each DuckDB version."""
+
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any
+
+
+def pins(version: str) -> dict[str, Any]:
+    known: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_name("duckdb-versions.toml").read_text())
+    if version not in known:
+        sys.exit(f"hoglake does not build for DuckDB {version}. Set DUCKDB to one of {', '.join(known)}.")
+    return known[version]
