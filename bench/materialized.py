@@ -10,7 +10,8 @@ import common
 import psycopg
 
 VIEWS = {
-    "grouped aggregate": "SELECT shop, count(*) AS n, sum(amount) AS total, max(amount) AS top FROM sales GROUP BY shop",
+    "grouped aggregate": """SELECT shop, count(*) AS n, sum(amount) AS total, max(amount) AS top
+        FROM sales GROUP BY shop""",
     "aggregate over a join": """SELECT region, category, count(*) AS n, sum(amount) AS total
         FROM sales JOIN shops USING (shop) JOIN products USING (product) GROUP BY ALL""",
 }

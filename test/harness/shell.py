@@ -42,7 +42,7 @@ class Shell:
         with contextlib.suppress(BrokenPipeError):
             self.process.stdin.write(f"{sql};\n.print {DONE}\n")
             self.process.stdin.flush()
-        lines = []
+        lines: list[str] = []
         while (line := self.process.stdout.readline()) != f"{DONE}\n":
             if not line:
                 raise DiedError(self.process.wait(), lines)

@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
-from harness.lake import CLI, Lake
+from harness.lake import Lake
 from harness.session import EXTENSION, Session, literal
+from harness.shell import CLI
 
 EXPIRE = "hog_expire('lake', older_than := now())"
 CLEAN = "hog_cleanup('lake', older_than := now())"

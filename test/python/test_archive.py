@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from harness import literal
-from harness.lake import CLI
 from harness.session import EXTENSION
+from harness.shell import CLI
 
 CREATE = "CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT k, sum(x::INT) AS s FROM t GROUP BY k"
 GROW = "INSERT INTO t VALUES (1, '5')"
@@ -166,7 +166,8 @@ def test_a_failing_archive_write_fails_the_whole_refresh(lake, db):
     db.run(GROW)
     head, files = db.head(), lake.stored_files()
     _, errors = with_faults(lake, ["archive.write"], REFRESH)
-    assert "archive.write" in errors and "either" not in errors
+    assert "archive.write" in errors
+    assert "either" not in errors
     assert (db.head(), lake.stored_files(), runs(db)[1:]) == (head, files, [("refresh", 1, "attempted")])
 
 

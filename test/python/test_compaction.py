@@ -11,8 +11,8 @@ from collections import Counter
 import pytest
 
 from harness import literal
-from harness.lake import CLI
 from harness.session import CONFLICT, EXTENSION
+from harness.shell import CLI
 from harness.workload import Workload, seeds
 
 TICKETS = "SELECT path, drained_outcome FROM hog_file_removal WHERE reason = 'compaction_staging'"

@@ -8,8 +8,8 @@ import duckdb
 import pytest
 
 from harness import literal
-from harness.lake import CLI
 from harness.session import EXTENSION
+from harness.shell import CLI
 
 QUERY = "SELECT k, sum(x) AS s, count(*) AS n FROM t GROUP BY k"
 EXPIRE = "CALL hog_expire('lake', older_than := now() + INTERVAL 1 HOUR)"
@@ -72,7 +72,8 @@ def test_pins_follow_a_rename_and_a_replaced_source(lake, db):
     head = db.head()
     assert strategy(db, "w") == "full"
     ((name, snapshot),) = pins(lake)
-    assert name.startswith("hoglake:view:main.w:") and snapshot == head
+    assert name.startswith("hoglake:view:main.w:")
+    assert snapshot == head
 
 
 def test_nothing_of_a_dropped_view_stays_but_its_archive(lake, db):

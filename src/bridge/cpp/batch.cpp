@@ -107,9 +107,7 @@ rust::Vec<rs::KeyedBatch> CollectBatches(QueryResult &result, bool split) {
 		throw InvalidInputException("Only a BIGINT can split a result");
 	}
 	while (auto chunk = result.Fetch()) {
-		auto key = [&](idx_t row) {
-			return split ? FlatVector::GetData<int64_t>(chunk->data[0])[row] : 0;
-		};
+		auto key = [&](idx_t row) { return split ? FlatVector::GetData<int64_t>(chunk->data[0])[row] : 0; };
 		for (idx_t begin = 0, end = 0; begin < chunk->size(); begin = end) {
 			while (end < chunk->size() && key(end) == key(begin)) {
 				end++;

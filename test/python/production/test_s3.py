@@ -122,7 +122,8 @@ def test_a_file_that_needs_several_parts(s3_lake):
     db = s3_lake.connect()
     db.run("SET GLOBAL s3_uploader_max_filesize = '10GB'")
     db.run(
-        "CREATE TABLE t WITH (compression = 'uncompressed') AS SELECT i, repeat(i::VARCHAR, 300) s FROM range(12000) r(i)"
+        "CREATE TABLE t WITH (compression = 'uncompressed') AS"
+        " SELECT i, repeat(i::VARCHAR, 300) s FROM range(12000) r(i)"
     )
     assert db.value("SELECT max(file_size_bytes) FROM hog_files('t')") > 10 << 20
     assert s3_lake.connect().value("SELECT count(*) FROM t WHERE s = repeat(i::VARCHAR, 300)") == 12000
