@@ -27,13 +27,24 @@ CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := LD_LIBRARY_PATH="$(DUCKDB_LIB_DIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --release --locked
 
-.PHONY: release dist demo shell test bench lint format clean help
+# What `install` and `wheel` ship: the quick build, or the self-contained one on request or for want of a library.
+SELF_CONTAINED ?= $(if $(wildcard $(LIBRARY))$(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB)),0,1)
+SHIPPED := $(if $(filter-out 0,$(SELF_CONTAINED)),$(DIST),$(EXTENSION))
+WHEEL_DIR := build/dist
+
+.PHONY: release dist install wheel demo shell test bench lint format clean help
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 release: $(EXTENSION) ## Build the extension (the default)
 
 dist: $(DIST) ## Build one self-contained file and an extension repository (compiles DuckDB: slow)
+
+install: $(SHIPPED) ## Install the extension for this user, so that LOAD hoglake finds it
+	@python3 $(TOOLS)/install.py $(DUCKDB) $(SHIPPED) $(if $(INSTALL_DIR),--folder "$(INSTALL_DIR)")
+
+wheel: $(SHIPPED) $(VENV)/wheel.installed ## Build the Python package and the hoglake command, into build/dist
+	DUCKDB=$(DUCKDB) $(PYTHON) -m hatchling build --target wheel --directory "$(WHEEL_DIR)"
 
 demo: $(EXTENSION) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
 	@rm -rf build/demo && mkdir -p build/demo
@@ -103,6 +114,8 @@ $(VENV)/cli.installed: PINNED := duckdb-cli==$(DUCKDB)
 $(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) -r $(TOOLS)/requirements-test.txt
 $(VENV)/lint.installed: PINNED := -r $(TOOLS)/requirements-lint.txt
 $(VENV)/bench.installed: PINNED := -r $(TOOLS)/requirements-bench.txt
+$(VENV)/wheel.installed: PINNED := -r $(TOOLS)/requirements-wheel.txt
+$(VENV)/wheel.installed: $(TOOLS)/requirements-wheel.txt
 $(VENV)/bench.installed: $(TOOLS)/requirements-bench.txt
 $(VENV)/test.installed: $(TOOLS)/requirements-test.txt
 $(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt

@@ -45,7 +45,8 @@ fn main() -> io::Result<()> {
         println!("cargo::rustc-link-arg=-Wl,--no-undefined");
     } else {
         println!("cargo::rustc-link-lib=dylib=duckdb");
-        println!("cargo::rustc-link-arg=-Wl,-rpath,$ORIGIN");
+        // An RPATH, unlike a RUNPATH, comes before LD_LIBRARY_PATH, which may hold the library of another DuckDB.
+        println!("cargo::rustc-link-arg=-Wl,--disable-new-dtags,-rpath,$ORIGIN");
     }
     Ok(())
 }

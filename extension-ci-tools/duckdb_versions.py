@@ -1,5 +1,6 @@
 """What duckdb-versions.toml pins for each DuckDB version."""
 
+import platform
 import sys
 import tomllib
 from pathlib import Path
@@ -11,3 +12,8 @@ def pins(version: str) -> dict[str, Any]:
     if version not in known:
         sys.exit(f"hoglake does not build for DuckDB {version}. Set DUCKDB to one of {', '.join(known)}.")
     return known[version]
+
+
+if __name__ == "__main__":
+    # For the Makefile: the package with that version's library for this machine, or nothing.
+    print(pins(sys.argv[1]).get("library", {}).get(platform.machine(), {}).get("package", ""))

@@ -20,9 +20,10 @@ def extension_path() -> Path:
         if not Path(named).is_file():
             raise FileNotFoundError(f"HOGLAKE_EXTENSION names {named}, which is not a file")
         return Path(named).absolute()
-    for path in (PACKAGE / FILE_NAME, PACKAGE.parents[1] / "build/release" / FILE_NAME):
-        if path.is_file():
-            return path
+    builds = [f"release-{duckdb.__version__}", f"dist-{duckdb.__version__}", "release", "dist"]
+    for folder in (PACKAGE, *(PACKAGE.parent.parent / "build" / build for build in builds)):
+        if (folder / FILE_NAME).is_file():
+            return folder / FILE_NAME
     raise FileNotFoundError(f"{PACKAGE} holds no {FILE_NAME}; install the wheel, or run `make` in the checkout")
 
 

@@ -65,7 +65,7 @@ pub const FUNCTIONS: &[Function] = &[
         description: "Runs one bounded pass of all the maintenance that is due.",
         example: "CALL hog_maintain('lake')",
         signatures: LAKE,
-        named: &[],
+        named: &[("background", "BOOLEAN")],
         bind: maintain,
     },
     Function {
@@ -252,6 +252,7 @@ fn reindex(call: &Call) -> Result<Bound> {
 }
 
 fn maintain(call: &Call) -> Result<Bound> {
+    let background = call.flag("background", false);
     let columns = &[
         ("task", "VARCHAR"),
         ("status", "VARCHAR"),
@@ -260,8 +261,8 @@ fn maintain(call: &Call) -> Result<Bound> {
         ("elapsed_ms", "DOUBLE"),
         ("error", "VARCHAR"),
     ];
-    task(call, true, columns, |run| {
-        let rows = pass::maintain(run.engine, run.attached)?.into_iter().map(|(name, done, elapsed)| {
+    task(call, true, columns, move |run| {
+        let rows = pass::maintain(run.engine, run.attached, background)?.into_iter().map(|(name, done, elapsed)| {
             let status = if done.error.is_some() { "failed" } else { "ok" };
             row![
                 name,

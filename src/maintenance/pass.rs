@@ -83,12 +83,12 @@ impl Step {
 }
 
 /// Runs every step, whatever becomes of the others. Returns each one's name, result and duration.
-pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'static str, Progress, Duration)>> {
+pub fn maintain(engine: &dyn Engine, attached: &Attached, background: bool) -> Result<Vec<(&'static str, Progress, Duration)>> {
     let lake = attached.lake();
     lake.head_for_writing(&mut lake.store())?;
     let timed = |step: &Step| {
         let started = Instant::now();
-        Ok((step.name, step.run(engine, attached, false)?, started.elapsed()))
+        Ok((step.name, step.run(engine, attached, background)?, started.elapsed()))
     };
     STEPS.iter().map(timed).collect()
 }
@@ -98,5 +98,5 @@ pub fn checkpoint(engine: &dyn Engine, attached: &Attached) -> Result<()> {
     let failed = |(name, progress, _): (&str, Progress, _)| {
         Some(progress.error?.context(format_args!("maintenance ran all its tasks, and the task '{name}' failed")))
     };
-    maintain(engine, attached)?.into_iter().find_map(failed).map_or(Ok(()), Err)
+    maintain(engine, attached, false)?.into_iter().find_map(failed).map_or(Ok(()), Err)
 }

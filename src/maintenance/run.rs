@@ -41,7 +41,7 @@ pub struct Run<'a> {
     pub engine: &'a dyn Engine,
     pub attached: &'a Attached,
     pub trigger: Trigger,
-    /// Whether the worker runs it, at a moment that no user chose.
+    /// Whether the worker or a daemon runs it, at a moment that no user chose.
     pub background: bool,
 }
 

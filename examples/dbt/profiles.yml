@@ -1,0 +1,22 @@
+shop:
+  target: folder
+  outputs:
+    folder: &folder
+      type: duckdb
+      threads: 4
+      plugins:
+        - module: hoglake.dbt
+      # Models go to the attached lake. DuckDB's own database stays in memory.
+      database: lake
+      attach:
+        - path: "hoglake:{{ env_var('LAKE', 'shop_lake') }}"
+          alias: lake
+
+    # LAKE is a Postgres location. Give the password in PGPASSWORD or ~/.pgpass: dbt logs its profile.
+    postgres:
+      <<: *folder
+      attach:
+        - path: "hoglake:{{ env_var('LAKE') }}"
+          alias: lake
+          options:
+            data_path: "{{ env_var('LAKE_DATA_PATH') }}"

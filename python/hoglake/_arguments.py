@@ -1,0 +1,127 @@
+"""The command line of `hoglake`."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import NoReturn
+
+from hoglake._connection import AttachOption
+
+EXIT_CODES = """\
+exit status:
+  0  success, or a daemon that was told to stop
+  1  a statement, a check or a maintenance task failed
+  2  the command line is wrong
+  3  the lake could not be opened
+"""
+ATTACH_OPTIONS = (
+    "catalog",
+    "data_path",
+    "metadata_schema",
+    "secret",
+    "create_if_not_exists",
+    "read_only",
+    "snapshot_version",
+    "snapshot_time",
+)
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+LONGEST_PAUSE = 365 * SECONDS["d"]
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse repeats the arguments that it cannot place, and one of them may be a location.
+        hidden = re.sub(r"(?is)(password\s*=|postgres(?:ql)?:).*", r"\1... (put a location in quotes)", message)
+        super().error(hidden)
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)?", text)
+    seconds = float(match[1]) * SECONDS[match[2] or "s"] if match else 0
+    if not 0 < seconds <= LONGEST_PAUSE:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a duration of up to a year, such as 500ms, 60s, 5m or 1h")
+    return seconds
+
+
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a port from 0 to 65535")
+    return int(text)
+
+
+def sql_file(path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as cause:
+        raise argparse.ArgumentTypeError(f"cannot read {path}: {cause}") from cause
+
+
+def version() -> str:
+    try:
+        return metadata.version("hoglake")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def commands() -> tuple[Parser, dict[str, Parser]]:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = Parser(prog="hoglake", description="Query and operate a lake.", epilog=EXIT_CODES, formatter_class=layout)
+    parser.add_argument("--version", action="version", version=f"hoglake {version()}")
+    choices = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> Parser:
+        sub = choices.add_parser(name, help=summary, description=summary, epilog=EXIT_CODES, formatter_class=layout)
+        sub.set_defaults(command=name)
+        sub.add_argument("location", metavar="LOCATION", help="a folder, 'postgres:key=value ...' or a Postgres URL")
+        sub.add_argument("--json", action="store_true", help="print JSON")
+        sub.add_argument("--init", metavar="FILE", type=sql_file, help="SQL to run before attaching, such as secrets")
+        sub.add_argument("--catalog", metavar="NAME", help="which of the database's catalogs to open")
+        sub.add_argument("--metadata-schema", metavar="NAME", help="the Postgres schema of the catalog's tables")
+        sub.add_argument("--secret", metavar="NAME", help="the secret that holds the Postgres login")
+        sub.add_argument("--data-path", metavar="PATH", help="where a new lake keeps its files")
+        return sub
+
+    shell = command("shell", "open DuckDB's shell on the lake")
+    sql = command("sql", "run SQL on the lake")
+    sql.add_argument("sql", metavar="SQL", nargs="?", help="statements; without them or --file, standard input")
+    sql.add_argument("-f", "--file", type=sql_file, help="a file of statements")
+    for sub in (shell, sql):
+        sub.add_argument("--read-only", action="store_const", const=True, help="write nothing")
+        sub.add_argument("--snapshot-version", metavar="ID", type=int, help="open a past state")
+        sub.add_argument("--snapshot-time", metavar="TIME", help="open the state at a time")
+
+    command("status", "show the retention policy and the maintenance backlog").set_defaults(read_only=True)
+
+    verify = command("verify", "check the catalog")
+    verify.add_argument("--files", action="store_true", help="also check every file that a retained snapshot reads")
+    verify.set_defaults(read_only=True)
+
+    maintain = command("maintain", "run one pass of maintenance, or keep running them")
+    maintain.add_argument("--every", metavar="PAUSE", type=duration, help="stay up, and pause this long between passes")
+    maintain.add_argument(
+        "--metrics-port", metavar="PORT", type=port, help="serve Prometheus metrics on 127.0.0.1; 0 picks a free port"
+    )
+    maintain.set_defaults(create_if_not_exists=False)
+    return parser, choices.choices
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    words = sys.argv[1:] if argv is None else argv
+    parser, by_name = commands()
+    if not words or words[0] not in by_name:
+        return parser.parse_args(words)
+    # Only a parser without subcommands lets options stand between LOCATION and SQL.
+    parser = by_name[words[0]]
+    args = parser.parse_intermixed_args(words[1:])
+    if args.command == "sql" and args.sql is not None and args.file is not None:
+        parser.error("give SQL or --file, not both")
+    if args.command == "maintain" and args.metrics_port is not None and args.every is None:
+        parser.error("--metrics-port needs --every")
+    return args
+
+
+def attach_options(args: argparse.Namespace) -> dict[str, AttachOption]:
+    return {name: getattr(args, name, None) for name in ATTACH_OPTIONS}

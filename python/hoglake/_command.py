@@ -1,0 +1,109 @@
+"""The `hoglake` command. Each subcommand is a function of the extension, and an exit status."""
+
+import contextlib
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+import duckdb
+
+from hoglake import _arguments, _daemon, _shell
+from hoglake._connection import connect
+from hoglake._output import run_script, show, show_record
+
+OK, FAILED, UNOPENED = 0, 1, 3
+EXPECTED = (duckdb.Error, OSError, ValueError)
+
+
+class UnopenedError(Exception):
+    """The lake could not be attached."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _arguments.parse(argv)
+    try:
+        status = COMMANDS[args.command](args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (UnopenedError, *EXPECTED) as error:
+        print(f"hoglake: {error}", file=sys.stderr)
+        return UNOPENED if isinstance(error, UnopenedError) else FAILED
+    except (KeyboardInterrupt, RuntimeError) as error:
+        if not _shell.is_interrupt(error):
+            raise
+        return 128 + signal.SIGINT
+    return status
+
+
+def open_lake(args: Namespace) -> duckdb.DuckDBPyConnection:
+    # The bar would be drawn in the middle of the output, and Python's variables are not the user's tables.
+    setup = f"SET enable_progress_bar = false; SET python_enable_replacements = false;\n{args.init or ''}"
+    options = _arguments.attach_options(args)
+    try:
+        return connect(args.location, alias="lake", config=None, setup=setup, **options)
+    except EXPECTED as cause:
+        raise UnopenedError(cause) from cause
+
+
+def shell(args: Namespace) -> int:
+    if program := _shell.stock_shell():
+        _shell.become(program, args.location, _arguments.attach_options(args), args.init, args.json)
+    if not sys.stdin.isatty():
+        return run(args, sys.stdin.read())
+    with open_lake(args) as con:
+        _shell.prompt(con, args.json)
+    return OK
+
+
+def sql(args: Namespace) -> int:
+    given = args.file if args.sql is None else args.sql
+    return run(args, sys.stdin.read() if given is None else given)
+
+
+def run(args: Namespace, script: str) -> int:
+    with open_lake(args) as con:
+        try:
+            run_script(con, script, args.json)
+        finally:
+            # After Ctrl-C the statement is still running on DuckDB's threads, and closing would wait for it.
+            con.interrupt()
+    return OK
+
+
+def status(args: Namespace) -> int:
+    with open_lake(args) as con:
+        result = con.sql("CALL hog_status('lake')")
+        if args.json:
+            show(result, as_json=True)
+        else:
+            show_record(result)
+    return OK
+
+
+def verify(args: Namespace) -> int:
+    return report(args, f"CALL hog_verify('lake', files := {args.files})", good="pass")
+
+
+def maintain(args: Namespace) -> int:
+    if args.every is None:
+        return report(args, "CALL hog_maintain('lake')", good="ok")
+    stop = _daemon.StopSignal()
+    with contextlib.closing(open_lake(args)) as con:
+        return OK if _daemon.serve(con, stop, args.every, args.metrics_port, args.json) else FAILED
+
+
+def report(args: Namespace, call: str, good: str) -> int:
+    """Prints the rows of `call`, and succeeds if each has the status `good`."""
+    with open_lake(args) as con:
+        # Unlike a SELECT, a CALL runs once however often its rows are read.
+        result = con.sql(call)
+        show(result, args.json)
+        return OK if all(found == good for (found,) in result.project("status").fetchall()) else FAILED
+
+
+COMMANDS = {"shell": shell, "sql": sql, "status": status, "verify": verify, "maintain": maintain}
