@@ -16,6 +16,8 @@ pub mod derived;
 
 pub mod maintenance;
 
+pub mod iceberg;
+
 pub mod functions;
 
 mod bridge;

@@ -33,6 +33,13 @@ fn from_host(KeyedBatch { key, batch }: KeyedBatch) -> (i64, Batch) {
     (key, Batch { bytes: batch.bytes(), contents: Arc::new(batch) })
 }
 
+fn result_columns(columns: Vec<ffi::Column>) -> Vec<ResultColumn> {
+    columns
+        .into_iter()
+        .map(|it| ResultColumn { field: it.to_field(), name: it.name, sql_type: it.shown.text })
+        .collect()
+}
+
 /// A host that is borrowed for one call, or shared with background work.
 trait AsHost: Send + Sync {
     fn host(&self) -> &Host;
@@ -81,6 +88,10 @@ impl<H: AsHost> Engine for H {
         views::outline(sql)
     }
 
+    fn describe(&self, sql: &str) -> Result<Vec<ResultColumn>> {
+        Ok(result_columns(self.host().describe(sql)?))
+    }
+
     fn bind(&self, lake: &Attached, select: &Select) -> Result<Binding> {
         views::bind(self.host(), lake, select)
     }
@@ -116,8 +127,7 @@ impl Session for PinnedSession {
     }
 
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>> {
-        let columns = self.connection.describe(sql)?.into_iter();
-        Ok(columns.map(|it| ResultColumn { field: it.to_field(), name: it.name, sql_type: it.shown.text }).collect())
+        Ok(result_columns(self.connection.describe(sql)?))
     }
 
     fn collect(&mut self, sql: &str) -> Result<Batch> {

@@ -30,6 +30,8 @@ mod generated {
         List,
         /// `items` are keys and values in turn.
         Map,
+        /// `items` are names and values in turn.
+        Struct,
     }
 
     /// A SQL value. An integer is `high` times 2^64 plus `low`.
@@ -319,6 +321,7 @@ mod generated {
         fn is_lake(self: &Host, name: &str) -> Result<bool>;
         fn transaction(self: &Host, lake: &str) -> Result<Box<Txn>>;
         fn search_path(self: &Host) -> Result<Vec<Pair>>;
+        fn describe(self: &Host, sql: &str) -> Result<Vec<Column>>;
         fn setting(self: &Host, name: &str) -> Result<Datum>;
         fn secret(self: &Host, name: &str) -> Result<Vec<Pair>>;
         fn autocommit(self: &Host) -> bool;

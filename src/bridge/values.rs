@@ -18,6 +18,10 @@ impl Datum {
         Self { items: items.into_iter().map(Self::from).collect(), ..Self::of(kind) }
     }
 
+    fn pairs(kind: DatumKind, pairs: Vec<(String, Value)>) -> Self {
+        Self::container(kind, pairs.into_iter().flat_map(|(name, value)| [name.into(), value]))
+    }
+
     fn wide(&self) -> i128 {
         i128::from(self.high) << 64 | i128::from(self.low)
     }
@@ -76,9 +80,8 @@ impl From<Value> for Datum {
                 Self::container(DatumKind::Interval, [months.into(), days.into(), micros.into()])
             }
             Value::List(items) => Self::container(DatumKind::List, items),
-            Value::Map(entries) => {
-                Self::container(DatumKind::Map, entries.into_iter().flat_map(|(key, value)| [key.into(), value]))
-            }
+            Value::Map(entries) => Self::pairs(DatumKind::Map, entries),
+            Value::Struct(members) => Self::pairs(DatumKind::Struct, members),
         }
     }
 }

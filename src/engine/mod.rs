@@ -60,6 +60,9 @@ pub trait Engine: Send + Sync {
     /// Parses one SELECT.
     fn outline(&self, sql: &str) -> Result<Outline>;
 
+    /// The columns of one SELECT, bound as the caller's own statement would be.
+    fn describe(&self, sql: &str) -> Result<Vec<ResultColumn>>;
+
     /// Binds a view's query as the transaction of `lake` sees it.
     fn bind(&self, lake: &Attached, select: &Select) -> Result<Binding>;
 

@@ -99,6 +99,16 @@ impl dyn Engine + '_ {
         Ok(found)
     }
 
+    /// The lake, schema and bare name of a new object.
+    pub fn place_for(&self, text: &str) -> Result<(Attached, String, String)> {
+        for (lake, schema, name) in self.candidates(text)? {
+            if let Some(schema) = lake.txn.namespace(&schema, None)? {
+                return Ok((lake, schema.name, name));
+            }
+        }
+        bail!(Catalog, "'{text}' is in no schema of an attached lake; name it as 'lake.name'")
+    }
+
     pub fn find_table(&self, text: &str, at: Option<At>) -> Result<Option<TableRef>> {
         for (lake, schema, name) in self.candidates(text)? {
             if let Some(table) = TableRef::find(&lake, &schema, &name, at)? {

@@ -22,6 +22,8 @@ pub enum Value {
     List(Vec<Value>),
     /// For results only.
     Map(Vec<(String, Value)>),
+    /// For results only.
+    Struct(Vec<(String, Value)>),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

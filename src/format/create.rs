@@ -23,7 +23,7 @@ impl TableDef {
         names::check("table", &new.name)?;
         let mut table = Self {
             id,
-            uuid: Uuid::new_v4(),
+            uuid: new.uuid.unwrap_or_else(Uuid::new_v4),
             namespace,
             name: new.name,
             comment: checked_comment(new.comment)?,

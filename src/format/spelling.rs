@@ -9,6 +9,10 @@ use super::time::{self, MICROS_PER_DAY};
 use super::{ColType, Scalar};
 
 /// `None` if `value` is not of the type.
+pub fn of(ty: ColType, value: &Scalar) -> Option<String> {
+    spell(ty, value.as_ref())
+}
+
 pub(super) fn spell(ty: ColType, value: ScalarRef<'_>) -> Option<String> {
     Some(match (ty, value) {
         (ColType::Boolean, ScalarRef::Int(value)) => (value != 0).to_string(),
@@ -30,7 +34,7 @@ pub(super) fn spell(ty: ColType, value: ScalarRef<'_>) -> Option<String> {
 }
 
 /// The value that `text` spells. Any other spelling gives `None`, as its writer may have meant something else by it.
-pub(super) fn read(ty: ColType, text: &str) -> Option<Scalar> {
+pub fn read(ty: ColType, text: &str) -> Option<Scalar> {
     let instant = |nanos_per_unit: i64, infinity: i128| match text {
         "infinity" => Some(infinity),
         "-infinity" => Some(-infinity),

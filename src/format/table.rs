@@ -48,6 +48,8 @@ pub struct SortTerm {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct NewTable {
     pub name: String,
+    /// Only a prepared table has one already.
+    pub uuid: Option<Uuid>,
     /// Ids, ordinals and stored names are ignored.
     pub columns: Vec<Field>,
     pub partition_by: Vec<PartitionTerm>,
@@ -192,7 +194,7 @@ impl TableDef {
     }
 
     /// A scalar that has one value per row, as it is inside no list or map.
-    pub(super) fn row_scalar(&self, id: FieldId) -> Option<&Field> {
+    pub fn row_scalar(&self, id: FieldId) -> Option<&Field> {
         let mut lineage = self.lineage(id)?;
         let field = lineage.pop()?;
         (field.ty.is_scalar() && lineage.iter().all(|parent| parent.ty == ColType::Struct)).then_some(field)

@@ -52,7 +52,7 @@ pub fn parse_instant(text: &str) -> Option<i128> {
 }
 
 /// Nanoseconds since midnight of `HH:MM[:SS[.fraction]]`.
-pub(super) fn parse_time_of_day(text: &str) -> Option<i64> {
+pub fn parse_time_of_day(text: &str) -> Option<i64> {
     let mut cursor = Cursor(text);
     cursor.time_of_day().filter(|_| cursor.0.is_empty())
 }

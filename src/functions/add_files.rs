@@ -65,7 +65,7 @@ fn expand(engine: &dyn Engine, patterns: &[String]) -> Result<Vec<String>> {
 }
 
 /// Reads the columns whose rules the footers could not prove. A value of the wrong shape fails the read itself.
-fn check_values(engine: &dyn Engine, table: &TableRef, added: &[AddedFile]) -> Result<()> {
+pub(super) fn check_values(engine: &dyn Engine, table: &TableRef, added: &[AddedFile]) -> Result<()> {
     let mut session = None;
     for column in &table.def.columns {
         let in_doubt = |file: &&AddedFile| column.walk().any(|field| file.unproven.contains(&field.id));

@@ -6,7 +6,9 @@ mod add_files;
 mod call;
 mod commit_info;
 mod compaction;
+mod creation;
 mod feed;
+mod iceberg;
 mod listings;
 mod maintenance;
 mod materialized;
@@ -40,6 +42,8 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         feed::FUNCTIONS,
         commit_info::FUNCTIONS,
         add_files::FUNCTIONS,
+        creation::FUNCTIONS,
+        iceberg::FUNCTIONS,
         compaction::FUNCTIONS,
         maintenance::FUNCTIONS,
         views::FUNCTIONS,
@@ -94,7 +98,7 @@ impl Bound {
     /// Work that writes to `lake`. If it fails, what it did in the caller's transaction is undone.
     pub fn action(
         lake: &Attached,
-        columns: Typed,
+        columns: &[(&str, &str)],
         run: impl Fn(&dyn Engine) -> Result<Vec<Row>> + Send + Sync + 'static,
     ) -> Self {
         let txn = lake.txn.clone();
@@ -103,6 +107,6 @@ impl Bound {
     }
 }
 
-fn owned(columns: Typed) -> Vec<(String, String)> {
+fn owned(columns: &[(&str, &str)]) -> Vec<(String, String)> {
     columns.iter().map(|&(name, ty)| (name.to_owned(), ty.to_owned())).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::{Bound, Call, Function, LAKE, NAME, Typed};
 use crate::derived::windows::{self, Cadence, Evaluation, Explanation, Request, Status, Strategy, Window};
-use crate::engine::{Attached, Engine, Interval, Row};
+use crate::engine::{Engine, Interval, Row};
 use crate::error::Result;
 use crate::{bail, error, row};
 
@@ -90,7 +90,7 @@ fn create(call: &Call) -> Result<Bound> {
     let needed =
         |name: &str, example: &str| error!(Binder, "hog_create_window needs {name}, as in {name} := {example}");
     let length = |name| call.interval(name).ok_or_else(|| needed(name, "INTERVAL 10 MINUTE"));
-    let (lake, schema, name) = place_for(call.engine, &call.required("name", Call::text)?)?;
+    let (lake, schema, name) = call.engine.place_for(&call.required("name", Call::text)?)?;
     let request = Request {
         lake: lake.clone(),
         schema,
@@ -103,16 +103,6 @@ fn create(call: &Call) -> Result<Bound> {
         rank_error: call.value("rank_error").as_float().unwrap_or(DEFAULT_RANK_ERROR),
     };
     Ok(Bound::action(&lake, CANDIDATE, move |engine| Ok(candidates(&windows::create(engine, &request)?, true))))
-}
-
-/// The lake, schema and bare name of a new window.
-fn place_for(engine: &dyn Engine, text: &str) -> Result<(Attached, String, String)> {
-    for (lake, schema, name) in engine.candidates(text)? {
-        if let Some(schema) = lake.txn.namespace(&schema, None)? {
-            return Ok((lake, schema.name, name));
-        }
-    }
-    bail!(Catalog, "'{text}' is in no schema of an attached lake; name the window as 'lake.name'")
 }
 
 fn forced_strategy(name: &str) -> Result<Option<Strategy>> {

@@ -197,7 +197,7 @@ impl Transaction {
     }
 
     /// The table or view that holds a name.
-    fn relation(&self, namespace: NamespaceId, name: &str) -> Result<Option<Entry>> {
+    pub(super) fn relation(&self, namespace: NamespaceId, name: &str) -> Result<Option<Entry>> {
         match self.entry(Kind::Table, namespace, name, None)? {
             None => self.entry(Kind::View, namespace, name, None),
             table => Ok(table),
@@ -276,6 +276,6 @@ fn to_replace(taken: Option<Entry>, kind: Kind, on_conflict: OnConflict) -> Resu
     }
 }
 
-fn already_exists(taken: &Entry) -> crate::error::Error {
+pub(super) fn already_exists(taken: &Entry) -> crate::error::Error {
     error!(Catalog, "{} with name \"{}\" already exists", taken.kind.noun(), taken.name)
 }

@@ -11,6 +11,7 @@ mod cache;
 mod change_log;
 mod commit;
 mod conflict;
+mod creation;
 mod ddl;
 mod definitions;
 mod directory;
@@ -21,6 +22,7 @@ mod feed;
 mod file;
 mod file_rows;
 mod file_set;
+mod file_statistics;
 mod head;
 mod listings;
 mod marker;
@@ -43,6 +45,7 @@ mod transaction;
 
 pub use add_files::AddedFile;
 pub use attach::Lake;
+pub use creation::{Creation, CreationState, Published};
 pub use ddl::OnConflict;
 pub use directory::{Namespace, NewView, View};
 pub use feed::Until;
@@ -55,7 +58,7 @@ pub use options::{At, AttachOptions, Settings};
 pub use pending::{Assumption, CommitInfo};
 pub use rider::{CommitContext, Outcome, Rider};
 pub use scan::{Scan, ScanFile, Selection};
-pub use storage::{FileInfo, Storage, start_writeback};
+pub use storage::{FileInfo, Storage, start_writeback, sync_files, sync_folders};
 pub use transaction::{Savepoint, Transaction};
 
 /// Rows that an open transaction appended have ids from here up, until its commit gives them lasting ones.

@@ -101,6 +101,15 @@ impl ScanFile {
         Self::new(lake, file, None, except.collect())
     }
 
+    /// Where its committed deletion vector is.
+    pub fn vector_path(&self, lake: &Lake) -> Option<String> {
+        self.file
+            .vector
+            .as_ref()
+            .filter(|vector| vector.delete_count > 0)
+            .map(|vector| lake.absolute_path(&vector.path))
+    }
+
     /// How many of its rows the scan returns.
     pub fn row_count(&self) -> i64 {
         self.record_count - self.delete_count

@@ -76,7 +76,7 @@ impl Staging {
         Ok(path)
     }
 
-    fn make_folder(&self, folder: &str) -> Result<()> {
+    pub fn make_folder(&self, folder: &str) -> Result<()> {
         let storage = self.lake.storage();
         if super::paths::is_local(folder) {
             storage.check_access(folder)?;

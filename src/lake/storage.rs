@@ -54,7 +54,7 @@ pub trait Storage: Send + Sync {
 }
 
 /// Makes local files and their folder entries survive a power cut. Object stores are durable once a write returns.
-pub(super) fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
+pub fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut targets: Vec<_> = paths.into_iter().filter(|path| is_local(path)).map(Path::new).collect();
     targets.extend(targets.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>());
     let sync_each = |targets: &[&Path]| targets.iter().copied().try_for_each(sync);
@@ -81,7 +81,7 @@ pub fn start_writeback(path: &str) {
 }
 
 /// Makes the entries that lead from `root` to the new local folder `path` durable.
-pub(super) fn sync_folders(path: &str, root: &str) -> Result<()> {
+pub fn sync_folders(path: &str, root: &str) -> Result<()> {
     if !is_local(path) {
         return Ok(());
     }

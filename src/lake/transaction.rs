@@ -90,6 +90,15 @@ impl Transaction {
         current.payload = info.payload.or(current.payload.take());
     }
 
+    pub fn commit_info(&self) -> CommitInfo {
+        self.info.lock().clone()
+    }
+
+    /// Whether this transaction has changed the rows or the definition of `table`.
+    pub fn has_changed(&self, table: TableId) -> bool {
+        self.change_of(table).is_some_and(|change| change.changes_rows() || change.changes_definition())
+    }
+
     /// Whether a commit would write anything.
     pub fn has_changes(&self) -> bool {
         self.peek(|pending| !pending.is_empty())

@@ -22,7 +22,7 @@ pub mod retire;
 mod run;
 pub mod status;
 mod summary;
-mod uploads;
+pub mod uploads;
 pub mod verify;
 mod worker;
 

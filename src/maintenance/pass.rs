@@ -83,7 +83,11 @@ impl Step {
 }
 
 /// Runs every step, whatever becomes of the others. Returns each one's name, result and duration.
-pub fn maintain(engine: &dyn Engine, attached: &Attached, background: bool) -> Result<Vec<(&'static str, Progress, Duration)>> {
+pub fn maintain(
+    engine: &dyn Engine,
+    attached: &Attached,
+    background: bool,
+) -> Result<Vec<(&'static str, Progress, Duration)>> {
     let lake = attached.lake();
     lake.head_for_writing(&mut lake.store())?;
     let timed = |step: &Step| {

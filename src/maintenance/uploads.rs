@@ -5,6 +5,7 @@ use super::queue::{FileKind, Locked, Reason};
 use super::run::{Budget, Run};
 use crate::error::Result;
 use crate::lake::query::sql;
+use crate::lake::{Creation, Lake};
 
 const BATCH: i64 = 500;
 
@@ -15,7 +16,7 @@ const LAPSED_CREATIONS: &str =
     "hog_table_creation WHERE catalog_id = $1 AND state = 'prepared' AND expires_at <= {now}";
 
 /// Abandons lapsed claims and queues their files, and aborts lapsed creations.
-pub fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut Cleanup) -> Result<()> {
+pub(super) fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut Cleanup) -> Result<()> {
     let (lake, catalog) = (run.lake(), run.catalog());
     let lapsed = || -> Result<(u64, u64)> {
         let text = format!("SELECT (SELECT count(*) FROM {LAPSED_UPLOADS}), (SELECT count(*) FROM {LAPSED_CREATIONS})");
@@ -53,4 +54,16 @@ pub fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut Cleanup
         }
     }
     Ok(())
+}
+
+/// Queues what was written for a creation that can no longer be published. Returns how many files that added.
+pub fn discard(lake: &Lake, creation: &Creation) -> Result<u64> {
+    let mut queued = 0;
+    for batch in lake.folder_of_creation(creation)?.chunks(BATCH as usize) {
+        let files = batch.iter().map(|file| (lake.stored_path(&file.path), FileKind::Data));
+        let mut locked = Locked::begin(lake)?;
+        queued += locked.queue(files.collect(), Reason::Abandoned)?.data_files;
+        locked.commit("cleanup.uploads")?;
+    }
+    Ok(queued)
 }

@@ -5,6 +5,8 @@
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/secret/secret_manager.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/planner/binder.hpp"
 
 namespace hoglake {
 
@@ -76,6 +78,20 @@ rust::Vec<rs::Pair> Client::search_path() const {
 		path.push_back({catalog, entry.schema});
 	}
 	return path;
+}
+
+rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
+	Parser parser(Caller().GetParserOptions());
+	parser.ParseQuery(ToText(sql));
+	if (parser.statements.size() != 1 || parser.statements[0]->type != StatementType::SELECT_STATEMENT) {
+		throw BinderException("The query must be one SELECT");
+	}
+	auto bound = Binder::CreateBinder(Caller())->Bind(*parser.statements[0]);
+	rust::Vec<rs::Column> columns;
+	for (idx_t i = 0; i < bound.names.size(); i++) {
+		columns.push_back(ToColumn(bound.names[i], bound.types[i]));
+	}
+	return columns;
 }
 
 rs::Datum Client::setting(rust::Str name) const {

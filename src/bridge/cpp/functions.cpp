@@ -105,7 +105,10 @@ unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput
 	}
 	for (auto &column : data->Call().columns()) {
 		names.push_back(ToText(column.name));
-		types.push_back(DBConfig::ParseLogicalType(ToText(column.value)));
+		// Only the full parser knows quoted names, and it takes longer.
+		auto type = ToText(column.value);
+		types.push_back(StringUtil::StartsWith(type, "STRUCT") ? TransformStringToLogicalType(type, context)
+		                                                       : DBConfig::ParseLogicalType(type));
 	}
 	return std::move(data);
 }

@@ -58,6 +58,7 @@ public:
 	virtual bool is_lake(rust::Str name) const = 0;
 	virtual rust::Box<Txn> transaction(rust::Str lake) const = 0;
 	virtual rust::Vec<Pair> search_path() const = 0;
+	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
 	virtual Datum setting(rust::Str name) const = 0;
 	virtual rust::Vec<Pair> secret(rust::Str name) const = 0;
 	virtual bool autocommit() const noexcept = 0;

@@ -138,6 +138,13 @@ Value ToValue(const rs::Datum &datum) {
 		LogicalType element = known == values.end() ? LogicalType::VARCHAR : known->type();
 		return Value::MAP(LogicalType::VARCHAR, element, std::move(keys), std::move(values));
 	}
+	case rs::DatumKind::Struct: {
+		child_list_t<Value> members;
+		for (idx_t i = 0; i + 1 < items.size(); i += 2) {
+			members.emplace_back(items[i].ToString(), items[i + 1]);
+		}
+		return Value::STRUCT(std::move(members));
+	}
 	default:
 		return Value();
 	}
