@@ -1,7 +1,7 @@
 //! Files that something else wrote. A lake converts their types and binds their names file by file, where Iceberg only
 //! widens numbers and has one name mapping for the whole table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ use crate::format::{ColType, Field, FieldId, TableDef};
 use crate::lake::{Lake, ScanFile};
 
 /// What each name in a file without ids stands for, by its parent. `None` is a field that has been dropped.
-type Meanings = BTreeMap<(Option<FieldId>, String), Option<FieldId>>;
+/// Some readers ignore case, so the key is in lower case, and the spellings that occur are beside the field.
+type Meanings = BTreeMap<(Option<FieldId>, String), (Option<FieldId>, BTreeSet<String>)>;
 
 /// Checks that Iceberg reads each file as the lake does. `None` if they all have field ids.
 pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &[ScanFile]) -> Result<Option<Value>> {
@@ -31,9 +32,9 @@ pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &
 
 fn mapping(meanings: &Meanings, parent: Option<&Field>, fields: &[Field]) -> Value {
     let entry = |field: &Field| {
-        let own = meanings.iter().filter(|(_, meant)| **meant == Some(field.id)).map(|((_, name), _)| name);
-        let mut names: Vec<_> = own.collect();
-        if !meanings.contains_key(&(parent.map(|it| it.id), field.name.clone())) {
+        let own = meanings.values().filter(|(meant, _)| *meant == Some(field.id));
+        let mut names: Vec<_> = own.flat_map(|(_, spellings)| spellings).collect();
+        if !meanings.contains_key(&(parent.map(|it| it.id), field.name.to_lowercase())) {
             names.push(&field.name);
         }
         let mut entry = json!({"field-id": field.id, "names": names});
@@ -73,8 +74,16 @@ impl Reader<'_> {
                 None => named(|a, b| a == b).or_else(|| named(str::eq_ignore_ascii_case)),
             };
             let meant = field.map(|field| field.id);
-            if node.id.is_none() && *self.meanings.entry((parent, node.name.clone())).or_insert(meant) != meant {
-                bail!(Unsupported, "it has no field ids, and in another such file \"{}\" is another column", node.name);
+            if node.id.is_none() {
+                let known = self.meanings.entry((parent, node.name.to_lowercase())).or_insert((meant, BTreeSet::new()));
+                if known.0 != meant {
+                    bail!(
+                        Unsupported,
+                        "it has no field ids, and in another such file \"{}\" is another column",
+                        node.name
+                    );
+                }
+                known.1.insert(node.name.clone());
             }
             field.map_or(Ok(()), |field| self.member(node, field))?;
         }
