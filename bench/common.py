@@ -16,7 +16,10 @@ from typing import Any
 import duckdb
 import psycopg
 
-EXTENSION = Path(__file__).resolve().parent.parent / "build/release/hoglake.duckdb_extension"
+import hoglake
+
+EXTENSION = hoglake.extension_path()
+BUILD = Path(__file__).resolve().parents[1] / "build"
 CATALOGS = ("embedded", "postgres")
 
 Connection = duckdb.DuckDBPyConnection
@@ -37,11 +40,11 @@ def literal(text: object) -> str:
 
 
 def packaged_extension(name: str) -> Path:
-    """One of DuckDB's signed extensions, from its Python package."""
+    """One of DuckDB's signed extensions for 1.5.5, from its Python package."""
     package = importlib.util.find_spec(f"duckdb_extension_{name}")
     if not package or not package.origin:
         raise SystemExit(f"The package duckdb-extension-{name} is missing. `make bench` installs it.")
-    return next(Path(package.origin).parent.rglob(f"v{duckdb.__version__}/{name}.duckdb_extension"))
+    return next(Path(package.origin).parent.rglob(f"{name}.duckdb_extension"))
 
 
 def connect(*extensions: Path) -> Connection:
@@ -72,7 +75,7 @@ class Place:
 @contextlib.contextmanager
 def new_place(catalog: str) -> Iterator[Place]:
     # The system's temporary folder may be in memory, where syncing costs nothing.
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=EXTENSION.parent.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder:
         if catalog == "embedded":
             yield Place(Path(folder), None)
             return

@@ -1,23 +1,26 @@
 """hoglake and DuckLake side by side, on the same DuckDB. Their measurements alternate, so both meet the same noise."""
 
+import contextlib
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
 
+import duckdb
 import workloads
-from common import EXTENSION, new_place, options, print_header, print_row, spread
+from common import BUILD, new_place, options, print_header, print_row, spread
 from workloads import FAILED_COMMITS, Lake, Samples
 
-SYSTEMS = ("hoglake", "ducklake")
-CHART = EXTENSION.parent.parent / "speedups.svg"
+# DuckLake is packaged for 1.5.5. In another DuckDB, hoglake runs alone.
+SYSTEMS = ("hoglake", "ducklake") if duckdb.__version__ == "1.5.5" else ("hoglake",)
+CHART = BUILD / "speedups.svg"
 
 
 def compare(workload: Callable[[Lake], Samples], catalog: str, quick: bool) -> dict[str, list[list[float]]]:
     """Each measurement's samples, for each system."""
     measured: dict[str, list[list[float]]] = defaultdict(lambda: [[] for _ in SYSTEMS])
-    with new_place(catalog) as first, new_place(catalog) as second:
-        runs = [workload(Lake(system, place, quick)) for system, place in zip(SYSTEMS, (first, second), strict=True)]
+    with contextlib.ExitStack() as places:
+        runs = [workload(Lake(system, places.enter_context(new_place(catalog)), quick)) for system in SYSTEMS]
         for samples in zip(*runs, strict=True):
             for system, (name, elapsed) in enumerate(samples):
                 measured[name][system].append(elapsed)
@@ -51,15 +54,16 @@ def main() -> None:
     print_header("Workload", "Catalog", "hoglake, ms", "DuckLake, ms", "Times faster")
     for workload in (workload for workload in workloads.ALL if chosen.only in workload.__name__):
         for catalog in chosen.catalog:
-            for name, (ours, theirs) in compare(workload, catalog, chosen.quick).items():
+            for name, samples in compare(workload, catalog, chosen.quick).items():
                 if name == FAILED_COMMITS:
-                    print_row(["Of those, commits that failed", catalog, int(sum(ours)), int(sum(theirs)), ""])
+                    print_row(["Of those, commits that failed", catalog, *(int(sum(it)) for it in samples)])
                     continue
-                speedup = statistics.median(theirs) / statistics.median(ours)
-                if "read_parquet" not in name:
-                    speedups[name][catalog] = speedup
-                print_row([name, catalog, spread(ours), spread(theirs), f"{speedup:.2f}"])
-    CHART.write_text(chart(speedups))
+                ours, *others = map(statistics.median, samples)
+                if others and "read_parquet" not in name:
+                    speedups[name][catalog] = others[0] / ours
+                print_row([name, catalog, *map(spread, samples), *(f"{other / ours:.2f}" for other in others)])
+    if speedups:
+        CHART.write_text(chart(speedups))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import statistics
 import struct
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -119,6 +120,9 @@ def commit(db: Connection, table: str, n: int) -> float:
     return timed_query(db, f"INSERT INTO {table} {events((REAL_FILES + n) * 100, 100)}", [(100,)])
 
 
+WORK = {"Warm point query": point_query, "Commit of 100 rows": commit}
+
+
 def attach(db: Connection, place: Place) -> float:
     db.execute("USE memory; DETACH lake")
     return timed_query(db, f"{place.attach_hoglake()}; USE lake")
@@ -129,6 +133,25 @@ def compare(name: str, catalog: str, pairs: list[list[float]]) -> None:
     print_row(
         [name, catalog, spread(small), spread(grown), f"{statistics.median(grown) / statistics.median(small):.2f}"]
     )
+
+
+def rows_visited(place: Place, work: Callable[[Connection, str, int], float], table: str) -> tuple[float, ...]:
+    """The rows that Postgres reads for one warm statement, by sequential scans and through indexes."""
+    counters = """SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables),
+                         (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)"""
+    busy = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'hoglake'"
+    totals = []
+    with psycopg.connect(place.server or "", autocommit=True) as server:
+        # The two runs differ by 100 statements, and what a cold start reads cancels out.
+        for statements in (0, 10, 110):
+            with place.open_hoglake() as db:
+                for n in range(statements):
+                    work(db, table, n)
+            # A backend reports its counts as it ends.
+            while server.execute(busy.encode()).fetchall():
+                time.sleep(0.01)
+            totals.append(server.execute(counters.encode()).fetchall()[0])
+    return tuple(float(last - 2 * middle + first) / 100 for first, middle, last in zip(*totals, strict=True))
 
 
 def measure(catalog: str, scale: int) -> None:
@@ -143,10 +166,14 @@ def measure(catalog: str, scale: int) -> None:
             compare("ATTACH and USE", catalog, [[attach(first, small), attach(second, grown)] for _ in range(9)])
             before = resident_mebibytes()
             for table, label in (("ordinary", "a table of 100 files"), ("large", "the table with half of all files")):
-                for name, work in (("Warm point query", point_query), ("Commit of 100 rows", commit)):
+                for name, work in WORK.items():
                     pairs = [[work(db, table, n) for db in (first, second)] for n in range(105)]
                     compare(f"{name}, {label}", catalog, pairs[5:])
             print_row(["Memory that the process gained, MiB", catalog, "", f"{resident_mebibytes() - before:.0f}", ""])
+        for name, work in WORK.items() if grown.server else ():
+            visited = [rows_visited(place, work, "large") for place in (small, grown)]
+            shown = [f"{scanned:.0f} scanned, {indexed:.0f} by index" for scanned, indexed in visited]
+            print_row([f"{name}, catalog rows read", catalog, *shown, ""])
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import duckdb
 import psycopg
-from common import EXTENSION, Connection, Place, connect, literal, milliseconds, packaged_extension, timed_query
+from common import BUILD, EXTENSION, Connection, Place, connect, literal, milliseconds, packaged_extension, timed_query
 
 # Yields a measurement's name and its milliseconds. The runner takes one from each system in turn.
 Samples = Iterator[tuple[str, float]]
@@ -181,18 +181,26 @@ def compaction(lake: Lake) -> Samples:
             yield "Compact 400 files of 1,000 rows", elapsed
 
 
+def tpch_queries() -> list[str]:
+    """Kept in a file, from which a DuckDB that cannot load the tpch extension takes them."""
+    kept = BUILD / "tpch-queries.parquet"
+    if not kept.exists():
+        connect(packaged_extension("tpch")).execute(f"COPY (FROM tpch_queries()) TO {literal(kept)}").close()
+    return [sql for (sql,) in duckdb.sql(f"SELECT query FROM {literal(kept)}").fetchall()]
+
+
 def tpch(lake: Lake) -> Samples:
-    data = EXTENSION.parent.parent / ("tpch-quick" if lake.quick else "tpch")
+    data = BUILD / ("tpch-quick" if lake.quick else "tpch")
     if not data.exists():
         generator = Path(sys.executable).parent / "tpchgen-cli"
         scale = "0.01" if lake.quick else "1"
         subprocess.run([generator, "parquet", "--scale-factor", scale, "--output-dir", data, "--quiet"], check=True)
     with lake.open() as db:
-        db.execute(f"LOAD {literal(packaged_extension('tpch'))}; USE memory")
+        db.execute("USE memory")
         for file in data.glob("*.parquet"):
             db.execute(f"CREATE VIEW memory.{file.stem} AS FROM {literal(file)}")
             db.execute(f"CREATE TABLE lake.{file.stem} AS FROM {literal(file)}")
-        queries = [sql for (sql,) in db.execute("SELECT query FROM tpch_queries()").fetchall()]
+        queries = tpch_queries()
         answers = [db.execute(sql).fetchall() for sql in queries]
         db.execute("USE lake")
         for _ in range(3):
