@@ -2,22 +2,22 @@
 //!
 //! Each module uses only those listed before it. `docs/architecture.md` shows how they fit.
 
-pub mod error;
+mod error;
 
-pub mod format;
+mod format;
 
-pub mod store;
+mod store;
 
-pub mod lake;
+mod lake;
 
-pub mod engine;
+mod engine;
 
-pub mod derived;
+mod derived;
 
-pub mod maintenance;
+mod maintenance;
 
-pub mod iceberg;
+mod iceberg;
 
-pub mod functions;
+mod functions;
 
 mod bridge;

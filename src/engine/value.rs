@@ -47,10 +47,6 @@ impl Interval {
 }
 
 impl Value {
-    pub fn is_null(&self) -> bool {
-        matches!(self, Self::Null)
-    }
-
     pub fn as_bool(&self) -> Option<bool> {
         if let Self::Bool(value) = self { Some(*value) } else { None }
     }

@@ -18,10 +18,6 @@ pub struct DeletionVector(RoaringTreemap);
 impl Eq for DeletionVector {}
 
 impl DeletionVector {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Every position of a file of `count` rows.
     pub fn full(count: u64) -> Self {
         let mut positions = RoaringTreemap::new();
@@ -48,11 +44,6 @@ impl DeletionVector {
 
     pub fn max(&self) -> Option<u64> {
         self.0.max()
-    }
-
-    /// How many positions are below `position`.
-    pub fn count_below(&self, position: u64) -> u64 {
-        position.checked_sub(1).map_or(0, |last| self.0.rank(last))
     }
 
     #[must_use]

@@ -11,6 +11,7 @@ macro_rules! ids {
 
         impl $name {
             /// Carried by an object until it is given an id.
+            #[allow(dead_code, reason = "not every kind of object waits for its id")]
             pub const UNASSIGNED: Self = Self(-1);
         }
 

@@ -99,12 +99,9 @@ impl Partitioner {
     }
 
     /// How many partitions have been seen.
+    #[cfg(test)]
     pub fn len(&self) -> usize {
         self.seen.read().values.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 }
 

@@ -153,22 +153,6 @@ impl TableDef {
         self.path_of(id).map_or_else(|| format!("(dropped field {id})"), |path| names::show_path(&path))
     }
 
-    /// What follows PARTITIONED BY, for people to read.
-    pub fn partition_sql(&self) -> Option<String> {
-        let fields = self.partition.as_ref()?.fields.iter();
-        Some(fields.map(|field| field.transform.to_sql(self.label_of(field.source))).collect::<Vec<_>>().join(", "))
-    }
-
-    /// What follows SORTED BY, for people to read.
-    pub fn sort_sql(&self) -> Option<String> {
-        let terms = self.sort.as_ref()?.fields.iter().map(|field| {
-            let direction = if field.descending { " DESC" } else { "" };
-            let nulls = if field.nulls_first { " NULLS FIRST" } else { "" };
-            format!("{}{direction}{nulls}", self.label_of(field.source))
-        });
-        Some(terms.collect::<Vec<_>>().join(", "))
-    }
-
     /// The field that `path` names. It may lead through structs, but not into a list or map.
     pub fn resolve(&self, path: &[String]) -> Result<&Field> {
         self.find(path)?.ok_or_else(|| {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::scalar::ScalarRef;
-use super::{ColType, PartitionSpec, Scalar, TableDef, Transform, bounds, spelling, time};
+use super::{ColType, Scalar, Transform, bounds, spelling, time};
 use crate::error::{Error, Result};
 use crate::{bail, error};
 
@@ -115,17 +115,6 @@ impl Transform {
             })
         });
         readable.unwrap_or_else(|| stored.to_owned())
-    }
-}
-
-impl PartitionSpec {
-    /// A partition for people to read, such as `day(ts)=2024-02-29/host=a`.
-    pub fn describe(&self, table: &TableDef, values: &[Option<String>]) -> String {
-        let terms = self.fields.iter().zip(values).map(|(field, value)| {
-            let value = value.as_deref().map_or_else(|| "NULL".into(), |stored| field.transform.show(stored));
-            format!("{}={value}", field.transform.to_sql(table.label_of(field.source)))
-        });
-        terms.collect::<Vec<_>>().join("/")
     }
 }
 

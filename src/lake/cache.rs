@@ -211,6 +211,7 @@ fn definition_size(def: &TableDef) -> usize {
 
 impl Lake {
     /// The bytes that cached definitions, file lists, bounds and deletion vectors take.
+    #[cfg(test)]
     pub fn cached_bytes(&self) -> usize {
         self.meter.bytes()
     }

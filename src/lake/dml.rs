@@ -21,8 +21,8 @@ impl Transaction {
         self.staging.new_path(&self.folder_of(table)?, "", "parquet")
     }
 
-    /// Protects this transaction's files, present and future, from orphan removal for a day. A transaction that
-    /// keeps writing for long does this by itself.
+    /// Protects this transaction's files from orphan removal, as an hour of writing would.
+    #[cfg(test)]
     pub fn claim_files(&self) -> Result<()> {
         self.lake.ensure_writable()?;
         self.staging.claim()

@@ -47,11 +47,11 @@ pub use add_files::AddedFile;
 pub use attach::Lake;
 pub use creation::{Creation, CreationState, Published};
 pub use ddl::OnConflict;
-pub use directory::{Namespace, NewView, View};
+pub use directory::{NewView, View};
 pub use feed::Until;
-pub use file::{ChangeKind, FieldNames, Partition, StatsState, WrittenFile};
+pub use file::{ChangeKind, FieldNames, Partition, WrittenFile};
 pub use head::{Head, Role};
-pub use listings::{PartitionSummary, SnapshotInfo, TableSummary, Totals};
+pub use listings::SnapshotInfo;
 pub use marker::MARKER;
 pub use offsets::ConsumerOffset;
 pub use options::{At, AttachOptions, Settings};
@@ -59,7 +59,7 @@ pub use pending::{Assumption, CommitInfo};
 pub use rider::{CommitContext, Outcome, Rider};
 pub use scan::{Scan, ScanFile, Selection};
 pub use storage::{FileInfo, Storage, start_writeback, sync_files, sync_folders};
-pub use transaction::{Savepoint, Transaction};
+pub use transaction::Transaction;
 
 /// Rows that an open transaction appended have ids from here up, until its commit gives them lasting ones.
 pub const PROVISIONAL_ROW_ID: i64 = 1 << 62;

@@ -44,7 +44,6 @@ pub struct CommitContext {
     pub head: SnapshotId,
     /// The head after it: the last of its snapshots, or `head` if it makes none.
     pub snapshot: SnapshotId,
-    pub floor: SnapshotId,
     /// The schema version at `snapshot`.
     pub schema_version: i64,
     /// The key of this commit's row in `hog_commit_receipt`.

@@ -82,7 +82,6 @@ impl<'a> SnapshotRows<'a> {
             catalog_id: lake.catalog_id(),
             head: head.snapshot,
             snapshot: head.snapshot,
-            floor: head.floor,
             schema_version: head.schema_version,
             ..CommitContext::default()
         };

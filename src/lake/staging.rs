@@ -88,6 +88,7 @@ impl Staging {
         sync_folders(folder, self.lake.data_path())
     }
 
+    #[cfg(test)]
     pub fn claim(&self) -> Result<()> {
         self.claim_all(&mut self.files.lock())
     }

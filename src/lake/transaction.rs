@@ -99,11 +99,6 @@ impl Transaction {
         self.change_of(table).is_some_and(|change| change.changes_rows() || change.changes_definition())
     }
 
-    /// Whether a commit would write anything.
-    pub fn has_changes(&self) -> bool {
-        self.peek(|pending| !pending.is_empty())
-    }
-
     /// Whether this transaction has created, dropped or altered anything.
     pub fn has_ddl(&self) -> bool {
         self.peek(Pending::changes_definitions)

@@ -19,17 +19,16 @@ mod transaction;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::RwLock;
 
 use backend::Connector;
-pub use cell::{Cell, FromCell, Row, Rows};
+pub use cell::{Cell, Row, Rows};
 pub use location::Location;
 pub use migrate::KNOWN_FLYWAY_VERSION;
 use pool::{Pool, Purpose};
-pub use postgres::{PostgresConfig, Secret};
+pub use postgres::Secret;
 pub use sqlite::CATALOG_FILE;
 pub use statement::{Dialect, Statement, quote_identifier};
 pub use transaction::{CommitOutcome, Lock, LockGuard, WriteTx};
@@ -119,8 +118,9 @@ impl Store {
     }
 
     /// How many batches have been sent. SQLite counts those that Postgres would.
+    #[cfg(test)]
     pub fn round_trips(&self) -> u64 {
-        self.pool.round_trips.load(Relaxed)
+        self.pool.round_trips.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     /// Whether a `hog_` or `hoglake_` table existed at opening or at the last [`refresh`](Self::refresh).

@@ -75,11 +75,6 @@ impl Drop for Fresh {
 }
 
 /// Runs `test` on SQLite and then on Postgres, each time where there is no lake yet.
-pub fn each_backend(mut test: impl FnMut(&Location, &StoreOptions)) {
-    each_fresh(|fresh| test(&fresh.location, &fresh.options));
-}
-
-/// [`each_backend`] for tests that need the location as text, or a folder for data.
 pub fn each_fresh(mut test: impl FnMut(&Fresh)) {
     for fresh in Fresh::all() {
         println!("on {}", fresh.location.redacted());

@@ -18,8 +18,8 @@ pub mod storage;
 mod tokens;
 mod view;
 
-pub use archive::{Operation, Outcome, Program, Run};
-pub use assess::{Mode, Status, Strategy, next_program, statuses};
+pub use archive::Run;
+pub use assess::{Mode, Status, next_program, statuses};
 pub use commit::commit;
 pub use ddl::{NewView, alter, before_drop_schema, create, drop_view, set_schedule};
 pub use refresh::{Refreshed, refresh_lake, refresh_view};

@@ -18,7 +18,7 @@ mod sources;
 mod stored;
 mod syntax;
 
-pub use aggregate::{Aggregate, State, StateRule};
+pub use aggregate::{Aggregate, StateRule};
 pub use definition::Definition;
 pub use grouped::Grouped;
 pub use program::{Change, Compiled, compile};

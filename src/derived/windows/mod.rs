@@ -27,6 +27,6 @@ pub use explanation::Explanation;
 pub use grid::Cadence;
 pub use ingestion::before_commit;
 pub use lifecycle::{Request, Status, create, drop_window, list, maintain};
-pub use planner::{Candidate, Strategy};
+pub use planner::Strategy;
 pub use sketch::Sketch;
 pub use window::Window;

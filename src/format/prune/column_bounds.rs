@@ -94,10 +94,6 @@ impl ColumnBounds {
         self.contents.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.contents.is_empty()
-    }
-
     /// The memory it takes.
     pub fn byte_size(&self) -> usize {
         fn heap<T>(items: &Vec<T>) -> usize {

@@ -81,11 +81,6 @@ impl Pruner {
                 && stats.iter().find(|stats| stats.field == test.field).is_none_or(|stats| test.admits_stats(stats))
         })
     }
-
-    /// Whether any file of a partition may have to be read.
-    pub fn may_match_partition(&self, spec: &PartitionSpec, values: &[Option<String>]) -> bool {
-        self.may_match(Some((spec, values)), &[])
-    }
 }
 
 impl Condition {

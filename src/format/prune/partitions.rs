@@ -50,14 +50,6 @@ impl PartitionIndex {
         Some(position)
     }
 
-    pub fn len(&self) -> usize {
-        self.files.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
-    }
-
     /// About how much memory it takes.
     pub fn byte_size(&self) -> usize {
         size_of::<Self>() + self.files.capacity() * size_of::<Option<u32>>() + self.partition_bytes

@@ -17,7 +17,6 @@ proptest! {
         prop_assert!(ours.difference(&theirs).iter().eq(&left - &right));
         for start in right {
             prop_assert!(ours.iter_from(start).eq(left.range(start..).copied()));
-            prop_assert_eq!(ours.count_below(start), left.range(..start).count() as u64);
         }
     }
 }

@@ -92,10 +92,6 @@ fn edge_values_have_spellings() {
 
 #[test]
 fn partitions_are_shown_as_dates() {
-    let table = partitioned(&table(vec![Field::new("at", ColType::Timestamp)]), &TRANSFORMS[2..]);
-    let values = [Some("-1".into()), Some("649".into()), None, Some("-1".into())];
-    assert_eq!(
-        table.partition.as_ref().unwrap().describe(&table, &values),
-        "year(at)=1969/month(at)=2024-02/day(at)=NULL/hour(at)=1969-12-31T23"
-    );
+    let shown = [Transform::Year.show("-1"), Transform::Month.show("649"), Transform::Hour.show("-1")];
+    assert_eq!(shown, ["1969", "2024-02", "1969-12-31T23"]);
 }
