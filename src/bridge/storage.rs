@@ -6,7 +6,7 @@ use super::ffi::Files;
 use crate::bail;
 use crate::error::Result;
 use crate::format::ROW_ID_COLUMN;
-use crate::lake::{FileInfo, Storage};
+use crate::lake::{FileInfo, Storage, paths};
 
 // SAFETY: `Files` holds only a weak pointer to the database, whose file systems may be used from any thread.
 unsafe impl Send for Files {}
@@ -35,7 +35,13 @@ impl Storage for DuckStorage {
     }
 
     fn size(&self, path: &str) -> Result<Option<u64>> {
-        Ok(self.0.size(whole(path)?)?.try_into().ok())
+        let size = self.0.size(whole(path)?)?.try_into().ok();
+        if size.is_some() || paths::is_local(path) || path.starts_with("http") {
+            return Ok(size);
+        }
+        // httpfs also calls an object missing when its server does not answer. A listing fails then.
+        let listed = self.glob(&format!("{}*", paths::escape_glob(path)))?;
+        Ok(listed.into_iter().find(|file| file.path == path).map(|file| file.size))
     }
 
     fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {

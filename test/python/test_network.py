@@ -50,10 +50,11 @@ def test_round_trips_of_a_warm_statement(relay, remote, sql, expected):
 
 def lose_next_commit(relay, fate):
     """Returns a list that gets the commit."""
-    lost = []
+    lost, sent = [], bytearray()
 
     def judge(piece):
-        if lost or not WRITING_COMMIT.search(piece):
+        sent.extend(piece)
+        if lost or not WRITING_COMMIT.search(sent):
             return Fate.PASS
         lost.append(piece)
         return fate

@@ -323,7 +323,7 @@ def test_files_and_folders_are_synced_before_the_commit_that_names_them(lake, db
         assert synced, file
         # A compaction names its output once before, in the ticket that has it removed should the commit not come.
         if lake.catalog == "postgres":
-            commit = re.compile(rf"sendto\(.*{file.name}.*COMMIT").search(calls, synced.end())
+            commit = re.compile(rf"sendto\(.*{file.name}(?s:.*?)COMMIT").search(calls, synced.end())
         else:
             commit = re.compile(r"sync\(\d+<[^>]*catalog.sqlite-wal>").search(calls, synced.end())
         assert commit, file
