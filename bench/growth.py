@@ -139,7 +139,7 @@ def rows_visited(place: Place, work: Callable[[Connection, str, int], float], ta
     """The rows that Postgres reads for one warm statement, by sequential scans and through indexes."""
     counters = """SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables),
                          (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)"""
-    busy = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'hoglake'"
+    busy = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'hoglake'"
     totals = []
     with psycopg.connect(place.server or "", autocommit=True) as server:
         # The two runs differ by 100 statements, and what a cold start reads cancels out.

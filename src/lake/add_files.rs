@@ -74,7 +74,7 @@ impl Transaction {
         if lake.beside_service() && !is_service_path(lake.data_path(), path) {
             bail!(
                 Unsupported,
-                "the hoglake service shares this catalog, and takes only plain paths under {}; copy the file there",
+                "the hoglake service shares this catalog, and takes only plain paths in the data path, {}; copy the file there",
                 lake.data_path()
             );
         }

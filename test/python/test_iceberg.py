@@ -15,7 +15,7 @@ from pyiceberg.table import StaticTable
 
 from harness import BAD_INPUT, Lake, Session, literal
 from harness.session import assert_same
-from harness.values import SCALARS
+from harness.values import SCALARS, TIME_UNITS
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +105,9 @@ def test_each_type_keeps_its_values_bounds_and_partitions(db, outsider, scalar):
             assert sum(task.file.record_count for task in table.scan().plan_files()) == len(rows)
             if layout not in ("v", None) and scalar.sql.startswith(("UUID", "TIMESTAMP")):
                 check_partition_values(table)
-        # DuckDB's reader gets the bucket of a UUID and the month of a time before 1970 wrong, in any Iceberg table.
+        # DuckDB's reader gets the bucket of a UUID and the period of a time before 1970 wrong, in any Iceberg table.
         if not scalar.sql.startswith(("ENUM", "JSON")) and (scalar.sql, layout) != ("UUID", "bucket(3, v)"):
-            for value in (it for it in values if layout != "month(v)" or "1969" not in it):
+            for value in (it for it in values if layout not in TIME_UNITS or "1969" not in it):
                 query = f"SELECT n FROM {{}} WHERE v = {value}"
                 assert_same(outsider.text(query.format(source)), db.text(query.format("t")), f"{layout}: {value}")
 

@@ -99,7 +99,7 @@ def test_a_commit_waits_for_their_lock_and_then_sees_their_commit(lake):
         with lake.commit_lock() as theirs:
             ours = pool.submit(db.run, "INSERT INTO orders VALUES (5)")
             while not lake.metadata(
-                "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+                "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
             ):
                 assert not ours.done(), "the commit did not ask for the lock"
             append(theirs, lake, [4])
