@@ -151,7 +151,7 @@ fn abort(call: &Call) -> Result<Bound> {
             CreationState::Rejected(reason) => ("rejected", reason),
             _ => bail!(Catalog, "table \"{}\" has been published; remove it with DROP TABLE", creation.draft.name),
         };
-        let queued = uploads::discard(lake.lake(), &creation)?;
+        let queued = uploads::discard(lake.lake(), &creation.write_path)?;
         Ok(vec![row![creation.draft.namespace, creation.draft.name, state, reason, queued]])
     }))
 }

@@ -64,6 +64,7 @@ impl Creation {
         };
         let way_out = match reason {
             "client_abort" => "Prepare it again".to_owned(),
+            "expired" => "Prepare it again, and call hog_abort_table to remove any files that are left".to_owned(),
             _ => format!("Its files stay in {} until hog_abort_table", self.write_path),
         };
         error!(Catalog, "cannot publish table \"{}\": {cause} ({reason}). {way_out}", self.draft.name)
@@ -97,7 +98,7 @@ impl Lake {
         Ok(Creation {
             id,
             draft: Draft::parse(&row.get::<String>(0)?)?,
-            write_path: format!("{}/", self.absolute_path(&row.get::<String>(1)?).trim_end_matches('/')),
+            write_path: self.absolute_folder(&row.get::<String>(1)?),
             state,
             namespace: NamespaceId(row.get(2)?),
             table_uuid: row.get(3)?,
@@ -132,16 +133,21 @@ impl Lake {
         tx.commit(&[statement])?.into_result().map(drop)
     }
 
+    /// A stored `write_path` in the form of [`Creation::write_path`].
+    pub fn absolute_folder(&self, stored: &str) -> String {
+        format!("{}/", self.absolute_path(stored).trim_end_matches('/'))
+    }
+
     /// Everything in a creation's folder, by name.
-    pub fn folder_of_creation(&self, creation: &Creation) -> Result<Vec<FileInfo>> {
-        let mut files = self.storage().glob(&format!("{}**", paths::escape_glob(&creation.write_path)))?;
+    pub fn list_folder(&self, write_path: &str) -> Result<Vec<FileInfo>> {
+        let mut files = self.storage().glob(&format!("{}**", paths::escape_glob(write_path)))?;
         files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(files)
     }
 
     /// The Parquet files in a creation's folder, whatever they are called, less those that writers use as scratch.
     fn files_to_publish(&self, creation: &Creation) -> Result<Vec<String>> {
-        let listing = self.folder_of_creation(creation)?;
+        let listing = self.list_folder(&creation.write_path)?;
         let is_listed = |path: String| listing.binary_search_by(|file| file.path.cmp(&path)).is_ok();
         let mut chosen = Vec::new();
         for FileInfo { path, size, .. } in &listing {

@@ -1,11 +1,13 @@
 //! Upload claims and prepared tables that their writers have given up.
 
+use uuid::Uuid;
+
 use super::cleanup::Cleanup;
 use super::queue::{FileKind, Locked, Reason};
 use super::run::{Budget, Run};
 use crate::error::Result;
+use crate::lake::Lake;
 use crate::lake::query::sql;
-use crate::lake::{Creation, Lake};
 
 const BATCH: i64 = 500;
 
@@ -15,7 +17,7 @@ const LAPSED_UPLOADS: &str = "hog_upload WHERE catalog_id = $1
 const LAPSED_CREATIONS: &str =
     "hog_table_creation WHERE catalog_id = $1 AND state = 'prepared' AND expires_at <= {now}";
 
-/// Abandons lapsed claims and queues their files, and aborts lapsed creations.
+/// Abandons lapsed claims, aborts lapsed creations, and queues the files of both.
 pub(super) fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut Cleanup) -> Result<()> {
     let (lake, catalog) = (run.lake(), run.catalog());
     let lapsed = || -> Result<(u64, u64)> {
@@ -34,10 +36,10 @@ pub(super) fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut 
         };
         let mut locked = Locked::begin(lake)?;
         let abort = format!(
-            "UPDATE hog_table_creation SET state = 'aborted', reason = 'expired' {}",
+            "UPDATE hog_table_creation SET state = 'aborted', reason = 'expired' {} RETURNING write_path, table_uuid",
             batch("operation_id", LAPSED_CREATIONS)
         );
-        let creations = locked.tx.query(sql!(abort, catalog))?.affected();
+        let creations = locked.tx.query(sql!(abort, catalog))?;
         let abandon = format!(
             "UPDATE hog_upload SET state = 'abandoned', last_scheduled_at = {{now}} {} RETURNING path, file_kind = 'data'",
             batch("upload_id", LAPSED_UPLOADS)
@@ -48,18 +50,25 @@ pub(super) fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut 
         locked.queue(files.collect::<Result<_>>()?, Reason::Abandoned)?;
         locked.commit("cleanup.uploads")?;
         report.uploads_abandoned += uploads.len() as u64;
-        report.creations_expired += creations;
-        if uploads.is_empty() && creations == 0 {
+        report.creations_expired += creations.len() as u64;
+        for row in &creations {
+            let (folder, table) = (lake.absolute_folder(&row.get::<String>(0)?), row.get::<Uuid>(1)?);
+            // A folder that is not named after its table may hold other writers' files too.
+            if folder.ends_with(&format!("/{table}/")) {
+                discard(lake, &folder)?;
+            }
+        }
+        if uploads.is_empty() && creations.is_empty() {
             break;
         }
     }
     Ok(())
 }
 
-/// Queues what was written for a creation that can no longer be published. Returns how many files that added.
-pub fn discard(lake: &Lake, creation: &Creation) -> Result<u64> {
+/// Queues what is in the folder of a creation that can no longer be published. Returns how many files that added.
+pub fn discard(lake: &Lake, folder: &str) -> Result<u64> {
     let mut queued = 0;
-    for batch in lake.folder_of_creation(creation)?.chunks(BATCH as usize) {
+    for batch in lake.list_folder(folder)?.chunks(BATCH as usize) {
         let files = batch.iter().map(|file| (lake.stored_path(&file.path), FileKind::Data));
         let mut locked = Locked::begin(lake)?;
         queued += locked.queue(files.collect(), Reason::Abandoned)?.data_files;

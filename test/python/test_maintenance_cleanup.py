@@ -208,8 +208,8 @@ def test_prepared_creations_protect_their_folders_until_they_lapse(lake, db):
         files.append(plant(lake_named(lake, table), days_old=2))
         row = {"table_uuid": table, "write_path": f"{files[-1].parent}/", "expires_at": ago(lake, hours=hours)}
         insert(lake, "hog_table_creation", operation_id=str(uuid.uuid4()), namespace_id=1, definition="{}", **row)
-    done = call(db, CLEAN_ORPHANS)
-    assert (done.creations_expired, done.paths) == (1, [str(files[1])])
+    assert call(db, "hog_cleanup('lake')").creations_expired == 1
+    assert call(db, CLEAN_ORPHANS).paths == [str(files[1])]
     states = lake.metadata("SELECT state, reason FROM hog_table_creation ORDER BY state")
     assert states == [("aborted", "expired"), ("prepared", None)]
 

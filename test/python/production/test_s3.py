@@ -229,3 +229,17 @@ def test_deferred_statistics_are_read_from_s3(s3_lake, s3):
     assert db.column("SELECT stats_state FROM hog_files('t')") == ["provided"]
     db.run("; ".join(["DROP TABLE t", *MAINTENANCE[2:]]))
     assert db.value(f"SELECT count(*) FROM '{file}'") == 10
+
+
+def test_prepared_tables_are_published_aborted_and_reclaimed(s3_lake):
+    db = s3_lake.connect()
+    stored = f"SELECT count(*) FROM glob('{s3_lake.data_location}/data/**')"
+    for name, ending in [("kept", "publish"), ("lost", "abort")]:
+        ((operation, folder, ids),) = db.rows("CALL hog_prepare_table(?, 'SELECT 1 AS i')", name)
+        for file in ("a.parquet", "nested/b"):
+            db.run(f"COPY (SELECT 1 AS i) TO '{folder}{file}' (FORMAT parquet, FIELD_IDS ?)", ids)
+        db.run(f"CALL hog_{ending}_table('lake', ?)", operation)
+    db.run("CALL hog_cleanup('lake', older_than := now())")
+    assert (db.column("SHOW TABLES"), db.column("FROM kept"), db.value(stored)) == (["kept"], [1, 1], 2)
+    db.run("DROP TABLE kept; CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', older_than := now())")
+    assert db.value(stored) == 0
