@@ -7,6 +7,7 @@ EXTENSION := build/release$(SUFFIX)/hoglake.duckdb_extension
 DIST := build/dist$(SUFFIX)/hoglake.duckdb_extension
 VENV := build/venv$(SUFFIX)
 PYTHON := $(VENV)/bin/python
+DBT_VENV := build/dbt-$(DUCKDB)
 REQUIRE := sh $(TOOLS)/require.sh
 
 DUCKDB_SOURCE_DIR := $(abspath build/duckdb-$(DUCKDB)/source)
@@ -53,7 +54,7 @@ demo: $(EXTENSION) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
 shell: $(EXTENSION) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglake loaded
 	@$(CLI)
 
-test: $(EXTENSION) $(VENV)/cli.installed $(VENV)/test.installed ## Run all tests, or one file with TEST=path
+test: $(EXTENSION) $(VENV)/cli.installed $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else
@@ -110,6 +111,12 @@ $(VENV)/created:
 	python3 -m venv --clear $(VENV)
 	@touch $@
 
+$(DBT_VENV)/installed: $(TOOLS)/requirements-dbt.txt
+	@$(REQUIRE) python3 venv
+	python3 -m venv $(DBT_VENV)
+	$(DBT_VENV)/bin/python -m pip install --quiet --disable-pip-version-check duckdb==$(DUCKDB) -r $<
+	@touch $@
+
 $(VENV)/cli.installed: PINNED := duckdb-cli==$(DUCKDB)
 $(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) -r $(TOOLS)/requirements-test.txt
 $(VENV)/lint.installed: PINNED := -r $(TOOLS)/requirements-lint.txt
@@ -117,7 +124,7 @@ $(VENV)/bench.installed: PINNED := -r $(TOOLS)/requirements-bench.txt
 $(VENV)/wheel.installed: PINNED := -r $(TOOLS)/requirements-wheel.txt
 $(VENV)/wheel.installed: $(TOOLS)/requirements-wheel.txt
 $(VENV)/bench.installed: $(TOOLS)/requirements-bench.txt
-$(VENV)/test.installed: $(TOOLS)/requirements-test.txt
+$(VENV)/test.installed: $(TOOLS)/requirements-test.txt $(TOOLS)/requirements-wheel.txt
 $(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt
 $(VENV)/%.installed: Makefile $(VENV)/created
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(PINNED)

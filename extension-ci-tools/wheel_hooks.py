@@ -33,7 +33,7 @@ class Metadata(MetadataHookInterface):
         metadata["dependencies"] = [f"duckdb=={duckdb}", *shell, *DEPENDENCIES]
 
 
-class Build(BuildHookInterface[Any, Any]):
+class Build(BuildHookInterface):  # type: ignore[type-arg]  # Releases of Hatchling differ in its parameters.
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if not shutil.which("make"):
             raise RuntimeError("make is missing. Install it with:\n    sudo apt-get install make")

@@ -15,7 +15,7 @@ exit status:
   0  success, or a daemon that was told to stop
   1  a statement, a check or a maintenance task failed
   2  the command line is wrong
-  3  the lake could not be opened
+  3  the lake could not be opened (DuckDB's shell says 1)
 """
 ATTACH_OPTIONS = (
     "catalog",
