@@ -1,6 +1,6 @@
 """Loads one table from many Dask workers: creates it in two phases, appends to it, and compacts it.
 
-    python pipeline.py 'postgres:host=db dbname=meta' --data-path s3://bucket/prod [--scheduler ADDRESS]
+    python pipeline.py 'postgres:host=db dbname=meta' --data-path /mnt/shared/lake [--scheduler ADDRESS]
 
 Any task may run twice, and so may the whole program.
 """

@@ -1,33 +1,75 @@
-"""The manual's examples run, and it names every function and setting."""
+"""The manual's examples run, and its reference is complete."""
 
+import contextlib
 import re
 from pathlib import Path
 
 import pytest
 
+from harness import Session
+
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs/sql.md").read_text()
 pytestmark = pytest.mark.only("sqlite")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sql.md", "docs/change-feed.md"])
-def test_examples_run(db, tmp_path, monkeypatch, page):
+def examples(page, language):
+    """Each block, with the reason for not running it if the page gives one."""
+    return re.findall(rf"(?:<!-- not run: ([^\n]+) -->\n)?^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize("page", [it for it in PAGES if examples(it, language)], ids=lambda it: it.name)
+
+
+def assert_stays_here(example):
+    assert not re.search(r"(?i)postgres(ql)?:|\w://|\bINSTALL\b", example), "mark it with <!-- not run: why -->"
+
+
+@pages_with("sql")
+def test_sql_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    db.run("USE memory; DETACH lake")
-    examples = re.findall(r"```sql\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    for example in examples:
-        db.run(example)
-    assert db.value("SELECT count(*) FROM hog_tables('lake')") > 0
+    with contextlib.closing(Session.with_hoglake()) as db:
+        for excuse, example in examples(page, "sql"):
+            if excuse:
+                assert db.connection.extract_statements(example)
+            else:
+                assert_stays_here(example)
+                # One by one, as the client fetches only the last result of a script.
+                for statement in db.connection.extract_statements(example):
+                    db.connection.execute(statement).fetchall()
 
 
-def test_every_function_and_setting_is_in_the_reference(db):
-    names = db.rows(
-        "SELECT function_name FROM duckdb_functions() WHERE starts_with(function_name, 'hog_')"
-        "UNION SELECT name FROM duckdb_settings() WHERE starts_with(name, 'hoglake_')"
-    )
-    reference = (ROOT / "docs/sql.md").read_text()
-    assert names
-    assert [name for (name,) in names if not re.search(rf"`{name}\b", reference)] == []
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program = "\n".join(example for excuse, example in examples(page, "python") if not excuse)
+    assert_stays_here(program)
+    exec(program, {})
+
+
+def test_the_reference_has_every_function_with_its_arguments(db):
+    functions = db.rows("SELECT function_name, parameters FROM duckdb_functions() WHERE function_name ^@ 'hog_'")
+    shown = [(name, set(re.findall(r"\w+", inside))) for name, inside in re.findall(r"`(hog_\w+)\((.*?)\)`", REFERENCE)]
+    assert {name for name, _ in shown} == {name for name, _ in functions}
+    missing = [it for it in functions if not any(name == it[0] and words >= set(it[1]) for name, words in shown)]
+    assert missing == []
+
+
+def test_the_reference_has_every_option_and_setting(db):
+    def offered(mistake):
+        return re.split(", | and ", re.search("the options are (.*)", db.fails(mistake))[1])
+
+    settings = db.column("SELECT name FROM duckdb_settings() WHERE name ^@ 'hoglake_'")
+    assert sorted(settings) == sorted(re.findall(r"^\| `(hoglake_\w+)`", REFERENCE, re.M))
+    options = offered("ATTACH 'hoglake:' AS other (UNKNOWN 1)") + offered("CREATE TABLE t (i INT) WITH (unknown = 1)")
+    assert [name for name in options if f"`{name}`" not in REFERENCE] == []
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"^\| \[.*?\]\((.*?)\)", PAGES[0].read_text(), re.M))
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} <= listed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
