@@ -60,7 +60,7 @@ def compact(day: date, lake: Lake) -> None:
         raise RuntimeError(errors[0])
 
 
-def on_workers(client: Client, function: Callable[..., None], tasks: Iterable[object], **shared: object) -> None:
+def on_workers(client: Client, function: Callable[..., None], tasks: Iterable[object], **shared: Any) -> None:
     client.gather(client.map(function, list(tasks), retries=2, pure=False, **shared))
 
 
@@ -89,7 +89,7 @@ def run(client: Client, lake: Lake) -> None:
             report("created")
         on_workers(client, append, product(DAYS, BATCHES), lake=lake)
         report("appended")
-        # The published files belong to no partition. One worker moves them, perhaps into days that others have finished.
+        # The published files are in no partition. One worker moves them, perhaps into days that others have finished.
         for _ in range(2):
             on_workers(client, compact, DAYS, lake=lake)
         report("compacted")

@@ -41,7 +41,7 @@ def become(
     with open(os.memfd_create("hoglake", flags=0), "w", encoding="utf-8") as script:
         print(*lines, sep="\n", file=script, flush=True)
         mode = ["-json"] if as_json else []
-        os.execv(program, [program, "-unsigned", "-bail", *mode, "-cmd", f".read /dev/fd/{script.fileno()}"])
+        os.execv(program, [str(program), "-unsigned", "-bail", *mode, "-cmd", f".read /dev/fd/{script.fileno()}"])
 
 
 def prompt(con: duckdb.DuckDBPyConnection, as_json: bool) -> None:

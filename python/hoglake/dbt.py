@@ -9,7 +9,7 @@ from dbt.adapters.duckdb.plugins import BasePlugin
 from hoglake._connection import load
 
 
-class Plugin(BasePlugin):
+class Plugin(BasePlugin):  # type: ignore[misc]  # mypy runs without dbt.
     def update_connection_config(self, creds: DuckDBCredentials, config: dict[str, Any]) -> None:
         config.setdefault("allow_unsigned_extensions", True)
 

@@ -62,7 +62,9 @@ def test_the_table_appears_whole_in_one_snapshot_and_repeats_change_nothing(lake
 
     assert db.rows("SELECT rowid, i FROM t ORDER BY i") == [(i, i) for i in range(6)]
     assert db.files_read("FROM t WHERE i = 4") == (1, 3)
-    newer = db.rows("SELECT author, map_keys(changes).list_sort() FROM hog_snapshots('lake') WHERE snapshot_id > ?", before)
+    newer = db.rows(
+        "SELECT author, map_keys(changes).list_sort() FROM hog_snapshots('lake') WHERE snapshot_id > ?", before
+    )
     assert newer == [("loader", ["table_created", "table_inserted_into"])]
     assert table.folder.endswith(f"/data/{db.value('SELECT table_uuid FROM hog_tables(?)', 'lake')}/")
     assert violations(db) == {}

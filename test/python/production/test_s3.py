@@ -241,5 +241,7 @@ def test_prepared_tables_are_published_aborted_and_reclaimed(s3_lake):
         db.run(f"CALL hog_{ending}_table('lake', ?)", operation)
     db.run("CALL hog_cleanup('lake', older_than := now())")
     assert (db.column("SHOW TABLES"), db.column("FROM kept"), db.value(stored)) == (["kept"], [1, 1], 2)
-    db.run("DROP TABLE kept; CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', older_than := now())")
+    db.run(
+        "DROP TABLE kept; CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', older_than := now())"
+    )
     assert db.value(stored) == 0

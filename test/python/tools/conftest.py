@@ -18,7 +18,9 @@ def site_packages(environment):
 
 
 def install_wheel(folder):
-    subprocess.run(["make", "wheel", f"DUCKDB={duckdb.__version__}", f"WHEEL_DIR={folder}"], cwd=ROOT, check=True)
+    # Without SOURCES it ships the build that the other tests use, and never compiles.
+    make = ["make", "wheel", f"DUCKDB={duckdb.__version__}", "SOURCES=", f"WHEEL_DIR={folder}"]
+    subprocess.run(make, cwd=ROOT, check=True)
     (wheel,) = folder.glob("*.whl")
     venv.create(folder, symlinks=True)
     # The tests' own packages must meet the wheel's requirements, as pip is given no index.

@@ -32,7 +32,9 @@ class Command:
         return ended.stdout + (ended.stderr if status else "")
 
     def start(self, *arguments, **options):
-        process = subprocess.Popen([self.program, *arguments], stdout=PIPE, stderr=PIPE, text=True, **options)
+        # A test run in a shell's background would pass on that Ctrl-C is ignored.
+        command = ["env", "--default-signal=INT", self.program, *arguments]
+        process = subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, **options)
         self.cleanup.enter_context(process)
         self.cleanup.callback(process.kill)
         return process
@@ -133,7 +135,9 @@ def test_a_closed_pipe_or_ctrl_c_ends_it_quietly(hoglake, lake):
     flood.stdout.close()
     assert (flood.wait(), flood.stderr.read()) == (141, "")
 
-    endless = hoglake.start("sql", lake.location, "COPY (SELECT 1) TO 'begun'; SELECT sum(range) FROM range(1e15::BIGINT)")
+    endless = hoglake.start(
+        "sql", lake.location, "COPY (SELECT 1) TO 'begun'; SELECT sum(range) FROM range(1e15::BIGINT)"
+    )
     wait_until(Path("begun").exists)
     endless.send_signal(signal.SIGINT)
     assert (endless.wait(), endless.stderr.read()) == (130, "")
@@ -141,7 +145,9 @@ def test_a_closed_pipe_or_ctrl_c_ends_it_quietly(hoglake, lake):
 
 def test_the_shell_runs_a_script_and_stops_at_a_mistake(hoglake, lake):
     script = "CREATE TABLE t AS SELECT 41 + 1 AS i;\nFROM t;\n"
-    assert json.loads(hoglake("shell", lake.location, "--data-path", lake.data_path, "--json", stdin=script)) == [{"i": 42}]
+    assert json.loads(hoglake("shell", lake.location, "--data-path", lake.data_path, "--json", stdin=script)) == [
+        {"i": 42}
+    ]
     assert "nothing" in hoglake("shell", lake.location, stdin="FROM nothing;\nDROP TABLE t;\n", status=1)
     assert lake.connect().rows("FROM t") == [(42,)]
 
@@ -207,4 +213,6 @@ def test_a_pass_that_waits_for_a_lock_does_not_hold_up_a_stop(hoglake, db, lake)
 def test_a_metrics_port_that_is_taken_is_an_error(hoglake, db, lake):
     with socket.create_server((LOOPBACK, 0)) as taken:
         port = str(taken.getsockname()[1])
-        assert "choose another port" in hoglake("maintain", lake.location, "--every", "1h", "--metrics-port", port, status=1)
+        assert "choose another port" in hoglake(
+            "maintain", lake.location, "--every", "1h", "--metrics-port", port, status=1
+        )

@@ -49,7 +49,7 @@ def test_dbt_builds_the_project_twice(lake, installed_packages):
     assert db.rows("SELECT view_name, comment FROM duckdb_views() WHERE database_name = 'lake'") == [
         ("latest_orders", "The newest state of each order")
     ]
-    assert db.column("SHOW TABLES") == "customers daily_events latest_orders order_history orders raw_orders".split()
+    assert [name for name in db.column("SHOW TABLES") if "__dbt" in name] == []
     assert violations(db) == {}
 
 

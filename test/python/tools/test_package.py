@@ -1,6 +1,7 @@
 """`make install`, the wheel, and the Python API."""
 
 import os
+import re
 import subprocess
 from datetime import UTC
 from pathlib import Path
@@ -15,7 +16,7 @@ from harness.shell import CLI
 
 def assert_runs_from(folder, memory_map):
     """The checkout could be deleted: the extension, and any library of DuckDB's that it needs, came from `folder`."""
-    mapped = {Path(line.split(maxsplit=5)[-1]) for line in memory_map.splitlines()}
+    mapped = {Path(path) for path in re.findall(r" (/.*)", memory_map)}
     ours = {path for path in mapped if path.name in (EXTENSION.name, "libduckdb.so")}
     assert ours
     assert all(path.is_relative_to(folder) for path in ours), ours
@@ -24,7 +25,7 @@ def assert_runs_from(folder, memory_map):
 @pytest.mark.skipif(not os.path.exists(CLI), reason="this DuckDB has no CLI package")
 def test_make_install_lets_load_find_it_by_name(lake, tmp_path):
     home = {**os.environ, "HOME": str(tmp_path / "home")}
-    make = ["make", "install", f"DUCKDB={duckdb.__version__}", f"--assume-old={EXTENSION.relative_to(ROOT)}"]
+    make = ["make", "install", f"DUCKDB={duckdb.__version__}", "SOURCES="]
     subprocess.run(make, cwd=ROOT, env=home, check=True)
     script = f"""SET autoinstall_known_extensions = false; LOAD hoglake; {lake.attach_sql()};
         CREATE TABLE lake.t AS SELECT 42 AS i;\n.shell cat /proc/$PPID/maps\n"""
@@ -50,7 +51,9 @@ def test_the_wheel_brings_its_own_extension(lake, installed, installed_packages)
 
 def test_connect_takes_the_options_of_attach(lake):
     setup = "SET hoglake_cache_size = '1MiB'"
-    with hoglake.connect(lake.location, alias='a "b"', config={"threads": 1}, setup=setup, data_path=lake.data_path) as con:
+    with hoglake.connect(
+        lake.location, alias='a "b"', config={"threads": 1}, setup=setup, data_path=lake.data_path
+    ) as con:
         con.execute("CREATE TABLE t AS SELECT 1 AS i; INSERT INTO t VALUES (2)")
         state = "SELECT current_database(), current_setting('threads'), current_setting('hoglake_cache_size')"
         assert con.execute(state).fetchall() == [('a "b"', 1, "1MiB")]
@@ -78,7 +81,7 @@ def test_mistakes_say_what_to_do(monkeypatch):
     with duckdb.connect() as con, pytest.raises(duckdb.InvalidInputException, match="allow_unsigned_extensions"):
         hoglake.load(con)
     with pytest.raises(duckdb.BinderException, match="the options are"):
-        hoglake.connect("lake", colour='red')
+        hoglake.connect("lake", colour="red")
     with pytest.raises(TypeError, match="data_path takes text"):
         hoglake.connect("lake", data_path=["a"])
     with pytest.raises(ValueError, match="NUL"):
