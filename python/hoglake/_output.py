@@ -19,7 +19,8 @@ def run_script(con: duckdb.DuckDBPyConnection, script: str, as_json: bool) -> No
     """Runs the statements in turn, and prints the rows of those that return some."""
     for statement in con.extract_statements(script):
         result: duckdb.DuckDBPyRelation | None = con.sql(statement)
-        if result is None:
+        # CHECKPOINT and its like answer with an empty column.
+        if result is None or (statement.type == duckdb.StatementType.CALL and result.columns == ["Success"]):
             continue
         if statement.type == duckdb.StatementType.EXPLAIN and not as_json:
             print(*(plan for _, plan in result.fetchall()), sep="\n")

@@ -269,7 +269,7 @@ fn maintain(call: &Call) -> Result<Bound> {
                 status,
                 done.items,
                 done.more,
-                elapsed.as_secs_f64() * 1e3,
+                elapsed.as_micros() as f64 / 1e3,
                 done.error.map(|cause| cause.message)
             ]
         });

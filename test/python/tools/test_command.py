@@ -73,6 +73,7 @@ def test_sql_runs_arguments_files_and_standard_input(hoglake, lake):
     Path("query.sql").write_text("INSERT INTO t (n) VALUES (3) RETURNING memory.twice(n) AS n;")
     assert json.loads(hoglake("sql", lake.location, "--json", "--init", "init.sql", "-f", "query.sql")) == [{"n": 6}]
     past = hoglake("sql", lake.location, "--json", "--snapshot-version", "2", stdin="SELECT n FROM t")
+    assert hoglake("sql", lake.location, "--json", "CHECKPOINT") == ""
     assert json.loads(past) == [{"n": 1}, {"n": 200}]
     assert "nothing" in hoglake("sql", lake.location, "DELETE FROM t WHERE n = 1; FROM nothing; DROP TABLE t", status=1)
     assert lake.connect().column("SELECT n FROM t ORDER BY n") == [3, 200]
