@@ -37,7 +37,8 @@ fn main() -> io::Result<()> {
     for headers in ["src/include", "third_party/fmt/include", "third_party/utf8proc/include"] {
         build.flag("-isystem").flag(source.join(headers));
     }
-    build.flag("-Wno-unused-parameter").compile("bridge");
+    // What DuckDB 2.0 deprecates is often all that 1.5 has.
+    build.flag("-Wno-deprecated-declarations").flag("-Wno-unused-parameter").compile("bridge");
 
     println!("cargo::rustc-link-search=native={}", library.display());
     if library.join("libduckdb.a").exists() {

@@ -113,8 +113,11 @@ impl HeldCommitInfo {
         self.0.lock().is_empty()
     }
 
-    pub fn clear(&self) {
-        self.0.lock().clear();
+    /// A write that fails uses up what was meant for its commit. `statement` is DuckDB's name of its kind.
+    pub fn planning_failed(&self, statement: &str) {
+        if ["INSERT", "UPDATE", "DELETE", "MERGE_INTO", "CREATE", "ALTER", "DROP", "COPY"].contains(&statement) {
+            self.0.lock().clear();
+        }
     }
 
     pub fn hand_to(&self, txn: &Txn) -> Throws<()> {

@@ -364,7 +364,7 @@ mod generated {
         type HeldCommitInfo;
         fn held_commit_info() -> Box<HeldCommitInfo>;
         fn is_empty(self: &HeldCommitInfo) -> bool;
-        fn clear(self: &HeldCommitInfo);
+        fn planning_failed(self: &HeldCommitInfo, statement: &str);
         fn hand_to(self: &HeldCommitInfo, txn: &Txn) -> Result<()>;
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{Attached, Engine, Session, Value, sql};
 use crate::error::Result;
 
-/// The settings that can change what a query returns.
+/// The settings that can change what a query returns, and that every DuckDB has.
 const NAMES: [&str; 12] = [
     "TimeZone",
     "Calendar",
@@ -23,6 +23,13 @@ const NAMES: [&str; 12] = [
     "preserve_identifier_case",
 ];
 
+/// Those that came, or got another default, with DuckDB 2.0. Each has the value that gives what 1.5 does.
+const LATER: [(&str, &str); 3] = [
+    ("error_on_division_by_zero", "false"),
+    ("regex_match_operator_semantics", "full"),
+    ("lambda_syntax", "ENABLE_SINGLE_ARROW"),
+];
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct FixedSettings(BTreeMap<String, String>);
@@ -30,7 +37,7 @@ pub struct FixedSettings(BTreeMap<String, String>);
 impl FixedSettings {
     pub fn capture(engine: &dyn Engine) -> Result<Self> {
         let mut settings = BTreeMap::new();
-        for name in NAMES {
+        for name in NAMES.into_iter().chain(later(engine)?.iter().map(|(name, _)| *name)) {
             settings.extend(text(engine, name)?.map(|value| (name.to_owned(), value)));
         }
         Ok(Self(settings))
@@ -39,9 +46,10 @@ impl FixedSettings {
     /// A pinned connection with these settings.
     pub fn pin<'e>(&self, engine: &'e dyn Engine, lake: &Attached) -> Result<Box<dyn Session + 'e>> {
         let mut session = engine.pin(lake)?;
-        for name in NAMES {
-            if let Some(fixed) = self.0.get(name)
-                && text(engine, name)?.as_ref() != Some(fixed)
+        let later = later(engine)?.iter().map(|&(name, before)| (name, Some(before)));
+        for (name, before) in NAMES.into_iter().map(|name| (name, None)).chain(later) {
+            if let Some(fixed) = self.0.get(name).map(String::as_str).or(before)
+                && text(engine, name)?.is_some_and(|current| current != fixed)
             {
                 session.execute(&format!("SET SESSION {name} = {}", sql::literal(fixed)))?;
             }
@@ -50,8 +58,15 @@ impl FixedSettings {
     }
 }
 
+/// Those of [`LATER`] that this DuckDB needs.
+fn later(engine: &dyn Engine) -> Result<&'static [(&'static str, &'static str)]> {
+    Ok(if text(engine, LATER[0].0)?.is_some() { &LATER } else { &[] })
+}
+
 fn text(engine: &dyn Engine, name: &str) -> Result<Option<String>> {
     Ok(match engine.setting(name)? {
+        // In 1.5 `preserve_identifier_case` is a flag, which 2.0 takes too.
+        Value::Text(text) if text == "preserve_case" || text == "lowercase" => Some((text != "lowercase").to_string()),
         Value::Text(text) => Some(text),
         Value::Bool(flag) => Some(flag.to_string()),
         _ => None,

@@ -9,8 +9,10 @@ from typing import Any
 
 import duckdb
 
+from hoglake import extension_path
+
 ROOT = Path(__file__).parents[2]
-EXTENSION = ROOT / "build/release/hoglake.duckdb_extension"
+EXTENSION = extension_path()
 
 # The kinds of error that blame the statement, as against the data, the storage or another writer.
 BAD_INPUT = "Binder Error | Invalid Input Error | Not implemented Error | Catalog Error"

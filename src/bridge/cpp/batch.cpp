@@ -14,9 +14,8 @@ idx_t CopyStrings(Vector &source, Vector &target, idx_t begin, idx_t end) {
 	for (auto row = begin; row < end; row++) {
 		size += FlatVector::IsNull(source, row) || strings[row].IsInlined() ? 0 : strings[row].GetSize();
 	}
-	auto buffer = make_buffer<VectorBuffer>(size);
-	auto next = char_ptr_cast(buffer->GetData());
-	auto copies = FlatVector::GetData<string_t>(target);
+	auto next = compat::AllocateStrings(target, size);
+	auto copies = compat::MutableData<string_t>(target);
 	for (auto row = begin; row < end; row++) {
 		if (FlatVector::IsNull(source, row)) {
 			FlatVector::SetNull(target, row - begin, true);
@@ -29,7 +28,6 @@ idx_t CopyStrings(Vector &source, Vector &target, idx_t begin, idx_t end) {
 			next += length;
 		}
 	}
-	StringVector::AddBuffer(target, std::move(buffer));
 	return size;
 }
 
@@ -55,7 +53,7 @@ struct BatchScanState : GlobalTableFunctionState {
 };
 
 unique_ptr<FunctionData> BindBatchScan(ClientContext &, TableFunctionBindInput &input, vector<LogicalType> &types,
-                                       vector<string> &names) {
+                                       vector<Identifier> &names) {
 	auto &list = input.info->Cast<BatchList>();
 	names = ChunkBatch::Of(*list.batches[0]).names;
 	types = ChunkBatch::Of(*list.batches[0]).types;
@@ -80,9 +78,10 @@ void ChunkBatch::Append(DataChunk &source, idx_t begin, idx_t end) {
 		} else {
 			VectorOperations::Copy(column, copy, end, begin, 0);
 		}
+		compat::SetSize(copy, end - begin);
 		size += copy.GetAllocationSize(end - begin);
 	}
-	chunk->SetCardinality(end - begin);
+	compat::SetSize(*chunk, end - begin);
 	chunks.push_back(std::move(chunk));
 }
 
@@ -96,14 +95,14 @@ void ChunkBatch::Read(idx_t chunk, DataChunk &output) const {
 	for (idx_t column = 0; column < types.size(); column++) {
 		output.data[column].Reference(chunks[chunk]->data[column]);
 	}
-	output.SetCardinality(*chunks[chunk]);
+	compat::SetSize(output, chunks[chunk]->size());
 }
 
 rust::Vec<rs::KeyedBatch> CollectBatches(QueryResult &result, bool split) {
 	rust::Vec<rs::KeyedBatch> batches;
 	if (!split) {
 		batches.push_back({0, std::make_shared<ChunkBatch>(result)});
-	} else if (result.types[0] != LogicalType::BIGINT) {
+	} else if (compat::TypesOf(result)[0] != LogicalType::BIGINT) {
 		throw InvalidInputException("Only a BIGINT can split a result");
 	}
 	while (auto chunk = result.Fetch()) {
@@ -134,7 +133,7 @@ void CreateBatchScan(ClientContext &context, const string &name, rust::Slice<con
 	if (list->batches.empty()) {
 		throw InvalidInputException("A table needs at least one batch");
 	}
-	TableFunction scan(name, {}, ScanBatches, BindBatchScan,
+	TableFunction scan(Identifier(name), {}, ScanBatches, BindBatchScan,
 	                   [](ClientContext &, TableFunctionInitInput &input) -> unique_ptr<GlobalTableFunctionState> {
 		                   return make_uniq<BatchScanState>(input.bind_data->Cast<BatchScanData>().list);
 	                   });

@@ -7,7 +7,7 @@ namespace hoglake {
 
 //! Unlike a ColumnDataCollection it takes no more memory than its rows need, however few they are.
 struct ChunkBatch : rs::Batch {
-	explicit ChunkBatch(const QueryResult &result) : names(result.names), types(result.types) {}
+	explicit ChunkBatch(const QueryResult &result) : names(compat::NamesOf(result)), types(compat::TypesOf(result)) {}
 	static const ChunkBatch &Of(const rs::Batch &batch) {
 		return static_cast<const ChunkBatch &>(batch);
 	}
@@ -18,7 +18,7 @@ struct ChunkBatch : rs::Batch {
 	//! Points `output` at a chunk. Past the last one it leaves `output` empty.
 	void Read(idx_t chunk, DataChunk &output) const;
 
-	vector<string> names;
+	vector<Identifier> names;
 	vector<LogicalType> types;
 	vector<unique_ptr<DataChunk>> chunks;
 	idx_t size = 0;

@@ -4,14 +4,10 @@
 // right kind without any handler here.
 #pragma once
 
-#include <optional>
-
-#include "duckdb.hpp"
+#include "compat/compat.hpp"
 #include "hoglake/src/bridge/ffi.rs.h"
 
 namespace hoglake {
-
-using namespace duckdb;
 
 inline string ToText(const rust::String &text) {
 	return string(text.data(), text.size());
@@ -21,8 +17,16 @@ inline string ToText(rust::Str text) {
 	return string(text.data(), text.size());
 }
 
+template <class TEXT> Identifier ToName(const TEXT &text) {
+	return Identifier(ToText(text));
+}
+
 inline rs::MaybeText Present(const string &text) {
 	return {true, rust::String::lossy(text)};
+}
+
+inline rs::MaybeText ToMaybe(const Value &value) {
+	return value.IsNull() ? rs::MaybeText {} : Present(value.ToString());
 }
 
 inline Value ToValue(const rs::MaybeText &text) {
@@ -41,7 +45,7 @@ Value ToValue(const rs::Datum &datum);
 //! Writes the unscaled value of a decimal, or the bytes of a UUID, as 16 big-endian bytes.
 void StoreWide(hugeint_t value, const LogicalType &type, uint8_t *target);
 
-rs::Column ToColumn(const string &name, const LogicalType &type);
+rs::Column ToColumn(const Identifier &name, const LogicalType &type);
 //! The type that users see.
 LogicalType ShownType(const rs::Column &column);
 //! The type in Parquet files.

@@ -12,9 +12,9 @@ rs::Datum ToAt(ClientContext &context, optional_ptr<BoundAtClause> at) {
 		return {};
 	}
 	if (at->GetValue().IsNull()) {
-		throw BinderException("AT (%s => ...) needs a value, not NULL", at->Unit());
+		throw BinderException("AT (%s => ...) needs a value, not NULL", ToText(at->Unit()));
 	}
-	auto is_version = StringUtil::CIEquals(at->Unit(), "version");
+	auto is_version = StringUtil::CIEquals(ToText(at->Unit()), "version");
 	return ToDatum(at->GetValue().CastAs(context, is_version ? LogicalType::BIGINT : LogicalType::TIMESTAMP_TZ));
 }
 
@@ -37,13 +37,13 @@ DatabaseSize LakeCatalog::GetDatabaseSize(ClientContext &context) {
 
 optional_ptr<CatalogEntry> LakeCatalog::CreateSchema(CatalogTransaction transaction, CreateSchemaInfo &info) {
 	auto &current = LakeTransaction::Of(transaction.GetContext(), *this);
-	current.txn->create_schema(info.schema, ToExisting(info.on_conflict));
-	return &current.Schema(info.schema);
+	current.txn->create_schema(compat::NameOf(info), ToExisting(info.on_conflict));
+	return &current.Schema(compat::NameOf(info));
 }
 
 void LakeCatalog::DropSchema(ClientContext &context, DropInfo &info) {
 	LakeTransaction::Of(context, *this)
-	    .txn->drop_schema(info.name, info.cascade, info.if_not_found == OnEntryNotFound::RETURN_NULL);
+	    .txn->drop_schema(compat::NameOf(info), info.cascade, info.if_not_found == OnEntryNotFound::RETURN_NULL);
 }
 
 optional_ptr<SchemaCatalogEntry>
@@ -70,7 +70,7 @@ void LakeCatalog::ScanSchemas(ClientContext &context, std::function<void(SchemaC
 unique_ptr<LogicalOperator> LakeCatalog::BindCreateIndex(Binder &, CreateStatement &, TableCatalogEntry &table,
                                                          unique_ptr<LogicalOperator>) {
 	throw NotImplementedException("A lake has no indexes. To speed up lookups, use ALTER TABLE %s SET SORTED BY (...)",
-	                              table.name);
+	                              ToText(table.name));
 }
 
 unique_ptr<LogicalOperator> LakeCatalog::BindAlterAddIndex(Binder &, TableCatalogEntry &table,
@@ -78,7 +78,7 @@ unique_ptr<LogicalOperator> LakeCatalog::BindAlterAddIndex(Binder &, TableCatalo
                                                            unique_ptr<AlterTableInfo>) {
 	throw NotImplementedException("A lake cannot enforce a PRIMARY KEY. To keep one row per key, use MERGE, or "
 	                              "ALTER TABLE %s SET (dedup_key = '...')",
-	                              table.name);
+	                              ToText(table.name));
 }
 
 } // namespace hoglake

@@ -71,7 +71,7 @@ private:
 	void DropSchema(ClientContext &context, DropInfo &info) override;
 };
 
-class LakeTable : public TableCatalogEntry {
+class LakeTable : public compat::TableEntry {
 public:
 	LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Box<rs::Table> table,
 	          shared_ptr<TableShape> shape);

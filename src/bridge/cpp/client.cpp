@@ -2,6 +2,7 @@
 #include "client.hpp"
 
 #include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/secret/secret_manager.hpp"
@@ -20,26 +21,17 @@ bool ConnectionState::CanRequestRebind() {
 }
 
 RebindQueryInfo ConnectionState::OnPlanningError(ClientContext &, SQLStatement &statement, ErrorData &) {
-	switch (statement.type) {
-	case StatementType::INSERT_STATEMENT:
-	case StatementType::UPDATE_STATEMENT:
-	case StatementType::DELETE_STATEMENT:
-	case StatementType::MERGE_INTO_STATEMENT:
-	case StatementType::CREATE_STATEMENT:
-	case StatementType::ALTER_STATEMENT:
-	case StatementType::DROP_STATEMENT:
-	case StatementType::COPY_STATEMENT:
-		held->clear();
-		break;
-	default:
-		break;
-	}
+	held->planning_failed(StatementTypeToString(statement.type));
 	return RebindQueryInfo::DO_NOT_REBIND;
+}
+
+string CurrentQuery(ClientContext &context) {
+	return context.transaction.GetActiveQuery() == MAXIMUM_QUERY_ID ? string() : context.GetCurrentQuery();
 }
 
 void CheckInterrupt(ClientContext &context) {
 	auto employer = ConnectionState::Of(context).employer;
-	if (context.interrupted || (employer && employer->interrupted())) {
+	if (context.IsInterrupted() || (employer && employer->interrupted())) {
 		throw InterruptException();
 	}
 }
@@ -60,7 +52,7 @@ ClientContext &Client::Caller() const {
 }
 
 bool Client::is_lake(rust::Str name) const {
-	auto attached = DatabaseManager::Get(Caller()).GetDatabase(Caller(), ToText(name));
+	auto attached = DatabaseManager::Get(Caller()).GetDatabase(Caller(), ToName(name));
 	return attached && attached->GetCatalog().GetCatalogType() == "hoglake";
 }
 
@@ -68,20 +60,20 @@ rust::Box<rs::Txn> Client::transaction(rust::Str lake) const {
 	if (!is_lake(lake)) {
 		throw CatalogException("\"%s\" is not an attached lake", ToText(lake));
 	}
-	return LakeTransaction::Of(Caller(), Catalog::GetCatalog(Caller(), ToText(lake))).txn->share();
+	return LakeTransaction::Of(Caller(), Catalog::GetCatalog(Caller(), ToName(lake))).txn->share();
 }
 
 rust::Vec<rs::Pair> Client::search_path() const {
 	rust::Vec<rs::Pair> path;
 	for (auto &entry : ClientData::Get(Caller()).catalog_search_path->Get()) {
-		auto &catalog = IsInvalidCatalog(entry.catalog) ? DatabaseManager::GetDefaultDatabase(Caller()) : entry.catalog;
-		path.push_back({catalog, entry.schema});
+		auto [database, schema] = compat::DatabaseAndSchema(entry);
+		path.push_back({ToText(database.empty() ? DatabaseManager::GetDefaultDatabase(Caller()) : database), ToText(schema)});
 	}
 	return path;
 }
 
 rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
-	Parser parser(Caller().GetParserOptions());
+	auto parser = compat::ParserOf(Caller());
 	parser.ParseQuery(ToText(sql));
 	if (parser.statements.size() != 1 || parser.statements[0]->type != StatementType::SELECT_STATEMENT) {
 		throw BinderException("The query must be one SELECT");
@@ -97,9 +89,9 @@ rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
 rs::Datum Client::setting(rust::Str name) const {
 	Value value;
 	if (caller) {
-		caller->TryGetCurrentSetting(ToText(name), value);
+		caller->TryGetCurrentSetting(ToName(name), value);
 	} else {
-		OpenDatabase(database)->TryGetCurrentSetting(ToText(name), value);
+		OpenDatabase(database)->TryGetCurrentSetting(ToName(name), value);
 	}
 	return ToDatum(value);
 }
@@ -114,7 +106,7 @@ rust::Vec<rs::Pair> Client::secret(rust::Str name) const {
 	}
 	rust::Vec<rs::Pair> parameters;
 	for (auto &[key, value] : static_cast<const KeyValueSecret &>(*entry->secret).secret_map) {
-		parameters.push_back({key, value.ToString()});
+		parameters.push_back({ToText(key), value.ToString()});
 	}
 	return parameters;
 }
@@ -145,7 +137,7 @@ void Client::cancel() const noexcept {
 
 bool Client::interrupted() const noexcept {
 	// Background work takes the database for closed once nothing but its own connections holds it.
-	return cancelled || (caller ? caller->interrupted.load() : database.use_count() <= pins);
+	return cancelled || (caller ? caller->IsInterrupted() : database.use_count() <= pins);
 }
 
 void Client::report_progress(double done_p, double step_p) const noexcept {

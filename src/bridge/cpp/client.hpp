@@ -60,6 +60,8 @@ struct ConnectionState : ClientContextState {
 	optional_ptr<const Client> employer;
 };
 
+//! The text of the running statement. Empty while a client prepares one.
+string CurrentQuery(ClientContext &context);
 //! Throws if the user has cancelled this connection's statement, or the one that it works for.
 void CheckInterrupt(ClientContext &context);
 shared_ptr<DatabaseInstance> OpenDatabase(const weak_ptr<DatabaseInstance> &database);

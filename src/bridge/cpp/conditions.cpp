@@ -2,28 +2,29 @@
 #include "scan.hpp"
 
 #include "duckdb/function/scalar/struct_utils.hpp"
-#include "duckdb/planner/expression/list.hpp"
 
 namespace hoglake {
 
 //! The column or struct field that `expression` reads unchanged.
 static optional_ptr<const rs::Column> FieldOf(const Expression &expression, const TableShape &shape) {
 	if (expression.GetExpressionClass() == ExpressionClass::BOUND_REF) {
-		auto index = expression.Cast<BoundReferenceExpression>().index;
+		auto index = compat::IndexOf(expression.Cast<BoundReferenceExpression>());
 		return index < shape.columns.size() ? &shape.columns[index] : nullptr;
 	}
 	if (expression.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) {
 		return nullptr;
 	}
 	auto &call = expression.Cast<BoundFunctionExpression>();
-	if (call.function.name != "struct_extract" && call.function.name != "struct_extract_at") {
+	if (compat::NameOf(call) != "struct_extract" && compat::NameOf(call) != "struct_extract_at") {
 		return nullptr;
 	}
-	auto parent = FieldOf(*call.children[0], shape);
-	if (!parent || !call.bind_info || call.children[0]->return_type.id() != LogicalTypeId::STRUCT) {
+	auto &record = *compat::ChildrenOf(call)[0];
+	auto parent = FieldOf(record, shape);
+	auto extract = compat::BindDataOf(call);
+	if (!parent || !extract || compat::TypeOf(record).id() != LogicalTypeId::STRUCT) {
 		return nullptr;
 	}
-	return &parent->children[call.bind_info->Cast<StructExtractBindData>().index];
+	return &parent->children[extract->Cast<StructExtractBindData>().index];
 }
 
 static rs::Condition MakeTest(rs::Test test, const Expression &subject,
@@ -39,9 +40,9 @@ static rs::Condition MakeTest(rs::Test test, const Expression &subject,
 		if (constant.GetExpressionClass() != ExpressionClass::BOUND_CONSTANT) {
 			return {};
 		}
-		auto &value = constant.Cast<BoundConstantExpression>().value;
-		auto same_units = value.type() == subject.return_type || (value.type().id() == LogicalTypeId::VARCHAR &&
-		                                                          subject.return_type.id() == value.type().id());
+		auto &value = compat::ValueOf(constant.Cast<BoundConstantExpression>());
+		auto &type = compat::TypeOf(subject);
+		auto same_units = value.type() == type || (value.type().id() == LogicalTypeId::VARCHAR && type.id() == value.type().id());
 		if (!same_units) {
 			return {};
 		}
@@ -75,20 +76,21 @@ static rs::Condition MakeComparison(ExpressionType type, const Expression &left,
 }
 
 static rs::Condition MakeOperatorTest(const BoundOperatorExpression &call, const TableShape &shape) {
+	auto &children = compat::ChildrenOf(call);
 	vector<const_reference<Expression>> constants;
-	for (idx_t i = 1; i < call.children.size(); i++) {
-		constants.push_back(*call.children[i]);
+	for (idx_t i = 1; i < children.size(); i++) {
+		constants.push_back(*children[i]);
 	}
 	switch (call.GetExpressionType()) {
 	case ExpressionType::OPERATOR_IS_NULL:
-		return MakeTest(rs::Test::IsNull, *call.children[0], {}, shape);
+		return MakeTest(rs::Test::IsNull, *children[0], {}, shape);
 	case ExpressionType::OPERATOR_IS_NOT_NULL:
-		return MakeTest(rs::Test::IsNotNull, *call.children[0], {}, shape);
+		return MakeTest(rs::Test::IsNotNull, *children[0], {}, shape);
 	case ExpressionType::COMPARE_IN:
-		return MakeTest(rs::Test::In, *call.children[0], constants, shape);
+		return MakeTest(rs::Test::In, *children[0], constants, shape);
 	case ExpressionType::OPERATOR_NOT: {
 		BoundConstantExpression no(Value::BOOLEAN(false));
-		return MakeTest(rs::Test::Eq, *call.children[0], {no}, shape);
+		return MakeTest(rs::Test::Eq, *children[0], {no}, shape);
 	}
 	default:
 		return {};
@@ -97,31 +99,28 @@ static rs::Condition MakeOperatorTest(const BoundOperatorExpression &call, const
 
 rs::Condition ToCondition(const Expression &filter, const TableShape &shape) {
 	rs::Condition result {};
+	for (auto &comparison : compat::ComparisonsOf(filter)) {
+		result.test = rs::Test::And;
+		result.parts.push_back(MakeComparison(comparison.type, comparison.left, comparison.right, shape));
+	}
+	if (!result.parts.empty()) {
+		return result;
+	}
 	switch (filter.GetExpressionClass()) {
 	case ExpressionClass::BOUND_CONJUNCTION:
 		result.test = filter.GetExpressionType() == ExpressionType::CONJUNCTION_AND ? rs::Test::And : rs::Test::Or;
-		for (auto &child : filter.Cast<BoundConjunctionExpression>().children) {
+		for (auto &child : compat::ChildrenOf(filter.Cast<BoundConjunctionExpression>())) {
 			result.parts.push_back(ToCondition(*child, shape));
 		}
 		return result;
-	case ExpressionClass::BOUND_COMPARISON: {
-		auto &comparison = filter.Cast<BoundComparisonExpression>();
-		return MakeComparison(filter.GetExpressionType(), *comparison.left, *comparison.right, shape);
-	}
-	case ExpressionClass::BOUND_BETWEEN: {
-		auto &between = filter.Cast<BoundBetweenExpression>();
-		result.test = rs::Test::And;
-		result.parts.push_back(MakeComparison(between.LowerComparisonType(), *between.input, *between.lower, shape));
-		result.parts.push_back(MakeComparison(between.UpperComparisonType(), *between.input, *between.upper, shape));
-		return result;
-	}
 	case ExpressionClass::BOUND_OPERATOR:
 		return MakeOperatorTest(filter.Cast<BoundOperatorExpression>(), shape);
 	case ExpressionClass::BOUND_FUNCTION: {
 		auto &call = filter.Cast<BoundFunctionExpression>();
-		auto &name = call.function.name;
-		if (call.children.size() == 2 && (name == "prefix" || name == "starts_with" || name == "^@")) {
-			return MakeTest(rs::Test::Prefix, *call.children[0], {*call.children[1]}, shape);
+		auto &name = compat::NameOf(call);
+		auto &children = compat::ChildrenOf(call);
+		if (children.size() == 2 && (name == "prefix" || name == "starts_with" || name == "^@")) {
+			return MakeTest(rs::Test::Prefix, *children[0], {*children[1]}, shape);
 		}
 		break;
 	}

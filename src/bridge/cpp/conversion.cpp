@@ -32,7 +32,7 @@ void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
 	} else if (offset != 0) {
 		UnaryExecutor::Execute<int64_t, int64_t>(source, result, count, [&](int64_t value) { return value + offset; });
 	} else if (!members.empty()) {
-		Vector flat(source);
+		auto flat = compat::Share(source);
 		flat.Flatten(count);
 		to.id() == LogicalTypeId::STRUCT ? ApplyToStruct(flat, result, count) : ApplyToList(flat, result, count);
 	} else if (LogicalType::TypeIsTimestamp(to)) {
@@ -40,18 +40,20 @@ void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
 	} else {
 		VectorOperations::DefaultCast(source, result, count);
 	}
+	compat::SetSize(result, count);
 }
 
 void Conversion::ApplyToStruct(Vector &source, Vector &result, idx_t count) const {
 	auto &validity = FlatVector::Validity(source);
 	for (idx_t i = 0; i < members.size(); i++) {
-		auto &target = *StructVector::GetEntries(result)[i];
+		auto &target = compat::Field(result, i);
 		if (members[i].position.IsValid()) {
-			members[i].Apply(*StructVector::GetEntries(source)[members[i].position.GetIndex()], target, count);
+			members[i].Apply(compat::Field(source, members[i].position.GetIndex()), target, count);
 			target.Flatten(count);
 			continue;
 		}
-		Vector fallback(members[i].fallback);
+		Vector fallback(members[i].to, nullptr);
+		compat::SetConstant(fallback, members[i].fallback, count);
 		VectorOperations::Copy(fallback, target, count, 0, 0);
 		for (idx_t row = 0; row < count && !validity.AllValid(); row++) {
 			if (!validity.RowIsValid(row)) {
@@ -73,11 +75,12 @@ void Conversion::ApplyToList(Vector &source, Vector &result, idx_t count) const 
 	if (result.GetType().id() == LogicalTypeId::ARRAY) {
 		Vector list(LogicalType::LIST(members[0].to), count);
 		ApplyToList(source, list, count);
+		compat::SetSize(list, count);
 		return VectorOperations::DefaultCast(list, result, count);
 	}
 	auto size = ListVector::GetListSize(source);
 	ListVector::Reserve(result, size);
-	Vector elements(ListVector::GetEntry(source));
+	auto elements = compat::Share(ListVector::GetEntry(source));
 	elements.Flatten(size);
 	if (to.id() == LogicalTypeId::MAP) {
 		ApplyToStruct(elements, ListVector::GetEntry(result), size);
@@ -126,7 +129,7 @@ struct ConversionData : FunctionData {
 };
 
 void RunConversion(DataChunk &input, ExpressionState &state, Vector &result) {
-	auto &data = state.expr.Cast<BoundFunctionExpression>().bind_info->Cast<ConversionData>();
+	auto &data = compat::BindDataOf(state.expr.Cast<BoundFunctionExpression>())->Cast<ConversionData>();
 	try {
 		data.conversion.Apply(input.data[0], result, input.size());
 	} catch (std::exception &cause) {
@@ -142,7 +145,7 @@ unique_ptr<Expression> Conversion::ToExpression(idx_t index, string subject) con
 	function.SetFallible();
 	vector<unique_ptr<Expression>> arguments;
 	arguments.push_back(make_uniq<BoundReferenceExpression>(from, index));
-	return make_uniq<BoundFunctionExpression>(to, std::move(function), std::move(arguments),
+	return compat::MakeCall(function, std::move(arguments),
 	                                          make_uniq<ConversionData>(*this, std::move(subject)));
 }
 

@@ -11,7 +11,7 @@ static bool MayDrop(ClientContext &context) {
 	if (context.transaction.GetActiveQuery() == MAXIMUM_QUERY_ID) {
 		return true;
 	}
-	Parser parser(context.GetParserOptions());
+	auto parser = compat::ParserOf(context);
 	try {
 		parser.ParseQuery(context.GetCurrentQuery());
 	} catch (std::exception &) {
@@ -39,15 +39,14 @@ rust::Vec<rs::Table> FindTable(ClientContext &context, const rs::Txn &txn, const
 unique_ptr<ParsedExpression> ParseDefault(const string &sql, const string &column) {
 	vector<unique_ptr<ParsedExpression>> parsed;
 	try {
-		parsed = Parser::ParseExpressionList(sql);
+		parsed = compat::DefaultParser().ParseExpressionList(sql);
 	} catch (std::exception &) {
 	}
 	if (parsed.size() == 1 && parsed[0]->GetExpressionClass() != ExpressionClass::STAR) {
 		return std::move(parsed[0]);
 	}
 	vector<unique_ptr<ParsedExpression>> arguments;
-	arguments.push_back(make_uniq<ConstantExpression>(
-	    Value("the catalog's default of column \"" + column + "\" is damaged; replace it with ALTER ... SET DEFAULT")));
+	arguments.push_back(compat::TextConstant("the catalog's default of column \"" + column + "\" is damaged; replace it with ALTER ... SET DEFAULT"));
 	return make_uniq<FunctionExpression>("error", std::move(arguments));
 }
 

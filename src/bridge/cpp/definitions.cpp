@@ -16,16 +16,12 @@
 
 namespace hoglake {
 
-static rust::Vec<rust::String> ToPath(const vector<string> &names) {
+static rust::Vec<rust::String> ToPath(const vector<Identifier> &names) {
 	rust::Vec<rust::String> path;
 	for (auto &name : names) {
-		path.push_back(name);
+		path.push_back(ToText(name));
 	}
 	return path;
-}
-
-static rs::MaybeText ToMaybe(const Value &value) {
-	return value.IsNull() ? rs::MaybeText {} : Present(value.ToString());
 }
 
 static unique_ptr<Expression> BindConstant(ClientContext &context, const ParsedExpression &expression,
@@ -37,35 +33,15 @@ static unique_ptr<Expression> BindConstant(ClientContext &context, const ParsedE
 	return constants.Bind(copy);
 }
 
-namespace {
-
-//! DuckDB prints the DOUBLE 2.5e0 as 2.5, which parses as a DECIMAL and then rounds in another way.
-struct DoubleLiteral : ConstantExpression {
-	using ConstantExpression::ConstantExpression;
-	string ToString() const override {
-		auto text = ConstantExpression::ToString();
-		return text.find('e') == string::npos ? text + "e0" : text;
-	}
-};
-
-} // namespace
-
 static void KeepDoubles(unique_ptr<ParsedExpression> &expression) {
 	ParsedExpressionIterator::EnumerateChildren(*expression, KeepDoubles);
-	if (expression->GetExpressionClass() == ExpressionClass::CONSTANT) {
-		auto &value = expression->Cast<ConstantExpression>().value;
-		if (value.type().id() == LogicalTypeId::DOUBLE && !value.IsNull() && Value::IsFinite(DoubleValue::Get(value))) {
-			auto literal = make_uniq<DoubleLiteral>(value);
-			literal->SetAlias(expression->GetAlias());
-			expression = std::move(literal);
-		}
-	}
+	compat::KeepDouble(expression);
 }
 
 //! The SQL of a default. DEFAULT NULL is the same as none.
 static rs::MaybeText ToDefault(const ParsedExpression &expression) {
 	if (expression.GetExpressionClass() == ExpressionClass::CONSTANT &&
-	    expression.Cast<ConstantExpression>().value.IsNull()) {
+	    compat::ValueOf(expression.Cast<ConstantExpression>()).IsNull()) {
 		return {};
 	}
 	auto exact = expression.Copy();
@@ -90,14 +66,14 @@ static rs::Column ToAddedColumn(ClientContext &context, const ColumnDefinition &
 		if (bound->IsVolatile()) {
 			throw NotImplementedException("The default of \"%s\" differs for each row. Add the column without IF NOT "
 			                              "EXISTS, or without the default and then UPDATE it",
-			                              definition.Name());
+			                              ToText(definition.Name()));
 		}
 		auto value = ExpressionExecutor::EvaluateScalar(context, *bound, true);
 		// The value is kept as text, which would make a string of any VARIANT.
 		if (definition.Type().id() == LogicalTypeId::VARIANT && !value.IsNull()) {
 			throw NotImplementedException("The default of the VARIANT \"%s\" has to be written to every row. Add the "
 			                              "column with DEFAULT (...)::VARIANT, and without IF NOT EXISTS",
-			                              definition.Name());
+			                              ToText(definition.Name()));
 		}
 		column.initial_default = ToMaybe(value);
 	}
@@ -110,15 +86,15 @@ static rs::Term ToTerm(const ParsedExpression &expression) {
 	vector<const_reference<ParsedExpression>> arguments {expression};
 	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 		auto &call = expression.Cast<FunctionExpression>();
-		term.function = call.function_name;
+		term.function = compat::NameOf(call);
 		arguments.clear();
-		for (auto &child : call.children) {
-			arguments.push_back(*child);
+		for (auto &argument : compat::ArgumentsOf(call)) {
+			arguments.push_back(argument.value);
 		}
 	}
 	for (const ParsedExpression &argument : arguments) {
 		if (argument.GetExpressionClass() == ExpressionClass::COLUMN_REF && term.column.empty()) {
-			term.column = ToPath(argument.Cast<ColumnRefExpression>().column_names);
+			term.column = ToPath(compat::PartsOf(argument.Cast<ColumnRefExpression>()));
 		} else {
 			term.constants.push_back(argument.ToString());
 		}
@@ -140,7 +116,7 @@ static rust::Vec<rs::Pair> ToOptions(ClientContext &context,
 	for (auto &[name, expression] : options) {
 		// A bare word, as in compression = zstd, is its own text.
 		auto value = expression->GetExpressionClass() == ExpressionClass::COLUMN_REF
-		                 ? Value(expression->Cast<ColumnRefExpression>().GetColumnName())
+		                 ? Value(ToText(expression->Cast<ColumnRefExpression>().GetColumnName()))
 		                 : ExpressionExecutor::EvaluateScalar(context, *BindConstant(context, *expression, name), true);
 		result.push_back({name, value.IsNull() ? "" : value.ToString()});
 	}
@@ -149,7 +125,7 @@ static rust::Vec<rs::Pair> ToOptions(ClientContext &context,
 
 rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 	rs::TableDraft draft {};
-	draft.name = info.table;
+	draft.name = compat::NameOf(info);
 	draft.comment = ToMaybe(info.comment);
 	draft.existing = ToExisting(info.on_conflict);
 	for (auto &column : info.columns.Logical()) {
@@ -171,7 +147,7 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 	return draft;
 }
 
-static rs::Alteration Alteration(rs::AlterKind kind, const vector<string> &path = {}, rs::MaybeText text = {},
+static rs::Alteration Alteration(rs::AlterKind kind, const vector<Identifier> &path = {}, rs::MaybeText text = {},
                                  bool if_possible = false, rs::Column column = {}) {
 	return {kind, ToPath(path), std::move(text), std::move(column), if_possible, {}, {}};
 }
@@ -181,40 +157,39 @@ static bool KeepsValues(ClientContext &context, const ChangeColumnTypeInfo &info
 	const_reference<ParsedExpression> source = *info.expression;
 	if (source.get().GetExpressionClass() == ExpressionClass::CAST) {
 		auto &cast = source.get().Cast<CastExpression>();
-		auto type = cast.cast_type;
-		Binder::CreateBinder(context)->BindLogicalType(type);
-		if (type != info.target_type) {
+		if (compat::BindTarget(*Binder::CreateBinder(context), cast) != info.target_type) {
 			return false;
 		}
-		source = *cast.child;
+		source = compat::InputOf(cast);
 	}
 	if (source.get().GetExpressionClass() != ExpressionClass::COLUMN_REF) {
 		return false;
 	}
-	auto &column = source.get().Cast<ColumnRefExpression>();
-	return !column.IsQualified() && StringUtil::CIEquals(column.GetColumnName(), info.column_name);
+	auto &used = compat::PartsOf(source.get().Cast<ColumnRefExpression>());
+	auto changed = compat::PathOf(info);
+	return std::equal(used.begin(), used.end(), changed.begin(), changed.end(), [](auto &left, auto &right) { return StringUtil::CIEquals(ToText(left), ToText(right)); });
 }
 
 static rs::Alteration ToTypeChange(ClientContext &context, const ChangeColumnTypeInfo &info) {
 	if (info.target_type.id() == LogicalTypeId::UNKNOWN || !KeepsValues(context, info)) {
 		return Alteration(rs::AlterKind::Other, {}, Present(info.ToString()));
 	}
-	return Alteration(rs::AlterKind::SetType, {info.column_name}, {}, false,
-	                  ToColumn(info.column_name, info.target_type));
+	return Alteration(rs::AlterKind::SetType, compat::PathOf(info), {}, false,
+	                  ToColumn(compat::PathOf(info).back(), info.target_type));
 }
 
 static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &info) {
 	using Kind = rs::AlterKind;
 	switch (info.alter_table_type) {
 	case AlterTableType::RENAME_TABLE:
-		return Alteration(Kind::Rename, {}, Present(info.Cast<RenameTableInfo>().new_table_name));
+		return Alteration(Kind::Rename, {}, Present(ToText(info.Cast<RenameTableInfo>().new_table_name)));
 	case AlterTableType::RENAME_COLUMN: {
 		auto &rename = info.Cast<RenameColumnInfo>();
-		return Alteration(Kind::RenameColumn, {rename.old_name}, Present(rename.new_name));
+		return Alteration(Kind::RenameColumn, {rename.old_name}, Present(ToText(rename.new_name)));
 	}
 	case AlterTableType::RENAME_FIELD: {
 		auto &rename = info.Cast<RenameFieldInfo>();
-		return Alteration(Kind::RenameColumn, rename.column_path, Present(rename.new_name));
+		return Alteration(Kind::RenameColumn, rename.column_path, Present(ToText(rename.new_name)));
 	}
 	case AlterTableType::ADD_COLUMN: {
 		auto &add = info.Cast<AddColumnInfo>();
@@ -238,15 +213,15 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 	case AlterTableType::SET_DEFAULT: {
 		auto &set = info.Cast<SetDefaultInfo>();
 		if (!set.expression) {
-			return Alteration(Kind::SetDefault, {set.column_name});
+			return Alteration(Kind::SetDefault, compat::PathOf(set));
 		}
 		BindConstant(context, *set.expression, "DEFAULT value");
-		return Alteration(Kind::SetDefault, {set.column_name}, ToDefault(*set.expression));
+		return Alteration(Kind::SetDefault, compat::PathOf(set), ToDefault(*set.expression));
 	}
 	case AlterTableType::SET_NOT_NULL:
-		return Alteration(Kind::SetNotNull, {info.Cast<SetNotNullInfo>().column_name});
+		return Alteration(Kind::SetNotNull, compat::PathOf(info.Cast<SetNotNullInfo>()));
 	case AlterTableType::DROP_NOT_NULL:
-		return Alteration(Kind::DropNotNull, {info.Cast<DropNotNullInfo>().column_name});
+		return Alteration(Kind::DropNotNull, compat::PathOf(info.Cast<DropNotNullInfo>()));
 	case AlterTableType::SET_PARTITIONED_BY: {
 		auto result = Alteration(Kind::SetPartitioning);
 		result.terms = ToTerms(info.Cast<SetPartitionedByInfo>().partition_keys);
@@ -268,7 +243,7 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 	}
 	case AlterTableType::RESET_TABLE_OPTIONS: {
 		auto &names = info.Cast<ResetTableOptionsInfo>().table_options;
-		return Alteration(Kind::ResetOptions, vector<string>(names.begin(), names.end()));
+		return Alteration(Kind::ResetOptions, vector<Identifier>(names.begin(), names.end()));
 	}
 	default:
 		return Alteration(Kind::Other, {}, Present(info.ToString()));
@@ -280,7 +255,7 @@ rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info) {
 	case AlterType::ALTER_TABLE:
 		return ToTableAlteration(context, info.Cast<AlterTableInfo>());
 	case AlterType::ALTER_VIEW:
-		return Alteration(rs::AlterKind::Rename, {}, Present(info.Cast<RenameViewInfo>().new_view_name));
+		return Alteration(rs::AlterKind::Rename, {}, Present(ToText(info.Cast<RenameViewInfo>().new_view_name)));
 	case AlterType::SET_COMMENT:
 		return Alteration(rs::AlterKind::CommentTable, {}, ToMaybe(info.Cast<SetCommentInfo>().comment_value));
 	case AlterType::SET_COLUMN_COMMENT: {

@@ -51,7 +51,7 @@ void RegisterSettings(DBConfig &config) {
 		} else if (setting.kind == rs::SettingKind::Flag) {
 			type = LogicalType::BOOLEAN;
 		}
-		config.AddExtensionOption(ToText(setting.name), ToText(setting.description), type,
+		config.AddExtensionOption(ToName(setting.name), ToText(setting.description), type,
 		                          Value(ToText(setting.default_text)).DefaultCastAs(type), check, SetScope::GLOBAL);
 	}
 }
@@ -64,12 +64,12 @@ void RegisterSecret(ExtensionLoader &loader) {
 	loader.RegisterSecretType(type);
 
 	CreateSecretFunction create;
-	create.secret_type = type.name;
-	create.provider = type.default_provider;
+	create.secret_type = ToText(type.name);
+	create.provider = Identifier(type.default_provider);
 	create.function = [](ClientContext &, CreateSecretInput &input) -> unique_ptr<BaseSecret> {
 		auto secret = make_uniq<KeyValueSecret>(input.scope, input.type, input.provider, input.name);
 		for (auto &[key, value] : input.options) {
-			secret->secret_map[StringUtil::Lower(key)] = value;
+			secret->secret_map[Identifier(StringUtil::Lower(key))] = value;
 		}
 		secret->redact_keys = {"password"};
 		return std::move(secret);

@@ -3,28 +3,10 @@
 #include "duckdb/planner/expression/bound_columnref_expression.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
-#include "duckdb/planner/filter/conjunction_filter.hpp"
-#include "duckdb/planner/filter/optional_filter.hpp"
 
 namespace hoglake {
 
 static constexpr const char *PLANNED_INDEX = "hoglake_planned_index";
-
-static bool Tightens(const TableFilter &filter) {
-	switch (filter.filter_type) {
-	case TableFilterType::DYNAMIC_FILTER:
-		return true;
-	case TableFilterType::OPTIONAL_FILTER:
-		return Tightens(*filter.Cast<OptionalFilter>().child_filter);
-	case TableFilterType::CONJUNCTION_AND:
-	case TableFilterType::CONJUNCTION_OR: {
-		auto &children = static_cast<const ConjunctionFilter &>(filter).child_filters;
-		return std::any_of(children.begin(), children.end(), [](auto &child) { return Tightens(*child); });
-	}
-	default:
-		return false;
-	}
-}
 
 LakeFileList::LakeFileList(shared_ptr<ScanSource> source, Filters filters)
     : source(std::move(source)), filters(std::move(filters)) {}
@@ -37,29 +19,28 @@ unique_ptr<MultiFileList> LakeFileList::ComplexFilterPushdown(ClientContext &, c
 		auto copy = filter->Copy();
 		ExpressionIterator::VisitExpressionMutable<BoundColumnRefExpression>(
 		    copy, [&](BoundColumnRefExpression &column, unique_ptr<Expression> &slot) {
-			    auto ours = column.binding.table_index == info.table_index && column.depth == 0;
-			    auto id = ours ? info.column_ids[column.binding.column_index] : COLUMN_IDENTIFIER_EMPTY;
-			    slot = make_uniq<BoundReferenceExpression>(column.return_type, id);
+			    auto binding = compat::BindingOf(column);
+			    auto ours = binding && binding->table_index == info.table_index;
+			    auto id = ours ? info.column_ids[binding->column_index] : COLUMN_IDENTIFIER_EMPTY;
+			    slot = make_uniq<BoundReferenceExpression>(compat::TypeOf(column), id);
 		    });
 		all.push_back(std::move(copy));
 	}
 	return pushed.empty() ? nullptr : make_uniq<LakeFileList>(source, std::move(all));
 }
 
-unique_ptr<MultiFileList> LakeFileList::DynamicFilterPushdown(ClientContext &, const MultiFileOptions &,
-                                                              const vector<string> &, const vector<LogicalType> &types,
-                                                              const vector<column_t> &column_ids,
-                                                              TableFilterSet &pushed) const {
+unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &column_ids, const TableFilterSet &pushed) const {
 	auto result = make_uniq<LakeFileList>(source, filters);
-	for (auto &[index, filter] : pushed.filters) {
-		auto id = column_ids[index];
-		if (IsVirtualColumn(id)) {
+	for (idx_t slot = 0; slot < column_ids.size(); slot++) {
+		auto id = column_ids[slot];
+		auto filter = compat::FilterOn(pushed, slot);
+		if (!filter || IsVirtualColumn(id)) {
 			continue;
 		}
-		auto column = make_uniq<BoundReferenceExpression>(types[id], id);
-		result->filters.push_back(filter->ToExpression(*column));
-		if (Tightens(*filter)) {
-			result->tightening.emplace_back(std::move(column), filter->Copy());
+		auto column = make_uniq<BoundReferenceExpression>(source->shape->types[id], id);
+		result->filters.push_back(compat::ToTest(*filter, *column));
+		if (compat::Tightens(*filter)) {
+			result->tightening.emplace_back(std::move(column), compat::CopyFilter(*filter));
 		}
 	}
 	return std::move(result);
@@ -87,7 +68,7 @@ OpenFileInfo LakeFileList::GetFile(idx_t index) const {
 	lock_guard<mutex> guard(lock);
 	for (; chosen.size() <= index && tried < files.count(); tried++) {
 		if (std::all_of(tightening.begin(), tightening.end(), [&](auto &filter) {
-			    return files.may_match(tried, ToCondition(*filter.second->ToExpression(*filter.first), *source->shape));
+			    return files.may_match(tried, ToCondition(*compat::ToTest(*filter.second, *filter.first), *source->shape));
 		    })) {
 			chosen.push_back(tried);
 		}

@@ -5,7 +5,7 @@
 
 namespace hoglake {
 
-class LakeFileList : public MultiFileList {
+class LakeFileList : public compat::FileList {
 public:
 	using Filters = vector<shared_ptr<Expression>>;
 
@@ -14,10 +14,6 @@ public:
 	unique_ptr<MultiFileList> ComplexFilterPushdown(ClientContext &context, const MultiFileOptions &options,
 	                                                MultiFilePushdownInfo &info,
 	                                                vector<unique_ptr<Expression>> &pushed) const override;
-	unique_ptr<MultiFileList> DynamicFilterPushdown(ClientContext &context, const MultiFileOptions &options,
-	                                                const vector<string> &names, const vector<LogicalType> &types,
-	                                                const vector<column_t> &column_ids,
-	                                                TableFilterSet &pushed) const override;
 	vector<OpenFileInfo> GetAllFiles() const override;
 	FileExpandResult GetExpandResult() const override;
 	idx_t GetTotalFileCount() const override;
@@ -36,6 +32,7 @@ public:
 	shared_ptr<ScanSource> source;
 
 protected:
+	unique_ptr<MultiFileList> WithFilters(const vector<column_t> &column_ids, const TableFilterSet &pushed) const override;
 	OpenFileInfo GetFile(idx_t index) const override;
 
 private:

@@ -65,13 +65,13 @@ unique_ptr<TableRef> BindCall(ClientContext &context, TableFunctionBindInput &in
 	}
 	vector<rs::NamedDatum> named;
 	for (auto &[name, value] : input.named_parameters) {
-		named.push_back({StringUtil::Lower(name), ToDatum(value)});
+		named.push_back({StringUtil::Lower(ToText(name)), ToDatum(value)});
 	}
-	auto call = rs::bind_function(Client(context), input.table_function.name, ToSlice(arguments), ToSlice(named));
+	auto call = rs::bind_function(Client(context), compat::NameOf(input.table_function), ToSlice(arguments), ToSlice(named));
 	if (input.binder) {
 		input.binder->SetAlwaysRequireRebind();
 		if (auto lake = call->written_lake(); lake.present) {
-			input.binder->GetStatementProperties().RegisterDBModify(Catalog::GetCatalog(context, ToText(lake.text)),
+			input.binder->GetStatementProperties().RegisterDBModify(Catalog::GetCatalog(context, ToName(lake.text)),
 			                                                        context, DatabaseModificationType::INSERT_DATA);
 		}
 	}
@@ -79,14 +79,14 @@ unique_ptr<TableRef> BindCall(ClientContext &context, TableFunctionBindInput &in
 		input.table_function.function_info = make_shared_ptr<CallInfo>(std::move(call));
 		return nullptr;
 	}
-	Parser parser(context.GetParserOptions());
+	auto parser = compat::ParserOf(context);
 	parser.ParseQuery(ToText(call->sql()));
 	return make_uniq<SubqueryRef>(unique_ptr_cast<SQLStatement, SelectStatement>(std::move(parser.statements[0])),
-	                              input.table_function.name);
+	                              Identifier(compat::NameOf(input.table_function)));
 }
 
 unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput &input, vector<LogicalType> &types,
-                                  vector<string> &names) {
+                                  vector<Identifier> &names) {
 	if (!input.table_function.function_info) {
 		BindCall(context, input);
 	}
@@ -96,7 +96,7 @@ unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput
 		names = source->shape->names;
 		types = source->shape->types;
 		unique_ptr<FunctionData> scan;
-		input.table_function = BindScan(context, std::move(source), scan);
+		input.table_function = BoundTableFunction(BindScan(context, std::move(source), scan));
 		return scan;
 	}
 	if (auto shape = data->Call().shape()) {
@@ -104,7 +104,7 @@ unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput
 		types = ChunkBatch::Of(*shape).types;
 	}
 	for (auto &column : data->Call().columns()) {
-		names.push_back(ToText(column.name));
+		names.push_back(ToName(column.name));
 		// Only the full parser knows quoted names, and it takes longer.
 		auto type = ToText(column.value);
 		types.push_back(StringUtil::StartsWith(type, "STRUCT") ? TransformStringToLogicalType(type, context)
@@ -136,17 +136,17 @@ void ProduceRows(ClientContext &, TableFunctionInput &input, DataChunk &output) 
 	for (; state.next_row < rows.size() && count < STANDARD_VECTOR_SIZE; state.next_row++, count++) {
 		auto &values = rows[state.next_row].items;
 		for (idx_t column = 0; column < MinValue<idx_t>(values.size(), output.ColumnCount()); column++) {
-			output.SetValue(column, count, ToValue(values[column]).DefaultCastAs(output.data[column].GetType()));
+			output.data[column].SetValue(count, ToValue(values[column]).DefaultCastAs(output.data[column].GetType()));
 		}
 	}
-	output.SetCardinality(count);
+	compat::SetSize(output, count);
 }
 
 } // namespace
 
 TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments) {
 	TableFunction function(
-	    name, arguments, ProduceRows, BindRows,
+	    Identifier(name), arguments, ProduceRows, BindRows,
 	    [](ClientContext &context, TableFunctionInitInput &) -> unique_ptr<GlobalTableFunctionState> {
 		    return make_uniq<CallState>(context);
 	    });
@@ -155,11 +155,11 @@ TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments) {
 		return state->Cast<CallState>().client.Progress() * 100;
 	};
 	// A copy of the plan would act twice.
-	function.serialize = [](Serializer &, const optional_ptr<FunctionData>, const TableFunction &called) {
-		throw NotImplementedException("A call of %s cannot be serialized", called.name);
+	function.serialize = [](Serializer &, const optional_ptr<FunctionData>, const BoundTableFunction &called) {
+		throw NotImplementedException("A call of %s cannot be serialized", compat::NameOf(called));
 	};
-	function.deserialize = [](Deserializer &, TableFunction &called) -> unique_ptr<FunctionData> {
-		throw NotImplementedException("A call of %s cannot be serialized", called.name);
+	function.deserialize = [](Deserializer &, BoundTableFunction &called) -> unique_ptr<FunctionData> {
+		throw NotImplementedException("A call of %s cannot be serialized", compat::NameOf(called));
 	};
 	function.verify_serialization = false;
 	return function;
@@ -167,7 +167,11 @@ TableFunction AdaptFunction(const string &name, vector<LogicalType> arguments) {
 
 void RegisterFunctions(ExtensionLoader &loader) {
 	for (auto &declared : rs::functions()) {
-		TableFunctionSet overloads(ToText(declared.name));
+		TableFunctionSet overloads(ToName(declared.name));
+		child_list_t<LogicalType> options;
+		for (auto &option : declared.named) {
+			options.emplace_back(ToName(option.name), DBConfig::ParseLogicalType(ToText(option.value)));
+		}
 		vector<FunctionDescription> descriptions;
 		for (auto &signature : declared.signatures) {
 			FunctionDescription description;
@@ -177,13 +181,8 @@ void RegisterFunctions(ExtensionLoader &loader) {
 				description.parameter_names.push_back(ToText(argument.name));
 				description.parameter_types.push_back(DBConfig::ParseLogicalType(ToText(argument.value)));
 			}
-			auto function = AdaptFunction(overloads.name, description.parameter_types);
-			for (auto &option : declared.named) {
-				function.named_parameters[ToText(option.name)] = DBConfig::ParseLogicalType(ToText(option.value));
-			}
-			for (auto &option : function.named_parameters) {
-				description.parameter_names.push_back(option.first);
-			}
+			auto function = AdaptFunction(ToText(declared.name), description.parameter_types);
+			compat::SetOptions(function, description, options);
 			overloads.AddFunction(std::move(function));
 			descriptions.push_back(std::move(description));
 		}

@@ -17,13 +17,12 @@ using FileColumns = vector<MultiFileColumnDefinition>;
 
 Value InitialDefault(const rs::Column &column, const LogicalType &type) {
 	auto text = ToValue(column.initial_default);
-	Value value;
-	string cause;
-	if (!text.DefaultTryCastAs(type, value, &cause)) {
+	auto value = compat::TryCast(text, type);
+	if (!value) {
 		throw IOException("The catalog's value of column \"%s\" in older rows is damaged: '%s' is no %s",
 		                  ToText(column.name), text.ToString(), type.ToString());
 	}
-	return value;
+	return *value;
 }
 
 //! Whether the reader could skip a row group that has rows passing `filter`. It allows for NaN only in top-level
@@ -31,11 +30,11 @@ Value InitialDefault(const rs::Column &column, const LogicalType &type) {
 bool MisleadsStatistics(const TableFilter &filter, const LogicalType &type) {
 	auto is_floating = [](const LogicalType &member) { return member.IsFloating(); };
 	auto misleads = type.IsNested() && TypeVisitor::Contains(type, is_floating);
-	auto test = filter.ToExpression(BoundReferenceExpression(type, 0));
+	auto test = compat::ToTest(filter, BoundReferenceExpression(type, 0));
 	ExpressionIterator::EnumerateExpression(test, [&](Expression &part) {
 		misleads |= part.GetExpressionType() == ExpressionType::COMPARE_DISTINCT_FROM;
-		if (part.GetExpressionClass() == ExpressionClass::BOUND_CONSTANT && part.return_type.IsFloating()) {
-			auto &value = part.Cast<BoundConstantExpression>().value;
+		if (part.GetExpressionClass() == ExpressionClass::BOUND_CONSTANT && compat::TypeOf(part).IsFloating()) {
+			auto &value = compat::ValueOf(part.Cast<BoundConstantExpression>());
 			misleads |= !value.IsNull() && (value.GetValue<double>() == 0 || Value::IsNan(value.GetValue<double>()));
 		}
 	});
@@ -49,7 +48,7 @@ public:
 	      file(files.entry(file_index)) {}
 
 	bool AddColumn(const rs::Column &column, const LogicalType &type, const ColumnIndex &wanted,
-	               optional_ptr<TableFilter> filter) {
+	               optional_ptr<const TableFilter> filter) {
 		auto position = Find(reader.columns, column.id, Value());
 		if (!position.IsValid()) {
 			return AddConstant(InitialDefault(column, type), filter);
@@ -62,7 +61,7 @@ public:
 		return true;
 	}
 
-	bool AddVirtualColumn(column_t id, optional_ptr<TableFilter> filter) {
+	bool AddVirtualColumn(column_t id, optional_ptr<const TableFilter> filter) {
 		if (id == COLUMN_IDENTIFIER_ROW_ID || id == OWN_ROW_ID) {
 			file.row_id_field ? ReadRowIds(filter) : ReadPositions(file.row_id_start, filter);
 			return true;
@@ -103,8 +102,8 @@ private:
 		auto name = files.name_in_file(file_index, field);
 		optional_idx found;
 		for (idx_t i = 0; i < columns.size() && name.present; i++) {
-			if (!has_id(columns[i]) && StringUtil::CIEquals(columns[i].name, ToText(name.text)) &&
-			    (!found.IsValid() || columns[i].name == ToText(name.text))) {
+			if (!has_id(columns[i]) && StringUtil::CIEquals(ToText(columns[i].name), ToText(name.text)) &&
+			    (!found.IsValid() || ToText(columns[i].name) == ToText(name.text))) {
 				found = i;
 			}
 		}
@@ -135,17 +134,17 @@ private:
 		return result;
 	}
 
-	bool AddConstant(Value value, optional_ptr<TableFilter> filter) {
+	bool AddConstant(Value value, optional_ptr<const TableFilter> filter) {
 		target.expressions.push_back(make_uniq<BoundConstantExpression>(std::move(value)));
 		if (!filter) {
 			return true;
 		}
 		auto passes =
-		    ExpressionExecutor::EvaluateScalar(context, *filter->ToExpression(*target.expressions.back()), true);
+		    ExpressionExecutor::EvaluateScalar(context, *compat::ToTest(*filter, *target.expressions.back()), true);
 		return !passes.IsNull() && passes.GetValue<bool>();
 	}
 
-	void ReadPositions(int64_t first, optional_ptr<TableFilter> filter) {
+	void ReadPositions(int64_t first, optional_ptr<const TableFilter> filter) {
 		ColumnIndex position(reader.columns.size());
 		// No column of a table has an empty name, so none can bind to this one.
 		reader.columns.emplace_back("", LogicalType::BIGINT);
@@ -155,7 +154,7 @@ private:
 		Read(position, conversion, filter);
 	}
 
-	void ReadRowIds(optional_ptr<TableFilter> filter) {
+	void ReadRowIds(optional_ptr<const TableFilter> filter) {
 		auto position = Find(reader.columns, file.row_id_field, Value());
 		if (!position.IsValid()) {
 			throw IOException("The catalog says that \"%s\" holds row ids, but it has no such column. Restore the file",
@@ -165,7 +164,7 @@ private:
 	}
 
 	//! The reader can read a column once only, so a repeated one shares the first one's slot.
-	void Read(ColumnIndex column, const Conversion &conversion, optional_ptr<TableFilter> filter) {
+	void Read(ColumnIndex column, const Conversion &conversion, optional_ptr<const TableFilter> filter) {
 		auto position = column.GetPrimaryIndex();
 		auto [entry, is_new] = slots.emplace(position, reader.column_ids.size());
 		auto slot = entry->second;
@@ -178,15 +177,15 @@ private:
 		// Converting inside the reader puts the conversion before the filter, and turns off row-group pruning.
 		if (!conversion.IsIdentity() || (filter && MisleadsStatistics(*filter, conversion.to))) {
 			auto subject =
-			    StringUtil::Format("Cannot read column \"%s\" of \"%s\" as %s", reader.columns[position].name,
+			    StringUtil::Format("Cannot read column \"%s\" of \"%s\" as %s", ToText(reader.columns[position].name),
 				                   reader.GetFileName(), conversion.to.ToString());
-			reader.expression_map[position] = conversion.ToExpression(0, std::move(subject));
+			compat::ConvertInReader(reader, slot, conversion.ToExpression(0, std::move(subject)));
 		}
 		if (filter) {
 			if (!reader.filters) {
 				reader.filters = make_uniq<TableFilterSet>();
 			}
-			reader.filters->PushFilter(ColumnIndex(slot), filter->Copy());
+			compat::AddFilter(*reader.filters, slot, *filter);
 		}
 		target.expressions.push_back(make_uniq<BoundReferenceExpression>(conversion.to, slot));
 	}
@@ -207,10 +206,7 @@ bool MapColumns(ClientContext &context, MultiFileReaderData &target, const Table
                 idx_t file_index, const vector<ColumnIndex> &wanted, optional_ptr<TableFilterSet> filters) {
 	ColumnMapping mapping(context, target, files, file_index);
 	for (idx_t i = 0; i < wanted.size(); i++) {
-		optional_ptr<TableFilter> filter;
-		if (filters && filters->filters.count(i)) {
-			filter = filters->filters[i].get();
-		}
+		auto filter = filters ? compat::FilterOn(*filters, i) : nullptr;
 		auto id = wanted[i].GetPrimaryIndex();
 		auto may_match = IsVirtualColumn(id) ? mapping.AddVirtualColumn(id, filter)
 		                                     : mapping.AddColumn(shape.columns[id], shape.types[id], wanted[i], filter);

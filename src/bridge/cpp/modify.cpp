@@ -3,12 +3,11 @@
 
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/parallel/thread_context.hpp"
-#include "duckdb/parser/statement/merge_into_statement.hpp"
 
 namespace hoglake {
 namespace {
 
-int64_t *Integers(DataChunk &chunk, idx_t column) {
+const int64_t *Integers(DataChunk &chunk, idx_t column) {
 	chunk.data[column].Flatten(chunk.size());
 	return FlatVector::GetData<int64_t>(chunk.data[column]);
 }
@@ -29,10 +28,10 @@ struct ModifyState : GlobalSinkState {
 	    : op(op), modification(table.table->modify(op.Has(MergeActionType::MERGE_UPDATE))),
 	      row_types(table.shape->types), first_provisional(modification->first_provisional_row_id()) {
 		if (op.Has(MergeActionType::MERGE_INSERT) || op.Has(MergeActionType::MERGE_UPDATE)) {
-			new_ids = make_uniq<RowWriter>(context, *modification, rs::Lane::NewIds, table.name);
+			new_ids = make_uniq<RowWriter>(context, *modification, rs::Lane::NewIds, ToText(table.name));
 		}
 		if (op.Has(MergeActionType::MERGE_UPDATE)) {
-			kept_ids = make_uniq<RowWriter>(context, *modification, rs::Lane::KeptIds, table.name);
+			kept_ids = make_uniq<RowWriter>(context, *modification, rs::Lane::KeptIds, ToText(table.name));
 		}
 		if (op.returning) {
 			returned = make_uniq<ColumnDataCollection>(context, op.types);
@@ -50,9 +49,9 @@ struct ModifyState : GlobalSinkState {
 			result.data[i].Reference(rows.data[i]);
 		}
 		if (op.types.size() > row_types.size()) {
-			result.data.back().Reference(Value(merge_action));
+			compat::SetConstant(result.data.back(), Value(merge_action), rows.size());
 		}
-		result.SetCardinality(rows);
+		compat::SetSize(result, rows.size());
 		returned->Append(result);
 	}
 
@@ -84,7 +83,7 @@ public:
 	}
 
 	void Sink(DataChunk &chunk) {
-		if (op.statement != "MERGE") {
+		if (!op.is_merge) {
 			return Apply(op.actions[0], chunk);
 		}
 		for (auto when : {MergeActionCondition::WHEN_MATCHED, MergeActionCondition::WHEN_NOT_MATCHED_BY_TARGET,
@@ -224,7 +223,7 @@ private:
 			return;
 		}
 		case MergeActionType::MERGE_ERROR: {
-			auto clause = MergeIntoStatement::ActionConditionToString(action.when);
+			auto clause = compat::ClauseOf(action.when);
 			auto message = action.values.empty() ? "" : ": " + Evaluate(action, rows).GetValue(0, 0).ToString();
 			throw ConstraintException("Merge error condition %s%s", clause, message);
 		}
@@ -244,11 +243,11 @@ private:
 		}
 		DataChunk located;
 		for (auto &column : values.data) {
-			located.data.emplace_back(column);
+			located.data.push_back(compat::Share(column));
 		}
-		located.data.emplace_back(rows.data[op.file_column.GetIndex()]);
-		located.data.emplace_back(rows.data[op.position_column.GetIndex()]);
-		located.SetCardinality(rows);
+		located.data.push_back(compat::Share(rows.data[op.file_column.GetIndex()]));
+		located.data.push_back(compat::Share(rows.data[op.position_column.GetIndex()]));
+		compat::SetSize(located, rows.size());
 		lock_guard<mutex> guard(state.lock);
 		if (!state.held_updates) {
 			state.held_updates = make_uniq<ColumnDataCollection>(context.client, located.GetTypes());
@@ -278,7 +277,7 @@ private:
 		    : executor(context, expressions) {
 			vector<LogicalType> types;
 			for (auto &expression : expressions) {
-				types.push_back(expression->return_type);
+				types.push_back(compat::TypeOf(*expression));
 			}
 			values.Initialize(context, types);
 		}
@@ -349,8 +348,8 @@ SourceResultType ModifyOperator::GetDataInternal(ExecutionContext &, DataChunk &
 		return state.returned->Scan(state.returning, chunk) ? SourceResultType::HAVE_MORE_OUTPUT
 		                                                    : SourceResultType::FINISHED;
 	}
-	chunk.SetCardinality(1);
-	chunk.SetValue(0, 0, Value::BIGINT(NumericCast<int64_t>(state.count.load())));
+	compat::SetSize(chunk, 1);
+	chunk.data[0].SetValue(0, Value::BIGINT(NumericCast<int64_t>(state.count.load())));
 	return SourceResultType::FINISHED;
 }
 

@@ -26,7 +26,7 @@ public:
 	bool Has(MergeActionType type) const;
 
 	string GetName() const override {
-		return "HOGLAKE_" + statement;
+		return "HOGLAKE_" + name;
 	}
 	bool IsSource() const override {
 		return true;
@@ -53,7 +53,9 @@ public:
 	SourceResultType GetDataInternal(ExecutionContext &context, DataChunk &chunk,
 	                                 OperatorSourceInput &input) const override;
 
-	string statement;
+	string name;
+	//! Whether rows must be matched to actions. Otherwise the one action takes them all.
+	bool is_merge = false;
 	//! The table, or else what creates it.
 	optional_ptr<LakeTable> table;
 	unique_ptr<BoundCreateTableInfo> create;

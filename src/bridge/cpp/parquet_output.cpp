@@ -5,7 +5,6 @@
 #include "duckdb/catalog/catalog_entry/copy_function_catalog_entry.hpp"
 #include "duckdb/parallel/task_scheduler.hpp"
 #include "duckdb/parser/parsed_data/copy_info.hpp"
-#include "duckdb/storage/buffer_manager.hpp"
 
 namespace hoglake {
 
@@ -49,7 +48,7 @@ private:
 static Value FieldIds(const rust::Vec<rs::Column> &columns, child_list_t<Value> ids = {}) {
 	for (auto &column : columns) {
 		auto id = Value::BIGINT(column.id);
-		ids.emplace_back(ToText(column.name_in_files),
+		ids.emplace_back(ToName(column.name_in_files),
 		                 column.children.empty() ? id : FieldIds(column.children, {{"__duckdb_field_id", id}}));
 	}
 	return Value::STRUCT(std::move(ids));
@@ -67,7 +66,7 @@ ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &mod
 
 	// Each thread may be filling one row group and encoding another, beside whatever feeds it.
 	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
-	auto share = BufferManager::GetBufferManager(context).GetQueryMaxMemory() / (threads * 12);
+	auto share = compat::QueryMemoryLimit(context) / (threads * 12);
 	max_group_bytes = MinValue<idx_t>(share, layout.target_file_size);
 }
 
@@ -76,9 +75,9 @@ ParquetOutput::~ParquetOutput() {
 }
 
 shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding) const {
-	vector<string> names;
+	vector<Identifier> names;
 	for (auto &column : layout.columns) {
-		names.push_back(ToText(column.name_in_files));
+		names.push_back(ToName(column.name_in_files));
 	}
 	CopyInfo info;
 	info.options["field_ids"] = {FieldIds(layout.columns)};
@@ -86,7 +85,7 @@ shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding) const {
 		info.options["shredding"] = {shredding};
 	}
 	for (auto &option : layout.parquet_options) {
-		info.options[ToText(option.name)] = {Value(ToText(option.value))};
+		info.options[ToName(option.name)] = {Value(ToText(option.value))};
 	}
 	CopyFunctionBindInput input(info, parquet.function_info);
 	return parquet.copy_to_bind(context, input, names, types);
@@ -155,7 +154,7 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 	while (auto next = file.encoded.extract(file.flushed)) {
 		file.written.row_group_offsets.push_back(NumericCast<int64_t>(file.bytes.load()));
 		parquet.flush_batch(context, *file.bind_data, *file.writer, *next.mapped());
-		file.bytes = BytesWritten(file);
+		file.bytes = compat::BytesWritten(parquet, *file.bind_data, *file.writer);
 		file.flushed++;
 	}
 	if (file.bytes >= file.written_back + WRITEBACK_STEP) {
@@ -165,17 +164,6 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 	file.queued_bytes -= size_in_memory;
 	queued--;
 	CloseIfDone(file);
-}
-
-//! The writer tells its size only by saying whether it is above a limit.
-idx_t ParquetOutput::BytesWritten(File &file) {
-	idx_t size = 0;
-	for (idx_t bit = idx_t(1) << 48; bit; bit >>= 1) {
-		if (parquet.rotate_next_file(*file.writer, *file.bind_data, size + bit - 1)) {
-			size += bit;
-		}
-	}
-	return size;
 }
 
 void ParquetOutput::CloseIfDone(File &file) {

@@ -38,7 +38,6 @@ private:
 	void Seal();
 	void Encode(File &file, idx_t sequence, unique_ptr<ColumnDataCollection> rows);
 	void CloseIfDone(File &file);
-	idx_t BytesWritten(File &file);
 
 	ClientContext &context;
 	const rs::Modification &modification;

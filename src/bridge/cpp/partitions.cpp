@@ -6,7 +6,7 @@ namespace hoglake {
 Vector &VectorAt(DataChunk &chunk, const rust::Vec<size_t> &path) {
 	reference<Vector> current = chunk.data[path[0]];
 	for (idx_t depth = 1; depth < path.size(); depth++) {
-		current = *StructVector::GetEntries(current)[path[depth]];
+		current = compat::Field(current, path[depth]);
 	}
 	return current;
 }
@@ -79,13 +79,14 @@ static void AddSource(rs::PartitionInput &input, Vector &values, idx_t count) {
 void AssignPartitions(const rs::Modification &modification, const rs::Layout &layout, DataChunk &chunk,
                       Vector &numbers) {
 	if (layout.partition_sources.empty()) {
-		return numbers.Reference(Value::UINTEGER(0));
+		return compat::SetConstant(numbers, Value::UINTEGER(0), chunk.size());
 	}
 	auto input = rs::partition_input();
 	for (auto &source : layout.partition_sources) {
 		AddSource(*input, VectorAt(chunk, source.path), chunk.size());
 	}
-	modification.assign_partitions(*input, {FlatVector::GetData<uint32_t>(numbers), chunk.size()});
+	modification.assign_partitions(*input, {compat::MutableData<uint32_t>(numbers), chunk.size()});
+	compat::SetSize(numbers, chunk.size());
 }
 
 } // namespace hoglake

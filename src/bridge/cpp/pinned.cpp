@@ -6,7 +6,6 @@
 #include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
 #include "duckdb/function/aggregate/distributive_functions.hpp"
 #include "duckdb/main/client_config.hpp"
-#include "duckdb/main/pending_query_result.hpp"
 #include "duckdb/parser/parsed_data/create_aggregate_function_info.hpp"
 #include "duckdb/planner/expression/bound_parameter_data.hpp"
 
@@ -56,14 +55,13 @@ public:
 	rs::QueryRows query(rust::Str sql, rust::Slice<const rs::NamedDatum> parameters) const override {
 		auto statement = Parse(sql);
 		// DuckDB refuses a parameter that the statement does not use.
-		case_insensitive_map_t<BoundParameterData> values;
+		identifier_map_t<BoundParameterData> values;
 		for (auto &parameter : parameters) {
-			if (statement->named_param_map.count(ToText(parameter.name))) {
-				values.emplace(ToText(parameter.name), BoundParameterData(ToValue(parameter.value)));
+			if (statement->named_param_map.count(ToName(parameter.name))) {
+				values.emplace(ToName(parameter.name), BoundParameterData(ToValue(parameter.value)));
 			}
 		}
-		auto pending = connection.PendingQuery(std::move(statement), values);
-		auto result = Await(*pending);
+		auto result = Run(std::move(statement), std::move(values));
 		rs::QueryRows answer;
 		while (auto chunk = result->Fetch()) {
 			for (idx_t row = 0; row < chunk->size(); row++) {
@@ -91,7 +89,7 @@ public:
 	}
 
 	rust::Vec<rs::KeyedBatch> collect(rust::Str sql, bool split) const override {
-		return CollectBatches(*Await(*connection.PendingQuery(Parse(sql))), split);
+		return CollectBatches(*Run(Parse(sql), {}), split);
 	}
 
 	rust::String stage_batches(rust::Slice<const rs::KeyedBatch> batches) const override {
@@ -110,24 +108,13 @@ private:
 	}
 
 	//! Runs the statement's tasks, passing the caller's interrupt down and the progress up.
-	unique_ptr<QueryResult> Await(PendingQueryResult &pending) const {
-		while (!pending.HasError()) {
+	unique_ptr<QueryResult> Run(unique_ptr<SQLStatement> statement, identifier_map_t<BoundParameterData> values) const {
+		auto result = compat::Run(connection, std::move(statement), std::move(values), [&] {
 			if (employer.interrupted()) {
 				connection.Interrupt();
 			}
-			auto state = pending.ExecuteTask();
-			if (PendingQueryResult::IsResultReady(state)) {
-				break;
-			}
-			if (state == PendingExecutionResult::BLOCKED || state == PendingExecutionResult::NO_TASKS_AVAILABLE) {
-				pending.WaitForTask();
-			}
 			employer.ReportStatementProgress(connection.GetQueryProgress() / 100);
-		}
-		if (pending.HasError()) {
-			Fail(pending.GetErrorObject());
-		}
-		auto result = pending.Execute();
+		});
 		if (result->HasError()) {
 			Fail(result->GetErrorObject());
 		}

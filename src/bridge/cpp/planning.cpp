@@ -26,8 +26,8 @@ public:
 		return true;
 	}
 	SourceResultType GetDataInternal(ExecutionContext &, DataChunk &chunk, OperatorSourceInput &) const override {
-		chunk.SetCardinality(1);
-		chunk.SetValue(0, 0, Value::BIGINT(NumericCast<int64_t>(table.table->truncate())));
+		compat::SetSize(chunk, 1);
+		chunk.data[0].SetValue(0, Value::BIGINT(NumericCast<int64_t>(table.table->truncate())));
 		return SourceResultType::FINISHED;
 	}
 
@@ -36,13 +36,14 @@ private:
 };
 
 ModifyOperator &PlanModify(ClientContext &context, PhysicalPlanGenerator &planner, LogicalOperator &op,
-                           PhysicalOperator &input, const string &statement, bool returning) {
+                           PhysicalOperator &input, const string &name, bool returning) {
 	auto &result = static_cast<ModifyOperator &>(planner.Make<ModifyOperator>(op.types, op.estimated_cardinality));
 	result.children.push_back(input);
-	result.statement = statement;
+	result.name = name;
+	result.is_merge = op.type == LogicalOperatorType::LOGICAL_MERGE_INTO;
 	result.returning = returning;
 	// Row ids follow the input whatever preserve_insertion_order says, as they decide which duplicate wins.
-	auto ordered = statement != "DELETE" &&
+	auto ordered = op.type != LogicalOperatorType::LOGICAL_DELETE &&
 	               PhysicalPlanGenerator::OrderPreservationRecursive(input) != OrderPreservationType::NO_ORDER;
 	result.by_batch = ordered && !returning && PhysicalPlanGenerator::UseBatchIndex(context, input);
 	result.parallel = result.by_batch || (!ordered && !returning);
@@ -106,7 +107,7 @@ PhysicalOperator &LakeCatalog::PlanDelete(ClientContext &context, PhysicalPlanGe
 	// The parser turns TRUNCATE into a DELETE of a bare scan.
 	if (op.children[0]->type == LogicalOperatorType::LOGICAL_GET && !op.return_chunk) {
 		auto &get = op.children[0]->Cast<LogicalGet>();
-		if (get.table_filters.filters.empty() && !get.extra_info.sample_options) {
+		if (!compat::HasFilters(get.table_filters) && !get.extra_info.sample_options) {
 			return planner.Make<TruncateOperator>(op.table.Cast<LakeTable>());
 		}
 	}
@@ -116,8 +117,8 @@ PhysicalOperator &LakeCatalog::PlanDelete(ClientContext &context, PhysicalPlanGe
 PhysicalOperator &LakeCatalog::PlanDelete(ClientContext &context, PhysicalPlanGenerator &planner, LogicalDelete &op,
                                           PhysicalOperator &plan) {
 	auto &result = PlanModify(context, planner, op, plan, "DELETE", op.return_chunk);
-	Target(context, result, op.table, op.expressions[0]->Cast<BoundReferenceExpression>().index,
-	       op.expressions[1]->Cast<BoundReferenceExpression>().index);
+	Target(context, result, op.table, compat::IndexOf(op.expressions[0]->Cast<BoundReferenceExpression>()),
+	       compat::IndexOf(op.expressions[1]->Cast<BoundReferenceExpression>()));
 	result.actions.push_back(OnlyAction(MergeActionType::MERGE_DELETE));
 	return result;
 }

@@ -4,7 +4,6 @@
 #include "duckdb/parallel/interrupt.hpp"
 #include "duckdb/parallel/task_scheduler.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
-#include "duckdb/storage/buffer_manager.hpp"
 
 namespace hoglake {
 
@@ -106,7 +105,7 @@ void RowWriter::Append(ExecutionContext &context, Local &local, DataChunk &chunk
 			                          ToText(layout.columns[i].name), output.types[i], ErrorData(cause).RawMessage());
 		}
 	}
-	local.stored.SetCardinality(chunk);
+	compat::SetSize(local.stored, chunk.size());
 	CheckNotNull(local.stored);
 	if (sort) {
 		return AppendToSort(context, local, position, rank);
@@ -153,7 +152,7 @@ void RowWriter::Release(idx_t last_batch) {
 void RowWriter::ReserveHeadroom(ClientContext &context) {
 	constexpr idx_t PER_THREAD = idx_t(128) << 20;
 	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
-	auto bytes = MinValue(BufferManager::GetBufferManager(context).GetQueryMaxMemory() / 3, threads * PER_THREAD);
+	auto bytes = MinValue(compat::QueryMemoryLimit(context) / 3, threads * PER_THREAD);
 	headroom = TemporaryMemoryManager::Get(context).Register(context);
 	headroom->SetMinimumReservation(bytes);
 	headroom->SetRemainingSizeAndUpdateReservation(context, bytes);
@@ -175,12 +174,12 @@ void RowWriter::AppendToSort(ExecutionContext &context, Local &local, InputPosit
 	for (auto &key : layout.sort_keys) {
 		input.data[next++].Reference(VectorAt(local.stored, key.path));
 	}
-	input.data[next++].Reference(Value::BIGINT(rank ? -1 : NumericCast<int64_t>(position.batch)));
+	compat::SetConstant(input.data[next++], Value::BIGINT(rank ? -1 : NumericCast<int64_t>(position.batch)), count);
 	Vector sequence(LogicalType::BIGINT, count);
 	auto first = rows_sorted.fetch_add(NumericCast<int64_t>(count));
 	VectorOperations::GenerateSequence(sequence, count, first, 1);
 	input.data[next].Reference(rank ? *rank : sequence);
-	input.SetCardinality(count);
+	compat::SetSize(input, count);
 
 	if (rows_sorted > int64_t(STANDARD_VECTOR_SIZE)) {
 		std::call_once(reserves_headroom, [&] { ReserveHeadroom(context.client); });
@@ -235,7 +234,7 @@ void RowWriter::WriteSorted(ExecutionContext &context) {
 			for (idx_t i = 0; i < width; i++) {
 				run.data[i].Slice(sorted.data[i], start, end);
 			}
-			run.SetCardinality(end - start);
+			compat::SetSize(run, end - start);
 			if (!gathered) {
 				gathered = make_uniq<ColumnDataCollection>(context.client, output.types);
 			}

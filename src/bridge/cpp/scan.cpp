@@ -23,7 +23,7 @@ virtual_column_map_t VirtualColumns() {
 
 TableShape::TableShape(rust::Vec<rs::Column> columns_p) : columns(std::move(columns_p)) {
 	for (auto &column : columns) {
-		names.push_back(ToText(column.name));
+		names.push_back(ToName(column.name));
 		types.push_back(ShownType(column));
 	}
 }
@@ -57,14 +57,14 @@ public:
 		return make_shared_ptr<LakeFileList>(source);
 	}
 
-	bool Bind(MultiFileOptions &, MultiFileList &, vector<LogicalType> &types, vector<string> &names,
+	bool Bind(MultiFileOptions &, MultiFileList &, vector<LogicalType> &types, vector<Identifier> &names,
 	          MultiFileReaderBindData &) override {
 		types = source->shape->types;
 		names = source->shape->names;
 		return true;
 	}
 
-	void BindOptions(MultiFileOptions &, MultiFileList &, vector<LogicalType> &, vector<string> &,
+	void BindOptions(MultiFileOptions &, MultiFileList &, vector<LogicalType> &, vector<Identifier> &,
 	                 MultiFileReaderBindData &) override {}
 
 	unique_ptr<MultiFileReaderGlobalState> InitializeGlobalState(ClientContext &, const MultiFileOptions &,
@@ -147,15 +147,17 @@ InsertionOrderPreservingMap<string> DescribeScan(TableFunctionToStringInput &inp
 	return result;
 }
 
-InsertionOrderPreservingMap<string> DescribeProgress(TableFunctionDynamicToStringInput &input) {
-	auto &state = input.global_state->Cast<MultiFileGlobalState>();
-	auto total = SourceOf(*input.bind_data).rows->file_count();
+optional_ptr<TableCatalogEntry> TableOf(const FunctionData &bind_data) {
+	return SourceOf(bind_data).table;
+}
+
+pair<string, string> DescribeProgress(const FunctionData &bind_data, const GlobalTableFunctionState &global) {
+	auto &state = global.Cast<MultiFileGlobalState>();
+	auto total = SourceOf(bind_data).rows->file_count();
 	lock_guard<mutex> guard(state.lock);
 	auto opened = std::count_if(state.readers.begin(), state.readers.end(),
 	                            [](auto &reader) { return reader->file_state != MultiFileFileState::UNOPENED; });
-	InsertionOrderPreservingMap<string> result;
-	result["Files Read"] = StringUtil::Format("%llu of %llu", static_cast<idx_t>(opened), total);
-	return result;
+	return {"Files Read", StringUtil::Format("%llu of %llu", static_cast<idx_t>(opened), total)};
 }
 
 } // namespace
@@ -163,38 +165,37 @@ InsertionOrderPreservingMap<string> DescribeProgress(TableFunctionDynamicToStrin
 TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, unique_ptr<FunctionData> &bind_data) {
 	auto &parquet =
 	    Catalog::GetEntry<TableFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet_scan");
-	auto function = parquet.functions.GetFunctionByOffset(0);
+	auto function = compat::PlainScan(parquet.functions);
 	function.name = "hog_scan";
 	function.function_info = make_shared_ptr<ScanInfo>(std::move(source));
-	function.get_multi_file_reader = [](const TableFunction &scan) -> unique_ptr<MultiFileReader> {
+	function.get_multi_file_reader = [](const BoundTableFunction &scan) -> unique_ptr<MultiFileReader> {
 		return make_uniq<LakeReader>(scan.function_info->Cast<ScanInfo>().source);
 	};
-	function.get_bind_info = [](const optional_ptr<FunctionData> data) {
-		auto table = SourceOf(*data).table;
-		return table ? BindInfo(*table) : BindInfo(ScanType::EXTERNAL);
-	};
+	compat::SetScannedTable<TableOf>(function);
 	function.get_virtual_columns = [](ClientContext &, optional_ptr<FunctionData> data) {
 		return data->Cast<MultiFileBindData>().virtual_columns;
 	};
 	// The optimizer copies plans by serializing them, and does without the copy when it meets this exception.
-	function.serialize = [](Serializer &, const optional_ptr<FunctionData>, const TableFunction &) {
+	function.serialize = [](Serializer &, const optional_ptr<FunctionData>, const BoundTableFunction &) {
 		throw NotImplementedException("A scan of a hoglake table cannot be serialized");
 	};
 	function.verify_serialization = false;
 	function.get_partition_stats = CountRows;
 	function.to_string = DescribeScan;
-	function.dynamic_to_string = DescribeProgress;
-	function.statistics = nullptr;
+	compat::SetProfile<DescribeProgress>(function);
 	function.get_row_id_columns = nullptr;
 	function.late_materialization = false;
 
 	vector<Value> arguments {Value("")};
 	// Other writers leave NaN out of their statistics, and a setting for read_parquet must not turn a BLOB into text.
-	named_parameter_map_t options {{"can_have_nan", Value::BOOLEAN(true)}, {"binary_as_string", Value::BOOLEAN(false)}};
+	named_argument_map_t options;
+	options["can_have_nan"] = Value::BOOLEAN(true);
+	options["binary_as_string"] = Value::BOOLEAN(false);
 	vector<LogicalType> no_types, types;
-	vector<string> no_names, names;
+	vector<Identifier> no_names, names;
 	TableFunctionRef reference;
-	TableFunctionBindInput input(arguments, options, no_types, no_names, nullptr, nullptr, function, reference);
+	BoundTableFunction bound(function);
+	TableFunctionBindInput input(arguments, options, no_types, no_names, nullptr, nullptr, bound, reference);
 	bind_data = function.bind(context, input, types, names);
 	bind_data->Cast<MultiFileBindData>().virtual_columns = VirtualColumns();
 	return function;

@@ -27,7 +27,7 @@ struct TableShape {
 	explicit TableShape(rust::Vec<rs::Column> columns);
 
 	rust::Vec<rs::Column> columns;
-	vector<string> names;
+	vector<Identifier> names;
 	vector<LogicalType> types;
 };
 

@@ -15,11 +15,11 @@ optional_ptr<CatalogEntry> LakeSchema::LookupEntry(CatalogTransaction transactio
 	auto &context = transaction.GetContext();
 	auto &current = LakeTransaction::Of(context, catalog);
 	auto at = ToAt(context, lookup.GetAtClause());
-	auto tables = FindTable(context, *current.txn, name, lookup, at);
+	auto tables = FindTable(context, *current.txn, ToText(name), lookup, at);
 	if (!tables.empty()) {
 		return &current.Table(*this, tables[0]);
 	}
-	auto views = rs::find_view(*current.txn, name, lookup.GetEntryName(), at);
+	auto views = rs::find_view(*current.txn, ToText(name), lookup.GetEntryName(), at);
 	return views.empty() ? nullptr : &current.views.Entry(context, *this, views[0]);
 }
 
@@ -29,12 +29,12 @@ void LakeSchema::Scan(ClientContext &context, CatalogType type, const std::funct
 	}
 	auto &current = LakeTransaction::Of(context, catalog);
 	if (type == CatalogType::TABLE_ENTRY) {
-		for (auto &table : current.txn->tables(name)) {
+		for (auto &table : current.txn->tables(ToText(name))) {
 			callback(current.Table(*this, table));
 		}
 	}
 	// DuckDB expects views among the tables too.
-	for (auto &view : rs::list_views(*current.txn, name)) {
+	for (auto &view : rs::list_views(*current.txn, ToText(name))) {
 		callback(current.views.Entry(context, *this, view));
 	}
 }
@@ -42,20 +42,23 @@ void LakeSchema::Scan(ClientContext &context, CatalogType type, const std::funct
 optional_ptr<CatalogEntry> LakeSchema::CreateTable(CatalogTransaction transaction, BoundCreateTableInfo &info) {
 	auto &context = transaction.GetContext();
 	auto &current = LakeTransaction::Of(context, catalog);
-	auto created = current.txn->create_table(name, ToDraft(context, info.Base()));
+	auto created = current.txn->create_table(ToText(name), ToDraft(context, info.Base()));
 	return created.empty() ? nullptr : &current.Table(*this, created[0]);
 }
 
 optional_ptr<CatalogEntry> LakeSchema::CreateView(CatalogTransaction transaction, CreateViewInfo &info) {
 	auto &context = transaction.GetContext();
 	auto &current = LakeTransaction::Of(context, catalog);
+	if (compat::IsSecure(info)) {
+		Refuse("secure views");
+	}
 	current.views.changed = true;
-	rs::create_view(Client(context), *current.txn, name, ToViewDraft(context, info), ToExisting(info.on_conflict));
-	return GetEntry(transaction, CatalogType::VIEW_ENTRY, info.view_name);
+	rs::create_view(Client(context), *current.txn, ToText(name), ToViewDraft(context, info), ToExisting(info.on_conflict));
+	return GetEntry(transaction, CatalogType::VIEW_ENTRY, Identifier(compat::NameOf(info)));
 }
 
 void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
-	auto entry = GetEntry(GetCatalogTransaction(context), info.type, info.name);
+	auto entry = GetEntry(GetCatalogTransaction(context), info.type, Identifier(compat::NameOf(info)));
 	if (!entry) {
 		return;
 	}
@@ -64,20 +67,20 @@ void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
 	} else if (info.type == CatalogType::VIEW_ENTRY) {
 		entry->Cast<LakeView>().view->remove();
 	} else {
-		throw CatalogException("%s is a view, not a table; use DROP VIEW", info.name);
+		throw CatalogException("%s is a view, not a table; use DROP VIEW", compat::NameOf(info));
 	}
 }
 
 void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {
 	auto &context = transaction.GetContext();
-	auto entry = GetEntry(transaction, info.GetCatalogType(), info.name);
+	auto entry = GetEntry(transaction, info.GetCatalogType(), Identifier(compat::NameOf(info)));
 	if (entry && entry->type == CatalogType::VIEW_ENTRY) {
 		LakeTransaction::Of(context, catalog).views.changed = true;
 		entry->Cast<LakeView>().Alter(info);
 		return;
 	}
 	if (!entry || (entry->type != info.GetCatalogType() && !entry->Cast<LakeTable>().table->is_view())) {
-		throw CatalogException("There is no %s named %s", CatalogTypeToString(info.GetCatalogType()), info.name);
+		throw CatalogException("There is no %s named %s", CatalogTypeToString(info.GetCatalogType()), compat::NameOf(info));
 	}
 	entry->Cast<LakeTable>().table->alter(Client(context), ToAlteration(context, info));
 }

@@ -143,7 +143,7 @@ bool Shredding::Keeps(const ColumnDataCollection &rows) const {
 Value Shredding::ToOption(const rust::Vec<rs::Column> &columns) const {
 	child_list_t<Value> types;
 	for (auto &[column, root] : roots) {
-		types.emplace_back(ToText(columns[column].name_in_files), Value(root->ToSql()));
+		types.emplace_back(ToName(columns[column].name_in_files), Value(root->ToSql()));
 	}
 	return types.empty() ? Value() : Value::STRUCT(std::move(types));
 }

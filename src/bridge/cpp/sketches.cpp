@@ -58,14 +58,14 @@ void AddSketches(Vector inputs[], AggregateInputData &, idx_t, Vector &states, i
 	}
 }
 
-void FinalizeSketches(Vector &states, AggregateInputData &, Vector &result, idx_t count, idx_t offset) {
+void FinalizeSketches(Vector &states, AggregateFinalizeInputData &, Vector &result, idx_t count, idx_t offset) {
 	auto slots = SketchSlots(states, count);
 	for (idx_t row = 0; row < count; row++) {
 		auto bytes = rs::kll_serialize(slots[row]);
 		if (bytes.empty()) {
 			FlatVector::SetNull(result, offset + row, true);
 		} else {
-			FlatVector::GetData<string_t>(result)[offset + row] =
+			compat::MutableData<string_t>(result)[offset + row] =
 			    StringVector::AddStringOrBlob(result, const_char_ptr_cast(bytes.data()), bytes.size());
 		}
 	}
@@ -74,38 +74,36 @@ void FinalizeSketches(Vector &states, AggregateInputData &, Vector &result, idx_
 	}
 }
 
-AggregateFunction SketchAggregate(const string &name, const vector<LogicalType> &arguments, aggregate_update_t update) {
+AggregateFunction SketchAggregate(const Identifier &name, const vector<LogicalType> &arguments, aggregate_update_t update) {
 	AggregateFunction function(
-	    name, arguments, LogicalType::BLOB, [](const AggregateFunction &) -> idx_t { return sizeof(void *); },
-	    [](const AggregateFunction &, data_ptr_t state) { memset(state, 0, sizeof(void *)); }, update,
+	    name, arguments, LogicalType::BLOB, [](auto &) -> idx_t { return sizeof(void *); },
+	    compat::ClearPointer, update,
 	    [](Vector &sources, Vector &targets, AggregateInputData &, idx_t count) {
 		    rs::kll_combine(ToSlice(SketchSlots(sources, count)), ToSlice(SketchSlots(targets, count)));
 	    },
 	    FinalizeSketches, FunctionNullHandling::DEFAULT_NULL_HANDLING);
-	function.destructor = [](Vector &states, AggregateInputData &, idx_t count) {
+	function.SetStateDestructorCallback([](Vector &states, AggregateInputData &, idx_t count) {
 		rs::kll_free(ToSlice(SketchSlots(states, count)));
-	};
+	});
 	function.SetFallible();
 	return function;
 }
 
 void SketchQuantile(DataChunk &arguments, ExpressionState &, Vector &result) {
-	BinaryExecutor::ExecuteWithNulls<string_t, double, double>(
-	    arguments.data[0], arguments.data[1], result, arguments.size(),
-	    [](string_t sketch, double rank, ValidityMask &validity, idx_t row) {
-		    auto value = rs::kll_quantile(SketchBytes(sketch), rank);
-		    if (std::isnan(value)) {
-			    validity.SetInvalid(row);
-		    }
-		    return value;
-	    });
+	SketchInput<string_t> sketches(arguments.data[0], arguments.size());
+	SketchInput<double> ranks(arguments.data[1], arguments.size());
+	auto values = compat::MutableData<double>(result);
+	for (idx_t row = 0; row < arguments.size(); row++) {
+		values[row] = sketches[row] && ranks[row] ? rs::kll_quantile(SketchBytes(*sketches[row]), *ranks[row]) : NAN;
+		FlatVector::SetNull(result, row, std::isnan(values[row]));
+	}
+	compat::SetSize(result, arguments.size());
 }
 
 template <class INFO, class FUNCTION>
 void RegisterDescribed(ExtensionLoader &loader, FUNCTION function, vector<string> parameters, const char *text,
                        const char *example) {
 	FunctionDescription description;
-	description.parameter_types = function.arguments;
 	description.parameter_names = std::move(parameters);
 	description.description = text;
 	description.examples = {example};

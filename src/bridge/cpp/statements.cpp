@@ -1,4 +1,5 @@
 // Hands the statements that DuckDB cannot parse to Rust, and plans each as a call of a table function.
+#include "client.hpp"
 #include "functions.hpp"
 #include "hoglake/src/bridge/statements/ffi.rs.h"
 
@@ -21,7 +22,7 @@ struct RecognizedStatement : ParserExtensionParseData {
 	rs::Recognition recognition;
 };
 
-ParserExtensionParseResult ParseStatement(ParserExtensionInfo *, const string &sql) {
+ParserExtensionParseResult ParseStatement(const string &sql) {
 	auto recognition = rs::recognize(rust::String::lossy(sql));
 	if (recognition.verdict == rs::Verdict::Other) {
 		return ParserExtensionParseResult();
@@ -33,12 +34,13 @@ ParserExtensionParseResult ParseStatement(ParserExtensionInfo *, const string &s
 }
 
 //! Binding the function tells DuckDB which database the statement modifies.
-ParserExtensionPlanResult PlanStatement(ParserExtensionInfo *, ClientContext &,
+ParserExtensionPlanResult PlanStatement(ParserExtensionInfo *, ClientContext &context,
                                         unique_ptr<ParserExtensionParseData> parsed) {
 	auto &statement = static_cast<RecognizedStatement &>(*parsed);
 	ParserExtensionPlanResult plan;
 	plan.function = AdaptFunction(ToText(statement.recognition.text), {LogicalType::VARCHAR});
-	plan.parameters = {Value(statement.sql)};
+	auto script = rust::String::lossy(CurrentQuery(context));
+	plan.parameters = {Value(ToText(rs::as_typed(statement.sql, script)))};
 	if (statement.recognition.verdict == rs::Verdict::ReturnsRows) {
 		plan.return_type = StatementReturnType::QUERY_RESULT;
 	}
@@ -60,7 +62,7 @@ ParserOverrideResult OverrideParser(ParserExtensionInfo *, const string &script,
 
 void RegisterStatements(ExtensionLoader &loader) {
 	ParserExtension extension;
-	extension.parse_function = ParseStatement;
+	compat::SetFallbackParser<ParseStatement>(extension);
 	extension.plan_function = PlanStatement;
 	extension.parser_override = OverrideParser;
 	ParserExtension::Register(DBConfig::GetConfig(loader.GetDatabaseInstance()), std::move(extension));

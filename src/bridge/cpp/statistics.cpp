@@ -24,7 +24,7 @@ static void CountNans(Vector &values, idx_t count, const rs::Column &column, Nan
 		counts[column.id] += CountNansOf<double>(values, count);
 	} else if (values.GetType().id() == LogicalTypeId::STRUCT) {
 		for (idx_t i = 0; i < column.children.size(); i++) {
-			CountNans(*StructVector::GetEntries(values)[i], count, column.children[i], counts);
+			CountNans(compat::Field(values, i), count, column.children[i], counts);
 		}
 	}
 }
@@ -54,7 +54,7 @@ static rs::Datum ParseBound(const case_insensitive_map_t<Value> &reported, const
 		}
 		return ToScalar(Value::BLOB_RAW(bytes));
 	}
-	return type.id() == LogicalTypeId::VARCHAR || bound.DefaultTryCastAs(type) ? ToScalar(bound) : rs::Datum {};
+	return ToScalar(type.id() == LogicalTypeId::VARCHAR ? bound : compat::TryCast(bound, type).value_or(Value()));
 }
 
 static void AddLeaves(const CopyFunctionFileStatistics &statistics, const rs::Column &column, const string &parent,

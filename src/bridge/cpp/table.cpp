@@ -13,11 +13,11 @@ namespace hoglake {
 
 LakeTable::LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Box<rs::Table> table,
                      shared_ptr<TableShape> shape)
-    : TableCatalogEntry(schema.catalog, schema, info), table(std::move(table)), shape(std::move(shape)) {}
+    : compat::TableEntry(schema.catalog, schema, info), table(std::move(table)), shape(std::move(shape)) {}
 
 unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Table &table) {
 	auto shape = make_shared_ptr<TableShape>(table.columns());
-	CreateTableInfo info(schema, ToText(table.name()));
+	CreateTableInfo info(schema, ToName(table.name()));
 	// Another writer may have made columns whose names differ only in case.
 	info.columns.SetAllowDuplicates(true);
 	for (idx_t i = 0; i < shape->columns.size(); i++) {
@@ -25,7 +25,7 @@ unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Ta
 		ColumnDefinition definition(shape->names[i], shape->types[i]);
 		definition.SetComment(ToValue(column.comment));
 		if (column.default_sql.present) {
-			definition.SetDefaultValue(ParseDefault(ToText(column.default_sql.text), shape->names[i]));
+			definition.SetDefaultValue(ParseDefault(ToText(column.default_sql.text), ToText(column.name)));
 		}
 		info.columns.AddColumn(std::move(definition));
 		if (!column.nullable) {
@@ -57,7 +57,7 @@ TableStorageInfo LakeTable::GetStorageInfo(ClientContext &) {
 }
 
 DataTable &LakeTable::GetStorage() {
-	throw NotImplementedException("This needs a DuckDB table, and %s is in a lake. Use INSERT or COPY", name);
+	throw NotImplementedException("This needs a DuckDB table, and %s is in a lake. Use INSERT or COPY", ToText(name));
 }
 
 //! An update writes whole rows, so it reads every column that it does not set, and then the row id.
@@ -66,11 +66,11 @@ void LakeTable::BindUpdateConstraints(Binder &, LogicalGet &get, LogicalProjecti
 	auto pass_through = [&](column_t id, idx_t target, const LogicalType &type) {
 		auto &ids = get.GetColumnIds();
 		auto read = std::find_if(ids.begin(), ids.end(), [&](auto &index) { return index.GetPrimaryIndex() == id; });
-		ColumnBinding binding(get.table_index, NumericCast<idx_t>(read - ids.begin()));
+		ColumnBinding binding(get.table_index, ProjectionIndex(NumericCast<idx_t>(read - ids.begin())));
 		if (read == ids.end()) {
 			get.AddColumnId(id);
 		}
-		ColumnBinding projected(projection.table_index, projection.expressions.size());
+		ColumnBinding projected(projection.table_index, ProjectionIndex(projection.expressions.size()));
 		update.expressions.push_back(make_uniq<BoundColumnRefExpression>(type, projected));
 		update.columns.emplace_back(target);
 		projection.expressions.push_back(make_uniq<BoundColumnRefExpression>(type, binding));

@@ -22,7 +22,7 @@ LakeSchema &LakeTransaction::Schema(const string &name) {
 	auto &entry = schemas[name];
 	if (!entry) {
 		CreateSchemaInfo info;
-		info.schema = name;
+		compat::SetName(info, name);
 		// Otherwise COPY FROM DATABASE and EXPORT would create it in a database that has it already.
 		info.internal = name == DEFAULT_SCHEMA;
 		entry = make_uniq<LakeSchema>(manager.GetDB().GetCatalog(), info);
@@ -49,7 +49,7 @@ public:
 		RebindUntrackedStatements(context);
 		auto &joined = ConnectionState::Of(context).joined;
 		auto joins = joined && catalog.lake->owns(**joined);
-		auto txn = joins ? (*joined)->share() : catalog.lake->begin(Client(context), db.GetName());
+		auto txn = joins ? (*joined)->share() : catalog.lake->begin(Client(context), ToText(db.GetName()));
 		auto transaction = make_uniq<LakeTransaction>(*this, context, std::move(txn), joins);
 		lock_guard<mutex> guard(lock);
 		auto key = transaction.get();

@@ -20,9 +20,9 @@ child_list_t<LogicalType> Members(const LogicalType &type) {
 	}
 }
 
-rs::Column ToColumn(const string &name, const LogicalType &type) {
+rs::Column ToColumn(const Identifier &name, const LogicalType &type) {
 	rs::Column column {};
-	column.name = name;
+	column.name = ToText(name);
 	column.nullable = true;
 	auto &shown = column.shown;
 	shown.id = type.IsJSONType() ? "JSON" : EnumUtil::ToString(type.id());
@@ -60,7 +60,7 @@ static LogicalType ToType(const rs::Column &column, bool stored) {
 	}
 	child_list_t<LogicalType> members;
 	for (auto &child : column.children) {
-		members.emplace_back(ToText(stored ? child.name_in_files : child.name), ToType(child, stored));
+		members.emplace_back(ToName(stored ? child.name_in_files : child.name), ToType(child, stored));
 	}
 	auto id = EnumUtil::FromString<LogicalTypeId>(name);
 	switch (id) {
@@ -71,6 +71,7 @@ static LogicalType ToType(const rs::Column &column, bool stored) {
 		for (idx_t i = 0; i < type.labels.size(); i++) {
 			labels.SetValue(i, Value(ToText(type.labels[i])));
 		}
+		compat::SetSize(labels, type.labels.size());
 		return LogicalType::ENUM(labels, type.labels.size());
 	}
 	case LogicalTypeId::VARIANT:

@@ -81,7 +81,7 @@ rs::Datum ToScalar(const Value &value) {
 	case LogicalTypeId::TIMESTAMP_MS: {
 		hugeint_t units = value.GetValueUnsafe<int64_t>();
 		auto micros_per_unit = value.type().id() == LogicalTypeId::TIMESTAMP_MS ? 1000 : 1000000;
-		auto finite = Timestamp::IsFinite(timestamp_t(value.GetValueUnsafe<int64_t>()));
+		auto finite = Value::IsFinite(timestamp_t(value.GetValueUnsafe<int64_t>()));
 		return IntegerDatum(rs::DatumKind::Int, finite ? units * micros_per_unit : units);
 	}
 	case LogicalTypeId::DATE:

@@ -9,18 +9,11 @@
 namespace hoglake {
 namespace {
 
-struct UntrackedStatements : ClientContextState {
+struct UntrackedStatements : compat::RebindJudge {
 	static UntrackedStatements &Of(ClientContext &context) {
 		return *context.registered_state->GetOrCreate<UntrackedStatements>("hoglake_untracked");
 	}
-	RebindQueryInfo OnExecutePrepared(ClientContext &, PreparedStatementCallbackInfo &info, RebindQueryInfo) override {
-		return Judge(info.prepared_statement.properties);
-	}
-	RebindQueryInfo OnRebindPreparedStatement(ClientContext &, BindPreparedStatementCallbackInfo &info,
-	                                          RebindQueryInfo) override {
-		return Judge(info.prepared_statement.properties);
-	}
-	RebindQueryInfo Judge(const StatementProperties &properties) const {
+	RebindQueryInfo Judge(const StatementProperties &properties) const override {
 		auto untracked = may_be_any || (properties.read_databases.empty() && properties.modified_databases.empty());
 		return untracked ? RebindQueryInfo::ATTEMPT_TO_REBIND : RebindQueryInfo::DO_NOT_REBIND;
 	}
@@ -34,7 +27,7 @@ bool IsFixed(CatalogEntry &entry) {
 	static const case_insensitive_set_t GENERATORS {"range", "generate_series", "unnest", "repeat", "repeat_row"};
 	switch (entry.type) {
 	case CatalogType::TABLE_FUNCTION_ENTRY:
-		return GENERATORS.count(entry.name);
+		return GENERATORS.count(ToText(entry.name));
 	case CatalogType::TABLE_ENTRY:
 	case CatalogType::VIEW_ENTRY:
 		return false;
@@ -46,14 +39,14 @@ bool IsFixed(CatalogEntry &entry) {
 //! Its `sql` is the stored SELECT, and it has no parsed query.
 unique_ptr<CreateViewInfo> DefineView(SchemaCatalogEntry &schema, const rs::View &view) {
 	auto definition = view.definition();
-	auto info = make_uniq<CreateViewInfo>(INVALID_CATALOG, schema.name, ToText(definition.name));
+	auto info = compat::NewViewInfo(schema.name, ToName(definition.name));
 	info->sql = ToText(definition.sql);
 	info->comment = ToValue(definition.comment);
 	for (auto &alias : definition.aliases) {
-		info->aliases.push_back(ToText(alias));
+		info->aliases.push_back(ToName(alias));
 	}
 	for (auto &comment : definition.column_comments) {
-		info->column_comments_map[ToText(comment.name)] = ToText(comment.value);
+		info->column_comments_map[ToName(comment.name)] = ToText(comment.value);
 	}
 	return info;
 }
@@ -118,7 +111,7 @@ void LakeView::Describe() const {
 	}
 	try {
 		auto bound = make_shared_ptr<ViewColumnInfo>();
-		owner.Bind(context, catalog.GetName(), view->query(Client(context)), bound.get());
+		owner.Bind(context, ToText(catalog.GetName()), view->query(Client(context)), bound.get());
 		columns = std::move(bound);
 	} catch (std::exception &error) {
 		failure = ErrorData(error);
@@ -138,7 +131,7 @@ shared_ptr<ViewColumnInfo> LakeView::StoredColumns() const {
 			// A few types, such as a struct without field names, have no SQL that means them.
 			return nullptr;
 		}
-		stored->names.push_back(ToText(column.name));
+		stored->names.push_back(ToName(column.name));
 		stored->types.push_back(type);
 	}
 	return stored->names.empty() ? nullptr : stored;
@@ -146,30 +139,30 @@ shared_ptr<ViewColumnInfo> LakeView::StoredColumns() const {
 
 unique_ptr<CreateInfo> LakeView::GetInfo() const {
 	auto info = DefineView(schema, *view);
-	info->query = CreateViewInfo::ParseSelect(info->sql);
+	info->query = ParseStoredSelect(info->sql);
 	info->sql = ToSQL();
 	return std::move(info);
 }
 
 string LakeView::ToSQL() const {
-	auto quote = [](const string &part) { return KeywordHelper::WriteOptionallyQuoted(part); };
+	auto quote = [](const Identifier &part) { return KeywordHelper::WriteOptionallyQuoted(ToText(part)); };
 	auto names = aliases.empty() ? "" : " (" + StringUtil::Join(aliases, aliases.size(), ", ", quote) + ")";
-	return "CREATE VIEW " + ParseInfo::QualifierToString("", schema.name, name) + names + " AS " + sql + ";";
+	auto home = schema.name == DEFAULT_SCHEMA ? "" : quote(schema.name) + ".";
+	return "CREATE VIEW " + home + quote(name) + names + " AS " + sql + ";";
 }
 
 void LakeView::Alter(AlterInfo &info) {
-	auto to_comment = [](const Value &value) { return value.IsNull() ? rs::MaybeText {} : Present(value.ToString()); };
 	switch (info.type) {
 	case AlterType::ALTER_VIEW:
-		return view->rename(Client(context), info.Cast<RenameViewInfo>().new_view_name);
+		return view->rename(Client(context), ToText(info.Cast<RenameViewInfo>().new_view_name));
 	case AlterType::SET_COMMENT:
-		return view->set_comment(Client(context), {}, to_comment(info.Cast<SetCommentInfo>().comment_value));
+		return view->set_comment(Client(context), {}, ToMaybe(info.Cast<SetCommentInfo>().comment_value));
 	case AlterType::SET_COLUMN_COMMENT: {
 		auto &comment = info.Cast<SetColumnCommentInfo>();
-		return view->set_comment(Client(context), Present(comment.column_name), to_comment(comment.comment_value));
+		return view->set_comment(Client(context), Present(ToText(comment.column_name)), ToMaybe(comment.comment_value));
 	}
 	default:
-		throw CatalogException("%s is a view, not a table; use ALTER VIEW or CREATE OR REPLACE VIEW", name);
+		throw CatalogException("%s is a view, not a table; use ALTER VIEW or CREATE OR REPLACE VIEW", ToText(name));
 	}
 }
 
@@ -214,9 +207,9 @@ rs::ViewColumns LakeViews::Bind(ClientContext &context, const string &lake, cons
 	}
 	for (idx_t i = 0; i < bound.names.size(); i++) {
 		if (i < query.aliases.size()) {
-			bound.names[i] = ToText(query.aliases[i]);
+			bound.names[i] = ToName(query.aliases[i]);
 		}
-		found.columns.push_back({bound.names[i], bound.types[i].ToString()});
+		found.columns.push_back({ToText(bound.names[i]), bound.types[i].ToString()});
 	}
 	if (result) {
 		*result = {std::move(bound.types), std::move(bound.names)};
@@ -227,23 +220,23 @@ rs::ViewColumns LakeViews::Bind(ClientContext &context, const string &lake, cons
 rust::Vec<rust::String> rs::locate_source(const Host &host, rust::Str lake, rust::Str schema,
                                           rust::Slice<const rust::String> parts) {
 	auto &context = static_cast<const Client &>(host).Caller();
-	auto from_end = [&](size_t back) { return back <= parts.size() ? ToText(parts[parts.size() - back]) : string(); };
+	auto from_end = [&](size_t back) { return back <= parts.size() ? ToName(parts[parts.size() - back]) : Identifier(); };
 	auto database = from_end(3), home = from_end(2), name = from_end(1);
 	Binder::BindSchemaOrCatalog(context, database, home);
 	auto binder = Binder::CreateBinder(context);
-	binder->SetSearchPath(Catalog::GetCatalog(context, ToText(lake)), ToText(schema));
-	auto entry = binder->EntryRetriever().GetEntry(database, home, EntryLookupInfo(CatalogType::TABLE_ENTRY, name),
+	binder->SetSearchPath(Catalog::GetCatalog(context, ToName(lake)), ToName(schema));
+	auto entry = binder->EntryRetriever().GetEntry(database, home, compat::TableLookup(name),
 	                                               OnEntryNotFound::RETURN_NULL);
 	if (!entry) {
 		return {};
 	}
-	return {entry->ParentCatalog().GetName(), entry->ParentSchema().name};
+	return {ToText(entry->ParentCatalog().GetName()), ToText(entry->ParentSchema().name)};
 }
 
 rs::ViewColumns rs::bind_as_caller(const Host &host, rust::Str lake, const ViewQuery &query) {
 	auto &context = static_cast<const Client &>(host).Caller();
-	auto &catalog = Catalog::GetCatalog(context, ToText(lake));
-	return LakeTransaction::Of(context, catalog).views.Bind(context, catalog.GetName(), query);
+	auto &catalog = Catalog::GetCatalog(context, ToName(lake));
+	return LakeTransaction::Of(context, catalog).views.Bind(context, ToText(catalog.GetName()), query);
 }
 
 rs::ViewColumns rs::bind_joined(const Host &host, const Txn &txn, rust::Str lake, const ViewQuery &query) {

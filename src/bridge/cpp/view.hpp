@@ -21,7 +21,7 @@ public:
 	void BindView(ClientContext &context, BindViewAction action) override;
 	shared_ptr<ViewColumnInfo> GetColumnInfo() const override;
 	//! What one query bound says nothing about the next, and has that query's own aliases.
-	void UpdateBinding(const vector<LogicalType> &, const vector<string> &) override {}
+	void UpdateBinding(const vector<LogicalType> &, const vector<Identifier> &) override {}
 	unique_ptr<CreateInfo> GetInfo() const override;
 	string ToSQL() const override;
 	void Alter(AlterInfo &info);
@@ -63,6 +63,8 @@ private:
 };
 
 rs::ViewDraft ToViewDraft(ClientContext &context, const CreateViewInfo &info);
+//! With default options, so that stored text means the same under any settings.
+unique_ptr<SelectStatement> ParseStoredSelect(const string &sql);
 unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query);
 //! DuckDB binds a prepared statement again only if it read a lake's table. This covers those that merely hold an entry.
 void RebindUntrackedStatements(ClientContext &context);

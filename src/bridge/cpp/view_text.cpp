@@ -20,7 +20,7 @@ struct QueryWalker {
 	void Walk(QueryNode &node) {
 		auto outer_ctes = ctes.size();
 		for (auto &[name, cte] : node.cte_map.map) {
-			Walk(*cte->query->node);
+			Walk(compat::QueryOf(*cte));
 			ctes.push_back(name);
 		}
 		if (node.type == QueryNodeType::SELECT_NODE) {
@@ -97,7 +97,7 @@ private:
 			return;
 		}
 		if (expression->GetExpressionClass() == ExpressionClass::SUBQUERY) {
-			Walk(*expression->Cast<SubqueryExpression>().subquery->node);
+			Walk(compat::QueryOf(expression->Cast<SubqueryExpression>()));
 		}
 		ParsedExpressionIterator::EnumerateChildren(*expression,
 		                                            [&](unique_ptr<ParsedExpression> &child) { Walk(child); });
@@ -111,24 +111,32 @@ private:
 	}
 
 	bool IsCte(const BaseTableRef &table) const {
-		auto named = [&](const string &cte) { return StringUtil::CIEquals(cte, table.table_name); };
-		return table.catalog_name.empty() && (table.schema_name.empty() || table.schema_name == "recurring") &&
+		auto parts = compat::PartsOf(table);
+		auto named = [&](const Identifier &cte) { return StringUtil::CIEquals(ToText(cte), ToText(parts.back())); };
+		return (parts.size() == 1 || (parts.size() == 2 && parts[0] == "recurring")) &&
 		       std::any_of(ctes.begin(), ctes.end(), named);
 	}
 
-	vector<string> ctes;
+	vector<Identifier> ctes;
 };
 
 class NameFinder {
 public:
-	explicit NameFinder(SelectStatement &select) : tokens(Parser::Tokenize(select.query)) {
-		names.text = select.query;
+	explicit NameFinder(const string &sql) {
+		auto select = ParseStoredSelect(sql);
+		auto text = compat::LocatedText(*select, sql);
+		names.text = text;
+		for (auto &token : Parser::Tokenize(text)) {
+			if (token.type != SimplifiedTokenType::SIMPLIFIED_TOKEN_COMMENT) {
+				tokens.push_back(token);
+			}
+		}
 		QueryWalker walker;
 		walker.on_table = [&](TableRef &ref) {
 			if (ref.type == TableReferenceType::BASE_TABLE) {
 				auto &table = ref.Cast<BaseTableRef>();
 				names.sources.push_back(
-				    Name(ref.query_location, {table.catalog_name, table.schema_name, table.table_name}));
+				    Name(ref.query_location, compat::PartsOf(table)));
 				names.sources.back().travels = table.at_clause != nullptr;
 			} else if (ref.type == TableReferenceType::TABLE_FUNCTION) {
 				AddCall(*ref.Cast<TableFunctionRef>().function);
@@ -136,18 +144,18 @@ public:
 		};
 		walker.on_expression = [&](unique_ptr<ParsedExpression> &expression) {
 			if (expression->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
-				if (auto &parts = expression->Cast<ColumnRefExpression>().column_names; parts.size() >= 3) {
+				if (auto &parts = compat::PartsOf(expression->Cast<ColumnRefExpression>()); parts.size() >= 3) {
 					names.columns.push_back(Name(expression->GetQueryLocation(), parts));
 				}
 			}
 		};
-		walker.Walk(*select.node);
+		walker.Walk(*select->node);
 	}
 
 	rs::NamesInText names;
 
 private:
-	rs::NameInText Name(optional_idx location, const vector<string> &parts) const {
+	rs::NameInText Name(optional_idx location, const vector<Identifier> &parts) const {
 		rs::NameInText name {};
 		auto start = location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX;
 		auto is_before = [&](auto &token) { return token.start < start; };
@@ -155,7 +163,7 @@ private:
 		for (auto &part : parts) {
 			// Every other token is a dot.
 			if (!part.empty() && token < tokens.size()) {
-				name.parts.push_back(part);
+				name.parts.push_back(ToText(part));
 				name.starts.push_back(tokens[token].start);
 				token += 2;
 			}
@@ -163,9 +171,12 @@ private:
 		return name;
 	}
 
-	static bool IsString(const ParsedExpression &argument) {
-		return argument.GetExpressionClass() == ExpressionClass::CONSTANT && !argument.HasAlias() &&
-		       argument.Cast<ConstantExpression>().value.type() == LogicalType::VARCHAR;
+	static std::optional<string> TextOf(const compat::Argument &argument) {
+		if (!argument.name.empty() || argument.value.GetExpressionClass() != ExpressionClass::CONSTANT) {
+			return std::nullopt;
+		}
+		auto value = compat::ValueOf(argument.value.Cast<ConstantExpression>());
+		return value.type() == LogicalType::VARCHAR ? std::optional(value.ToString()) : std::nullopt;
 	}
 
 	void AddCall(const ParsedExpression &expression) {
@@ -173,18 +184,17 @@ private:
 			return;
 		}
 		auto &call = expression.Cast<FunctionExpression>();
-		auto &arguments = call.children;
+		auto arguments = compat::ArgumentsOf(call);
+		auto first = arguments.empty() ? std::nullopt : TextOf(arguments[0]);
 		// hog_scan(location, name) reads a lake that is not attached.
-		if (arguments.empty() || !IsString(*arguments[0]) ||
-		    (call.function_name == "hog_scan" && arguments.size() > 1 && IsString(*arguments[1]))) {
+		if (!first || (compat::NameOf(call) == "hog_scan" && arguments.size() > 1 && TextOf(arguments[1]))) {
 			return;
 		}
-		auto name = Name(arguments[0]->GetQueryLocation(), {arguments[0]->Cast<ConstantExpression>().value.ToString()});
-		name.function = call.function_name;
-		for (auto &argument : arguments) {
-			auto is_pair = argument->GetExpressionType() == ExpressionType::COMPARE_EQUAL;
-			auto option = StringUtil::Lower(is_pair ? argument->Cast<ComparisonExpression>().left->GetName()
-			                                        : argument->GetAlias());
+		auto name = Name(arguments[0].value.GetQueryLocation(), {Identifier(*first)});
+		name.function = compat::NameOf(call);
+		for (auto &[given, value] : arguments) {
+			auto is_pair = value.GetExpressionType() == ExpressionType::COMPARE_EQUAL;
+			auto option = StringUtil::Lower(is_pair ? ToText(compat::LeftOf(value.Cast<ComparisonExpression>()).GetName()) : given);
 			name.travels |= option == "snapshot" || option == "as_of";
 		}
 		names.sources.push_back(std::move(name));
@@ -192,16 +202,6 @@ private:
 
 	vector<SimplifiedToken> tokens;
 };
-
-//! With default options, so that stored text means the same under any settings.
-unique_ptr<SelectStatement> ParseStoredSelect(const string &sql) {
-	Parser parser;
-	parser.ParseQuery(sql);
-	if (parser.statements.size() != 1 || parser.statements[0]->type != StatementType::SELECT_STATEMENT) {
-		throw BinderException("Its SQL is not one SELECT statement");
-	}
-	return unique_ptr_cast<SQLStatement, SelectStatement>(std::move(parser.statements[0]));
-}
 
 //! The query of a CREATE VIEW as the user typed it, if there is such a text and it parses to the same thing.
 std::optional<string> TypedQuery(const CreateViewInfo &info) {
@@ -228,19 +228,10 @@ std::optional<string> TypedQuery(const CreateViewInfo &info) {
 	return std::nullopt;
 }
 
-//! DuckDB prints the DOUBLE 1e0 as 1.0, which it would read as a DECIMAL.
 string PrintedQuery(const SelectStatement &query) {
 	auto node = query.node->Copy();
 	QueryWalker walker;
-	walker.on_expression = [](unique_ptr<ParsedExpression> &expression) {
-		if (expression->GetExpressionClass() == ExpressionClass::CONSTANT &&
-		    expression->Cast<ConstantExpression>().value.type() == LogicalType::DOUBLE) {
-			auto alias = expression->GetAlias();
-			auto digits = expression->Cast<ConstantExpression>().value.DefaultCastAs(LogicalType::VARCHAR);
-			expression = make_uniq<CastExpression>(LogicalType::DOUBLE, make_uniq<ConstantExpression>(digits));
-			expression->SetAlias(alias);
-		}
-	};
+	walker.on_expression = compat::KeepDouble;
 	walker.Walk(*node);
 	return node->ToString();
 }
@@ -253,8 +244,17 @@ bool HasStar(const ParsedExpression &expression) {
 
 } // namespace
 
+unique_ptr<SelectStatement> ParseStoredSelect(const string &sql) {
+	auto parser = compat::DefaultParser();
+	parser.ParseQuery(sql);
+	if (parser.statements.size() != 1 || parser.statements[0]->type != StatementType::SELECT_STATEMENT) {
+		throw BinderException("Its SQL is not one SELECT statement");
+	}
+	return unique_ptr_cast<SQLStatement, SelectStatement>(std::move(parser.statements[0]));
+}
+
 rs::NamesInText rs::names_in_text(rust::Str sql) {
-	return NameFinder(*ParseStoredSelect(ToText(sql))).names;
+	return NameFinder(ToText(sql)).names;
 }
 
 unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query) {
@@ -262,7 +262,7 @@ unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query) {
 	auto is_named_by_text = [](ParsedExpression &item) {
 		return !item.HasAlias() && item.HasSubquery() && !HasStar(item);
 	};
-	deque<string> names;
+	deque<Identifier> names;
 	QueryWalker walker;
 	walker.on_result = [&](ParsedExpression &item) {
 		if (is_named_by_text(item)) {
@@ -287,18 +287,16 @@ unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query) {
 
 rs::ViewDraft ToViewDraft(ClientContext &context, const CreateViewInfo &info) {
 	rs::ViewDraft draft {};
-	draft.name = info.view_name;
+	draft.name = compat::NameOf(info);
 	auto typed = TypedQuery(info);
 	draft.sql = typed ? *typed : PrintedQuery(*info.query);
 	for (auto &alias : info.aliases) {
-		draft.aliases.push_back(alias);
+		draft.aliases.push_back(ToText(alias));
 	}
-	if (!info.comment.IsNull()) {
-		draft.comment = Present(info.comment.ToString());
-	}
+	draft.comment = ToMaybe(info.comment);
 	for (auto &[column, comment] : info.column_comments_map) {
 		if (!comment.IsNull()) {
-			draft.column_comments.push_back({column, comment.ToString()});
+			draft.column_comments.push_back({ToText(column), comment.ToString()});
 		}
 	}
 	draft.copied = !info.sql.empty() && !StringUtil::Contains(context.GetCurrentQuery(), info.sql);

@@ -2,7 +2,7 @@
 
 pub use generated::*;
 
-use super::{recognize, rewrite_script};
+use super::{as_typed, recognize, rewrite_script};
 
 #[cxx::bridge(namespace = "hoglake::rs")]
 mod generated {
@@ -22,6 +22,8 @@ mod generated {
 
     extern "Rust" {
         fn recognize(sql: &str) -> Result<Recognition>;
+        /// `statement` with the comments and spacing that it has in `script`, if it is there.
+        fn as_typed(statement: &str, script: &str) -> Result<String>;
         /// A script that DuckDB's parser accepts in place of this one. Empty if this one needs no help.
         fn rewrite_script(script: &str) -> Result<String>;
     }

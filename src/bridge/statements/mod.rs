@@ -19,6 +19,10 @@ fn recognize(sql: &str) -> Throws<Recognition> {
     })
 }
 
+fn as_typed(statement: &str, script: &str) -> Throws<String> {
+    guard(|| Ok(statement::find_in(script, statement).unwrap_or(statement).to_owned()))
+}
+
 fn rewrite_script(script: &str) -> Throws<String> {
     guard(|| Ok(statement::rewrite_drops(script).unwrap_or_default()))
 }

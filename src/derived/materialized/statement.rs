@@ -77,6 +77,15 @@ pub fn rewrite_drops(script: &str) -> Option<String> {
     (copied > 0).then(|| rewritten + &script[copied..])
 }
 
+/// The statement of `script` that differs from `sql` in nothing but comments and spacing.
+pub fn find_in<'a>(script: &'a str, sql: &str) -> Option<&'a str> {
+    let (candidates, wanted) = (tokenize(script)?, tokenize(sql)?);
+    let wanted = split(&wanted).next()?;
+    let found = split(&candidates)
+        .find(|tokens| tokens.iter().map(|token| &token.kind).eq(wanted.iter().map(|token| &token.kind)))?;
+    Some(&script[found.first()?.span.start..found.last()?.span.end])
+}
+
 fn split(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
     tokens.split(|token| token.kind == Kind::Symbol(';')).filter(|statement| !statement.is_empty())
 }
@@ -207,6 +216,13 @@ mod tests {
             rewrite_drops("SELECT 1; DROP MATERIALIZED VIEW \"o'\"; SELECT 2").unwrap(),
             "SELECT 1; CALL system.main.hog_view_statement('DROP MATERIALIZED VIEW \"o''\"'); SELECT 2"
         );
+    }
+
+    #[test]
+    fn a_statement_is_found_with_its_own_spacing() {
+        let script = "SELECT 'a b'; SELECT /* why */ t.x,\n  'a  b'; SELECT 2";
+        assert_eq!(find_in(script, "SELECT t . x , 'a  b'"), Some("SELECT /* why */ t.x,\n  'a  b'"));
+        assert_eq!(find_in(script, "SELECT t . x , 'a b'"), None);
     }
 
     proptest! {

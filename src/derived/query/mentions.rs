@@ -8,10 +8,11 @@ use crate::error::Result;
 
 /// Each object of the tree, cut down to the members that matter. One extraction parses it once.
 const NODES: &str = "SELECT fullkey, json_object('type', m[1], 'at', m[2], 'table', m[3:5], 'column', m[6], \
-    'function', m[7], 'second_argument', m[8], 'cte', m[9], 'recursive', m[10], 'sample', m[11], 'table_function', m[12]) \
+    'function', m[7], 'second_argument', coalesce(m[8], m[13]), 'cte', m[9], 'recursive', m[10], 'sample', m[11], \
+    'table_function', m[12]) \
     FROM (SELECT id, fullkey, json_extract(value, ['$.type', '$.query_location', '$.catalog_name', '$.schema_name', \
     '$.table_name', '$.column_names', '$.function_name', '$.children[1].class', '$.key', '$.cte_name', \
-    '$.sample.method', '$.function.function_name']) AS m \
+    '$.sample.method', '$.function.function_name', '$.arguments[1].expression.class']) AS m \
     FROM json_tree(json_serialize_sql(CAST($query AS VARCHAR))) WHERE type = 'OBJECT') ORDER BY id";
 
 /// A dotted name, and the byte of the query at which it starts.

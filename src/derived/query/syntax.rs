@@ -1,4 +1,4 @@
-//! DuckDB's syntax trees, which it gives and takes as JSON.
+//! DuckDB's syntax trees, which it gives and takes as JSON. The compiler reads the shape of 1.5, which 2.0 takes too.
 
 use serde_json::json;
 
@@ -102,10 +102,28 @@ fn tidy(tree: &mut Json) {
     match tree {
         Json::Array(items) => items.iter_mut().for_each(tidy),
         Json::Object(members) => {
-            members.retain(|name, value| name != "query_location" && !(name == "alias" && value == ""));
+            members.retain(|name, value| !(name.starts_with("query_location") || name == "alias" && value == ""));
+            to_older_shape(members);
             members.values_mut().for_each(tidy);
         }
         _ => {}
+    }
+}
+
+/// Respells one object of a DuckDB 2.0 tree. Constants, types and the branches of a union stay as they are.
+fn to_older_shape(members: &mut serde_json::Map<String, Json>) {
+    if members.contains_key("function_name") {
+        members.remove("qualified_name");
+    }
+    if let Some(Json::Array(arguments)) = members.remove("arguments") {
+        let named = |mut argument: Json| with_alias(argument["expression"].take(), argument.text("name"));
+        members.insert("children".into(), arguments.into_iter().map(named).collect());
+    }
+    if let Some(node) = members.remove("query_node") {
+        members.insert("query".into(), json!({"node": node}));
+    }
+    if members.remove("limit_type").is_some_and(|unit| unit == "PERCENTAGE") {
+        members.insert("type".into(), "LIMIT_PERCENT_MODIFIER".into());
     }
 }
 
@@ -160,11 +178,12 @@ pub fn with_alias(mut expression: Json, alias: &str) -> Json {
 /// The number of a select list's item that an integer or `#n` stands for, from 0.
 pub fn position(expression: &Json) -> Option<usize> {
     let number = match expression.text("class") {
-        "POSITIONAL_REFERENCE" => &expression["index"],
-        "CONSTANT" if expression["value"]["type"].text("id") == "INTEGER" => &expression["value"]["value"],
-        _ => return None,
+        "POSITIONAL_REFERENCE" => expression["index"].as_u64(),
+        "CONSTANT" if expression["value"]["type"].text("id") == "INTEGER" => expression["value"]["value"].as_u64(),
+        "CONSTANT" if expression["literal"].text("kind") == "INTEGER" => expression["literal"].text("text").parse().ok(),
+        _ => None,
     };
-    usize::try_from(number.as_u64()?.checked_sub(1)?).ok()
+    usize::try_from(number?.checked_sub(1)?).ok()
 }
 
 /// The expressions directly inside an expression. A subquery's own are not among them.
@@ -177,7 +196,7 @@ pub fn operands(expression: &mut Json) -> Vec<&mut Json> {
             Json::Array(items) => items.iter_mut().for_each(|item| collect(item, false, found)),
             Json::Object(members) => members
                 .iter_mut()
-                .filter(|(name, _)| !matches!(name.as_str(), "subquery" | "cast_type" | "value"))
+                .filter(|(name, _)| !matches!(name.as_str(), "subquery" | "cast_type" | "type_expr" | "value"))
                 .for_each(|(_, member)| collect(member, false, found)),
             _ => {}
         }

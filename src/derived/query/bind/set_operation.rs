@@ -7,9 +7,9 @@ use crate::derived::query::aggregate::Aggregate;
 use crate::derived::query::plan::{Column, NodeId, Op};
 use crate::derived::query::syntax::{self, Json, Tree};
 
-/// The queries that `node` combines. DuckDB types a run of like unions together, though its tree nests them.
+/// The queries that `node` combines. DuckDB types a run of like unions together, though its tree may nest them.
 fn branches<'a>(node: &'a Json, found: &mut Vec<&'a Json>) {
-    for side in [&node["left"], &node["right"]] {
+    for side in node.items("children").iter().chain([&node["left"], &node["right"]]).filter(|side| !side.is_null()) {
         let is_alike = node.text("setop_type").starts_with("UNION")
             && ["setop_type", "setop_all"].iter().all(|member| side[member] == node[member]);
         if is_alike && side.items("modifiers").is_empty() && side["cte_map"].items("map").is_empty() {

@@ -1,0 +1,65 @@
+// Catalog entries, and the statements that define them, in DuckDB 1.5.
+#pragma once
+
+#include "duckdb/catalog/catalog.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/parser/parsed_data/alter_table_info.hpp"
+#include "duckdb/parser/parsed_data/create_schema_info.hpp"
+#include "duckdb/parser/parsed_data/create_table_info.hpp"
+#include "duckdb/parser/parsed_data/create_view_info.hpp"
+#include "duckdb/parser/parsed_data/drop_info.hpp"
+
+namespace hoglake::compat {
+
+//! A table that holds its own columns.
+using TableEntry = TableCatalogEntry;
+
+inline const string &NameOf(const CreateSchemaInfo &info) {
+	return info.schema;
+}
+
+inline const string &NameOf(const CreateTableInfo &info) {
+	return info.table;
+}
+
+inline const string &NameOf(const CreateViewInfo &info) {
+	return info.view_name;
+}
+
+inline const string &NameOf(const DropInfo &info) {
+	return info.name;
+}
+
+inline const string &NameOf(const AlterInfo &info) {
+	return info.name;
+}
+
+//! The column whose type, default or NOT NULL an ALTER changes. In 2.0 it can be a field.
+template <class INFO> vector<Identifier> PathOf(const INFO &info) {
+	return {info.column_name};
+}
+
+//! Whether it is a CREATE SECURE VIEW, which came with 2.0.
+inline bool IsSecure(const CreateViewInfo &) {
+	return false;
+}
+
+inline void SetName(CreateSchemaInfo &info, const string &name) {
+	info.schema = name;
+}
+
+//! It names no database.
+inline unique_ptr<CreateViewInfo> NewViewInfo(const Identifier &schema, const Identifier &name) {
+	return make_uniq<CreateViewInfo>(INVALID_CATALOG, schema, name);
+}
+
+inline pair<Identifier, Identifier> DatabaseAndSchema(const CatalogSearchEntry &entry) {
+	return {entry.catalog, entry.schema};
+}
+
+inline EntryLookupInfo TableLookup(const Identifier &name) {
+	return EntryLookupInfo(CatalogType::TABLE_ENTRY, name);
+}
+
+} // namespace hoglake::compat

@@ -1,0 +1,63 @@
+// Running statements, in DuckDB 1.5.
+#pragma once
+
+#include "duckdb/main/client_context_state.hpp"
+#include "duckdb/main/pending_query_result.hpp"
+#include "duckdb/main/prepared_statement_data.hpp"
+#include "duckdb/parser/statement/merge_into_statement.hpp"
+#include "duckdb/planner/expression/bound_parameter_data.hpp"
+#include "duckdb/storage/buffer_manager.hpp"
+
+namespace hoglake::compat {
+
+inline const vector<Identifier> &NamesOf(const QueryResult &result) {
+	return result.names;
+}
+
+inline const vector<LogicalType> &TypesOf(const QueryResult &result) {
+	return result.types;
+}
+
+//! Runs a statement to its end, and calls `between_tasks` now and then. The result may hold an error.
+inline unique_ptr<QueryResult> Run(Connection &connection, unique_ptr<SQLStatement> statement,
+                                   identifier_map_t<BoundParameterData> values,
+                                   const std::function<void()> &between_tasks) {
+	auto pending = connection.PendingQuery(std::move(statement), values);
+	while (!pending->HasError()) {
+		between_tasks();
+		auto state = pending->ExecuteTask();
+		if (PendingQueryResult::IsResultReady(state)) {
+			break;
+		}
+		if (state == PendingExecutionResult::BLOCKED || state == PendingExecutionResult::NO_TASKS_AVAILABLE) {
+			pending->WaitForTask();
+		}
+	}
+	if (pending->HasError()) {
+		return make_uniq<MaterializedQueryResult>(pending->GetErrorObject());
+	}
+	return pending->Execute();
+}
+
+//! Is asked before each run of a prepared statement.
+struct RebindJudge : ClientContextState {
+	virtual RebindQueryInfo Judge(const StatementProperties &properties) const = 0;
+
+	RebindQueryInfo OnExecutePrepared(ClientContext &, PreparedStatementCallbackInfo &info, RebindQueryInfo) final {
+		return Judge(info.prepared_statement.properties);
+	}
+	RebindQueryInfo OnRebindPreparedStatement(ClientContext &, BindPreparedStatementCallbackInfo &info,
+	                                          RebindQueryInfo) final {
+		return Judge(info.prepared_statement.properties);
+	}
+};
+
+inline idx_t QueryMemoryLimit(ClientContext &context) {
+	return BufferManager::GetBufferManager(context).GetQueryMaxMemory();
+}
+
+inline string ClauseOf(MergeActionCondition when) {
+	return MergeIntoStatement::ActionConditionToString(when);
+}
+
+} // namespace hoglake::compat

@@ -1,0 +1,110 @@
+// The parser and its trees, in DuckDB 1.5.
+#pragma once
+
+#include "duckdb/parser/expression/list.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/parser/parser_extension.hpp"
+#include "duckdb/parser/statement/select_statement.hpp"
+#include "duckdb/parser/tableref/basetableref.hpp"
+#include "duckdb/planner/binder.hpp"
+
+namespace hoglake::compat {
+
+inline Parser ParserOf(ClientContext &context) {
+	return Parser(context.GetParserOptions());
+}
+
+//! It has the default options and no extensions.
+inline Parser DefaultParser() {
+	return Parser();
+}
+
+//! The text that the positions in `select` refer to, when it was parsed from `sql`.
+inline string LocatedText(const SelectStatement &select, const string &sql) {
+	return select.query;
+}
+
+//! `PARSE` gets the text of each statement that DuckDB cannot parse. In 2.0 that has lost its comments and spacing.
+template <auto PARSE> void SetFallbackParser(ParserExtension &extension) {
+	extension.parse_function = [](ParserExtensionInfo *, const string &sql) { return PARSE(sql); };
+}
+
+inline Value ValueOf(const ConstantExpression &constant) {
+	return constant.value;
+}
+
+inline unique_ptr<ParsedExpression> TextConstant(const string &text) {
+	return make_uniq<ConstantExpression>(Value(text));
+}
+
+//! Makes a DOUBLE constant print as one. DuckDB prints 2.5e0 as 2.5, which parses as a DECIMAL.
+inline void KeepDouble(unique_ptr<ParsedExpression> &expression) {
+	struct DoubleLiteral : ConstantExpression {
+		using ConstantExpression::ConstantExpression;
+		string ToString() const override {
+			auto text = ConstantExpression::ToString();
+			return text.find('e') == string::npos ? text + "e0" : text;
+		}
+	};
+	if (expression->GetExpressionClass() == ExpressionClass::CONSTANT) {
+		auto &value = expression->Cast<ConstantExpression>().value;
+		if (value.type().id() == LogicalTypeId::DOUBLE && !value.IsNull() && Value::IsFinite(DoubleValue::Get(value))) {
+			auto literal = make_uniq<DoubleLiteral>(value);
+			literal->SetAlias(expression->GetAlias());
+			expression = std::move(literal);
+		}
+	}
+}
+
+inline const string &NameOf(const FunctionExpression &call) {
+	return call.function_name;
+}
+
+struct Argument {
+	//! Empty unless it was given with `:=` or `=>`.
+	string name;
+	const ParsedExpression &value;
+};
+
+inline vector<Argument> ArgumentsOf(const FunctionExpression &call) {
+	vector<Argument> arguments;
+	for (auto &child : call.children) {
+		arguments.push_back({child->GetAlias(), *child});
+	}
+	return arguments;
+}
+
+inline const vector<Identifier> &PartsOf(const ColumnRefExpression &column) {
+	return column.column_names;
+}
+
+//! Only those that were written.
+inline vector<Identifier> PartsOf(const BaseTableRef &table) {
+	vector<Identifier> parts {table.catalog_name, table.schema_name, table.table_name};
+	parts.erase(std::remove(parts.begin(), parts.end(), ""), parts.end());
+	return parts;
+}
+
+inline const ParsedExpression &LeftOf(const ComparisonExpression &comparison) {
+	return *comparison.left;
+}
+
+inline const ParsedExpression &InputOf(const CastExpression &cast) {
+	return *cast.child;
+}
+
+inline LogicalType BindTarget(Binder &binder, const CastExpression &cast) {
+	auto type = cast.cast_type;
+	binder.BindLogicalType(type);
+	return type;
+}
+
+inline QueryNode &QueryOf(SubqueryExpression &subquery) {
+	return *subquery.subquery->node;
+}
+
+inline QueryNode &QueryOf(CommonTableExpressionInfo &cte) {
+	return *cte.query->node;
+}
+
+} // namespace hoglake::compat

@@ -1,0 +1,35 @@
+// Table, aggregate and copy functions, in DuckDB 2.0.
+#pragma once
+
+#include "duckdb/function/aggregate_function.hpp"
+#include "duckdb/function/copy_function.hpp"
+#include "duckdb/parser/parsed_data/create_function_info.hpp"
+
+namespace hoglake::compat {
+
+inline const string &NameOf(const BoundTableFunction &function) {
+	return ToText(function.GetName());
+}
+
+inline void SetOptions(TableFunction &function, FunctionDescription &description, const child_list_t<LogicalType> &options) {
+	TypedKwargs declared;
+	for (auto &[name, type] : options) {
+		declared.Add(name, type);
+		description.parameter_names.push_back(ToText(name));
+	}
+	if (!options.empty()) {
+		function.GetSignature().AddTypedKwargs("options", std::move(declared));
+	}
+}
+
+inline void ClearPointer(AggregateStateInput &, data_ptr_t *states, idx_t count) {
+	for (idx_t i = 0; i < count; i++) {
+		memset(states[i], 0, sizeof(void *));
+	}
+}
+
+inline idx_t BytesWritten(const CopyFunction &format, FunctionData &, GlobalFunctionData &writer) {
+	return format.file_size_bytes(writer);
+}
+
+} // namespace hoglake::compat

@@ -1,0 +1,67 @@
+// Catalog entries, and the statements that define them, in DuckDB 2.0.
+#pragma once
+
+#include "duckdb/catalog/catalog.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/parser/parsed_data/alter_table_info.hpp"
+#include "duckdb/parser/parsed_data/create_schema_info.hpp"
+#include "duckdb/parser/parsed_data/create_table_info.hpp"
+#include "duckdb/parser/parsed_data/create_view_info.hpp"
+#include "duckdb/parser/parsed_data/drop_info.hpp"
+
+namespace hoglake::compat {
+
+class TableEntry : public TableCatalogEntry {
+public:
+	TableEntry(Catalog &catalog, SchemaCatalogEntry &schema, CreateTableInfo &info)
+	    : TableCatalogEntry(catalog, schema, info), columns(std::move(info.columns)) {}
+	const ColumnList &GetColumns() const final {
+		return columns;
+	}
+
+private:
+	ColumnList columns;
+};
+
+inline const string &NameOf(const CreateSchemaInfo &info) {
+	return ToText(info.SchemaName());
+}
+
+inline const string &NameOf(const CreateInfo &info) {
+	return ToText(info.GetQualifiedName().Name());
+}
+
+inline const string &NameOf(const DropInfo &info) {
+	return ToText(info.GetQualifiedName().Name());
+}
+
+inline const string &NameOf(const AlterInfo &info) {
+	return ToText(info.GetQualifiedName().Name());
+}
+
+template <class INFO> vector<Identifier> PathOf(const INFO &info) {
+	return info.column_path;
+}
+
+inline bool IsSecure(const CreateViewInfo &info) {
+	return info.security_type != ViewSecurityType::REGULAR_VIEW;
+}
+
+inline void SetName(CreateSchemaInfo &info, const string &name) {
+	info.SetSchema(Identifier(name));
+}
+
+inline unique_ptr<CreateViewInfo> NewViewInfo(const Identifier &schema, const Identifier &name) {
+	return make_uniq<CreateViewInfo>(QualifiedName(Identifier(), schema, name));
+}
+
+inline pair<Identifier, Identifier> DatabaseAndSchema(const CatalogSearchEntry &entry) {
+	return {entry.GetCatalog(), entry.GetSchema()};
+}
+
+inline EntryLookupInfo TableLookup(const Identifier &name) {
+	return EntryLookupInfo(CatalogType::TABLE_ENTRY, QualifiedName(name));
+}
+
+} // namespace hoglake::compat
