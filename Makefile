@@ -24,12 +24,15 @@ SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard build.rs src sql))
 CPP_SOURCES := $(filter %.cpp %.hpp %.h,$(SOURCES))
 
 CLI := $(PYTHON) -m duckdb_cli -unsigned -cmd "LOAD '$(EXTENSION)'"
+CLI_PACKAGE := $(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) cli)
+# DuckDB's own extensions are packaged for some versions only.
+TEST_REQUIREMENTS := $(TOOLS)/requirements-test.txt $(wildcard $(TOOLS)/requirements-test-$(DUCKDB).txt)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := LD_LIBRARY_PATH="$(DUCKDB_LIB_DIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --release --locked
 
 # What `install` and `wheel` ship: the quick build, or the self-contained one on request or for want of a library.
-SELF_CONTAINED ?= $(if $(wildcard $(LIBRARY))$(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB)),0,1)
+SELF_CONTAINED ?= $(if $(wildcard $(LIBRARY))$(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) library),0,1)
 SHIPPED := $(if $(filter-out 0,$(SELF_CONTAINED)),$(DIST),$(EXTENSION))
 WHEEL_DIR := build/dist
 
@@ -54,7 +57,7 @@ demo: $(EXTENSION) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
 shell: $(EXTENSION) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglake loaded
 	@$(CLI)
 
-test: $(EXTENSION) $(VENV)/cli.installed $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
+test: $(EXTENSION) $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else
@@ -117,14 +120,14 @@ $(DBT_VENV)/installed: $(TOOLS)/requirements-dbt.txt
 	$(DBT_VENV)/bin/python -m pip install --quiet --disable-pip-version-check duckdb==$(DUCKDB) -r $<
 	@touch $@
 
-$(VENV)/cli.installed: PINNED := duckdb-cli==$(DUCKDB)
-$(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) -r $(TOOLS)/requirements-test.txt
+$(VENV)/cli.installed: PINNED = $(or $(CLI_PACKAGE),$(error DuckDB $(DUCKDB) has no duckdb-cli package))
+$(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) $(TEST_REQUIREMENTS:%=-r %)
 $(VENV)/lint.installed: PINNED := -r $(TOOLS)/requirements-lint.txt
 $(VENV)/bench.installed: PINNED := -r $(TOOLS)/requirements-bench.txt
 $(VENV)/wheel.installed: PINNED := -r $(TOOLS)/requirements-wheel.txt
 $(VENV)/wheel.installed: $(TOOLS)/requirements-wheel.txt
 $(VENV)/bench.installed: $(TOOLS)/requirements-bench.txt
-$(VENV)/test.installed: $(TOOLS)/requirements-test.txt $(TOOLS)/requirements-wheel.txt
+$(VENV)/test.installed: $(TEST_REQUIREMENTS) $(TOOLS)/requirements-wheel.txt
 $(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt
 $(VENV)/%.installed: Makefile $(VENV)/created
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(PINNED)

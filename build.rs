@@ -33,6 +33,7 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=HOGLAKE_BRIDGE_OPT");
     let mut build = cxx_build::bridges(&interfaces);
     build.file(unit).include(".").include(cpp).std("c++17").define("NDEBUG", None).flag("-fvisibility=hidden");
+    build.define("HOGLAKE_DUCKDB_VERSION", version_literal(&source)?.as_str());
     build.opt_level_str(&env::var("HOGLAKE_BRIDGE_OPT").unwrap_or_else(|_| "1".into()));
     for headers in ["src/include", "third_party/fmt/include", "third_party/utf8proc/include"] {
         build.flag("-isystem").flag(source.join(headers));
@@ -56,6 +57,14 @@ fn folder(variable: &str, default: &str) -> io::Result<PathBuf> {
     println!("cargo::rerun-if-env-changed={variable}");
     let folder = env::var_os(variable).map_or_else(|| Path::new(DOWNLOADS).join(default), PathBuf::from);
     folder.canonicalize().map_err(|_| io::Error::other(format!("{} is missing: run `make`", folder.display())))
+}
+
+/// The version of DuckDB's source, in quotes. No header has it.
+fn version_literal(source: &Path) -> io::Result<String> {
+    let file = source.join("src/function/table/version/pragma_version.cpp");
+    let text = fs::read_to_string(&file)?;
+    let version = text.lines().find_map(|line| line.strip_prefix("#define DUCKDB_VERSION "));
+    version.map(str::to_owned).ok_or_else(|| io::Error::other(format!("{} names no version", file.display())))
 }
 
 fn files_ending(folder: &Path, suffix: &str) -> io::Result<Vec<PathBuf>> {

@@ -15,5 +15,7 @@ def pins(version: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    # For the Makefile: the package with that version's library for this machine, or nothing.
-    print(pins(sys.argv[1]).get("library", {}).get(platform.machine(), {}).get("package", ""))
+    # For the Makefile: the package with a version's `library` for this machine, or with its `cli`, or nothing.
+    version, wanted = sys.argv[1:]
+    library = pins(version).get("library", {}).get(platform.machine(), {}).get("package", "")
+    print({"library": library, "cli": f"duckdb-cli=={version}" if pins(version).get("cli", True) else ""}[wanted])

@@ -38,6 +38,13 @@ impl Alteration {
             AlterKind::DropColumn => Alter::DropColumn { path, if_exists: self.if_possible },
             AlterKind::RenameColumn => Alter::RenameColumn { path, to: text.unwrap_or_default() },
             AlterKind::SetType => Alter::SetType { path, to: self.column.to_field()? },
+            AlterKind::SetNotNull | AlterKind::SetDefault if path.len() > 1 => {
+                bail!(
+                    Unsupported,
+                    "NOT NULL and DEFAULT can be set on a column, but not on the field {}",
+                    path.join(".")
+                )
+            }
             AlterKind::SetNotNull => Alter::SetNotNull { path },
             AlterKind::DropNotNull => Alter::DropNotNull { path },
             AlterKind::SetDefault => Alter::SetDefault { path, default: text },

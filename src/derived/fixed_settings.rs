@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::bail;
 use crate::engine::{Attached, Engine, Session, Value, sql};
 use crate::error::Result;
 
@@ -23,12 +24,11 @@ const NAMES: [&str; 12] = [
     "preserve_identifier_case",
 ];
 
+const REGEX: &str = "regex_match_operator_semantics";
+
 /// Those that came, or got another default, with DuckDB 2.0. Each has the value that gives what 1.5 does.
-const LATER: [(&str, &str); 3] = [
-    ("error_on_division_by_zero", "false"),
-    ("regex_match_operator_semantics", "full"),
-    ("lambda_syntax", "ENABLE_SINGLE_ARROW"),
-];
+const LATER: [(&str, &str); 3] =
+    [("error_on_division_by_zero", "false"), (REGEX, "full"), ("lambda_syntax", "ENABLE_SINGLE_ARROW")];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -41,6 +41,19 @@ impl FixedSettings {
             settings.extend(text(engine, name)?.map(|value| (name.to_owned(), value)));
         }
         Ok(Self(settings))
+    }
+
+    /// Fails if `query` would mean something else in this DuckDB than where it was created.
+    pub fn check(&self, engine: &dyn Engine, query: &str) -> Result<()> {
+        let has_match = || query.split('\'').step_by(2).any(|code| code.replace("~~", "").contains('~'));
+        if self.0.get(REGEX).is_some_and(|mode| mode == "partial") && has_match() && later(engine)?.is_empty() {
+            bail!(
+                Unsupported,
+                "the query was created in DuckDB 2.0, where ~ matches part of a string; \
+                 run it there, or create it again with regexp_matches"
+            );
+        }
+        Ok(())
     }
 
     /// A pinned connection with these settings.

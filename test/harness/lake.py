@@ -13,9 +13,10 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from harness.metadata import Metadata, PostgresMetadata, SqliteMetadata
+from harness.packages import cli
 from harness.s3 import S3
 from harness.session import EXTENSION, Session, literal
-from harness.shell import CLI, Shell
+from harness.shell import Shell
 
 CATALOGS = ("sqlite", "postgres")
 COMMIT_LOCK_CLASS = 4740871
@@ -89,7 +90,7 @@ class Lake:
 
         `limit` is called with each process's id before that process is given its script.
         """
-        command = [CLI, "-unsigned", "-bail", "-csv", "-noheader", "-init", os.devnull]
+        command = [cli(), "-unsigned", "-bail", "-csv", "-noheader", "-init", os.devnull]
         pipe = subprocess.PIPE
         processes = [subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) for _ in scripts]
         for process in processes:

@@ -5,18 +5,12 @@ import http.client
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.resources import files
 
-import duckdb
-
+from harness.packages import stock_extension
 from harness.servers import LOOPBACK, Home, free_port, program
 from harness.session import literal
 
 BUCKET = "lakes"
-
-
-def httpfs() -> str:
-    return str(files("duckdb_extension_httpfs") / f"extensions/v{duckdb.__version__}/httpfs.duckdb_extension")
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,8 @@ class S3:
         """SQL for a new DuckDB. The endpoint is also a setting, so a request that misses the secret stays here."""
         endpoint = literal(f"{LOOPBACK}:{self.port}")
         return (
-            f"LOAD {literal(httpfs())}; SET GLOBAL http_proxy = ''; SET GLOBAL s3_endpoint = {endpoint}; "
+            f"LOAD {literal(stock_extension('httpfs'))}; "
+            f"SET GLOBAL http_proxy = ''; SET GLOBAL s3_endpoint = {endpoint}; "
             "SET GLOBAL s3_url_style = 'path'; SET GLOBAL s3_use_ssl = false; "
             f"CREATE OR REPLACE SECRET s3 (TYPE s3, KEY_ID '{self.key}', SECRET '{self.secret}', "
             f"ENDPOINT {endpoint}, REGION 'us-east-1', URL_STYLE 'path', USE_SSL false)"

@@ -6,11 +6,10 @@ import re
 import resource
 import subprocess
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 
+from harness.packages import cli
 from harness.session import EXTENSION, check_message, literal
 
-CLI = str(files("duckdb_cli") / "duckdb")
 DONE = "-- done --"
 
 
@@ -25,7 +24,7 @@ class DiedError(Exception):
 class Shell:
     def __init__(self, variables: Mapping[str, str] = {}, wrapper: Sequence[str] = ()) -> None:
         self.process = subprocess.Popen(
-            [*wrapper, CLI, "-unsigned", "-csv", "-noheader", "-init", os.devnull],
+            [*wrapper, cli(), "-unsigned", "-csv", "-noheader", "-init", os.devnull],
             env={**os.environ, **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -12,12 +12,17 @@ import pytest
 from harness.lake import CATALOGS, Lake
 from harness.session import BAD_INPUT, CONFLICT, Session, TextRow, Twins, check_message, split
 
+VERSIONS = ("duckdb1", "duckdb2")
+VERSION = f"duckdb{duckdb.__version__.split('.')[0]}"
+# What `onlyif` and `skipif` can name.
+SETUPS = {(catalog, version) for catalog in CATALOGS for version in VERSIONS}
+
 
 @dataclass
 class Record:
     line: int
     header: str
-    catalogs: set[str]
+    setups: set[tuple[str, str]]
     sql: str = ""
     expected: list[str] = field(default_factory=list)
     body: list["Record"] = field(default_factory=list)
@@ -25,20 +30,20 @@ class Record:
 
 def parse(lines: Iterator[tuple[int, str]], in_loop: bool = False) -> list[Record]:
     records: list[Record] = []
-    catalogs = set(CATALOGS)
+    setups = SETUPS
     for number, line in lines:
         if not line.strip() or line.startswith("#"):
             continue
         word, *arguments = line.split()
         if word in ("onlyif", "skipif"):
-            assert set(arguments) < set(CATALOGS), f"line {number}: {word} takes one of {CATALOGS}"
-            catalogs = set(arguments) if word == "onlyif" else catalogs - set(arguments)
+            assert arguments[0] in CATALOGS + VERSIONS, f"line {number}: {word} takes one of {CATALOGS + VERSIONS}"
+            setups = {setup for setup in setups if (arguments[0] in setup) == (word == "onlyif")}
             continue
         if word == "endloop":
             assert in_loop, f"line {number}: endloop without a loop"
             return records
-        record = Record(number, line, catalogs)
-        catalogs = set(CATALOGS)
+        record = Record(number, line, setups)
+        setups = SETUPS
         records.append(record)
         if word in ("loop", "foreach"):
             record.body = parse(lines, in_loop=True)
@@ -87,7 +92,7 @@ class Runner:
             return re.sub(r"\$\{(\w+)\}", lambda name: (self.variables | loops)[name[1]], text)
 
         for record in records:
-            if self.lake.catalog not in record.catalogs:
+            if (self.lake.catalog, VERSION) not in record.setups:
                 continue
             match expand(record.header).split():
                 case ["loop", name, start, end]:

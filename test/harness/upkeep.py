@@ -11,8 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from harness.lake import Lake
+from harness.packages import cli
 from harness.session import EXTENSION, Session, literal
-from harness.shell import CLI
 
 EXPIRE = "hog_expire('lake', older_than := now())"
 CLEAN = "hog_cleanup('lake', older_than := now())"
@@ -75,7 +75,7 @@ def plant(path: Path, days_old: float = 0) -> Path:
 def run_with_fail_point(lake: Lake, setting: str, script: str) -> subprocess.CompletedProcess[str]:
     """Runs `script` in a process of its own, with `HOGLAKE_FAILPOINTS` set to `setting`."""
     return subprocess.run(
-        [CLI, "-unsigned", "-bail", "-csv", "-noheader", "-init", os.devnull],
+        [cli(), "-unsigned", "-bail", "-csv", "-noheader", "-init", os.devnull],
         input=f"LOAD {literal(EXTENSION)};\n{lake.attach_sql()};\nUSE lake;\n{script};\n",
         env=os.environ | {"HOGLAKE_FAILPOINTS": setting},
         cwd=lake.folder.parent,

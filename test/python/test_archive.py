@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from harness import literal
+from harness.packages import cli
 from harness.session import EXTENSION
-from harness.shell import CLI
 
 CREATE = "CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT k, sum(x::INT) AS s FROM t GROUP BY k"
 GROW = "INSERT INTO t VALUES (1, '5')"
@@ -47,7 +47,7 @@ def digest(program):
 def with_faults(lake, faults, script):
     """Runs a script to its end in a process with those fail points. Returns its output and its errors."""
     done = subprocess.run(
-        [CLI, "-unsigned", "-csv", "-noheader", "-init", os.devnull],
+        [cli(), "-unsigned", "-csv", "-noheader", "-init", os.devnull],
         input=f"LOAD {literal(EXTENSION)};\n{lake.attach_sql()};\nUSE lake;\n.bail off\n{script};\n",
         env=os.environ | {"HOGLAKE_FAILPOINTS": ",".join(f"{name}=error" for name in faults)},
         text=True,

@@ -11,8 +11,8 @@ from collections import Counter
 import pytest
 
 from harness import literal
+from harness.packages import cli
 from harness.session import CONFLICT, EXTENSION
-from harness.shell import CLI
 from harness.workload import Workload, seeds
 
 TICKETS = "SELECT path, drained_outcome FROM hog_file_removal WHERE reason = 'compaction_staging'"
@@ -26,7 +26,7 @@ def make_logs(db):
 def compact_with_fail_point(lake, fail_point):
     script = f"LOAD {literal(EXTENSION)}; {lake.attach_sql()}; SELECT status FROM hog_compact('lake')"
     return subprocess.run(
-        [CLI, "-unsigned", "-csv", "-noheader", "-init", os.devnull, "-c", script],
+        [cli(), "-unsigned", "-csv", "-noheader", "-init", os.devnull, "-c", script],
         env={**os.environ, "HOGLAKE_FAILPOINTS": fail_point},
         capture_output=True,
         text=True,

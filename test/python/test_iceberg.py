@@ -4,16 +4,15 @@ import contextlib
 import datetime as dt
 import json
 import shutil
-from importlib.resources import files
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.table import StaticTable
 
 from harness import BAD_INPUT, Lake, Session, literal
+from harness.packages import stock_extension
 from harness.session import assert_same
 from harness.values import SCALARS, TIME_UNITS
 
@@ -22,8 +21,7 @@ from harness.values import SCALARS, TIME_UNITS
 def outsider():
     with contextlib.closing(Session.native()) as session:
         for name in ("avro", "iceberg"):
-            path = files(f"duckdb_extension_{name}") / f"extensions/v{duckdb.__version__}/{name}.duckdb_extension"
-            session.run(f"LOAD {literal(path)}")
+            session.run(f"LOAD {literal(stock_extension(name))}")
         yield session
 
 

@@ -8,8 +8,8 @@ import duckdb
 import pytest
 
 from harness import literal
+from harness.packages import cli
 from harness.session import EXTENSION
-from harness.shell import CLI
 
 QUERY = "SELECT k, sum(x) AS s, count(*) AS n FROM t GROUP BY k"
 EXPIRE = "CALL hog_expire('lake', older_than := now() + INTERVAL 1 HOUR)"
@@ -184,7 +184,7 @@ def test_a_crash_leaves_rows_position_and_archive_together(lake, db, point, land
     script = f"LOAD {literal(EXTENSION)};\n{lake.attach_sql()};\nREFRESH MATERIALIZED VIEW lake.v;\n"
     with monkeypatch.context() as patch:
         patch.setenv("HOGLAKE_FAILPOINTS", f"{point}=abort")
-        assert subprocess.run([CLI, "-unsigned"], input=script, text=True, capture_output=True).returncode < 0
+        assert subprocess.run([cli(), "-unsigned"], input=script, text=True, capture_output=True).returncode < 0
     assert (db.rows("FROM v ORDER BY ALL") != before) == lands
     assert db.value("SELECT count(*) FROM hog_refresh_history('lake') WHERE operation = 'refresh'") == lands
     assert strategy(db) == ("skipped" if lands else "incremental")

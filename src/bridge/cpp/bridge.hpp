@@ -46,6 +46,8 @@ Value ToValue(const rs::Datum &datum);
 void StoreWide(hugeint_t value, const LogicalType &type, uint8_t *target);
 
 rs::Column ToColumn(const Identifier &name, const LogicalType &type);
+//! Makes an untyped NULL an INTEGER, as DuckDB 1.5 does by itself.
+LogicalType WithoutNullType(const LogicalType &type);
 //! The type that users see.
 LogicalType ShownType(const rs::Column &column);
 //! The type in Parquet files.

@@ -35,13 +35,21 @@ DatabaseSize LakeCatalog::GetDatabaseSize(ClientContext &context) {
 	return size;
 }
 
+template <class INFO> static void RefuseNested(const INFO &info) {
+	if (compat::IsNested(info)) {
+		throw NotImplementedException("A lake has no schemas inside schemas. Use a name of one part");
+	}
+}
+
 optional_ptr<CatalogEntry> LakeCatalog::CreateSchema(CatalogTransaction transaction, CreateSchemaInfo &info) {
+	RefuseNested(info);
 	auto &current = LakeTransaction::Of(transaction.GetContext(), *this);
 	current.txn->create_schema(compat::NameOf(info), ToExisting(info.on_conflict));
 	return &current.Schema(compat::NameOf(info));
 }
 
 void LakeCatalog::DropSchema(ClientContext &context, DropInfo &info) {
+	RefuseNested(info);
 	LakeTransaction::Of(context, *this)
 	    .txn->drop_schema(compat::NameOf(info), info.cascade, info.if_not_found == OnEntryNotFound::RETURN_NULL);
 }

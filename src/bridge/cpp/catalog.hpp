@@ -87,9 +87,7 @@ public:
 	}
 	TableStorageInfo GetStorageInfo(ClientContext &context) override;
 	DataTable &GetStorage() override;
-	virtual_column_map_t GetVirtualColumns() const override {
-		return VirtualColumns();
-	}
+	virtual_column_map_t GetVirtualColumns() const override;
 	vector<column_t> GetRowIdColumns() const override {
 		return {OWN_FILE, OWN_POSITION};
 	}

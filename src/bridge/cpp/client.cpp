@@ -67,7 +67,8 @@ rust::Vec<rs::Pair> Client::search_path() const {
 	rust::Vec<rs::Pair> path;
 	for (auto &entry : ClientData::Get(Caller()).catalog_search_path->Get()) {
 		auto [database, schema] = compat::DatabaseAndSchema(entry);
-		path.push_back({ToText(database.empty() ? DatabaseManager::GetDefaultDatabase(Caller()) : database), ToText(schema)});
+		path.push_back(
+		    {ToText(database.empty() ? DatabaseManager::GetDefaultDatabase(Caller()) : database), ToText(schema)});
 	}
 	return path;
 }
@@ -81,7 +82,7 @@ rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
 	auto bound = Binder::CreateBinder(Caller())->Bind(*parser.statements[0]);
 	rust::Vec<rs::Column> columns;
 	for (idx_t i = 0; i < bound.names.size(); i++) {
-		columns.push_back(ToColumn(bound.names[i], bound.types[i]));
+		columns.push_back(ToColumn(bound.names[i], WithoutNullType(bound.types[i])));
 	}
 	return columns;
 }

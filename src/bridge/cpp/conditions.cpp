@@ -42,7 +42,8 @@ static rs::Condition MakeTest(rs::Test test, const Expression &subject,
 		}
 		auto &value = compat::ValueOf(constant.Cast<BoundConstantExpression>());
 		auto &type = compat::TypeOf(subject);
-		auto same_units = value.type() == type || (value.type().id() == LogicalTypeId::VARCHAR && type.id() == value.type().id());
+		auto same_units =
+		    value.type() == type || (value.type().id() == LogicalTypeId::VARCHAR && type.id() == value.type().id());
 		if (!same_units) {
 			return {};
 		}

@@ -145,8 +145,7 @@ unique_ptr<Expression> Conversion::ToExpression(idx_t index, string subject) con
 	function.SetFallible();
 	vector<unique_ptr<Expression>> arguments;
 	arguments.push_back(make_uniq<BoundReferenceExpression>(from, index));
-	return compat::MakeCall(function, std::move(arguments),
-	                                          make_uniq<ConversionData>(*this, std::move(subject)));
+	return compat::MakeCall(function, std::move(arguments), make_uniq<ConversionData>(*this, std::move(subject)));
 }
 
 } // namespace hoglake

@@ -46,7 +46,8 @@ unique_ptr<ParsedExpression> ParseDefault(const string &sql, const string &colum
 		return std::move(parsed[0]);
 	}
 	vector<unique_ptr<ParsedExpression>> arguments;
-	arguments.push_back(compat::TextConstant("the catalog's default of column \"" + column + "\" is damaged; replace it with ALTER ... SET DEFAULT"));
+	arguments.push_back(compat::TextConstant("the catalog's default of column \"" + column +
+	                                         "\" is damaged; replace it with ALTER ... SET DEFAULT"));
 	return make_uniq<FunctionExpression>("error", std::move(arguments));
 }
 

@@ -72,7 +72,7 @@ static rs::Column ToAddedColumn(ClientContext &context, const ColumnDefinition &
 		// The value is kept as text, which would make a string of any VARIANT.
 		if (definition.Type().id() == LogicalTypeId::VARIANT && !value.IsNull()) {
 			throw NotImplementedException("The default of the VARIANT \"%s\" has to be written to every row. Add the "
-			                              "column with DEFAULT (...)::VARIANT, and without IF NOT EXISTS",
+			                              "column without it, then UPDATE it and SET DEFAULT",
 			                              ToText(definition.Name()));
 		}
 		column.initial_default = ToMaybe(value);
@@ -167,7 +167,8 @@ static bool KeepsValues(ClientContext &context, const ChangeColumnTypeInfo &info
 	}
 	auto &used = compat::PartsOf(source.get().Cast<ColumnRefExpression>());
 	auto changed = compat::PathOf(info);
-	return std::equal(used.begin(), used.end(), changed.begin(), changed.end(), [](auto &left, auto &right) { return StringUtil::CIEquals(ToText(left), ToText(right)); });
+	return std::equal(used.begin(), used.end(), changed.begin(), changed.end(),
+	                  [](auto &left, auto &right) { return StringUtil::CIEquals(ToText(left), ToText(right)); });
 }
 
 static rs::Alteration ToTypeChange(ClientContext &context, const ChangeColumnTypeInfo &info) {

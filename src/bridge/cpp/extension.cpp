@@ -101,12 +101,15 @@ bool rs::load(uint8_t *info_p, const uint8_t *access_p) noexcept {
 		if (!api) {
 			return false;
 		}
-		string host = api->duckdb_library_version();
-		if (host != DuckDB::LibraryVersion()) {
-			auto message = "This hoglake was built for DuckDB " + string(DuckDB::LibraryVersion()) +
-			               ", and cannot run in DuckDB " + host + ". Install the build for that version";
-			access.set_error(info, message.c_str());
-			return false;
+		// The library may be one that the process had loaded already, and not the one beside the extension.
+		for (string found : {api->duckdb_library_version(), DuckDB::LibraryVersion()}) {
+			if (found != HOGLAKE_DUCKDB_VERSION) {
+				auto message = "This hoglake was built for DuckDB " HOGLAKE_DUCKDB_VERSION
+				               ", and cannot run in DuckDB " +
+				               found + ". Install the build for that version";
+				access.set_error(info, message.c_str());
+				return false;
+			}
 		}
 		auto database = access.get_database(info);
 		if (database) {

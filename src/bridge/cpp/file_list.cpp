@@ -29,7 +29,8 @@ unique_ptr<MultiFileList> LakeFileList::ComplexFilterPushdown(ClientContext &, c
 	return pushed.empty() ? nullptr : make_uniq<LakeFileList>(source, std::move(all));
 }
 
-unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &column_ids, const TableFilterSet &pushed) const {
+unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &column_ids,
+                                                    const TableFilterSet &pushed) const {
 	auto result = make_uniq<LakeFileList>(source, filters);
 	for (idx_t slot = 0; slot < column_ids.size(); slot++) {
 		auto id = column_ids[slot];
@@ -68,7 +69,8 @@ OpenFileInfo LakeFileList::GetFile(idx_t index) const {
 	lock_guard<mutex> guard(lock);
 	for (; chosen.size() <= index && tried < files.count(); tried++) {
 		if (std::all_of(tightening.begin(), tightening.end(), [&](auto &filter) {
-			    return files.may_match(tried, ToCondition(*compat::ToTest(*filter.second, *filter.first), *source->shape));
+			    return files.may_match(tried,
+				                       ToCondition(*compat::ToTest(*filter.second, *filter.first), *source->shape));
 		    })) {
 			chosen.push_back(tried);
 		}

@@ -23,6 +23,9 @@ public:
 	bool IsFiltered() const {
 		return !filters.empty();
 	}
+	bool Tightens() const {
+		return !tightening.empty();
+	}
 	rs::Condition Condition() const;
 	//! The files that may pass the filters.
 	const rs::FileList &Planned() const;
@@ -32,7 +35,8 @@ public:
 	shared_ptr<ScanSource> source;
 
 protected:
-	unique_ptr<MultiFileList> WithFilters(const vector<column_t> &column_ids, const TableFilterSet &pushed) const override;
+	unique_ptr<MultiFileList> WithFilters(const vector<column_t> &column_ids,
+	                                      const TableFilterSet &pushed) const override;
 	OpenFileInfo GetFile(idx_t index) const override;
 
 private:

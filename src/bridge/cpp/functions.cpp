@@ -67,7 +67,8 @@ unique_ptr<TableRef> BindCall(ClientContext &context, TableFunctionBindInput &in
 	for (auto &[name, value] : input.named_parameters) {
 		named.push_back({StringUtil::Lower(ToText(name)), ToDatum(value)});
 	}
-	auto call = rs::bind_function(Client(context), compat::NameOf(input.table_function), ToSlice(arguments), ToSlice(named));
+	auto call =
+	    rs::bind_function(Client(context), compat::NameOf(input.table_function), ToSlice(arguments), ToSlice(named));
 	if (input.binder) {
 		input.binder->SetAlwaysRequireRebind();
 		if (auto lake = call->written_lake(); lake.present) {

@@ -45,10 +45,11 @@ struct ModifyState : GlobalSinkState {
 		}
 		DataChunk result;
 		result.InitializeEmpty(op.types);
-		for (idx_t i = 0; i < row_types.size(); i++) {
-			result.data[i].Reference(rows.data[i]);
+		// In DuckDB 2.0 a DELETE also returns the table's virtual columns, of which `rowid` is the only one for users.
+		for (idx_t i = 0; i < op.types.size() - op.is_merge; i++) {
+			result.data[i].Reference(rows.data[MinValue<idx_t>(i, row_types.size())]);
 		}
-		if (op.types.size() > row_types.size()) {
+		if (op.is_merge) {
 			compat::SetConstant(result.data.back(), Value(merge_action), rows.size());
 		}
 		compat::SetSize(result, rows.size());

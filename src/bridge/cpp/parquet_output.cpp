@@ -201,6 +201,7 @@ void ParquetOutput::Throttle() {
 }
 
 void ParquetOutput::Drain() {
+	lock_guard<mutex> guard(draining);
 	tasks.WorkOnTasks();
 }
 

@@ -50,6 +50,8 @@ private:
 
 	vector<unique_ptr<File>> files;
 	TaskExecutor tasks;
+	//! In DuckDB 2.0 the last task wakes only one of the threads that wait for it.
+	mutex draining;
 	atomic<idx_t> queued {0};
 };
 

@@ -83,7 +83,7 @@ public:
 		}
 		rust::Vec<rs::Column> columns;
 		for (idx_t i = 0; i < prepared->ColumnCount(); i++) {
-			columns.push_back(ToColumn(prepared->GetNames()[i], prepared->GetTypes()[i]));
+			columns.push_back(ToColumn(prepared->GetNames()[i], WithoutNullType(prepared->GetTypes()[i])));
 		}
 		return columns;
 	}

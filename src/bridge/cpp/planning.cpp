@@ -2,6 +2,7 @@
 #include "modify.hpp"
 
 #include "duckdb/execution/physical_plan_generator.hpp"
+#include "duckdb/planner/expression/bound_cast_expression.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
 #include "duckdb/planner/operator/logical_create_table.hpp"
 #include "duckdb/planner/operator/logical_delete.hpp"
@@ -89,8 +90,15 @@ RowAction OnlyAction(MergeActionType type, Expressions values = {}) {
 PhysicalOperator &LakeCatalog::PlanCreateTableAs(ClientContext &context, PhysicalPlanGenerator &planner,
                                                  LogicalCreateTable &op, PhysicalOperator &plan) {
 	auto &result = PlanModify(context, planner, op, plan, "CREATE_TABLE_AS", false);
+	Expressions row;
+	for (idx_t i = 0; i < plan.types.size(); i++) {
+		auto &column = op.info->Base().columns.GetColumnMutable(LogicalIndex(i));
+		column.SetType(WithoutNullType(column.Type()));
+		row.push_back(BoundCastExpression::AddCastToType(context, make_uniq<BoundReferenceExpression>(plan.types[i], i),
+		                                                 column.Type()));
+	}
 	result.create = std::move(op.info);
-	result.actions.push_back(OnlyAction(MergeActionType::MERGE_INSERT));
+	result.actions.push_back(OnlyAction(MergeActionType::MERGE_INSERT, std::move(row)));
 	return result;
 }
 

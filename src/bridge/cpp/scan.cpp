@@ -51,7 +51,17 @@ struct DeletedRows : DeleteFilter {
 
 class LakeReader : public MultiFileReader {
 public:
-	explicit LakeReader(shared_ptr<ScanSource> source) : source(std::move(source)) {}
+	LakeReader(shared_ptr<ScanSource> source, table_function_init_global_t start_parquet)
+	    : source(std::move(source)), start_parquet(start_parquet) {}
+
+	static unique_ptr<GlobalTableFunctionState> Start(ClientContext &context, TableFunctionInitInput &input) {
+		auto &reader = input.bind_data->Cast<MultiFileBindData>().multi_file_reader->Cast<LakeReader>();
+		auto started = reader.start_parquet(context, input);
+		if (auto &state = started->Cast<MultiFileGlobalState>(); state.file_list.Cast<LakeFileList>().Tightens()) {
+			compat::StopReadAhead(state);
+		}
+		return started;
+	}
 
 	shared_ptr<MultiFileList> CreateFileList(ClientContext &, const vector<string> &, const FileGlobInput &) override {
 		return make_shared_ptr<LakeFileList>(source);
@@ -111,16 +121,17 @@ public:
 	}
 
 	unique_ptr<MultiFileReader> Copy() const override {
-		return make_uniq<LakeReader>(source);
+		return make_uniq<LakeReader>(*this);
 	}
 
 private:
 	shared_ptr<ScanSource> source;
+	table_function_init_global_t start_parquet;
 };
 
 struct ScanInfo : TableFunctionInfo {
-	explicit ScanInfo(shared_ptr<ScanSource> source) : source(std::move(source)) {}
-	shared_ptr<ScanSource> source;
+	explicit ScanInfo(LakeReader reader) : reader(std::move(reader)) {}
+	LakeReader reader;
 };
 
 ScanSource &SourceOf(const FunctionData &bind_data) {
@@ -167,9 +178,10 @@ TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, un
 	    Catalog::GetEntry<TableFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet_scan");
 	auto function = compat::PlainScan(parquet.functions);
 	function.name = "hog_scan";
-	function.function_info = make_shared_ptr<ScanInfo>(std::move(source));
+	function.function_info = make_shared_ptr<ScanInfo>(LakeReader(std::move(source), function.init_global));
+	function.init_global = LakeReader::Start;
 	function.get_multi_file_reader = [](const BoundTableFunction &scan) -> unique_ptr<MultiFileReader> {
-		return make_uniq<LakeReader>(scan.function_info->Cast<ScanInfo>().source);
+		return scan.function_info->Cast<ScanInfo>().reader.Copy();
 	};
 	compat::SetScannedTable<TableOf>(function);
 	function.get_virtual_columns = [](ClientContext &, optional_ptr<FunctionData> data) {

@@ -53,7 +53,8 @@ optional_ptr<CatalogEntry> LakeSchema::CreateView(CatalogTransaction transaction
 		Refuse("secure views");
 	}
 	current.views.changed = true;
-	rs::create_view(Client(context), *current.txn, ToText(name), ToViewDraft(context, info), ToExisting(info.on_conflict));
+	rs::create_view(Client(context), *current.txn, ToText(name), ToViewDraft(context, info),
+	                ToExisting(info.on_conflict));
 	return GetEntry(transaction, CatalogType::VIEW_ENTRY, Identifier(compat::NameOf(info)));
 }
 
@@ -80,7 +81,8 @@ void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {
 		return;
 	}
 	if (!entry || (entry->type != info.GetCatalogType() && !entry->Cast<LakeTable>().table->is_view())) {
-		throw CatalogException("There is no %s named %s", CatalogTypeToString(info.GetCatalogType()), compat::NameOf(info));
+		throw CatalogException("There is no %s named %s", CatalogTypeToString(info.GetCatalogType()),
+		                       compat::NameOf(info));
 	}
 	entry->Cast<LakeTable>().table->alter(Client(context), ToAlteration(context, info));
 }

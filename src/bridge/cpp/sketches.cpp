@@ -74,17 +74,17 @@ void FinalizeSketches(Vector &states, AggregateFinalizeInputData &, Vector &resu
 	}
 }
 
-AggregateFunction SketchAggregate(const Identifier &name, const vector<LogicalType> &arguments, aggregate_update_t update) {
+AggregateFunction SketchAggregate(const Identifier &name, const vector<LogicalType> &arguments,
+                                  aggregate_update_t update) {
 	AggregateFunction function(
-	    name, arguments, LogicalType::BLOB, [](auto &) -> idx_t { return sizeof(void *); },
-	    compat::ClearPointer, update,
+	    name, arguments, LogicalType::BLOB, [](auto &) -> idx_t { return sizeof(void *); }, compat::ClearPointer,
+	    update,
 	    [](Vector &sources, Vector &targets, AggregateInputData &, idx_t count) {
 		    rs::kll_combine(ToSlice(SketchSlots(sources, count)), ToSlice(SketchSlots(targets, count)));
 	    },
 	    FinalizeSketches, FunctionNullHandling::DEFAULT_NULL_HANDLING);
-	function.SetStateDestructorCallback([](Vector &states, AggregateInputData &, idx_t count) {
-		rs::kll_free(ToSlice(SketchSlots(states, count)));
-	});
+	function.SetStateDestructorCallback(
+	    [](Vector &states, AggregateInputData &, idx_t count) { rs::kll_free(ToSlice(SketchSlots(states, count))); });
 	function.SetFallible();
 	return function;
 }

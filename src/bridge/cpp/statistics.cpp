@@ -63,8 +63,10 @@ static void AddLeaves(const CopyFunctionFileStatistics &statistics, const rs::Co
 	for (auto &child : column.children) {
 		AddLeaves(statistics, child, path + ".", nans, result);
 	}
+	// Only a leaf has a size.
 	auto entry = statistics.column_statistics.find(path);
-	if (entry == statistics.column_statistics.end() || !entry->second.count("null_count")) {
+	if (entry == statistics.column_statistics.end() || !entry->second.count("null_count") ||
+	    !entry->second.count("column_size_bytes")) {
 		return;
 	}
 	auto &reported = entry->second;

@@ -52,6 +52,12 @@ TableFunction LakeTable::GetScanFunction(ClientContext &context, unique_ptr<Func
 	return BindScan(context, Source(context), bind_data);
 }
 
+//! A scan has more. RETURNING in DuckDB 2.0 offers these, and cannot tell one from another.
+virtual_column_map_t LakeTable::GetVirtualColumns() const {
+	auto all = VirtualColumns();
+	return {*all.find(COLUMN_IDENTIFIER_ROW_ID), *all.find(OWN_FILE), *all.find(OWN_POSITION)};
+}
+
 TableStorageInfo LakeTable::GetStorageInfo(ClientContext &) {
 	return TableStorageInfo();
 }

@@ -2,6 +2,7 @@
 #include "bridge.hpp"
 
 #include "duckdb/common/enum_util.hpp"
+#include "duckdb/planner/expression_binder.hpp"
 
 namespace hoglake {
 
@@ -87,6 +88,10 @@ static LogicalType ToType(const rs::Column &column, bool stored) {
 	default:
 		return LogicalType(id);
 	}
+}
+
+LogicalType WithoutNullType(const LogicalType &type) {
+	return ExpressionBinder::ExchangeNullType(type);
 }
 
 LogicalType ShownType(const rs::Column &column) {

@@ -24,16 +24,10 @@ struct UntrackedStatements : compat::RebindJudge {
 
 //! Whether it is part of DuckDB, and gives the same type wherever and whenever it is bound.
 bool IsFixed(CatalogEntry &entry) {
-	static const case_insensitive_set_t GENERATORS {"range", "generate_series", "unnest", "repeat", "repeat_row"};
-	switch (entry.type) {
-	case CatalogType::TABLE_FUNCTION_ENTRY:
-		return GENERATORS.count(ToText(entry.name));
-	case CatalogType::TABLE_ENTRY:
-	case CatalogType::VIEW_ENTRY:
+	if (!entry.internal || entry.type == CatalogType::TABLE_ENTRY || entry.type == CatalogType::VIEW_ENTRY) {
 		return false;
-	default:
-		return entry.internal && entry.name != "getvariable";
 	}
+	return rs::is_fixed_function(ToText(entry.name), entry.type == CatalogType::TABLE_FUNCTION_ENTRY);
 }
 
 //! Its `sql` is the stored SELECT, and it has no parsed query.
@@ -220,13 +214,15 @@ rs::ViewColumns LakeViews::Bind(ClientContext &context, const string &lake, cons
 rust::Vec<rust::String> rs::locate_source(const Host &host, rust::Str lake, rust::Str schema,
                                           rust::Slice<const rust::String> parts) {
 	auto &context = static_cast<const Client &>(host).Caller();
-	auto from_end = [&](size_t back) { return back <= parts.size() ? ToName(parts[parts.size() - back]) : Identifier(); };
+	auto from_end = [&](size_t back) {
+		return back <= parts.size() ? ToName(parts[parts.size() - back]) : Identifier();
+	};
 	auto database = from_end(3), home = from_end(2), name = from_end(1);
 	Binder::BindSchemaOrCatalog(context, database, home);
 	auto binder = Binder::CreateBinder(context);
 	binder->SetSearchPath(Catalog::GetCatalog(context, ToName(lake)), ToName(schema));
-	auto entry = binder->EntryRetriever().GetEntry(database, home, compat::TableLookup(name),
-	                                               OnEntryNotFound::RETURN_NULL);
+	auto entry =
+	    binder->EntryRetriever().GetEntry(database, home, compat::TableLookup(name), OnEntryNotFound::RETURN_NULL);
 	if (!entry) {
 		return {};
 	}

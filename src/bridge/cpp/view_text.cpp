@@ -135,9 +135,8 @@ public:
 		walker.on_table = [&](TableRef &ref) {
 			if (ref.type == TableReferenceType::BASE_TABLE) {
 				auto &table = ref.Cast<BaseTableRef>();
-				names.sources.push_back(
-				    Name(ref.query_location, compat::PartsOf(table)));
-				names.sources.back().travels = table.at_clause != nullptr;
+				names.sources.push_back(Name(ref.query_location, compat::PartsOf(table)));
+				names.sources.back().has_at_clause = table.at_clause != nullptr;
 			} else if (ref.type == TableReferenceType::TABLE_FUNCTION) {
 				AddCall(*ref.Cast<TableFunctionRef>().function);
 			}
@@ -186,16 +185,16 @@ private:
 		auto &call = expression.Cast<FunctionExpression>();
 		auto arguments = compat::ArgumentsOf(call);
 		auto first = arguments.empty() ? std::nullopt : TextOf(arguments[0]);
-		// hog_scan(location, name) reads a lake that is not attached.
-		if (!first || (compat::NameOf(call) == "hog_scan" && arguments.size() > 1 && TextOf(arguments[1]))) {
+		if (!first) {
 			return;
 		}
 		auto name = Name(arguments[0].value.GetQueryLocation(), {Identifier(*first)});
 		name.function = compat::NameOf(call);
+		name.second_is_text = arguments.size() > 1 && TextOf(arguments[1]);
 		for (auto &[given, value] : arguments) {
 			auto is_pair = value.GetExpressionType() == ExpressionType::COMPARE_EQUAL;
-			auto option = StringUtil::Lower(is_pair ? ToText(compat::LeftOf(value.Cast<ComparisonExpression>()).GetName()) : given);
-			name.travels |= option == "snapshot" || option == "as_of";
+			name.options.push_back(is_pair ? ToText(compat::LeftOf(value.Cast<ComparisonExpression>()).GetName())
+			                               : given);
 		}
 		names.sources.push_back(std::move(name));
 	}
@@ -219,7 +218,9 @@ std::optional<string> TypedQuery(const CreateViewInfo &info) {
 	}
 	try {
 		auto text = start.IsValid() ? info.sql.substr(start.GetIndex(), end - start.GetIndex()) : string();
-		if (ParseStoredSelect(text)->ToString() == info.query->ToString()) {
+		auto query = ParseStoredSelect(text);
+		compat::EditAsBinder(*query, info);
+		if (query->ToString() == info.query->ToString()) {
 			return text;
 		}
 	} catch (Exception &) {

@@ -3,6 +3,7 @@
 pub use generated::*;
 
 use super::handle::{View, create_view, find_view, list_views, seal_views};
+use super::is_fixed_function;
 
 // SAFETY: the main bridge gives this type that C++ name. It is opaque, so only references cross here.
 unsafe impl cxx::ExternType for crate::bridge::catalog::Txn {
@@ -17,7 +18,10 @@ mod generated {
         parts: Vec<String>,
         starts: Vec<usize>,
         function: String,
-        travels: bool,
+        /// The names of the call's arguments.
+        options: Vec<String>,
+        second_is_text: bool,
+        has_at_clause: bool,
     }
 
     /// See `engine::Outline`.
@@ -76,6 +80,8 @@ mod generated {
         fn list_views(txn: &Txn, schema: &str) -> Result<Vec<View>>;
         fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, existing: &Existing) -> Result<()>;
         fn seal_views(txn: &Txn) -> Result<()>;
+        /// Whether one of DuckDB's own functions gives the same types wherever and whenever it is bound.
+        fn is_fixed_function(name: &str, returns_table: bool) -> bool;
     }
 
     extern "Rust" {

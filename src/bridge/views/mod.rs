@@ -16,12 +16,22 @@ use crate::error::Result;
 
 pub fn outline(sql: &str) -> Result<Outline> {
     let NamesInText { text, sources, columns } = ffi::names_in_text(sql)?;
-    let mention = |NameInText { parts, starts, function, travels }| Mention { parts, starts, function, travels };
-    Ok(Outline {
-        text,
-        sources: sources.into_iter().map(mention).collect(),
-        columns: columns.into_iter().map(mention).collect(),
-    })
+    // hog_scan(location, name) reads a lake that is not attached.
+    let sources = sources.into_iter().filter(|name| !(name.function == "hog_scan" && name.second_is_text));
+    Ok(Outline { text, sources: sources.map(mention).collect(), columns: columns.into_iter().map(mention).collect() })
+}
+
+fn mention(NameInText { parts, starts, function, options, has_at_clause, .. }: NameInText) -> Mention {
+    let names_a_time = |option: &String| ["snapshot", "as_of"].contains(&option.to_lowercase().as_str());
+    Mention { parts, starts, function, travels: has_at_clause || options.iter().any(names_a_time) }
+}
+
+fn is_fixed_function(name: &str, returns_table: bool) -> bool {
+    if returns_table {
+        ["range", "generate_series", "unnest", "repeat", "repeat_row"].contains(&name)
+    } else {
+        name != "getvariable"
+    }
 }
 
 /// Uses the caller's connection if the transaction is the caller's, since only that one has its temp objects.

@@ -180,7 +180,9 @@ pub fn position(expression: &Json) -> Option<usize> {
     let number = match expression.text("class") {
         "POSITIONAL_REFERENCE" => expression["index"].as_u64(),
         "CONSTANT" if expression["value"]["type"].text("id") == "INTEGER" => expression["value"]["value"].as_u64(),
-        "CONSTANT" if expression["literal"].text("kind") == "INTEGER" => expression["literal"].text("text").parse().ok(),
+        "CONSTANT" if expression["literal"].text("kind") == "INTEGER" => {
+            expression["literal"].text("text").parse().ok()
+        }
         _ => None,
     };
     usize::try_from(number?.checked_sub(1)?).ok()

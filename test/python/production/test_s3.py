@@ -10,8 +10,8 @@ import pytest
 
 from harness import Lake, literal
 from harness.bank import MAINTENANCE, Bank
+from harness.packages import stock_extension
 from harness.relay import Fate, Relay
-from harness.s3 import httpfs
 from harness.servers import LOOPBACK, wait_until
 from harness.session import ROOT
 from harness.shell import DiedError
@@ -74,7 +74,7 @@ def objects(lake, db, suffix=""):
 
 def test_httpfs_has_the_signature_of_duckdb():
     with duckdb.connect(config={"allow_unsigned_extensions": False, "autoinstall_known_extensions": False}) as strict:
-        strict.execute(f"LOAD {literal(httpfs())}")
+        strict.execute(f"LOAD {literal(stock_extension('httpfs'))}")
         assert strict.sql("FROM duckdb_secret_types() WHERE type = 's3'").fetchall()
 
 

@@ -11,7 +11,8 @@ inline const string &NameOf(const BoundTableFunction &function) {
 }
 
 //! Declares named parameters, and adds their names to the function's description.
-inline void SetOptions(TableFunction &function, FunctionDescription &description, const child_list_t<LogicalType> &options) {
+inline void SetOptions(TableFunction &function, FunctionDescription &description,
+                       const child_list_t<LogicalType> &options) {
 	function.named_parameters.insert(options.begin(), options.end());
 	for (auto &option : function.named_parameters) {
 		description.parameter_names.push_back(option.first);

@@ -40,6 +40,11 @@ template <class INFO> vector<Identifier> PathOf(const INFO &info) {
 	return {info.column_name};
 }
 
+//! Whether a CREATE or DROP SCHEMA names a schema inside another, as 2.0 allows.
+template <class INFO> bool IsNested(const INFO &) {
+	return false;
+}
+
 //! Whether it is a CREATE SECURE VIEW, which came with 2.0.
 inline bool IsSecure(const CreateViewInfo &) {
 	return false;

@@ -72,6 +72,9 @@ inline TableFunction PlainScan(TableFunctionSet &parquet) {
 	return scan;
 }
 
+//! 2.0 opens files long before it decodes them, and so before a filter can have tightened.
+inline void StopReadAhead(MultiFileGlobalState &) {}
+
 //! `TABLE` gives the table that a scan's bind data reads, if any.
 template <auto TABLE> void SetScannedTable(TableFunction &scan) {
 	scan.get_bind_info = [](const optional_ptr<FunctionData> data) {

@@ -29,6 +29,9 @@ template <auto PARSE> void SetFallbackParser(ParserExtension &extension) {
 	extension.parse_function = [](ParserExtensionInfo *, const string &sql) { return PARSE(sql); };
 }
 
+//! Changes a view's query as DuckDB has by the time that the view is created. 2.0 drops the view's database from names.
+inline void EditAsBinder(SelectStatement &, const CreateViewInfo &) {}
+
 inline Value ValueOf(const ConstantExpression &constant) {
 	return constant.value;
 }

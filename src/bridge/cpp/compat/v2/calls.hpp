@@ -11,7 +11,8 @@ inline const string &NameOf(const BoundTableFunction &function) {
 	return ToText(function.GetName());
 }
 
-inline void SetOptions(TableFunction &function, FunctionDescription &description, const child_list_t<LogicalType> &options) {
+inline void SetOptions(TableFunction &function, FunctionDescription &description,
+                       const child_list_t<LogicalType> &options) {
 	TypedKwargs declared;
 	for (auto &[name, type] : options) {
 		declared.Add(name, type);

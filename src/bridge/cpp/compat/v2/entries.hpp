@@ -44,6 +44,14 @@ template <class INFO> vector<Identifier> PathOf(const INFO &info) {
 	return info.column_path;
 }
 
+inline bool IsNested(const CreateSchemaInfo &info) {
+	return info.IsNested();
+}
+
+inline bool IsNested(const DropInfo &info) {
+	return info.GetQualifiedName().Path().size() > 2;
+}
+
 inline bool IsSecure(const CreateViewInfo &info) {
 	return info.security_type != ViewSecurityType::REGULAR_VIEW;
 }

@@ -50,7 +50,8 @@ inline vector<Comparison> ComparisonsOf(const Expression &test) {
 	}
 	auto &call = test.Cast<BoundFunctionExpression>();
 	if (BoundComparisonExpression::IsComparison(test)) {
-		return {{test.GetExpressionType(), BoundComparisonExpression::Left(call), BoundComparisonExpression::Right(call)}};
+		return {
+		    {test.GetExpressionType(), BoundComparisonExpression::Left(call), BoundComparisonExpression::Right(call)}};
 	}
 	using Between = BoundBetweenExpression;
 	if (test.GetExpressionType() == ExpressionType::COMPARE_BETWEEN && Between::HasValidBindData(call)) {

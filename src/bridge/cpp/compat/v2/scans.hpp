@@ -59,12 +59,14 @@ inline unique_ptr<Expression> ToTest(const TableFilter &filter, const Expression
 }
 
 inline bool Tightens(const TableFilter &filter) {
-	return ExpressionFilter::ContainsInternalFunction(*filter.Cast<ExpressionFilter>().expr, DynamicFilterScalarFun::NAME);
+	return ExpressionFilter::ContainsInternalFunction(*filter.Cast<ExpressionFilter>().expr,
+	                                                  DynamicFilterScalarFun::NAME);
 }
 
 inline void ConvertInReader(BaseFileReader &reader, idx_t slot, unique_ptr<Expression> conversion) {
 	ColumnIndex whole(reader.column_indexes[slot].GetPrimaryIndex());
-	reader.expression_map.insert_or_assign(ProjectionIndex(slot), BaseFileReaderExpression(std::move(conversion), {whole}));
+	reader.expression_map.insert_or_assign(ProjectionIndex(slot),
+	                                       BaseFileReaderExpression(std::move(conversion), {whole}));
 }
 
 class FileList : public MultiFileList {
@@ -86,6 +88,10 @@ inline TableFunction PlainScan(TableFunctionSet &parquet) {
 	scan.projection_expression_pushdown = nullptr;
 	scan.get_bind_info = nullptr;
 	return scan;
+}
+
+inline void StopReadAhead(MultiFileGlobalState &state) {
+	state.read_ahead.reset();
 }
 
 template <auto TABLE> void SetScannedTable(TableFunction &scan) {

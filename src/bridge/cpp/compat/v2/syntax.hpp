@@ -1,6 +1,7 @@
 // The parser and its trees, in DuckDB 2.0.
 #pragma once
 
+#include "duckdb/optimizer/remote_pushdown_optimizer.hpp"
 #include "duckdb/parser/expression/list.hpp"
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/parser_extension.hpp"
@@ -41,6 +42,10 @@ template <auto PARSE> void SetFallbackParser(ParserExtension &extension) {
 		}
 		return result;
 	};
+}
+
+inline void EditAsBinder(SelectStatement &query, const CreateViewInfo &view) {
+	RemotePushdownOptimizer::StripCatalogName(query, view.GetQualifiedName().Catalog());
 }
 
 inline Value ValueOf(const ConstantExpression &constant) {
