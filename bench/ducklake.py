@@ -1,10 +1,11 @@
-"""hoglake and DuckLake side by side, on the same DuckDB. Their measurements alternate, so both meet the same noise."""
+"""hoglake and DuckLake side by side, on the same DuckDB. They take turns, so both meet the same noise."""
 
 import contextlib
+import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import duckdb
 import workloads
@@ -13,7 +14,20 @@ from workloads import FAILED_COMMITS, Lake, Samples
 
 # DuckLake is packaged for 1.5.5. In another DuckDB, hoglake runs alone.
 SYSTEMS = ("hoglake", "ducklake") if duckdb.__version__ == "1.5.5" else ("hoglake",)
+SHORT = ("Commit of", "Delete of 1 row", "Point query", "`count(*)`")
+SHORT_PER_TURN = 20
 CHART = BUILD / "speedups.svg"
+
+
+def in_turns(samples: Samples) -> Iterator[Sequence[tuple[str, float]]]:
+    """A turn is one long measurement or twenty short ones. A single short one would run on the other's cold caches."""
+    turn = []
+    for sample in samples:
+        turn.append(sample)
+        if len(turn) == SHORT_PER_TURN or not sample[0].startswith(SHORT):
+            yield turn
+            turn = []
+    yield turn
 
 
 def compare(workload: Callable[[Lake], Samples], catalog: str, quick: bool) -> dict[str, list[list[float]]]:
@@ -21,9 +35,10 @@ def compare(workload: Callable[[Lake], Samples], catalog: str, quick: bool) -> d
     measured: dict[str, list[list[float]]] = defaultdict(lambda: [[] for _ in SYSTEMS])
     with contextlib.ExitStack() as places:
         runs = [workload(Lake(system, places.enter_context(new_place(catalog)), quick)) for system in SYSTEMS]
-        for samples in zip(*runs, strict=True):
-            for system, (name, elapsed) in enumerate(samples):
-                measured[name][system].append(elapsed)
+        for turns in itertools.zip_longest(*map(in_turns, runs), fillvalue=()):
+            for system, turn in enumerate(turns):
+                for name, elapsed in turn:
+                    measured[name][system].append(elapsed)
     return measured
 
 

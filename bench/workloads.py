@@ -13,7 +13,7 @@ import duckdb
 import psycopg
 from common import BUILD, EXTENSION, Connection, Place, connect, literal, milliseconds, packaged_extension, timed_query
 
-# Yields a measurement's name and its milliseconds. The runner takes one from each system in turn.
+# Yields a measurement's name and its milliseconds.
 Samples = Iterator[tuple[str, float]]
 
 WRITERS = 8
@@ -149,21 +149,21 @@ def bulk(lake: Lake) -> Samples:
         whole = db.execute(grouped.format("memory.source")).fetchall()
         rest = db.execute(grouped.format(f"memory.source WHERE NOT {doomed}")).fetchall()
         deleted = rows - sum(group[1] for group in rest)
-        for n in range(lake.size(3)):
+        for n in range(lake.size(5)):
             yield "Load 10 million rows", timed_query(db, f"CREATE TABLE t{n} AS FROM memory.source", [(rows,)])
             files = f"read_parquet({literal(lake.place.folder)} || '/**/t{n}/*.parquet')"
-            for _ in range(5):
+            for _ in range(3):
                 yield "Grouped scan of them", timed_query(db, grouped.format(f"t{n}"), whole)
                 yield "The same with `read_parquet`", timed_query(db, grouped.format(files), whole)
             yield "Delete 10% of them, scattered", timed_query(db, f"DELETE FROM t{n} WHERE {doomed}", [(deleted,)])
-            for _ in range(5):
+            for _ in range(3):
                 yield "The scan after that", timed_query(db, grouped.format(f"t{n}"), rest)
 
 
 def compaction(lake: Lake) -> Samples:
     files = lake.size(400)
     with lake.open() as db:
-        for n in range(2 if lake.quick else 3):
+        for n in range(2 if lake.quick else 5):
             create_events(db, f"t{n}")
             db.execute("BEGIN")
             for file in range(files):

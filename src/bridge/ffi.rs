@@ -211,7 +211,6 @@ mod generated {
         sort_keys: Vec<SortKey>,
         /// Whether rows carry a rank that overrides their input order.
         ranked: bool,
-        parquet_options: Vec<Pair>,
         row_group_size: u64,
         target_file_size: u64,
     }
@@ -457,6 +456,7 @@ mod generated {
         /// Updated rows with an id from here on go to [`Lane::NewIds`].
         fn first_provisional_row_id(self: &Modification) -> i64;
         fn assign_partitions(self: &Modification, input: &PartitionInput, numbers: &mut [u32]) -> Result<()>;
+        fn writer_options(self: &Modification, rows: u64) -> Result<Vec<Pair>>;
         fn new_file_path(self: &Modification) -> Result<String>;
         fn start_writeback(path: &str);
         fn add_file(self: &Modification, lane: Lane, file: &WrittenParquet) -> Result<()>;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use super::boundary::{Throws, guard};
-use super::ffi::{Column, ColumnPath, Lane, Layout, SortKey, WrittenParquet};
+use super::ffi::{Column, ColumnPath, Lane, Layout, Pair, SortKey, WrittenParquet};
 use super::partition_input::PartitionInput;
 use super::scan::Source;
 use super::table::row_id_column;
@@ -15,8 +15,8 @@ use super::values::to_pairs;
 use crate::engine::{FileSink, TableRef};
 use crate::error::Result;
 use crate::format::{
-    ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, ROW_ID_FIELD,
-    Scalar, TableOptions,
+    ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, Purpose,
+    ROW_ID_FIELD, Scalar, TableOptions,
 };
 use crate::lake::{PROVISIONAL_ROW_ID, Selection, WrittenFile, is_provisional};
 
@@ -80,20 +80,11 @@ impl Modification {
             let row_id = SortKey { path: vec![def.columns.len()], descending: false, nulls_first: false };
             let sort_keys = sort_keys.chain(by_row_id.then_some(row_id));
             let sources = self.partitioner.sources().into_iter().filter_map(|source| self.path_to(source));
-
-            let default_codec = if self.sink.is_some() { "zstd" } else { "snappy" };
-            let mut parquet_options =
-                vec![("compression", self.options.compression.as_deref().unwrap_or(default_codec))];
-            // A Bloom filter tells -0.0 from 0.0, and so makes readers skip rows that match.
-            if def.fields().any(|field| field.ty.is_float()) {
-                parquet_options.push(("write_bloom_filter", "false"));
-            }
             Ok(Layout {
                 columns: def.columns.iter().map(Column::from).chain(has_row_ids.then(row_id_column)).collect(),
                 partition_sources: sources.map(|path| ColumnPath { path }).collect(),
                 sort_keys: sort_keys.collect(),
                 ranked: self.keeps_rank && !has_row_ids,
-                parquet_options: to_pairs(parquet_options),
                 row_group_size: self.options.row_group_size.unwrap_or(DEFAULT_ROW_GROUP_SIZE),
                 target_file_size: self.options.target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
             })
@@ -115,6 +106,11 @@ impl Modification {
 
     pub fn assign_partitions(&self, input: &PartitionInput, numbers: &mut [u32]) -> Throws<()> {
         guard(|| self.partitioner.assign(&input.views(), numbers))
+    }
+
+    pub fn writer_options(&self, rows: u64) -> Throws<Vec<Pair>> {
+        let purpose = || self.sink.as_ref().map_or(Purpose::Statement, |sink| sink.purpose());
+        guard(|| Ok(to_pairs(self.table.def.writer_options(purpose(), rows))))
     }
 
     pub fn new_file_path(&self) -> Throws<String> {

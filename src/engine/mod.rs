@@ -14,7 +14,7 @@ pub use select::{Binding, Mention, Outline, Select};
 pub use value::{Interval, Row, Value};
 
 use crate::error::Result;
-use crate::format::{Field, TableDef};
+use crate::format::{Field, Purpose, TableDef};
 use crate::lake::{CommitInfo, Lake, Scan, Storage, Transaction, WrittenFile};
 
 /// A lake under the name that it is attached as, with a transaction on it.
@@ -132,6 +132,8 @@ pub enum Staged {
 
 /// Where an INSERT into [`Staged::Files`] goes.
 pub trait FileSink: Send + Sync {
+    fn purpose(&self) -> Purpose;
+
     /// A path for the next file, in a folder that exists.
     fn new_path(&self) -> Result<String>;
 

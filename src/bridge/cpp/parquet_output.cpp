@@ -62,7 +62,6 @@ ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &mod
 	for (auto &column : layout.columns) {
 		types.push_back(StoredType(column));
 	}
-	bind_data = Bind(Value());
 
 	// Each thread may be filling one row group and encoding another, beside whatever feeds it.
 	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
@@ -74,7 +73,7 @@ ParquetOutput::~ParquetOutput() {
 	Abort();
 }
 
-shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding) const {
+shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding, idx_t rows) const {
 	vector<Identifier> names;
 	for (auto &column : layout.columns) {
 		names.push_back(ToName(column.name_in_files));
@@ -84,7 +83,7 @@ shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding) const {
 	if (!shredding.IsNull()) {
 		info.options["shredding"] = {shredding};
 	}
-	for (auto &option : layout.parquet_options) {
+	for (auto &option : modification.writer_options(rows)) {
 		info.options[ToName(option.name)] = {Value(ToText(option.value))};
 	}
 	CopyFunctionBindInput input(info, parquet.function_info);
@@ -108,8 +107,7 @@ ParquetOutput::File &ParquetOutput::FileFor(const ColumnDataCollection &rows, ui
 	}
 	auto file = make_uniq<File>();
 	file->shredding = make_uniq<Shredding>(rows, layout.columns);
-	auto option = file->shredding->ToOption(layout.columns);
-	file->bind_data = option.IsNull() ? bind_data : Bind(option);
+	file->bind_data = Bind(file->shredding->ToOption(layout.columns), rows.Count());
 	file->written.partition = partition;
 	file->written.path = modification.new_file_path();
 	Seal();

@@ -33,7 +33,7 @@ private:
 	struct File;
 	class EncodeTask;
 
-	shared_ptr<FunctionData> Bind(const Value &shredding) const;
+	shared_ptr<FunctionData> Bind(const Value &shredding, idx_t rows) const;
 	File &FileFor(const ColumnDataCollection &rows, uint32_t partition);
 	void Seal();
 	void Encode(File &file, idx_t sequence, unique_ptr<ColumnDataCollection> rows);
@@ -44,8 +44,6 @@ private:
 	const rs::Lane lane;
 	const rs::Layout &layout;
 	CopyFunction parquet;
-	//! For all files, unless there is a VARIANT column.
-	shared_ptr<FunctionData> bind_data;
 	idx_t max_group_bytes;
 
 	vector<unique_ptr<File>> files;

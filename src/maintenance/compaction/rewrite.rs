@@ -8,10 +8,14 @@ use super::settlement::Settlement;
 use crate::engine::sql::ROW_ID;
 use crate::engine::{Attached, Engine, FileSink, Session, Staged};
 use crate::error::Result;
-use crate::format::{SortId, SortSpec, TableDef};
+use crate::format::{DEFAULT_TARGET_FILE_SIZE, Purpose, SortId, SortSpec, TableDef};
 use crate::lake::{Partition, Scan, ScanFile, Transaction, WrittenFile};
 
+/// An output under this share of the target size counts as one that will be merged again.
+const INTERIM_SHARE: u64 = 16;
+
 struct Outputs {
+    purpose: Purpose,
     txn: Arc<Transaction>,
     table: Arc<TableDef>,
     settlement: Arc<Settlement>,
@@ -19,6 +23,10 @@ struct Outputs {
 }
 
 impl FileSink for Outputs {
+    fn purpose(&self) -> Purpose {
+        self.purpose
+    }
+
     fn new_path(&self) -> Result<String> {
         let path = self.txn.new_file_path(&self.table)?;
         self.settlement.open_ticket(&path)?;
@@ -55,7 +63,10 @@ pub(super) fn copy_rows(
         layout.sort = Some(SortSpec { id: SortId(0), fields: Vec::new() });
     }
     let (txn, settlement) = (lake.txn.clone(), settlement.clone());
-    let outputs = Arc::new(Outputs { txn, table: table.clone(), settlement, files: Mutex::default() });
+    let size = inputs.iter().map(|file| file.size.unsigned_abs()).fold(0, u64::saturating_add);
+    let target = table.options().target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE);
+    let purpose = if size < target / INTERIM_SHARE { Purpose::Interim } else { Purpose::Lasting };
+    let outputs = Arc::new(Outputs { purpose, txn, table: table.clone(), settlement, files: Mutex::default() });
     let sink = session.stage(Staged::Files(Arc::new(layout), outputs.clone()))?;
     session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}"))?;
 
