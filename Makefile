@@ -2,6 +2,9 @@
 DUCKDB := 1.5.5
 SUFFIX := $(filter-out -1.5.5,-$(DUCKDB))
 
+# OPTIMIZE=0 compiles the quick build in less time. It runs slowly, so it is for tests only.
+UNOPTIMIZED := --config profile.release.package.hoglake.opt-level=0 --config 'env.HOGLAKE_BRIDGE_OPT="0"'
+
 TOOLS := extension-ci-tools
 EXTENSION := build/release$(SUFFIX)/hoglake.duckdb_extension
 DIST := build/dist$(SUFFIX)/hoglake.duckdb_extension
@@ -89,7 +92,7 @@ help: ## List these targets
 
 $(EXTENSION): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(LIBRARY)
 	@$(REQUIRE) cargo c++ python3
-	cargo build --release --locked
+	cargo build --release --locked $(if $(filter 0,$(OPTIMIZE)),$(UNOPTIMIZED))
 	python3 $(TOOLS)/package.py $(DUCKDB) $(COMPILED) $@ --libduckdb $(LIBRARY)
 
 $(DIST): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(ARCHIVE)

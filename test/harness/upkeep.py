@@ -22,7 +22,7 @@ LIVE_FILES = "SELECT path FROM hog_files(?)"
 
 def call(session: Session, function: str) -> SimpleNamespace:
     """The one row of a function, by column name, without the columns that hold a time."""
-    (row,) = session.rows(f"SELECT COLUMNS(name -> name NOT LIKE '%\\_at' ESCAPE '\\') FROM {function}")
+    (row,) = session.rows(f"SELECT COLUMNS(lambda name: name NOT LIKE '%\\_at' ESCAPE '\\') FROM {function}")
     names = [column[0] for column in session.connection.description or []]
     return SimpleNamespace(**dict(zip(names, row, strict=True)))
 

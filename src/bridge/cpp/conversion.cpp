@@ -94,7 +94,8 @@ void Conversion::ApplyToList(Vector &source, Vector &result, idx_t count) const 
 }
 
 void Conversion::ApplyToTime(Vector &source, Vector &result, idx_t count) const {
-	auto in_nanos = to.id() == LogicalTypeId::TIMESTAMP_NS && from.id() == LogicalTypeId::VARCHAR;
+	auto in_nanos =
+	    compat::IsZonedNanos(from) || (to.id() == LogicalTypeId::TIMESTAMP_NS && from.id() == LogicalTypeId::VARCHAR);
 	Vector instants(in_nanos ? LogicalType::TIMESTAMP_NS : LogicalType::TIMESTAMP, count);
 	if (from.id() == LogicalTypeId::VARCHAR) {
 		UnaryExecutor::Execute<string_t, int64_t>(source, instants, count, [&](string_t text) {
@@ -104,7 +105,7 @@ void Conversion::ApplyToTime(Vector &source, Vector &result, idx_t count) const 
 		Vector micros(LogicalType::BIGINT, count);
 		VectorOperations::DefaultCast(source, micros, count);
 		instants.Reinterpret(micros);
-	} else if (from.id() == LogicalTypeId::TIMESTAMP_TZ) {
+	} else if (from.id() == LogicalTypeId::TIMESTAMP_TZ || in_nanos) {
 		instants.Reinterpret(source);
 	} else {
 		VectorOperations::DefaultCast(source, instants, count);

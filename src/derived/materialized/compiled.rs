@@ -49,7 +49,7 @@ pub fn compile(
     {
         return Ok(entry.compiled);
     }
-    definition.settings.check(engine, &definition.query)?;
+    definition.settings.check(engine, &definition.query.sql(&lake.name))?;
     let compiled = Arc::new(query::compile(lake, &mut *definition.settings.pin(engine, lake)?, &definition.query)?);
     let mut entries = cache.0.lock();
     if entries.len() >= CAPACITY {

@@ -125,7 +125,7 @@ impl Window {
     }
 
     pub(super) fn pin<'e>(&self, engine: &'e dyn Engine) -> Result<Box<dyn Session + 'e>> {
-        self.definition.settings.check(engine, &self.definition.query)?;
+        self.definition.settings.check(engine, &self.definition.query.sql(&self.lake.name))?;
         self.definition.settings.pin(engine, &self.lake)
     }
 

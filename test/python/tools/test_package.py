@@ -10,8 +10,8 @@ import duckdb
 import pytest
 
 import hoglake
+from harness.packages import cli
 from harness.session import EXTENSION, ROOT
-from harness.shell import CLI
 
 
 def assert_runs_from(folder, memory_map):
@@ -22,14 +22,13 @@ def assert_runs_from(folder, memory_map):
     assert all(path.is_relative_to(folder) for path in ours), ours
 
 
-@pytest.mark.skipif(not os.path.exists(CLI), reason="this DuckDB has no CLI package")
 def test_make_install_lets_load_find_it_by_name(lake, tmp_path):
     home = {**os.environ, "HOME": str(tmp_path / "home")}
     make = ["make", "install", f"DUCKDB={duckdb.__version__}", "SOURCES="]
     subprocess.run(make, cwd=ROOT, env=home, check=True)
     script = f"""SET autoinstall_known_extensions = false; LOAD hoglake; {lake.attach_sql()};
         CREATE TABLE lake.t AS SELECT 42 AS i;\n.shell cat /proc/$PPID/maps\n"""
-    shown = subprocess.check_output([CLI, "-unsigned", "-bail"], input=script, env=home, text=True)
+    shown = subprocess.check_output([cli(), "-unsigned", "-bail"], input=script, env=home, text=True)
     assert_runs_from(tmp_path / "home/.duckdb", shown)
     assert lake.connect().rows("FROM t") == [(42,)]
 

@@ -36,6 +36,11 @@ inline char *AllocateStrings(Vector &strings, idx_t size) {
 	return char_ptr_cast(buffer->GetData());
 }
 
+//! Whether it is TIMESTAMPTZ_NS, as which 2.0 reads some Parquet columns.
+inline bool IsZonedNanos(const LogicalType &) {
+	return false;
+}
+
 inline std::optional<Value> TryCast(const Value &value, const LogicalType &type) {
 	Value result;
 	string cause;

@@ -43,6 +43,10 @@ inline char *AllocateStrings(Vector &strings, idx_t size) {
 	return bytes;
 }
 
+inline bool IsZonedNanos(const LogicalType &type) {
+	return type.id() == LogicalTypeId::TIMESTAMP_TZ_NS;
+}
+
 inline std::optional<Value> TryCast(const Value &value, const LogicalType &type) {
 	string cause;
 	return value.DefaultTryCastAs(type, &cause);
