@@ -33,6 +33,7 @@ INCREMENTAL = {
         "SELECT letter, count(*) FROM renamed WHERE renamed.key < 9 GROUP BY ALL",
         "SELECT n: k FROM a: t; -- the end; really",
         'SELECT k /* FROM u */ FROM\u00a0"main" . t -- trailing',
+        'SELECT t.k, "a""b".y FROM t: t, "a""b" : u',
         "SELECT 1 AS one",
     ],
     "rows": [
@@ -40,6 +41,7 @@ INCREMENTAL = {
         "SELECT k, unnest(s) FROM t",
         "SELECT k, e, n FROM t LEFT JOIN unnest(l) WITH ORDINALITY AS z(e, n) ON true",
         "SELECT k, range, v.col1 FROM t, range(2), (VALUES (1, 'x'), (2, NULL)) v WHERE v.col0 = k",
+        "SELECT k, r.range FROM t JOIN range(3) r ON range = k",
         "SELECT k, NULL AS y FROM t UNION ALL SELECT k, y FROM u UNION ALL SELECT x, 1 FROM t",
         "SELECT k, g FROM t UNION BY NAME SELECT y, k FROM u",
         "SELECT k FROM t EXCEPT SELECT k FROM u EXCEPT SELECT 2",

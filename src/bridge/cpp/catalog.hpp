@@ -100,6 +100,7 @@ public:
 private:
 	shared_ptr<ScanSource> source;
 	idx_t source_query = 0;
+	mutable bool binding_scan = false;
 };
 
 class LakeSchema : public SchemaCatalogEntry {

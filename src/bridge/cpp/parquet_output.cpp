@@ -71,6 +71,11 @@ ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &mod
 
 ParquetOutput::~ParquetOutput() {
 	Abort();
+	for (auto &file : files) {
+		if (file->writer) {
+			compat::Abandon(parquet, context, *file->bind_data, *file->writer);
+		}
+	}
 }
 
 shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding, idx_t rows) const {
@@ -168,8 +173,7 @@ void ParquetOutput::CloseIfDone(File &file) {
 	if (!file.sealed || file.flushed < file.added) {
 		return;
 	}
-	parquet.copy_to_finalize(context, *file.bind_data, *file.writer);
-	file.writer.reset();
+	parquet.copy_to_finalize(context, *file.bind_data, *std::exchange(file.writer, nullptr));
 	file.bind_data.reset();
 	file.written.record_count = file.statistics.row_count;
 	file.written.size = file.statistics.file_size_bytes;

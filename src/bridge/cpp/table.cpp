@@ -49,12 +49,17 @@ shared_ptr<ScanSource> LakeTable::Source(ClientContext &context) {
 }
 
 TableFunction LakeTable::GetScanFunction(ClientContext &context, unique_ptr<FunctionData> &bind_data) {
+	binding_scan = true;
 	return BindScan(context, Source(context), bind_data);
 }
 
-//! A scan has more. RETURNING in DuckDB 2.0 offers these, and cannot tell one from another.
+//! DuckDB asks once for each scan that it binds. At other times it asks for the sake of a write, and RETURNING in 2.0
+//! cannot tell one virtual column from another, so then there are only those that a write needs.
 virtual_column_map_t LakeTable::GetVirtualColumns() const {
 	auto all = VirtualColumns();
+	if (std::exchange(binding_scan, false)) {
+		return all;
+	}
 	return {*all.find(COLUMN_IDENTIFIER_ROW_ID), *all.find(OWN_FILE), *all.find(OWN_POSITION)};
 }
 

@@ -159,6 +159,10 @@ private:
 		auto start = location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX;
 		auto is_before = [&](auto &token) { return token.start < start; };
 		auto token = NumericCast<idx_t>(std::partition_point(tokens.begin(), tokens.end(), is_before) - tokens.begin());
+		// In DuckDB 2.0 `alias: name` starts at the alias.
+		if (token + 1 < tokens.size() && names.text.data()[tokens[token + 1].start] == ':') {
+			token += 2;
+		}
 		for (auto &part : parts) {
 			// Every other token is a dot.
 			if (!part.empty() && token < tokens.size()) {

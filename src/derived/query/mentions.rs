@@ -103,7 +103,8 @@ impl Mentions {
 impl Name {
     /// Where its first `count` parts are written in `sql`. `None` if something else is there.
     pub fn span(&self, sql: &str, count: usize) -> Option<Range<usize>> {
-        let mut rest = sql.get(self.start..)?;
+        let mut rest = skip_alias(sql.get(self.start..)?);
+        let start = sql.len() - rest.len();
         for (index, part) in self.parts.iter().take(count).enumerate() {
             if index > 0 {
                 rest = skip_blanks(skip_blanks(rest).strip_prefix('.')?);
@@ -114,8 +115,17 @@ impl Name {
                 written.eq_ignore_ascii_case(spelling).then_some(after)
             })?;
         }
-        Some(self.start..sql.len() - rest.len())
+        Some(start..sql.len() - rest.len())
     }
+}
+
+/// In DuckDB 2.0 `alias: name` starts at the alias.
+fn skip_alias(text: &str) -> &str {
+    let mut after = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_$".contains(c) || !c.is_ascii());
+    while let Some(mark) = after.chars().next().filter(|c| "\"'".contains(*c)) {
+        after = after[1..].split_once(mark).map_or("", |(_, rest)| rest);
+    }
+    skip_blanks(after).strip_prefix(':').map_or(text, skip_blanks)
 }
 
 fn skip_blanks(mut text: &str) -> &str {

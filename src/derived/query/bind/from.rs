@@ -67,8 +67,18 @@ impl Binder<'_> {
             other => return unsupported(format!("it uses {other}")),
         };
         relation.rename(table.texts("column_name_alias"));
+        let is_named_by_alias = table.has("function")
+            && table.items("column_name_alias").is_empty()
+            && relation.names == [table.text("alias")];
+        let former_name = own_name.first().filter(|_| is_named_by_alias).cloned();
         let table = if table.has("alias") { vec![table.text("alias").to_owned()] } else { own_name };
-        let entry = |(name, column)| Entry { table: table.clone(), name, value: reference(column), merged: false };
+        let entry = |(name, column)| Entry {
+            table: table.clone(),
+            name,
+            former_name: former_name.clone(),
+            value: reference(column),
+            merged: false,
+        };
         Ok(Joined::of(relation.node, relation.names.into_iter().zip(relation.columns).map(entry).collect()))
     }
 
@@ -121,9 +131,9 @@ impl Binder<'_> {
             }
             format!("(VALUES {})", list(rows))
         };
-        let alias = quote(if table.has("function") && table.has("alias") { table.text("alias") } else { "made" });
-        let unnamed =
-            self.add(Op::Constant { sql: format!("SELECT * FROM {rows} AS {alias}"), columns: Vec::new() })?;
+        let is_aliased = table.has("function") && table.has("alias");
+        let alias = if is_aliased { format!(" AS {}", quote(table.text("alias"))) } else { String::new() };
+        let unnamed = self.add(Op::Constant { sql: format!("SELECT * FROM {rows}{alias}"), columns: Vec::new() })?;
         let enclosing =
             std::iter::successors(outer, |scope| scope.outer).filter(|_| !self.plan[unnamed].outer.is_empty());
         let skipped: usize = enclosing.map(|scope| self.plan.columns(scope.node).len()).sum();
@@ -219,7 +229,7 @@ impl Binder<'_> {
                 _ => a,
             };
             (left[in_left].merged, right[in_right].merged) = (true, true);
-            left.insert(in_left, Entry { table: Vec::new(), name, value, merged: false });
+            left.insert(in_left, Entry { table: Vec::new(), name, former_name: None, value, merged: false });
         }
         Ok(([left, right].concat(), conditions))
     }

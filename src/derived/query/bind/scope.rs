@@ -14,12 +14,18 @@ pub struct Entry {
     /// The alias of its table, or the table's database, schema and name. Empty if it has none.
     pub table: Vec<String>,
     pub name: String,
+    /// DuckDB 2.0 names the one column of `range(3) AS r` after the alias, and also finds it as `range`.
+    pub former_name: Option<String>,
     pub value: Json,
     /// `USING` has merged it with another, so it can only be named with its table.
     pub merged: bool,
 }
 
 impl Entry {
+    fn is_called(&self, name: &str) -> bool {
+        std::iter::once(&self.name).chain(&self.former_name).any(|own| same(own, name))
+    }
+
     pub fn belongs_to(&self, qualifier: &[String]) -> bool {
         match (qualifier, self.table.as_slice()) {
             ([], _) => !self.merged,
@@ -44,8 +50,7 @@ impl Scope<'_> {
     pub fn find(&self, names: &[String]) -> Bound<Option<Json>> {
         for length in (0..names.len().min(4)).rev() {
             let (qualifier, [name, fields @ ..]) = names.split_at(length) else { continue };
-            let mut matches =
-                self.entries.iter().filter(|entry| same(&entry.name, name) && entry.belongs_to(qualifier));
+            let mut matches = self.entries.iter().filter(|entry| entry.is_called(name) && entry.belongs_to(qualifier));
             let Some(entry) = matches.next() else { continue };
             if matches.next().is_some() {
                 return unsupported(format!("more than one of its columns is called {name}"));

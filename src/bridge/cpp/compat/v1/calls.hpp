@@ -24,6 +24,9 @@ inline void ClearPointer(const AggregateFunction &, data_ptr_t state) {
 	memset(state, 0, sizeof(void *));
 }
 
+//! Makes it safe to destroy a writer whose file is unfinished.
+inline void Abandon(const CopyFunction &, ClientContext &, FunctionData &, GlobalFunctionData &) noexcept {}
+
 //! The writer tells its size only by saying whether it is above a limit.
 inline idx_t BytesWritten(const CopyFunction &format, FunctionData &bind_data, GlobalFunctionData &writer) {
 	idx_t size = 0;

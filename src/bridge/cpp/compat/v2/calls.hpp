@@ -29,6 +29,18 @@ inline void ClearPointer(AggregateStateInput &, data_ptr_t *states, idx_t count)
 	}
 }
 
+inline void Abandon(const CopyFunction &format, ClientContext &context, FunctionData &bind_data,
+                    GlobalFunctionData &writer) noexcept {
+	// In 2.0.0 the writer's destructor deadlocks with a write that is under way.
+	if (string(HOGLAKE_DUCKDB_VERSION) == "v2.0.0") {
+		try {
+			format.copy_to_finalize(context, bind_data, writer);
+		} catch (std::exception &) {
+			// The statement has failed already.
+		}
+	}
+}
+
 inline idx_t BytesWritten(const CopyFunction &format, FunctionData &, GlobalFunctionData &writer) {
 	return format.file_size_bytes(writer);
 }
