@@ -183,6 +183,7 @@ void RegisterFunctions(ExtensionLoader &loader) {
 				description.parameter_types.push_back(DBConfig::ParseLogicalType(ToText(argument.value)));
 			}
 			auto function = AdaptFunction(ToText(declared.name), description.parameter_types);
+			compat::NameParameters(function, description.parameter_names);
 			compat::SetOptions(function, description, options);
 			overloads.AddFunction(std::move(function));
 			descriptions.push_back(std::move(description));

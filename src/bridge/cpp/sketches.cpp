@@ -103,6 +103,7 @@ void SketchQuantile(DataChunk &arguments, ExpressionState &, Vector &result) {
 template <class INFO, class FUNCTION>
 void RegisterDescribed(ExtensionLoader &loader, FUNCTION function, vector<string> parameters, const char *text,
                        const char *example) {
+	compat::NameParameters(function, parameters);
 	FunctionDescription description;
 	description.parameter_names = std::move(parameters);
 	description.description = text;

@@ -10,6 +10,9 @@ inline const string &NameOf(const BoundTableFunction &function) {
 	return function.name;
 }
 
+//! 2.0 lists the names in a function's signature, and not those in its description.
+inline void NameParameters(SimpleFunction &, const vector<string> &) {}
+
 //! Declares named parameters, and adds their names to the function's description.
 inline void SetOptions(TableFunction &function, FunctionDescription &description,
                        const child_list_t<LogicalType> &options) {

@@ -11,6 +11,12 @@ inline const string &NameOf(const BoundTableFunction &function) {
 	return ToText(function.GetName());
 }
 
+inline void NameParameters(SimpleFunction &function, const vector<string> &names) {
+	for (idx_t i = 0; i < names.size(); i++) {
+		function.GetSignature().GetParameter(i).SetName(Identifier(names[i]));
+	}
+}
+
 inline void SetOptions(TableFunction &function, FunctionDescription &description,
                        const child_list_t<LogicalType> &options) {
 	TypedKwargs declared;
