@@ -15,6 +15,7 @@ VIEWS = {
     "totals": "SELECT host, count(*) AS n, sum(ms) AS total, avg(ms) AS mean, max(ms) AS top FROM r GROUP BY 1",
     "joined": "SELECT zone, r.id, ms * 2e0 AS twice, tag.kind FROM r JOIN hosts USING (host) WHERE ms % 3 <> 1",
     "ranked": "WITH slow AS (FROM r WHERE ms > 5) SELECT id, rank() OVER (PARTITION BY host ORDER BY ms) FROM slow",
+    "spelled": "SELECT [id, 1] AS l, {a: ms} AS s, ms NOT IN (1, 2) AS rare, ts + INTERVAL 1 DAY AS due FROM r",
     "either": "SELECT host FROM r WHERE ms < 4 UNION SELECT zone FROM hosts UNION SELECT 'none'",
     "nested": "SELECT kind, count(DISTINCT host) AS hosts, NULL AS nothing FROM plain GROUP BY ROLLUP (kind)",
 }

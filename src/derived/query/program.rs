@@ -8,7 +8,7 @@ use super::bind::{Bound, Stop, bind};
 use super::delta::Refresh;
 use super::functions::Functions;
 use super::layout::Layout;
-use super::plan::Op;
+use super::plan::{Op, substitute};
 use super::{Definition, Dependencies};
 use crate::engine::sql::quote;
 use crate::engine::{Attached, ResultColumn, Session};
@@ -110,6 +110,7 @@ fn visible_columns(described: Vec<ResultColumn>, lake: &str) -> Result<Vec<(Resu
     Ok(columns)
 }
 
+/// Each DuckDB prints expressions in its own way, so of the plan only the flow of columns and the kinds of state count.
 fn fingerprint(
     definition: &Definition,
     dependencies: &Dependencies,
@@ -122,18 +123,26 @@ fn fingerprint(
     let mut facts: Vec<String> = tables.iter().map(|fields| fields.iter().map(shape).collect()).collect();
     let identities: Vec<_> = dependencies.sources.iter().map(|source| source.table.uuid.to_string()).collect();
     if let Some(layout) = layout {
-        facts.extend(layout.fill(&(0..tables.len()).map(|table| table.to_string()).collect::<Vec<_>>(), &identities));
+        let fill = layout.fill(&(0..tables.len()).map(|table| table.to_string()).collect::<Vec<_>>(), &identities);
+        substitute(&fill.join(";"), |column| {
+            facts.push(column.to_string());
+            None
+        });
         for node in layout.stores.last().into_iter().flat_map(|top| layout.plan.below(top.node)) {
+            if let Op::Accumulate { states, .. } = &layout.plan[node].op {
+                facts
+                    .extend(states.iter().filter_map(|(_, state)| Some(state.partial().split_once('(')?.0.to_owned())));
+            }
             if let Op::Scan { source, columns } = &layout.plan[node].op {
                 let is_read = |field: &&Field| columns.iter().any(|(_, name)| *name == quote(&field.name));
                 facts.extend(dependencies.sources[*source].table.columns.iter().filter(is_read).map(shape));
             }
         }
     } else {
-        facts.push(definition.sql(""));
-        facts.extend(identities);
-        facts.extend(dependencies.views.iter().map(|(_, view)| view.sql.clone()));
         facts.extend(dependencies.sources.iter().flat_map(|source| source.table.columns.iter().map(shape)));
     }
+    facts.push(definition.sql(""));
+    facts.extend(identities);
+    facts.extend(dependencies.views.iter().map(|(_, view)| view.sql.clone()));
     hex::encode(Sha256::digest(facts.join("\n")))
 }
