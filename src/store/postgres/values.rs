@@ -19,7 +19,7 @@ const JSONB_VERSION: u8 = 1;
 /// A parameter. Its type is declared to the server, which then needs no round trip to describe the statement.
 #[derive(Debug)]
 pub enum Param<'a> {
-    One(&'a Cell),
+    One(Cow<'a, Cell>),
     /// A column of an insert, as an array. Lists in it are array literals, since arrays cannot nest.
     Column(Vec<Cow<'a, Cell>>),
 }
@@ -32,17 +32,37 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
+    /// A list of one is sent as its item. Postgres plans a statement with a list anew for each run.
     pub fn new(sql: &str, params: &'a [Cell]) -> Result<Self> {
-        Ok(Self {
-            sql: render(sql, params.len(), Dialect::Postgres)?,
-            params: params.iter().map(Param::One).collect(),
-            types: params.iter().map(|cell| types_of(cell).0).collect(),
-        })
+        let (mut sql, mut cells) = (Cow::Borrowed(sql), Vec::new());
+        for (cell, number) in params.iter().zip(1..) {
+            let simplified = only_item(cell).and_then(|item| {
+                let rest = sql.replace(&format!("{{in ${number}}}"), "\0");
+                (!rest.contains(&format!("${number}"))).then(|| (rest.replace('\0', &format!("= ${number}")), item))
+            });
+            cells.push(simplified.map_or(Cow::Borrowed(cell), |(text, item)| {
+                sql = text.into();
+                Cow::Owned(item)
+            }));
+        }
+        Ok(Self::of_cells(render(&sql, params.len(), Dialect::Postgres)?, cells))
+    }
+
+    fn of_cells(sql: String, cells: Vec<Cow<'a, Cell>>) -> Self {
+        let types = cells.iter().map(|cell| types_of(cell).0).collect();
+        Self { sql, types, params: cells.into_iter().map(Param::One).collect() }
     }
 
     /// One array a column, so the text does not grow with the rows. A column of only NULLs has no type to give its
     /// array, and becomes a literal.
     pub fn insert(insert: &'a Insert) -> Result<Self> {
+        let (table, columns) = (&insert.table, insert.columns.join(", "));
+        let suffix = render(&insert.suffix, 0, Dialect::Postgres)?;
+        if let [row] = insert.rows.as_slice() {
+            let values = (1..=row.len()).map(|n| format!("${n}")).collect::<Vec<_>>().join(", ");
+            let sql = format!("INSERT INTO {table} ({columns}) VALUES ({values}){suffix}");
+            return Ok(Self::of_cells(sql, row.iter().map(Cow::Borrowed).collect()));
+        }
         let (mut params, mut types, mut selected) = (Vec::new(), Vec::new(), Vec::new());
         for index in 0..insert.columns.len() {
             let column = || insert.rows.iter().filter_map(move |row| row.get(index));
@@ -65,13 +85,20 @@ impl<'a> Query<'a> {
         } else {
             format!("unnest({}) AS given ({})", numbered('$'), numbered('c'))
         };
-        let (table, columns, selected) = (&insert.table, insert.columns.join(", "), selected.join(", "));
-        let suffix = render(&insert.suffix, 0, Dialect::Postgres)?;
+        let selected = selected.join(", ");
         Ok(Self {
             sql: format!("INSERT INTO {table} ({columns}) SELECT {selected} FROM {source}{suffix}"),
             params,
             types,
         })
+    }
+}
+
+fn only_item(list: &Cell) -> Option<Cell> {
+    match list {
+        Cell::Ints(items) if items.len() == 1 => items.first().copied().map(Cell::Int),
+        Cell::Texts(items) if items.len() == 1 => items.first()?.clone().map(Cell::Text),
+        _ => None,
     }
 }
 
@@ -107,10 +134,10 @@ impl ToSql for Param<'_> {
         let cell = match self {
             Self::One(cell) => cell,
             Self::Column(cells) => {
-                return cells.iter().map(|cell| Param::One(cell)).collect::<Vec<_>>().to_sql(ty, out);
+                return cells.iter().map(|cell| Param::One(Cow::Borrowed(cell))).collect::<Vec<_>>().to_sql(ty, out);
             }
         };
-        match cell {
+        match &**cell {
             Cell::Null => Ok(IsNull::Yes),
             Cell::Bool(value) => value.to_sql(ty, out),
             Cell::Int(value) => value.to_sql(ty, out),
