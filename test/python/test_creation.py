@@ -250,6 +250,7 @@ def test_a_transaction_conflicts_with_whoever_ends_the_creation_first(lake, db, 
 def test_preparing_and_aborting_outlast_a_rollback(lake, db):
     db.run("BEGIN; CREATE SCHEMA s")
     db.fails("CALL hog_prepare_table('s.t', 'SELECT 1 AS i')", BAD_INPUT, "commit it first")
+    db.run("ROLLBACK; BEGIN")  # In DuckDB 2.0 any error aborts a transaction.
     Prepared(db, "kept")
     db.run(f"{Prepared(db).abort}; ROLLBACK")
     assert states(lake) == [("aborted", "client_abort"), ("prepared", None)]
