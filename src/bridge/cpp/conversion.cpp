@@ -37,6 +37,10 @@ void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
 		to.id() == LogicalTypeId::STRUCT ? ApplyToStruct(flat, result, count) : ApplyToList(flat, result, count);
 	} else if (LogicalType::TypeIsTimestamp(to)) {
 		ApplyToTime(source, result, count);
+	} else if (to.id() == LogicalTypeId::HUGEINT && from.id() == LogicalTypeId::DECIMAL &&
+	           from.InternalType() == PhysicalType::INT128 && DecimalType::GetScale(from) == 0) {
+		// The cast would divide each value by one.
+		UnaryExecutor::Execute<hugeint_t, hugeint_t>(source, result, count, [](hugeint_t value) { return value; });
 	} else {
 		VectorOperations::DefaultCast(source, result, count);
 	}
