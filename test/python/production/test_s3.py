@@ -8,7 +8,7 @@ from collections import Counter
 import duckdb
 import pytest
 
-from harness import Lake, literal
+from harness import Lake, Session, literal
 from harness.bank import MAINTENANCE, Bank
 from harness.packages import stock_extension
 from harness.relay import Fate, Relay
@@ -245,3 +245,12 @@ def test_prepared_tables_are_published_aborted_and_reclaimed(s3_lake):
         "DROP TABLE kept; CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', older_than := now())"
     )
     assert db.value(stored) == 0
+
+
+def test_an_iceberg_export_is_read_from_s3(s3_lake, s3):
+    db = s3_lake.connect()
+    db.run("CREATE TABLE t PARTITIONED BY (k) AS SELECT i, i % 2 AS k FROM range(10) r(i); DELETE FROM t WHERE i < 3")
+    location = db.value("SELECT metadata_location FROM hog_export_iceberg('t')")
+    with contextlib.closing(Session.native()) as reader:
+        reader.run(f"{s3.setup}; LOAD {literal(stock_extension('avro'))}; LOAD {literal(stock_extension('iceberg'))}")
+        assert reader.value(f"SELECT sum(i) FROM iceberg_scan({literal(location)})") == sum(range(3, 10))
