@@ -21,6 +21,7 @@ from harness.relay import Fate, Relay
 from harness.servers import program, wait_until
 from harness.session import ROOT, check_message
 from harness.shell import DiedError, FailedError
+from harness.upkeep import ago
 from harness.workload import seeds
 
 # Whether the commit has landed if the process dies there.
@@ -109,10 +110,11 @@ def test_the_other_steps_of_maintenance(lake, db, bank):
     for point, sql in {
         "refresh.before_program": MAINTENANCE[1],
         "archive.write=error,archive.attempt": MAINTENANCE[1],
-        "retention.before_commit": "CALL hog_set_retention('lake', INTERVAL 1 DAY, receipts := INTERVAL 1 MILLISECOND)",
+        "retention.before_commit": "CALL hog_set_retention('lake', INTERVAL 1 DAY, receipts := INTERVAL 1 HOUR)",
         "cleanup.before_purge": MAINTENANCE[3],
     }.items():
         bank.pay()
+        lake.metadata("UPDATE hog_commit_receipt SET created_at = ?", ago(lake, days=1))
         with pytest.raises(DiedError, match=str(-signal.SIGABRT)):
             lake.shell({"HOGLAKE_FAILPOINTS": f"{point}=abort"}).run(sql)
         bank.audit()
