@@ -3,7 +3,7 @@ DUCKDB := 1.5.5
 SUFFIX := $(filter-out -1.5.5,-$(DUCKDB))
 
 # OPTIMIZE=0 compiles the quick build in less time. It runs slowly, so it is for tests only.
-UNOPTIMIZED := --config profile.release.package.hoglake.opt-level=0 --config 'env.HOGLAKE_BRIDGE_OPT="0"'
+UNOPTIMIZED := --config profile.release.package.hoglake.opt-level=0
 
 TOOLS := extension-ci-tools
 EXTENSION := build/release$(SUFFIX)/hoglake.duckdb_extension
@@ -32,7 +32,8 @@ CLI_PACKAGE := $(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) cli)
 TEST_REQUIREMENTS := $(TOOLS)/requirements-test.txt $(wildcard $(TOOLS)/requirements-test-$(DUCKDB).txt)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
-RUST_TESTS := LD_LIBRARY_PATH="$(DUCKDB_LIB_DIR)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}" cargo test --release --locked
+RUST_TESTS := HOGLAKE_BRIDGE_OPT=skip cargo $(UNOPTIMIZED) test --release --locked
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 # What `install` and `wheel` ship: the quick build, or the self-contained one on request or for want of a library.
 SELF_CONTAINED ?= $(if $(wildcard $(LIBRARY))$(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) library),0,1)
@@ -64,7 +65,7 @@ test: $(EXTENSION) $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.insta
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else
-	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4'
+	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=3'
 endif
 
 BENCH := ducklake growth scaling views materialized windows
@@ -92,7 +93,7 @@ help: ## List these targets
 
 $(EXTENSION): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(LIBRARY)
 	@$(REQUIRE) cargo c++ python3
-	cargo build --release --locked $(if $(filter 0,$(OPTIMIZE)),$(UNOPTIMIZED))
+	$(if $(filter 0,$(OPTIMIZE)),HOGLAKE_BRIDGE_OPT=0 cargo $(UNOPTIMIZED),cargo) build --release --locked
 	python3 $(TOOLS)/package.py $(DUCKDB) $(COMPILED) $@ --libduckdb $(LIBRARY)
 
 $(DIST): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(ARCHIVE)
@@ -120,7 +121,7 @@ $(VENV)/created:
 $(DBT_VENV)/installed: $(TOOLS)/requirements-dbt.txt
 	@$(REQUIRE) python3 venv
 	python3 -m venv $(DBT_VENV)
-	$(DBT_VENV)/bin/python -m pip install --quiet --disable-pip-version-check duckdb==$(DUCKDB) -r $<
+	$(DBT_VENV)/bin/python $(PIP_INSTALL) duckdb==$(DUCKDB) -r $<
 	@touch $@
 
 $(VENV)/cli.installed: PINNED = $(or $(CLI_PACKAGE),$(error DuckDB $(DUCKDB) has no duckdb-cli package))
@@ -133,5 +134,5 @@ $(VENV)/bench.installed: $(TOOLS)/requirements-bench.txt
 $(VENV)/test.installed: $(TEST_REQUIREMENTS) $(TOOLS)/requirements-wheel.txt
 $(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt
 $(VENV)/%.installed: Makefile $(VENV)/created
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(PINNED)
+	$(PYTHON) $(PIP_INSTALL) $(PINNED)
 	@touch $@

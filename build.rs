@@ -8,9 +8,13 @@ const BRIDGE: &str = "src/bridge";
 const DOWNLOADS: &str = "build/duckdb-1.5.5";
 
 fn main() -> io::Result<()> {
-    // Clippy links nothing, and the bridge takes most of a minute.
-    if env::var_os("CLIPPY_ARGS").is_some() {
-        println!("cargo::rerun-if-changed=build.rs");
+    // `include_dir!` does not notice a new migration.
+    println!("cargo::rerun-if-changed=sql");
+
+    // The bridge takes most of a minute. Clippy links nothing, and no unit test reaches DuckDB.
+    println!("cargo::rerun-if-env-changed=HOGLAKE_BRIDGE_OPT");
+    let optimization = env::var("HOGLAKE_BRIDGE_OPT").unwrap_or_else(|_| "1".into());
+    if optimization == "skip" || env::var_os("CLIPPY_ARGS").is_some() {
         return Ok(());
     }
     let source = folder("DUCKDB_SOURCE_DIR", "source")?;
@@ -22,19 +26,15 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={}", input.display());
     }
 
-    // `include_dir!` does not notice a new migration.
-    println!("cargo::rerun-if-changed=sql");
-
     // Every translation unit would pay some ten seconds for DuckDB's headers.
     let unit = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("bridge.cpp");
     let includes = files_ending(&cpp, ".cpp")?.into_iter().map(|file| format!("#include \"{}\"\n", file.display()));
     fs::write(&unit, includes.collect::<String>())?;
 
-    println!("cargo::rerun-if-env-changed=HOGLAKE_BRIDGE_OPT");
     let mut build = cxx_build::bridges(&interfaces);
     build.file(unit).include(".").include(cpp).std("c++17").define("NDEBUG", None).flag("-fvisibility=hidden");
     build.define("HOGLAKE_DUCKDB_VERSION", version_literal(&source)?.as_str());
-    build.opt_level_str(&env::var("HOGLAKE_BRIDGE_OPT").unwrap_or_else(|_| "1".into()));
+    build.opt_level_str(&optimization);
     for headers in ["src/include", "third_party/fmt/include", "third_party/utf8proc/include"] {
         build.flag("-isystem").flag(source.join(headers));
     }
