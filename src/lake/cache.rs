@@ -24,6 +24,20 @@ const VERSIONS: usize = 4;
 /// A file list that this many of our own commits have extended, and nobody has read, is let go.
 const MAX_UNREAD_COMMITS: u32 = 1000;
 
+/// After a load of this many files, the rows that it read are worth giving back to the system.
+const LARGE_LOAD: usize = 50_000;
+
+/// A catalog row takes several times the memory of what is cached of it, and glibc would keep all of that.
+pub(super) fn release_load_memory(files: usize) {
+    if files >= LARGE_LOAD {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: the call takes no pointers, and any thread may make it.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+}
+
 /// Counts the bytes of everything cached that is still alive, also if only a running query holds it.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Meter(Arc<AtomicUsize>);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::Lake;
-use super::cache::{Charge, Meter};
+use super::cache::{Charge, Meter, release_load_memory};
 use super::file::{DataFile, Partition, StatsState, VectorFile};
 use super::file_rows::{BEGUN_AND_LIVE, FileQuery, FileRow, STATS_COLUMNS, VECTOR_COLUMNS, read_stats, read_vector};
 use super::head::Floor;
@@ -277,6 +277,7 @@ fn load_bounds(lake: &Lake, table: &TableDef, chunks: &[Arc<Chunk>], fields: &[F
     }
     if !wanting.is_empty() {
         lake.cache.lock().evict();
+        release_load_memory(wanting.len() * CHUNK_FILES);
     }
     Ok(())
 }
@@ -308,7 +309,9 @@ impl Lake {
             Some(set) => set,
             None => {
                 let (_, delta) = self.load_delta(reader, table, None, snapshot, Vec::new())?;
-                FileSet::default().apply(delta, table, &self.meter)
+                let set = FileSet::default().apply(delta, table, &self.meter);
+                release_load_memory(set.file_count);
+                set
             }
         });
         let mut cache = self.cache.lock();

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Lake;
+use super::cache::release_load_memory;
 use super::file::{DataFile, Partition};
 use super::file_rows::{BEGUN_AND_LIVE, FileQuery, FileRow, VECTOR_COLUMNS, read_stats, read_vector};
 use super::head::Floor;
@@ -46,6 +47,7 @@ impl Lake {
         let mut passing = self.statistics(table, snapshot, &pruner.fields())?;
         let file_count = passing.len();
         passing.retain(|_, stats| pruner.may_match(None, stats));
+        release_load_memory(file_count);
         if file_count <= MAX_FILES || passing.len() > MAX_FILES {
             return Ok(None);
         }

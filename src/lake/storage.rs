@@ -55,7 +55,12 @@ pub trait Storage: Send + Sync {
 
 /// Makes local files and their folder entries survive a power cut. Object stores are durable once a write returns.
 pub fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
-    let mut targets: Vec<_> = paths.into_iter().filter(|path| is_local(path)).map(Path::new).collect();
+    let files: Vec<_> = paths.into_iter().filter(|path| is_local(path)).collect();
+    if files.len() > 1 {
+        // Then the first sync's journal write covers them all.
+        files.iter().copied().for_each(start_writeback);
+    }
+    let mut targets: Vec<_> = files.into_iter().map(Path::new).collect();
     targets.extend(targets.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>());
     let sync_each = |targets: &[&Path]| targets.iter().copied().try_for_each(sync);
     if targets.len() <= SYNC_THREADS {
@@ -70,7 +75,7 @@ pub fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
     })
 }
 
-/// Has the system start to write a growing local file to disk, so that little is left for the commit's sync.
+/// Has the system start to write a local file to disk, so that little is left for the commit's sync.
 pub fn start_writeback(path: &str) {
     #[cfg(target_os = "linux")]
     if let Some(file) = is_local(path).then(|| File::open(path).ok()).flatten() {
