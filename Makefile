@@ -30,6 +30,7 @@ CLI := $(PYTHON) -m duckdb_cli -unsigned -cmd "LOAD '$(EXTENSION)'"
 CLI_PACKAGE := $(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) cli)
 # DuckDB's own extensions are packaged for some versions only.
 TEST_REQUIREMENTS := $(TOOLS)/requirements-test.txt $(wildcard $(TOOLS)/requirements-test-$(DUCKDB).txt)
+BENCH_REQUIREMENTS := $(TOOLS)/requirements-bench.txt $(wildcard $(TOOLS)/requirements-bench-$(DUCKDB).txt)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := HOGLAKE_BRIDGE_OPT=skip cargo $(UNOPTIMIZED) test --release --locked
@@ -127,10 +128,10 @@ $(DBT_VENV)/installed: $(TOOLS)/requirements-dbt.txt
 $(VENV)/cli.installed: PINNED = $(or $(CLI_PACKAGE),$(error DuckDB $(DUCKDB) has no duckdb-cli package))
 $(VENV)/test.installed: PINNED := duckdb==$(DUCKDB) $(TEST_REQUIREMENTS:%=-r %)
 $(VENV)/lint.installed: PINNED := -r $(TOOLS)/requirements-lint.txt
-$(VENV)/bench.installed: PINNED := -r $(TOOLS)/requirements-bench.txt
+$(VENV)/bench.installed: PINNED := duckdb==$(DUCKDB) $(BENCH_REQUIREMENTS:%=-r %)
 $(VENV)/wheel.installed: PINNED := -r $(TOOLS)/requirements-wheel.txt
 $(VENV)/wheel.installed: $(TOOLS)/requirements-wheel.txt
-$(VENV)/bench.installed: $(TOOLS)/requirements-bench.txt
+$(VENV)/bench.installed: $(BENCH_REQUIREMENTS)
 $(VENV)/test.installed: $(TEST_REQUIREMENTS) $(TOOLS)/requirements-wheel.txt
 $(VENV)/lint.installed: $(TOOLS)/requirements-lint.txt
 $(VENV)/%.installed: Makefile $(VENV)/created

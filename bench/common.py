@@ -49,6 +49,7 @@ def packaged_extension(name: str) -> Path:
 
 def connect(*extensions: Path) -> Connection:
     connection = duckdb.connect(config={"allow_unsigned_extensions": True, "autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
     for extension in extensions:
         connection.execute(f"LOAD {literal(extension)}")
     return connection
