@@ -26,7 +26,6 @@ COMPILED := $(or $(CARGO_TARGET_DIR),target)/release/libhoglake.so
 SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard build.rs src sql))
 CPP_SOURCES := $(filter %.cpp %.hpp %.h,$(SOURCES))
 
-CLI := $(PYTHON) -m duckdb_cli -unsigned -cmd "LOAD '$(EXTENSION)'"
 CLI_PACKAGE := $(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) cli)
 # DuckDB's own extensions are packaged for some versions only.
 TEST_REQUIREMENTS := $(TOOLS)/requirements-test.txt $(wildcard $(TOOLS)/requirements-test-$(DUCKDB).txt)
@@ -36,10 +35,11 @@ WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := HOGLAKE_BRIDGE_OPT=skip cargo $(UNOPTIMIZED) test --release --locked
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-# What `install` and `wheel` ship: the quick build, or the self-contained one on request or for want of a library.
+# What `install`, `wheel`, `demo` and `shell` use: the quick build, or the self-contained one on request or for want of a library.
 SELF_CONTAINED ?= $(if $(wildcard $(LIBRARY))$(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) library),0,1)
 SHIPPED := $(if $(filter-out 0,$(SELF_CONTAINED)),$(DIST),$(EXTENSION))
 WHEEL_DIR := build/dist
+CLI := $(PYTHON) -m duckdb_cli -unsigned -cmd "LOAD '$(SHIPPED)'"
 
 .PHONY: release dist install wheel demo shell test bench lint format clean help
 .DELETE_ON_ERROR:
@@ -55,11 +55,11 @@ install: $(SHIPPED) ## Install the extension for this user, so that LOAD hoglake
 wheel: $(SHIPPED) $(VENV)/wheel.installed ## Build the Python package and the hoglake command, into build/dist
 	DUCKDB=$(DUCKDB) $(PYTHON) -m hatchling build --target wheel --directory "$(WHEEL_DIR)"
 
-demo: $(EXTENSION) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
+demo: $(SHIPPED) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
 	@rm -rf build/demo && mkdir -p build/demo
 	@$(CLI) -bail -echo < demo/tour.sql
 
-shell: $(EXTENSION) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglake loaded
+shell: $(SHIPPED) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglake loaded
 	@$(CLI)
 
 test: $(EXTENSION) $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
