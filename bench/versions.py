@@ -29,7 +29,8 @@ def serve(workload: str, catalog: str, quick: str) -> None:
 def turns_in(python: object, *arguments: str) -> Iterator[list[tuple[str, float]]]:
     command = [str(python), __file__, SERVE, *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdin and process.stdout
+        assert process.stdin
+        assert process.stdout
         while True:
             print(file=process.stdin, flush=True)
             if not (line := process.stdout.readline()):
