@@ -23,8 +23,12 @@ const UNMARKED: &[&str] = &["current_localtime", "current_localtimestamp", "curr
 /// Table functions whose arguments settle their rows.
 pub const PURE_TABLE_FUNCTIONS: &[&str] = &["generate_series", "json_each", "json_tree", "range", "repeat", "unnest"];
 
-const CATALOG: &str = "SELECT DISTINCT lower(function_name), \
-    CASE WHEN NOT internal THEN 'user' WHEN stability <> 'CONSISTENT' THEN 'volatile' ELSE function_type END AS kind, \
+/// DuckDB 2.0.1 marks what reads the time zone, such as `+` on a `TIMESTAMPTZ`, as it marks what reads the clock. The
+/// time zone is a fixed setting, so those are consistent here.
+const CATALOG: &str = "SELECT DISTINCT lower(function_name), CASE WHEN NOT internal THEN 'user' \
+    WHEN stability = 'CONSISTENT_WITHIN_QUERY' AND len(parameter_types) > 0 \
+        AND regexp_matches(parameter_types::VARCHAR || return_type, 'TIME ZONE|TIMESTAMPTZ') THEN function_type \
+    WHEN stability <> 'CONSISTENT' THEN 'volatile' ELSE function_type END AS kind, \
     macro_definition FROM system.main.duckdb_functions() WHERE kind IN ('user', 'volatile', 'aggregate', 'macro') \
     AND database_name <> 'temp'";
 
