@@ -35,7 +35,7 @@ WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
 RUST_TESTS := HOGLAKE_BRIDGE_OPT=skip cargo $(UNOPTIMIZED) test --release --locked
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-# What `install`, `wheel`, `demo` and `shell` use: the quick build, or the self-contained one on request or for want of a library.
+# What is shipped, run and tested: the quick build, or the self-contained one on request or for want of a library.
 SELF_CONTAINED ?= $(if $(wildcard $(LIBRARY))$(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) library),0,1)
 SHIPPED := $(if $(filter-out 0,$(SELF_CONTAINED)),$(DIST),$(EXTENSION))
 WHEEL_DIR := build/dist
@@ -62,7 +62,10 @@ demo: $(SHIPPED) $(VENV)/cli.installed ## Run the tour in the stock DuckDB CLI
 shell: $(SHIPPED) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglake loaded
 	@$(CLI)
 
-test: $(EXTENSION) $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
+ifeq ($(SHIPPED),$(DIST))
+test: export HOGLAKE_EXTENSION := $(abspath $(DIST))
+endif
+test: $(SHIPPED) $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else

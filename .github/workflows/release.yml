@@ -22,6 +22,7 @@ jobs:
       - name: Check that the tag is the crate's version
         run: grep -qxF "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - run: make dist wheel DUCKDB="$DUCKDB" SELF_CONTAINED=1
+      - run: make test DUCKDB="$DUCKDB" SELF_CONTAINED=1 TEST=test/sql
       - name: Try the wheel and the repository outside the checkout
         working-directory: ${{ runner.temp }}
         run: |
