@@ -45,9 +45,24 @@ def open_lake(args: Namespace) -> duckdb.DuckDBPyConnection:
     setup = f"SET enable_progress_bar = false; SET python_enable_replacements = false;\n{args.init or ''}"
     options = _arguments.attach_options(args)
     try:
-        return connect(args.location, alias="lake", config=None, setup=setup, **options)
+        con = connect(args.location, alias="lake", config=None, setup=setup, **options)
     except EXPECTED as cause:
         raise UnopenedError(cause) from cause
+    interrupt_on_ctrl_c(con)
+    return con
+
+
+def interrupt_on_ctrl_c(con: duckdb.DuckDBPyConnection) -> None:
+    """On its own, DuckDB's client leaves the statement running on other threads, and then waits for them."""
+
+    def handle(*_: object) -> None:
+        with contextlib.suppress(duckdb.ConnectionException):
+            con.interrupt()
+        raise KeyboardInterrupt
+
+    # The daemon has a handler of its own.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, handle)
 
 
 def shell(args: Namespace) -> int:
@@ -67,11 +82,7 @@ def sql(args: Namespace) -> int:
 
 def run(args: Namespace, script: str) -> int:
     with open_lake(args) as con:
-        try:
-            run_script(con, script, args.json)
-        finally:
-            # After Ctrl-C the statement is still running on DuckDB's threads, and closing would wait for it.
-            con.interrupt()
+        run_script(con, script, args.json)
     return OK
 
 

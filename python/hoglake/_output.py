@@ -1,8 +1,10 @@
 """Prints results as tables or as JSON. DuckDB spells the values, so every type prints as it does in SQL."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
 import duckdb
 
@@ -19,13 +21,21 @@ def run_script(con: duckdb.DuckDBPyConnection, script: str, as_json: bool) -> No
     """Runs the statements in turn, and prints the rows of those that return some."""
     for statement in con.extract_statements(script):
         result: duckdb.DuckDBPyRelation | None = con.sql(statement)
-        # CHECKPOINT and its like answer with an empty column.
-        if result is None or (statement.type == duckdb.StatementType.CALL and result.columns == ["Success"]):
+        if result is None or is_receipt(statement, result):
             continue
         if statement.type == duckdb.StatementType.EXPLAIN and not as_json:
             print(*(plan for _, plan in result.fetchall()), sep="\n")
         else:
             show(result, as_json)
+
+
+def is_receipt(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:
+    """Whether `result` only says that the statement ran. 1.5 gives one for CHECKPOINT, and 2.0 for every command."""
+    if result.columns == ["Count"] and duckdb.ExpectedResultType.CHANGED_ROWS in statement.expected_result_type:
+        text = statement.query.encode().lower()
+        keywords = (start for start, kind in duckdb.tokenize(statement.query) if kind == duckdb.token_type.keyword)
+        return not any(text.startswith(b"returning", start) for start in keywords)
+    return result.columns == ["Success"] and statement.type != duckdb.StatementType.SELECT and not result.fetchall()
 
 
 def show(result: duckdb.DuckDBPyRelation, as_json: bool) -> None:
@@ -69,13 +79,21 @@ def show_json(result: duckdb.DuckDBPyRelation) -> None:
     pairs = (f"{literal(name)}, #{position + 1}" for position, name in enumerate(distinct(result.columns)))
     objects = result.project(f"json_object({', '.join(pairs)})")
     before = "["
-    while batch := objects.fetchmany(BATCH):
+    for batch in batches(objects):
         text = ",\n".join(row for (row,) in batch)
         if "NaN" in text or "Infinity" in text:
             text = STRING_OR_NON_FINITE.sub(lambda found: found[1] or f'"{found[0]}"', text)
         print(before, text, sep="", end="")
         before = ",\n"
     print("[]" if before == "[" else "]")
+
+
+def batches(result: duckdb.DuckDBPyRelation) -> Iterator[list[tuple[str]]]:
+    """The rows of one run. A relation has `fetchmany` in DuckDB 1.5, and `iter_rows` in its place in 2.0."""
+    if not hasattr(type(result), "iter_rows"):
+        return iter(lambda: result.fetchmany(BATCH), [])
+    rows = cast(Any, result).iter_rows(BATCH)
+    return iter(lambda: list(itertools.islice(rows, BATCH)), [])
 
 
 def distinct(names: Sequence[str]) -> Iterator[str]:

@@ -62,7 +62,6 @@ def prompt(con: duckdb.DuckDBPyConnection, as_json: bool) -> None:
         except (KeyboardInterrupt, RuntimeError) as error:
             if not is_interrupt(error):
                 raise
-            con.interrupt()
             print()
 
 
@@ -74,4 +73,4 @@ def is_complete(script: str) -> bool:
 
 def is_interrupt(error: BaseException) -> bool:
     """During a statement, DuckDB turns Ctrl-C into a RuntimeError."""
-    return isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__ or error.__context__, KeyboardInterrupt)
+    return isinstance(error, KeyboardInterrupt) or str(error) == "Query interrupted"

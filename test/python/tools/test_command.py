@@ -80,6 +80,16 @@ def test_sql_runs_arguments_files_and_standard_input(hoglake, lake):
 
 
 @ONE_CATALOG
+def test_only_rows_that_a_statement_asks_for_are_printed(hoglake, lake):
+    script = """
+        BEGIN; CREATE TABLE t (s TEXT); INSERT INTO t VALUES ('returning'); UPDATE t SET s = 'x'; COMMIT;
+        SET threads = 1; INSERT INTO t VALUES ('größe') RETURNING 1 AS "Count"; DELETE FROM t RETURNING 2 AS "Success";
+        SELECT 3 AS "Count"; SELECT 4 AS "Success" WHERE false; DROP TABLE t"""
+    printed = hoglake("sql", lake.location, "--data-path", lake.data_path, "--json", script)
+    assert printed.split() == ['[{"Count":1}]', '[{"Success":2},', '{"Success":2}]', '[{"Count":3}]', "[]"]
+
+
+@ONE_CATALOG
 def test_json_is_strict_and_a_function_acts_once(hoglake, db, lake):
     query = "SELECT 'nan'::DOUBLE AS a, ['-inf'::FLOAT] AS a, 'NaN' AS \"it's\", {d: DATE '2026-03-01'} AS s, 1.50 AS n"
     rows = json.loads(hoglake("sql", lake.location, "--json", query), parse_constant=pytest.fail)
