@@ -1,5 +1,7 @@
 """Generated views stay equal to their queries through generated changes. HOGLAKE_TEST_SEEDS makes the run longer."""
 
+import re
+
 import pytest
 
 from harness import Session
@@ -14,6 +16,13 @@ def is_incremental(db: Session, view: str) -> bool:
     return bool(db.value("SELECT incremental FROM hog_materialized_views('lake') WHERE view_name = ?", view))
 
 
+def check(db: Session, view: str, query: str) -> None:
+    # DuckDB can push a join's filter below a LIMIT, also on its own tables, and then it is the query that is wrong.
+    db.run("SET disabled_optimizers = 'join_filter_pushdown'")
+    assert_view_is_current(db, view, query)
+    db.run("RESET disabled_optimizers")
+
+
 @pytest.mark.parametrize("seed", seeds(2))
 def test_views_equal_their_queries_after_every_refresh(db: Session, catalog: str, seed: int) -> None:
     seed = 2 * seed + (catalog == "postgres")
@@ -23,7 +32,7 @@ def test_views_equal_their_queries_after_every_refresh(db: Session, catalog: str
         views = {f"v{number}": queries.query(1 + number % 3).sql for number in range(VIEWS)}
         for view, query in views.items():
             changes.run(f"CREATE MATERIALIZED VIEW {view} AS {query}")
-            assert_view_is_current(db, view, query)
+            check(db, view, query)
         incremental = {view for view in views if is_incremental(db, view)}
         assert incremental >= {view for view in views if "RECURSIVE" not in views[view] + "".join(queries.views)}
         for _ in range(STEPS):
@@ -32,7 +41,7 @@ def test_views_equal_their_queries_after_every_refresh(db: Session, catalog: str
                 changes.script.append(f"SELECT strategy FROM hog_refresh('{view}', mode := 'incremental')")
                 strategy = db.value(changes.script[-1])
                 assert strategy in ("skipped", "incremental" if view in incremental else "full"), query
-                assert_view_is_current(db, view, query)
+                check(db, view, query)
     except Exception as error:
         error.add_note("The lake was given:\n" + ";\n".join(queries.views + changes.script))
         raise
@@ -44,3 +53,21 @@ def test_nine_in_ten_generated_queries_are_incremental(db: Session) -> None:
     for number in range(count):
         db.run(f"CREATE MATERIALIZED VIEW v{number} AS {queries.query(1 + number % 3).sql}")
     assert db.value("SELECT count(*) FROM hog_materialized_views('lake') WHERE incremental") >= 0.9 * count
+
+
+@pytest.mark.only("sqlite")
+def test_no_statement_reads_another_table_that_its_program_has_written(db: Session) -> None:
+    """Programs take what they read of a view's tables for the rows before the refresh."""
+    Changes(db, 0).create_tables()
+    queries, several = Queries(db, 2000), 0
+    for number in range(20):
+        query = f"SELECT count(*) FROM ({queries.query(2).sql}), ({queries.aggregate(1).sql})"
+        db.run(f"CREATE MATERIALIZED VIEW v{number} AS {query}")
+        written: set[str] = set()
+        for statement in db.column(f"SELECT sql FROM hog_compile('v{number}', mode := 'incremental')"):
+            target = re.match(r"(?:MERGE INTO|INSERT INTO|DELETE FROM) (\S+)", statement)
+            own = {target[1]} if target else set()
+            assert not [table for table in written - own if table in statement], statement
+            written |= own
+        several += len(written) > 1
+    assert several >= 5

@@ -52,6 +52,9 @@ INCREMENTAL = {
         "SELECT a.k, b.k, c.g FROM t a, t b, t c WHERE a.k < b.k AND b.g = c.g",
     ],
     "groups": [
+        "SELECT g, count(*), sum(n) FROM t CROSS JOIN (SELECT k, count(*) AS n FROM u GROUP BY k) GROUP BY g",
+        "WITH c AS (SELECT k, count(*) AS n FROM t GROUP BY k) SELECT a.n, count(*) FROM c a, c b GROUP BY a.n",
+        "SELECT DISTINCT g, (SELECT count(*) FROM u) FROM t",
         "SELECT g, count_if(x > 1), bool_and(k > 1), bool_or(k > 2), min(s), max(g) FROM t GROUP BY g",
         "SELECT k % 2 AS k, sum(x) AS x FROM t GROUP BY k % 2 HAVING x > 1 ORDER BY x LIMIT 5",
         "SELECT s, l, geomean(k), arg_max(g, x), list(k ORDER BY k) FROM t WHERE x > 0 GROUP BY s, l",

@@ -68,8 +68,13 @@ impl<'a> Refresh<'a> {
             revisions: HashMap::new(),
             kept: HashMap::new(),
         };
-        layout.stores.iter().for_each(|store| refresh.maintain(store));
-        [refresh.statements, refresh.writes].concat()
+        // A write may read the old rows of the tables below its own, so it goes before theirs.
+        let mut writes = Vec::new();
+        for store in &layout.stores {
+            refresh.maintain(store);
+            writes.splice(..0, refresh.writes.drain(..));
+        }
+        [refresh.statements, writes].concat()
     }
 
     /// Puts `rows` in a temp table now, and returns a query for it.
