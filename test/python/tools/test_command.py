@@ -7,6 +7,7 @@ import pty
 import signal
 import socket
 import subprocess
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,6 +19,7 @@ from harness.servers import LOOPBACK, free_port
 from harness.upkeep import count, files_of, wait_until
 
 PIPE = subprocess.PIPE
+CTRL_D = "\x04"
 ONE_CATALOG = pytest.mark.only("sqlite")
 
 
@@ -132,7 +134,8 @@ def test_mistakes_have_their_status_and_show_no_password(hoglake):
     ]:
         shown = hoglake(*arguments, status=2)
         assert (said in shown, "sesame" in shown) == (True, False)
-    for command, status in [("status", 3), ("shell", 1)]:
+    stock_shell = find_spec("duckdb_cli") is not None  # It has statuses of its own.
+    for command, status in [("status", 3), ("shell", 1 if stock_shell else 3)]:
         closed = f"postgres:host={LOOPBACK} port={free_port()} password=sesame"
         shown = hoglake(command, closed, status=status)
         assert ("connect" in shown, "sesame" in shown) == (True, False)
@@ -168,7 +171,7 @@ def test_the_shell_on_a_terminal_outlives_a_mistake(hoglake, db, lake, tmp_path)
     keyboard, terminal = pty.openpty()
     with open(keyboard, "w", buffering=1) as keys, open(terminal) as stdin:
         shell = hoglake.start("shell", lake.location, stdin=stdin, env={"HOME": str(tmp_path), "TERM": "dumb"})
-        keys.write("FROM nothing;\nCREATE TABLE t AS SELECT 42 AS i;\n.quit\n")
+        keys.write("FROM nothing;\nCREATE TABLE t AS SELECT 42 AS i;\n" + CTRL_D)
         assert "nothing" in shell.communicate()[1]
     assert db.rows("FROM t") == [(42,)]
 
