@@ -1,6 +1,7 @@
 //! Errors, sorted by what the caller can do about them.
 
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Decides which DuckDB exception an error becomes, and whether trying again can help.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,15 @@ impl Error {
     pub fn context(self, what: impl Display) -> Self {
         Self { kind: self.kind, message: format!("{what}: {}", self.message) }
     }
+}
+
+/// Runs `body`, and turns a panic into an error. The test harness fails on this error's wording.
+pub fn catch_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let message = format!("internal error in hoglake; please report it: {}", text.unwrap_or("no details"));
+        Err(Error::new(ErrorKind::Io, message))
+    })
 }
 
 /// Makes an [`Error`]: `error!(Catalog, "no table {name}")`.

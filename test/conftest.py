@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
 
 from harness import Lake, Session, Twins
 from harness.lake import CATALOGS
+from harness.session import CRASH
 from harness.sqllogic import Runner
 
 
@@ -16,6 +17,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "catalog" in metafunc.fixturenames:
         only = metafunc.definition.get_closest_marker("only")
         metafunc.parametrize("catalog", only.args if only else CATALOGS)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """A panic fails its test even if no error reached it: in a background thread, or in a statement that may fail."""
+    report = yield
+    printed = "".join(text for title, text in report.sections if title == f"Captured stderr {report.when}")
+    if report.passed and CRASH.search(printed):
+        report.outcome, report.longrepr = "failed", f"hoglake panicked:\n{printed}"
+    return report
 
 
 @pytest.fixture

@@ -1,12 +1,11 @@
 //! Errors and panics where they cross to C++. DuckDB reads an exception's kind from JSON in its text.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
 
 /// Each kind with DuckDB's name for it. A name that comes back is looked up from the top.
 const KINDS: &[(ErrorKind, &str)] = &[
@@ -57,9 +56,5 @@ impl From<cxx::Exception> for Error {
 
 /// Runs the body of a function that C++ calls. A panic there would otherwise abort the host's process.
 pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> Throws<T> {
-    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(error!(Io, "hoglake met a fault of its own; please report it: {}", text.unwrap_or("no details")))
-    });
-    result.map_err(Thrown)
+    catch_panic(body).map_err(Thrown)
 }

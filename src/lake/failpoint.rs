@@ -1,4 +1,4 @@
-//! Named places where tests make the process fail or die.
+//! Named places where tests make the process fail, panic or die.
 //!
 //! `HOGLAKE_FAILPOINTS=commit.before_metadata=abort,commit.reply=error` is read once, on the first use.
 
@@ -12,6 +12,7 @@ use crate::error::Result;
 enum Action {
     Error,
     Abort,
+    Panic,
 }
 
 static ARMED: LazyLock<HashMap<String, Action>> =
@@ -21,6 +22,7 @@ fn parse(text: &str) -> HashMap<String, Action> {
     let entry = |entry: &str| match entry.trim().split_once('=')? {
         (name, "error") => Some((name.to_owned(), Action::Error)),
         (name, "abort") => Some((name.to_owned(), Action::Abort)),
+        (name, "panic") => Some((name.to_owned(), Action::Panic)),
         _ => None,
     };
     text.split(',').filter_map(entry).collect()
@@ -35,6 +37,7 @@ pub fn hit(name: &str) -> Result<()> {
         None => Ok(()),
         Some(Action::Error) => bail!(Io, "fail point {name} was hit"),
         Some(Action::Abort) => std::process::abort(),
+        Some(Action::Panic) => panic!("fail point {name} was hit"),
     }
 }
 

@@ -1,6 +1,5 @@
 //! One bounded pass over all that is due: what `hog_maintain`, `CHECKPOINT` and the worker run.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use super::compaction::Status;
@@ -10,7 +9,7 @@ use super::{cleanup, compaction, expire, hydrate, retire, summary};
 use crate::derived::{materialized, views, windows};
 use crate::engine::{Attached, Engine};
 use crate::error;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
 
 /// What a step got done.
 #[derive(Debug, Clone, Default)]
@@ -74,8 +73,7 @@ impl Step {
     pub fn run(&self, engine: &dyn Engine, attached: &Attached, background: bool) -> Result<Progress> {
         engine.check_interrupt()?;
         let run = Run { engine, attached, trigger: Trigger::Loop, background };
-        let outcome = catch_unwind(AssertUnwindSafe(|| (self.work)(run)));
-        match outcome.unwrap_or_else(|_| Err(error!(Io, "hoglake met a fault of its own; please report it"))) {
+        match catch_panic(|| (self.work)(run)) {
             Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
             outcome => Ok(outcome.unwrap_or_else(|cause| Progress { error: Some(cause), ..Progress::default() })),
         }

@@ -18,6 +18,9 @@ EXTENSION = extension_path()
 BAD_INPUT = "Binder Error | Invalid Input Error | Not implemented Error | Catalog Error"
 CONFLICT = "TransactionContext Error"
 
+# A crash in DuckDB, a panic that hoglake caught, and what Rust prints for a panic on any of hoglake's threads.
+CRASH = re.compile(r"INTERNAL Error|FATAL Error|internal error in hoglake|panicked at src/")
+
 TextRow = tuple[str | None, ...]
 
 
@@ -34,7 +37,7 @@ def split(script: str) -> list[str]:
 def check_message(message: str, expected: Sequence[str]) -> None:
     """Each expected text must occur, in any letter case; ` | ` separates alternatives."""
     said = message.split("\nLINE ")[0]  # DuckDB's echo of the statement would match any name in it
-    assert not re.search(r"INTERNAL Error|FATAL Error|panicked", said), message
+    assert not CRASH.search(said), message
     for text in expected:
         if text.startswith("<REGEX>:"):
             assert re.fullmatch(text.removeprefix("<REGEX>:"), said, re.DOTALL), f"expected {text!r}, got: {message}"

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from harness.packages import cli
-from harness.session import EXTENSION, check_message, literal
+from harness.session import CRASH, EXTENSION, literal
 
 DONE = "-- done --"
 
@@ -46,8 +46,9 @@ class Shell:
             if not line:
                 raise DiedError(self.process.wait(), lines)
             lines.append(line.rstrip("\n"))
-        if re.search(r"^[A-Z][\w ]* Error:", output := "\n".join(lines), re.MULTILINE):
-            check_message(output, [])
+        output = "\n".join(lines)
+        assert not CRASH.search(output), output
+        if re.search(r"^[A-Z][\w ]* Error:", output, re.MULTILINE):
             raise FailedError(output)
         return lines
 
