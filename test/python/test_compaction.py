@@ -168,7 +168,7 @@ def test_processes_share_the_groups_of_one_table(lake, db):
     assert {status for _, status in rows} <= {"compacted", "claimed"}
     assert [rows[str(part), "compacted"] for part in range(30)] == [1] * 30
     assert [outcome for _, outcome in lake.metadata(TICKETS)] == ["registered"] * 30
-    assert db.rows("SELECT count(*), min(v), count(DISTINCT filename) FROM t") == [(3000, 2, 30)]
+    assert db.rows("SELECT count(*), min(v), count(DISTINCT _hog_file) FROM t") == [(3000, 2, 30)]
 
 
 def test_deletes_and_updates_all_commit_beside_running_compactors(lake, db):

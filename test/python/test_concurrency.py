@@ -18,7 +18,7 @@ def test_eight_processes_append_to_one_table(lake, db):
     )
     assert db.rows("SELECT count(*), count(DISTINCT (writer, batch, n)) FROM t") == [(240, 240)]
     assert db.column("SELECT rowid FROM t ORDER BY 1") == list(range(240))
-    assert db.column("SELECT DISTINCT snapshot_id FROM t ORDER BY 1") == list(range(before + 1, before + 81))
+    assert db.column("SELECT DISTINCT _hog_snapshot FROM t ORDER BY 1") == list(range(before + 1, before + 81))
 
 
 @pytest.mark.parametrize("processes", [2, 6])

@@ -108,7 +108,7 @@ def test_sorting_spills(db, tmp_path):
     db.run("ALTER TABLE t RESET (dedup_key); ALTER TABLE t SET SORTED BY (i DESC)")
     assert db.rows("SELECT error, files_out FROM hog_compact('t')") == [(None, 1)]
     assert_nothing_left(db)
-    assert db.rows(f"SELECT count(*), bool_and(i = {rows - 1} - file_row_number) FROM t") == [(rows, True)]
+    assert db.rows(f"SELECT count(*), bool_and(i = {rows - 1} - _hog_position) FROM t") == [(rows, True)]
 
 
 def test_an_interrupt_leaves_nothing_behind(lake, db):

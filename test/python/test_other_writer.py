@@ -104,7 +104,7 @@ def test_a_commit_waits_for_their_lock_and_then_sees_their_commit(lake):
                 assert not ours.done(), "the commit did not ask for the lock"
             append(theirs, lake, [4])
         ours.result()
-    assert db.rows("SELECT snapshot_id, rowid, id FROM orders WHERE id > 3") == [(4, 103, 4), (5, 104, 5)]
+    assert db.rows("SELECT _hog_snapshot, rowid, id FROM orders WHERE id > 3") == [(4, 103, 4), (5, 104, 5)]
     assert db.column("SELECT snapshot_id FROM hog_snapshots('lake') ORDER BY snapshot_time DESC LIMIT 2") == [5, 4]
 
 

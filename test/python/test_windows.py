@@ -141,7 +141,7 @@ def test_writers_and_maintenance_do_not_conflict(lake: Lake, db: Session) -> Non
 def test_a_lost_pane_file_costs_only_time(lake: Lake, db: Session) -> None:
     create(db, "w", "ingest")
     db.run(f"INSERT INTO r {rows_of(0, 60)}")
-    (panes,) = lake.stored_files() - {Path(path) for path in db.column("SELECT DISTINCT filename FROM r")}
+    (panes,) = lake.stored_files() - {Path(path) for path in db.column("SELECT DISTINCT _hog_file FROM r")}
     panes.write_bytes(b"damaged")
     assert (total(db, "w", 60), work(db, "w")) == (3600, (6, 0))
     db.run("CALL hog_maintain('lake')")

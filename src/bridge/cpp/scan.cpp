@@ -8,12 +8,14 @@
 
 namespace hoglake {
 
+//! DuckDB resolves a name to a virtual column before it tries an alias or an outer query, and NATURAL JOIN matches
+//! virtual columns too. So none but `rowid`, which native tables also have, may have a name that users would choose.
 virtual_column_map_t VirtualColumns() {
 	return {{COLUMN_IDENTIFIER_ROW_ID, {"rowid", LogicalType::BIGINT}},
 	        {COLUMN_IDENTIFIER_EMPTY, {"", LogicalType::BOOLEAN}},
-	        {SNAPSHOT_ID, {"snapshot_id", LogicalType::BIGINT}},
-	        {FILENAME, {"filename", LogicalType::VARCHAR}},
-	        {FILE_ROW_NUMBER, {"file_row_number", LogicalType::BIGINT}},
+	        {SNAPSHOT_ID, {"_hog_snapshot", LogicalType::BIGINT}},
+	        {FILENAME, {"_hog_file", LogicalType::VARCHAR}},
+	        {FILE_ROW_NUMBER, {"_hog_position", LogicalType::BIGINT}},
 	        {OWN_FILE, {"_hog$file", LogicalType::BIGINT}},
 	        {OWN_POSITION, {"_hog$position", LogicalType::BIGINT}},
 	        {OWN_ROW_ID, {"_hog$rowid", LogicalType::BIGINT}},

@@ -196,7 +196,7 @@ def test_writers_behind_pgbouncer_take_turns(lake, pooler):
     db = lake.connect()
     db.run("CREATE TABLE t (i INT)")
     lake.run_in_processes(["INSERT INTO t VALUES (1);" * 5] * 4)
-    assert db.rows("SELECT count(DISTINCT rowid), count(DISTINCT snapshot_id) FROM t") == [(20, 20)]
+    assert db.rows("SELECT count(DISTINCT rowid), count(DISTINCT _hog_snapshot) FROM t") == [(20, 20)]
     db.run("SET hoglake_lock_timeout = '50 ms'")
     lake.metadata(f"ALTER DATABASE {database(lake)} SET search_path = meta")
     with lake.commit_lock():
