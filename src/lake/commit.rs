@@ -55,7 +55,7 @@ impl Transaction {
             pending.tables.values().filter(|c| !c.deletes.is_empty()).map(|c| c.def.clone()).collect::<Vec<_>>()
         });
         let folders: Result<_> = deleting.iter().map(|table| Ok((table.id, self.folder_of(table)?))).collect();
-        let Some(mut pending) = self.end() else { bail!(InvalidInput, "the transaction has ended; start a new one") };
+        let mut pending = self.end()?;
         for change in pending.tables.values_mut().filter(|change| !change.deletes.is_empty()) {
             Arc::make_mut(change).discard_emptied_files();
         }
@@ -396,6 +396,7 @@ impl<'a> Commit<'a> {
             if let Ok(rows) = tx.query(self.receipt_statement()) {
                 return match self.repeated(&rows)? {
                     Some(snapshot) => Ok(Ending::Landed(makes_snapshot.then_some(snapshot))),
+                    None if self.lake.store().erase_failed_commit(tx).is_err() => continue,
                     None => Err(cause.context("the commit did not land, and can be tried again")),
                 };
             }

@@ -13,8 +13,9 @@ use super::rider::{Outcome, Rider};
 use super::scan::{Committed, Scan};
 use super::staging::Staging;
 use super::{At, Head, Lake, is_provisional};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{NamespaceId, SnapshotId, TableDef, TableId, names};
+use crate::store::Process;
 use crate::{bail, error};
 
 /// Reads one snapshot and its own changes. Dropping it rolls back.
@@ -28,6 +29,8 @@ pub struct Transaction {
     pending: Mutex<Option<Pending>>,
     pub(super) info: Mutex<CommitInfo>,
     pub(super) staging: Staging,
+    /// Only this process may change or end the transaction.
+    process: Process,
 }
 
 /// What has been read so far. Holding it keeps reads repeatable through eviction and expiry.
@@ -55,6 +58,7 @@ impl Transaction {
             seen: Mutex::default(),
             pending: Mutex::new(Some(Pending::default())),
             info: Mutex::default(),
+            process: Process::current(),
         }
     }
 
@@ -123,6 +127,9 @@ impl Transaction {
 
     /// Undoes all changes since `savepoint`, and removes the files written since.
     pub fn rollback_to(&self, savepoint: &Savepoint) {
+        if !self.process.is_current() {
+            return;
+        }
         let undone = self.pending.lock().as_mut().map(|pending| std::mem::replace(pending, savepoint.pending.clone()));
         if let Some(undone) = undone {
             self.staging.discard_from(savepoint.staged);
@@ -136,7 +143,7 @@ impl Transaction {
 
     /// Ends the transaction and removes the files that it wrote. Does nothing once it has ended.
     pub fn rollback(&self) {
-        if let Some(pending) = self.end() {
+        if let Ok(pending) = self.end() {
             self.staging.discard_from(0);
             pending.riders.iter().for_each(|rider| rider.finished(Outcome::Abandoned));
         }
@@ -230,9 +237,10 @@ impl Transaction {
     /// `change` runs under the transaction's mutex, so it must not call back into the transaction.
     pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Pending) -> Result<T>) -> Result<T> {
         self.lake.ensure_writable()?;
+        self.check_process()?;
         self.head()?;
         let pending = MutexGuard::try_map(self.pending.lock(), Option::as_mut);
-        change(&mut *pending.map_err(|_| error!(InvalidInput, "the transaction has ended; start a new one"))?)
+        change(&mut *pending.map_err(|_| has_ended())?)
     }
 
     /// Edits the change of a table that this transaction can see.
@@ -244,8 +252,21 @@ impl Transaction {
         })
     }
 
-    pub(super) fn end(&self) -> Option<Pending> {
-        self.pending.lock().take()
+    pub(super) fn end(&self) -> Result<Pending> {
+        self.check_process()?;
+        self.pending.lock().take().ok_or_else(has_ended)
+    }
+
+    /// A forked child that committed or rolled back would register or remove its parent's files.
+    fn check_process(&self) -> Result<()> {
+        if !self.process.is_current() {
+            bail!(
+                Conflict,
+                "this transaction belongs to the process that this one was forked from; roll it back here, which \
+                 leaves the parent's as it is, and start a new one"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn existing_table(&self, id: TableId) -> Result<Arc<TableDef>> {
@@ -337,6 +358,10 @@ impl Transaction {
         }
         Ok(found.into_iter().map(|(id, def)| def.map_or_else(|| loaded.remove(&id).transpose(), Ok)).collect())
     }
+}
+
+fn has_ended() -> Error {
+    error!(InvalidInput, "the transaction has ended; start a new one")
 }
 
 impl Drop for Transaction {

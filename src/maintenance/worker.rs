@@ -1,12 +1,11 @@
 //! The thread behind `ATTACH ... (MAINTENANCE)`.
 
 use std::ffi::c_int;
-use std::process;
-use std::sync::{Arc, Once, Weak};
+use std::sync::{self, Arc, Condvar, Once, PoisonError, Weak};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::pass::STEPS;
 use crate::engine::settings::MAINTENANCE_INTERVAL;
@@ -14,6 +13,7 @@ use crate::engine::{Attached, Engine};
 use crate::error;
 use crate::error::Result;
 use crate::lake::Lake;
+use crate::store::Process;
 
 /// The lake has no name that SQL could find it by until its ATTACH has ended.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -47,28 +47,29 @@ enum Phase {
 
 struct Control {
     cancel: Box<dyn Fn() + Send + Sync>,
-    phase: Mutex<Phase>,
+    /// Not `parking_lot`'s, whose process-wide table of sleeping threads would name this one in a forked child too.
+    phase: sync::Mutex<Phase>,
     changed: Condvar,
     /// A forked child has the worker's memory, and not its thread.
-    process: u32,
+    process: Process,
 }
 
 impl Control {
     fn enter(&self, next: Phase) {
-        let mut phase = self.phase.lock();
+        let mut phase = self.phase.lock().unwrap_or_else(PoisonError::into_inner);
         *phase = next.max(*phase);
         self.changed.notify_all();
     }
 
     /// Returns whether `awaited` came within `timeout`.
     fn wait_for(&self, awaited: Phase, timeout: Duration) -> bool {
-        let mut phase = self.phase.lock();
-        self.changed.wait_while_for(&mut phase, |phase| *phase < awaited, timeout);
-        *phase >= awaited
+        let phase = self.phase.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = self.changed.wait_timeout_while(phase, timeout, |phase| *phase < awaited);
+        *waited.unwrap_or_else(PoisonError::into_inner).0 >= awaited
     }
 
     fn stop(&self, patience: Duration) {
-        if self.process == process::id() {
+        if self.process.is_current() {
             (self.cancel)();
             self.enter(Phase::Stopping);
             self.wait_for(Phase::Ended, patience);
@@ -93,8 +94,8 @@ impl Worker {
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler is a plain function of this library, which DuckDB never unloads, and it does not unwind.
         AT_EXIT.call_once(|| _ = unsafe { atexit(stop_all) });
-        let (phase, changed) = (Mutex::new(Phase::Working), Condvar::new());
-        let control = Arc::new(Control { cancel, phase, changed, process: process::id() });
+        let (phase, changed) = (sync::Mutex::new(Phase::Working), Condvar::new());
+        let control = Arc::new(Control { cancel, phase, changed, process: Process::current() });
         let shift = Shift { engine, name: name.to_owned(), lake: lake.clone(), control: control.clone() };
         let spawned = thread::Builder::new().name("hoglake-maintain".to_owned()).stack_size(8 << 20).spawn(move || {
             let control = shift.control.clone();

@@ -9,6 +9,7 @@ mod location;
 mod migrate;
 mod pool;
 mod postgres;
+mod process;
 mod sqlite;
 mod statement;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub use location::Location;
 pub use migrate::KNOWN_FLYWAY_VERSION;
 use pool::{Pool, Purpose};
 pub use postgres::Secret;
+pub use process::Process;
 pub use sqlite::CATALOG_FILE;
 pub use statement::{Dialect, Statement, quote_identifier};
 pub use transaction::{CommitOutcome, Lock, LockGuard, WriteTx};
@@ -162,6 +164,18 @@ impl Store {
     /// A whole write transaction in one round trip, for writes that are safe to repeat: doubt is an error.
     pub fn write(&self, locks: &[Lock], statements: &[Statement]) -> Result<Vec<Rows>> {
         self.begin(locks).commit(statements)?.into_result()
+    }
+
+    /// Ends `tx`, which has found that a commit in doubt is not visible, and makes sure that it never will be.
+    ///
+    /// When SQLite fails to sync a commit, the commit stays at the end of the log, where recovery after a crash would
+    /// find it. The next commit that is synced overwrites it.
+    pub fn erase_failed_commit(&self, tx: WriteTx) -> Result<()> {
+        if self.dialect == Dialect::Sqlite {
+            // Unlike an UPDATE, this writes a page even if the value is the same.
+            tx.commit(&[Statement::script("PRAGMA user_version = 0")])?.into_result()?;
+        }
+        Ok(())
     }
 
     /// Runs a statement that no transaction may hold, such as `REINDEX CONCURRENTLY` or `VACUUM`. On Postgres the

@@ -1,11 +1,15 @@
 //! A bounded pool with no thread of its own.
+//!
+//! A forked child opens connections of its own. It leaks those that it inherited: even closing one would end the
+//! parent's Postgres session, or release the parent's SQLite locks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::Process;
 use super::backend::{Connection, Connector, Failure, Fate};
 use crate::error::Result;
 use crate::{bail, error};
@@ -38,6 +42,13 @@ struct Slots {
     idle: Vec<Box<dyn Connection>>,
     leased: usize,
     holding: usize,
+    process: Process,
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        drop(self.slots());
+    }
 }
 
 impl Pool {
@@ -62,11 +73,20 @@ impl Pool {
         Duration::from_millis(self.lock_timeout_millis.load(Relaxed))
     }
 
+    /// This process's slots.
+    fn slots(&self) -> MutexGuard<'_, Slots> {
+        let mut slots = self.slots.lock();
+        if !slots.process.is_current() {
+            std::mem::forget(std::mem::take(&mut *slots));
+        }
+        slots
+    }
+
     /// Takes an idle connection or makes one, waiting up to the lock timeout while the pool is at its bound.
     pub fn lease(self: &Arc<Self>, purpose: Purpose) -> Result<Lease> {
         let holding = usize::from(purpose == Purpose::Holding);
         let deadline = Instant::now() + self.lock_timeout();
-        let mut slots = self.slots.lock();
+        let mut slots = self.slots();
         while slots.leased >= MAX_CONNECTIONS || slots.holding + holding > MAX_HOLDING {
             if self.returned.wait_until(&mut slots, deadline).timed_out() {
                 bail!(
@@ -77,10 +97,10 @@ impl Pool {
         }
         slots.leased += 1;
         slots.holding += holding;
-        let connection = slots.idle.pop();
+        let (connection, process) = (slots.idle.pop(), slots.process);
         drop(slots);
 
-        let mut lease = Lease { pool: self.clone(), reused: connection.is_some(), connection, holding };
+        let mut lease = Lease { pool: self.clone(), reused: connection.is_some(), connection, holding, process };
         if !lease.reused {
             lease.reconnect()?;
         }
@@ -121,20 +141,24 @@ pub struct Lease {
     connection: Option<Box<dyn Connection>>,
     reused: bool,
     holding: usize,
+    process: Process,
 }
 
 impl Lease {
+    /// `None` in a child that was forked while the lease was out.
+    fn connection(&mut self) -> Option<&mut Box<dyn Connection>> {
+        self.connection.as_mut().filter(|_| self.process.is_current())
+    }
+
     /// Counts one round trip.
     pub fn send<T>(&mut self, batch: impl FnOnce(&mut dyn Connection) -> Result<T, Failure>) -> Result<T, Failure> {
-        let connection =
-            self.connection.as_deref_mut().ok_or_else(|| error!(Io, "the catalog connection is closed"))?;
         self.pool.round_trips.fetch_add(1, Relaxed);
-        batch(connection)
+        batch(&mut **self.connection().ok_or_else(|| error!(Io, "the catalog connection is closed"))?)
     }
 
     /// Rolls back and unlocks.
     pub fn reset(&mut self) {
-        if self.connection.as_mut().is_some_and(|connection| connection.reset()) {
+        if self.connection().is_some_and(|connection| connection.reset()) {
             self.pool.round_trips.fetch_add(1, Relaxed);
         }
     }
@@ -148,6 +172,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        if !self.process.is_current() {
+            return std::mem::forget(self.connection.take());
+        }
         let connection = self.connection.take().filter(|connection| connection.is_reusable());
         let mut slots = self.pool.slots.lock();
         slots.idle.extend(connection);

@@ -1,18 +1,23 @@
 //! The embedded catalog: one SQLite file in the lake's folder.
-//!
-//! Never open that file other than through SQLite: closing any descriptor of it drops the process's locks on it.
 
+mod files;
+mod locks;
 mod values;
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::config::DbConfig;
 use rusqlite::{ErrorCode, OpenFlags};
 
+use files::{CatalogFiles, log_path};
+use locks::LockFile;
 use values::{Plan, from_sql, to_sql};
 
 use super::backend::{Batch, Connection, Connector, Failure, Fate, lock_timed_out};
@@ -26,13 +31,16 @@ pub const CATALOG_FILE: &str = "catalog.sqlite";
 const CLUTTER: [&str; 3] = [".DS_Store", ".gitkeep", "lost+found"];
 /// Opening waits at least this long for another process that is creating, recovering or closing the catalog.
 const MIN_OPEN_WAIT: Duration = Duration::from_secs(5);
+/// How often a reader that can take no locks starts again because a writer came between.
+const UNLOCKED_READ_ATTEMPTS: usize = 10;
 
 /// The folder of an embedded lake.
 #[derive(Clone)]
 pub struct Folder {
     path: PathBuf,
     read_only: bool,
-    create: bool,
+    /// Ends with the first connection: a catalog that goes missing later must not be replaced by an empty one.
+    may_create: Arc<AtomicBool>,
 }
 
 impl Folder {
@@ -66,7 +74,9 @@ impl Folder {
                 );
             }
         }
-        Ok(Self { path: fs::canonicalize(path).map_err(failed)?, read_only: options.read_only, create })
+        locks::install()?;
+        let path = fs::canonicalize(path).map_err(failed)?;
+        Ok(Self { path, read_only: options.read_only, may_create: Arc::new(create.into()) })
     }
 
     pub fn path(&self) -> &Path {
@@ -74,7 +84,8 @@ impl Folder {
     }
 
     fn open_file(&self, immutable: bool, timeout: Duration) -> rusqlite::Result<(rusqlite::Connection, bool)> {
-        let access = match (self.read_only, self.create) {
+        let create = self.may_create.load(Relaxed);
+        let access = match (self.read_only, create) {
             (true, _) => OpenFlags::SQLITE_OPEN_READ_ONLY,
             (false, false) => OpenFlags::SQLITE_OPEN_READ_WRITE,
             (false, true) => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
@@ -94,8 +105,9 @@ impl Folder {
             let census = "SELECT count(*), count(*) FILTER (WHERE name = 'hog_catalog') FROM sqlite_schema";
             db.query_row(census, [], |row| Ok((row.get(0)?, row.get(1)?)))
         })?;
-        if !self.read_only && (is_lake || (tables == 0 && self.create)) {
-            while_busy(timeout, || db.execute_batch("PRAGMA journal_mode = WAL"))?;
+        if !self.read_only && (is_lake || (tables == 0 && create)) {
+            // The query opens the log.
+            while_busy(timeout, || db.execute_batch("PRAGMA journal_mode = WAL; SELECT 1 FROM sqlite_schema LIMIT 0"))?;
         }
         Ok((db, is_lake || tables == 0))
     }
@@ -119,24 +131,23 @@ impl Folder {
             }
             Some(ErrorCode::DatabaseCorrupt) => error!(Io, "'{file}' is damaged ({cause}): restore it from a backup"),
             Some(ErrorCode::CannotOpen) => {
-                error!(Io, "cannot open '{file}': check that it exists, and its permissions")
+                error!(Io, "cannot open '{file}': check its permissions, and that the lake was not moved or deleted")
             }
             Some(ErrorCode::DiskFull) => error!(Io, "the disk that holds '{file}' is full: free some space"),
             _ => error!(Io, "the catalog '{file}' failed: {cause}"),
         }
     }
-}
 
-impl Connector for Folder {
-    fn connect(&self, lock_timeout: Duration) -> Result<Box<dyn Connection>> {
+    fn open_connection(&self, lock_timeout: Duration) -> Result<Sqlite> {
         let timeout = lock_timeout.max(MIN_OPEN_WAIT);
         let mut opened = self.open_file(false, timeout);
         // A reader needs the log's side files too. Where it may not make them, their absence shows that nobody has
-        // the catalog open, so it is read without locks. That holds only for now: the connection is not kept.
+        // the catalog open, so it is read without locks, and read again if a writer turns up.
         let code = opened.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+        let before = CatalogFiles::look(&self.path, true);
         let immutable = self.read_only
             && matches!(code, Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
-            && !self.path.join(format!("{CATALOG_FILE}-wal")).exists();
+            && !log_path(&self.path).exists();
         if immutable {
             opened = self.open_file(true, timeout);
         }
@@ -144,8 +155,16 @@ impl Connector for Folder {
         if !is_ours {
             bail!(Io, "{} is not a lake: its {CATALOG_FILE} holds other tables. Name another folder", self.describe());
         }
-        let turnstile = if self.read_only { None } else { File::open(&self.path).ok() };
-        Ok(Box::new(Sqlite { db, folder: self.clone(), turnstile, held: None, immutable }))
+        self.may_create.store(false, Relaxed);
+        let files = if immutable { before } else { CatalogFiles::look(&self.path, false) };
+        let turnstile = if self.read_only { None } else { LockFile::open(&self.path, File::options().read(true)).ok() };
+        Ok(Sqlite { db, folder: self.clone(), files, turnstile, held: None, immutable })
+    }
+}
+
+impl Connector for Folder {
+    fn connect(&self, lock_timeout: Duration) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(self.open_connection(lock_timeout)?))
     }
 
     fn describe(&self) -> String {
@@ -156,27 +175,71 @@ impl Connector for Folder {
 struct Sqlite {
     db: rusqlite::Connection,
     folder: Folder,
+    /// The files that `db` has open.
+    files: CatalogFiles,
     /// The folder itself, locked by the writer that is next in line.
-    turnstile: Option<File>,
+    turnstile: Option<LockFile>,
     /// The file behind a `try_lock`.
-    held: Option<File>,
+    held: Option<LockFile>,
     immutable: bool,
 }
 
 impl Sqlite {
+    fn has_current_files(&self) -> bool {
+        CatalogFiles::look(&self.folder.path, self.immutable) == self.files
+    }
+
+    /// Between transactions, opens the catalog again if its files have been deleted or replaced.
+    fn follow_files(&mut self, timeout: Duration) -> Result<()> {
+        if !self.has_current_files() {
+            self.abandon_files();
+            *self = self.folder.open_connection(timeout)?;
+        }
+        Ok(())
+    }
+
+    /// Saves the commits in a log that was deleted. Closing must then leave alone whatever has the log's name.
+    fn abandon_files(&self) {
+        if CatalogFiles::look(&self.folder.path, self.immutable).lost_only_the_log(&self.files) {
+            let _ = self.db.busy_timeout(MIN_OPEN_WAIT);
+            let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        }
+        let _ = self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+    }
+
+    fn commit(&self) -> Result<(), Failure> {
+        let in_doubt = |error| Failure { error, fate: Fate::InDoubt };
+        self.control("COMMIT").map_err(|cause| match cause.sqlite_error_code() {
+            Some(ErrorCode::ConstraintViolation | ErrorCode::DatabaseBusy | ErrorCode::DiskFull) => {
+                self.refused(&cause)
+            }
+            // After a failed sync the log may hold the whole transaction, and recovery would replay it.
+            _ => in_doubt(self.folder.classify(&cause)),
+        })?;
+        if !self.has_current_files() {
+            return Err(in_doubt(self.files_replaced()));
+        }
+        Ok(())
+    }
+
+    fn files_replaced(&self) -> Error {
+        error!(Io, "the catalog's files in {} were replaced or deleted while in use", self.folder.describe())
+    }
+
     /// Takes SQLite's write lock. Left to itself, SQLite lets a busy writer take it again and again while the others
     /// sleep ever longer. So every writer first passes the turnstile, and only the one inside polls for the lock.
     /// That only orders writers: one that cannot get in (say its holder is suspended) goes on without it.
     fn begin_immediate(&self, timeout: Duration) -> rusqlite::Result<()> {
         let started = Instant::now();
         let patience = (timeout / 2).min(Duration::from_secs(1));
-        if let Some(turnstile) = &self.turnstile {
+        let turnstile = self.turnstile.as_ref().map(LockFile::file);
+        if let Some(turnstile) = turnstile {
             while matches!(turnstile.try_lock(), Err(TryLockError::WouldBlock)) && started.elapsed() < patience {
                 sleep(Duration::from_micros(400));
             }
         }
         let begun = while_busy(timeout.saturating_sub(started.elapsed()), || self.control("BEGIN IMMEDIATE"));
-        if let Some(turnstile) = &self.turnstile {
+        if let Some(turnstile) = turnstile {
             let _ = turnstile.unlock();
         }
         begun
@@ -219,55 +282,68 @@ impl Sqlite {
         plans.iter().map(|plan| self.execute(plan, read_only)).collect()
     }
 
+    /// Runs queries on one consistent view.
+    fn query_all(&self, plans: &[Plan]) -> rusqlite::Result<Vec<Rows>> {
+        if plans.len() == 1 {
+            return self.execute_all(plans, true);
+        }
+        self.control("BEGIN")?;
+        let results = self.execute_all(plans, true);
+        let ended = self.control("ROLLBACK");
+        results.and_then(|results| ended.map(|()| results))
+    }
+
     fn refused(&self, cause: &rusqlite::Error) -> Failure {
         self.folder.classify(cause).into()
+    }
+}
+
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        if !self.has_current_files() {
+            self.abandon_files();
+        }
     }
 }
 
 impl Connection for Sqlite {
     fn read(&mut self, statements: &[Statement], timeout: Duration) -> Result<Vec<Rows>, Failure> {
         let plans = statements.iter().map(Plan::of).collect::<Result<Vec<_>>>()?;
-        let attempt = || {
-            if plans.len() == 1 {
-                return self.execute_all(&plans, true);
+        for _ in 0..UNLOCKED_READ_ATTEMPTS {
+            self.follow_files(timeout)?;
+            let result = while_busy(timeout.max(MIN_OPEN_WAIT), || self.query_all(&plans));
+            if !self.immutable || self.has_current_files() {
+                return result.map_err(|cause| self.refused(&cause));
             }
-            self.control("BEGIN")?;
-            let results = self.execute_all(&plans, true);
-            let ended = self.control("ROLLBACK");
-            results.and_then(|results| ended.map(|()| results))
-        };
-        while_busy(timeout.max(MIN_OPEN_WAIT), attempt).map_err(|cause| self.refused(&cause))
+        }
+        Err(self.files_replaced().into())
     }
 
     fn write(&mut self, batch: &Batch) -> Result<Vec<Rows>, Failure> {
         let plans = batch.statements.iter().map(Plan::of).collect::<Result<Vec<_>>>()?;
         if let Some(begin) = &batch.begin {
+            self.follow_files(begin.timeout)?;
             self.begin_immediate(begin.timeout).map_err(|cause| self.refused(&cause))?;
         }
         let results = self.execute_all(&plans, false).map_err(|cause| self.refused(&cause))?;
         if batch.commit {
-            self.control("COMMIT").map_err(|cause| {
-                // After a failed sync the log may hold the whole transaction, and recovery would replay it.
-                let unknown = cause.sqlite_error_code() == Some(ErrorCode::SystemIoFailure);
-                Failure {
-                    error: self.folder.classify(&cause),
-                    fate: if unknown { Fate::InDoubt } else { Fate::Refused },
-                }
-            })?;
+            self.commit()?;
         }
         Ok(results)
     }
 
     fn run_alone(&mut self, statement: &Statement, timeout: Duration) -> Result<Rows, Failure> {
         let plan = Plan::of(statement)?;
+        self.follow_files(timeout)?;
         while_busy(timeout, || self.execute(&plan, false)).map_err(|cause| self.refused(&cause))
     }
 
     fn try_lock(&mut self, lock: Lock) -> Result<bool, Failure> {
         // The empty file stays: removing it would let two processes lock different files of one name.
         let path = self.folder.path.join(format!("{CATALOG_FILE}-lock-{:x}", lock.0));
-        let file = File::options().append(true).create(true).open(&path).map_err(|cause| file_error(&path, &cause))?;
-        match file.try_lock() {
+        let file = LockFile::open(&path, File::options().append(true).create(true));
+        let file = file.map_err(|cause| file_error(&path, &cause))?;
+        match file.file().try_lock() {
             Ok(()) => self.held = Some(file),
             Err(TryLockError::WouldBlock) => {}
             Err(TryLockError::Error(cause)) => return Err(file_error(&path, &cause).into()),
@@ -276,8 +352,7 @@ impl Connection for Sqlite {
     }
 
     fn reset(&mut self) -> bool {
-        // Closing alone would leave the lock to a child process that has just been forked.
-        let unlocked = self.held.take().map(|file| file.unlock()).is_some();
+        let unlocked = self.held.take().is_some();
         let open = !self.db.is_autocommit();
         if open {
             let _ = self.control("ROLLBACK");

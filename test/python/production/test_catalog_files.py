@@ -1,0 +1,121 @@
+"""Whatever else touches the files of a SQLite catalog, no acknowledged commit is lost."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import Lake, literal
+from harness.servers import program
+from harness.shell import FailedError
+
+pytestmark = pytest.mark.only("sqlite")
+
+ROWS = "SELECT i FROM t ORDER BY i"
+
+
+def copy_the_folder(lake, db, scratch):
+    shutil.copytree(lake.folder, scratch / "copy", dirs_exist_ok=True)
+
+
+def back_up_with_sqlite3(lake, db, scratch):
+    with contextlib.closing(sqlite3.connect(lake.sqlite_file)) as other:
+        other.execute("VACUUM INTO ?", [str(scratch / "backup.sqlite")])
+
+
+def read_blobs(lake, db, scratch):
+    db.run(f"SELECT sum(octet_length(content)) FROM read_blob({literal(f'{lake.folder}/**')})")
+
+
+def add_the_folder(lake, db, scratch):
+    db.fails(f"CALL hog_add_files('t', {literal(f'{lake.folder}/*')})", "catalog.sqlite")
+
+
+@pytest.mark.parametrize("read", [copy_the_folder, back_up_with_sqlite3, read_blobs, add_the_folder])
+def test_the_attached_process_reads_its_own_catalog(lake, db, tmp_path, read):
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    read(lake, db, tmp_path)
+    lake.run_in_processes(["FROM t"])
+    db.run("INSERT INTO t VALUES (2)")
+    lake.run_in_processes(["INSERT INTO t VALUES (3)"])
+    assert db.column(ROWS) == [1, 2, 3]
+    db.close()
+    assert lake.connect().column(ROWS) == [1, 2, 3]
+    assert lake.metadata("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_backup_thread_does_not_unlock_a_commit(lake, db):
+    db.run("CREATE TABLE t (i INTEGER)")
+    done = threading.Event()
+
+    def read_all_the_time():
+        while not done.wait(0.0002):
+            for file in lake.folder.glob("catalog.sqlite*"):
+                file.open("rb").close()
+
+    with ThreadPoolExecutor() as pool:
+        reader = pool.submit(read_all_the_time)
+        others = pool.submit(lake.run_in_processes, [";\n".join(f"INSERT INTO t VALUES ({i})" for i in range(100))])
+        count = 100
+        try:
+            while not others.done() or count < 200:
+                db.run(f"INSERT INTO t VALUES ({count})")
+                count += 1
+        finally:
+            done.set()
+        reader.result()
+        others.result()
+    assert lake.connect().column(ROWS) == list(range(count))
+    assert lake.metadata("PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize("deleted", [["-wal"], ["-shm"], ["-wal", "-shm"]])
+def test_side_files_that_are_deleted_under_an_attached_lake(lake, db, deleted):
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    for suffix in deleted:
+        os.remove(f"{lake.sqlite_file}{suffix}")
+    db.run("INSERT INTO t VALUES (2)")
+    lake.run_in_processes(["INSERT INTO t VALUES (3)"])
+    assert db.column(ROWS) == [1, 2, 3]
+    db.close()
+    assert lake.connect().column(ROWS) == [1, 2, 3]
+
+
+def test_a_lake_that_is_moved_away_is_not_created_again(lake, db, tmp_path):
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    lake.folder.rename(tmp_path / "moved")
+    lake.folder.mkdir()
+    db.fails("INSERT INTO t VALUES (2)", "moved or deleted")
+    assert list(lake.folder.iterdir()) == []
+    db.close()
+    with contextlib.closing(Lake("sqlite", tmp_path / "moved")) as moved:
+        assert moved.connect().column(ROWS) == [1]
+
+
+@pytest.mark.parametrize("failures", ["1", "1+"], ids=["once", "for good"])
+def test_a_failed_sync_of_the_log_and_then_a_kill(lake, db, failures):
+    """Recovery replays whatever the log holds, so a commit that is said not to have landed must be gone from it."""
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    tracer = [program("strace"), "-f", "-o", os.devnull, "-P", f"{lake.sqlite_file}-wal"]
+    tracer += ["-e", f"inject=fsync,fdatasync:error=EIO:when={failures}"]
+    if subprocess.run([*tracer, "true"], capture_output=True).returncode:
+        pytest.skip("strace may not trace here")
+    shell = lake.shell(wrapper=tracer)
+    shell.run("SET threads = 1")
+    db.close()
+    with pytest.raises(FailedError) as failure:
+        shell.run("INSERT INTO t VALUES (2)")
+    with open(f"/proc/{shell.process.pid}/task/{shell.process.pid}/children") as children:
+        os.kill(int(children.read()), 9)
+    shell.process.wait()
+    found = lake.connect().column(ROWS)
+    if failures == "1":
+        assert ("did not land" in str(failure.value), found) == (True, [1])
+    else:
+        assert "unknown whether the commit landed" in str(failure.value)
+        assert found in ([1], [1, 2])
