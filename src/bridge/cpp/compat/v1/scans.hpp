@@ -3,6 +3,7 @@
 
 #include "duckdb/common/multi_file/multi_file_function.hpp"
 #include "duckdb/planner/filter/conjunction_filter.hpp"
+#include "duckdb/planner/filter/constant_filter.hpp"
 #include "duckdb/planner/filter/optional_filter.hpp"
 
 namespace hoglake::compat {
@@ -20,8 +21,33 @@ inline unique_ptr<TableFilter> CopyFilter(const TableFilter &filter) {
 	return filter.Copy();
 }
 
+//! The Parquet reader looks a BLOB up in a Bloom filter by its escaped text, and so misses it. A range of one value
+//! keeps the same rows and still skips row groups by their bounds, but is not looked up.
+inline void AvoidBlobBloomFilters(unique_ptr<TableFilter> &filter) {
+	if (filter->filter_type == TableFilterType::CONJUNCTION_AND ||
+	    filter->filter_type == TableFilterType::CONJUNCTION_OR) {
+		for (auto &child : static_cast<ConjunctionFilter &>(*filter).child_filters) {
+			AvoidBlobBloomFilters(child);
+		}
+	}
+	if (filter->filter_type != TableFilterType::CONSTANT_COMPARISON) {
+		return;
+	}
+	auto &test = filter->Cast<ConstantFilter>();
+	if (test.comparison_type == ExpressionType::COMPARE_EQUAL && test.constant.type().id() == LogicalTypeId::BLOB) {
+		auto range = make_uniq<ConjunctionAndFilter>();
+		for (auto bound : {ExpressionType::COMPARE_GREATERTHANOREQUALTO, ExpressionType::COMPARE_LESSTHANOREQUALTO}) {
+			range->child_filters.push_back(make_uniq<ConstantFilter>(bound, test.constant));
+		}
+		filter = std::move(range);
+	}
+}
+
+//! Gives a Parquet reader `filter` for the column that it reads in `slot`.
 inline void AddFilter(TableFilterSet &filters, idx_t slot, const TableFilter &filter) {
-	filters.PushFilter(ColumnIndex(slot), filter.Copy());
+	auto copy = filter.Copy();
+	AvoidBlobBloomFilters(copy);
+	filters.PushFilter(ColumnIndex(slot), std::move(copy));
 }
 
 //! A plain test of `column` that holds for every row that the query still needs.
