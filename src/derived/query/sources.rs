@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Definition;
 use super::functions::{Functions, PURE_TABLE_FUNCTIONS, VOLATILE_KEYWORDS};
 use super::mentions::Mentions;
+use super::{Definition, named_types};
 use crate::derived::views;
 use crate::engine::sql::qualified;
 use crate::engine::{Attached, Session};
@@ -50,6 +50,9 @@ impl Dependencies {
         while let Some(sql) = pending.pop() {
             let mentions = Mentions::of(session, &sql)?;
             found.unstable = found.unstable.or_else(|| instability(&mentions, functions));
+            if found.unstable.is_none() {
+                found.unstable = named_types::instability(session, &sql)?;
+            }
             for table in &mentions.tables {
                 let known = found.view_queries.len();
                 if !found.add(lake, session, &table.parts)? {

@@ -1,6 +1,5 @@
 //! What a window's query needs, worked out once for each state of the schema.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,13 +12,12 @@ use super::layout::{Basis, Layout, STATE, positions};
 use super::planner::{Demand, StateKind};
 use super::sketch::least_k;
 use super::time_column::TimeColumn;
+use super::time_source;
 use super::window::{Definition, Window};
 use crate::derived::query::{Aggregate, Grouped, StateRule};
 use crate::engine::sql::{qualified, quote};
 use crate::engine::{Batch, Engine, Session};
 use crate::error::Result;
-use crate::format::{TableDef, names};
-use crate::{bail, error};
 
 /// What the planner assumes of a sketch that the query makes itself, if its k is not a plain number.
 const USUAL_K: u16 = 200;
@@ -235,10 +233,10 @@ impl Analysis {
 
     /// Also says whether it depends on nothing but the lake's schema.
     fn new(session: &mut dyn Session, window: &Window) -> Result<(Self, bool)> {
-        let (lake, Definition { query, time_column, .. }) = (&window.lake, &window.definition);
+        let (lake, query) = (&window.lake, &window.definition.query);
         let shape = session.collect(&format!("{} LIMIT 0", framed(&query.sql(&lake.name), &(0..0))))?;
         let grouped = match Grouped::analyze(lake, session, query)? {
-            Ok(grouped) => match find_column(&grouped.source.table, time_column)? {
+            Ok(grouped) => match time_source::in_table(session, window, &grouped.source)? {
                 Some(time) => Ok((grouped, time)),
                 None => Err("its time column is not a column of the table itself".to_owned()),
             },
@@ -251,7 +249,7 @@ impl Analysis {
                 (Self { source, time, grouped: Some(grouped), merging, shape }, true)
             }
             Err(reason) => {
-                let (source, time) = find_source(session, window)?;
+                let (source, time) = time_source::find(session, window)?;
                 let stable = query.dependencies(lake, session)?.unstable.is_none();
                 (Self { source, time, grouped: None, merging: Err(reason), shape }, stable)
             }
@@ -312,47 +310,4 @@ impl Analysis {
 pub fn framed(query: &str, times: &Range<i64>) -> String {
     let [start, end] = [times.start, times.end].map(show_time);
     format!("SELECT TIMESTAMPTZ '{start}+00' AS window_start, TIMESTAMPTZ '{end}+00' AS window_end, * FROM ({query})")
-}
-
-/// The column that `wanted` names, alone or after its table's name.
-fn column_name<'a>(table: &str, wanted: &'a str) -> &'a str {
-    match wanted.split_once('.') {
-        Some((qualifier, column)) if qualifier.eq_ignore_ascii_case(table) => column,
-        _ => wanted,
-    }
-}
-
-fn find_column(table: &TableDef, wanted: &str) -> Result<Option<TimeColumn>> {
-    let columns = table.columns.iter().filter(|column| !column.hidden);
-    let found = names::resolve("column", column_name(&table.name, wanted), columns, |column| column.name.as_str())?;
-    found.map(TimeColumn::of).transpose()
-}
-
-/// The one table or view of the lake that the query names and that has the time column.
-fn find_source(session: &mut dyn Session, window: &Window) -> Result<((String, String), TimeColumn)> {
-    let (lake, wanted) = (&window.lake.name, &window.definition.time_column);
-    let named = RefCell::new(BTreeSet::new());
-    window.definition.query.sql_with(lake, |schema, name| {
-        named.borrow_mut().insert((schema.to_owned(), name.to_owned()));
-        None
-    });
-    let mut found = Vec::new();
-    for (schema, name) in named.into_inner() {
-        let columns = session.describe(&format!("FROM {}", qualified(lake, &schema, &name)))?;
-        if let Some(column) = names::resolve("column", column_name(&name, wanted), &columns, |it| it.name.as_str())? {
-            found.push(((schema, name), TimeColumn::of(column.field.as_ref().map_err(Clone::clone)?)?));
-        }
-    }
-    if let [((_, first), _), ((_, second), _), ..] = found.as_slice() {
-        bail!(
-            Binder,
-            "both \"{first}\" and \"{second}\" have the time_column '{wanted}'; write it as '{first}.{wanted}'"
-        );
-    }
-    found.pop().ok_or_else(|| {
-        error!(
-            Binder,
-            "the time_column '{wanted}' is in no table of lake \"{lake}\" that the query reads; name one that is"
-        )
-    })
 }

@@ -20,6 +20,7 @@ mod planning;
 mod sketch;
 mod statistics;
 mod time_column;
+mod time_source;
 mod window;
 
 pub use evaluation::Evaluation;
