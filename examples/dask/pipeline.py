@@ -49,8 +49,12 @@ def append(task: tuple[date, int], lake: Lake) -> None:
     """The key is made of the task's arguments, so a retry adds nothing."""
     day, batch = task
     with lake.connect() as con:
-        con.execute("CALL hog_set_commit_info('lake', idempotency_key := ?)", [f"events/{day}/{batch}"])
-        con.execute(f"INSERT INTO events {EVENTS}", {"day": day, "batch": batch})
+        con.begin()
+        keyed = "SELECT replayed FROM hog_set_commit_info('lake', idempotency_key := ?)"
+        ((replayed,),) = con.execute(keyed, [f"events/{day}/{batch}"]).fetchall()
+        if not replayed:
+            con.execute(f"INSERT INTO events {EVENTS}", {"day": day, "batch": batch})
+        con.commit()
 
 
 def compact(day: date, lake: Lake) -> None:

@@ -20,7 +20,7 @@ use super::rider::Outcome;
 use super::snapshot_rows::{NewVector, SnapshotRows};
 use super::storage::sync_files;
 use super::{Lake, Role, Transaction, failpoint, offsets, rebase};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::{FileId, SnapshotId, TableId};
 use crate::store::{CommitOutcome, Lock, Rows, Statement, WriteTx};
 use crate::{bail, error};
@@ -48,6 +48,21 @@ enum Ending {
 }
 
 impl Transaction {
+    /// Whether the idempotency key has been committed with the same payload. If so this transaction commits nothing,
+    /// even if cleanup purges the receipt first: the caller may have skipped part of its work.
+    pub fn is_replay(&self) -> Result<bool> {
+        let info = self.commit_info();
+        let Some(key) = receipt_key(&info) else { return Ok(false) };
+        let rows = self.lake.store().query(receipt_statement(&self.lake, key))?;
+        // A key with another payload is no replay, and the commit will refuse it.
+        let found = match repeated(&info, &rows) {
+            Err(cause) if cause.kind == ErrorKind::Constraint => None,
+            found => found?,
+        };
+        self.seen.lock().replay_of = found;
+        Ok(found.is_some())
+    }
+
     /// Ends the transaction, whatever the result. Returns the last snapshot that it made, or that its idempotency key
     /// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
     pub fn commit(&self) -> Result<Option<SnapshotId>> {
@@ -90,6 +105,37 @@ impl Transaction {
     }
 }
 
+fn receipt_key(info: &CommitInfo) -> Option<Uuid> {
+    info.idempotency_key.as_ref().map(|key| Uuid::new_v5(&KEY_NAMESPACE, key.as_bytes()))
+}
+
+fn receipt_statement(lake: &Lake, key: Uuid) -> Statement {
+    sql!(
+        "SELECT snapshot_id, fingerprint FROM hog_commit_receipt WHERE catalog_id = $1 AND idempotency_key = $2",
+        lake.catalog_id(),
+        key
+    )
+}
+
+fn fingerprint(info: &CommitInfo) -> Vec<u8> {
+    let digest = Sha256::digest(info.payload.as_deref().unwrap_or_default());
+    [FINGERPRINT_KIND].into_iter().chain(digest).collect()
+}
+
+/// The snapshot of the receipt in `rows`, if there is one.
+fn repeated(info: &CommitInfo, rows: &Rows) -> Result<Option<SnapshotId>> {
+    let Some(row) = rows.first() else { return Ok(None) };
+    let (snapshot, stored) = (SnapshotId(row.get(0)?), row.get::<Option<Vec<u8>>>(1)?.unwrap_or_default());
+    if stored.first() == Some(&FINGERPRINT_KIND) && stored != fingerprint(info) {
+        let key = info.idempotency_key.as_deref().unwrap_or_default();
+        bail!(
+            Constraint,
+            "the idempotency key '{key}' was committed with another payload, as snapshot {snapshot}; use a new key"
+        );
+    }
+    Ok(Some(snapshot))
+}
+
 struct Commit<'a> {
     txn: &'a Transaction,
     lake: &'a Lake,
@@ -124,7 +170,7 @@ impl<'a> Commit<'a> {
         let (head, info) = (txn.head()?, txn.info.lock().clone());
         let seen: Vec<_> = txn.seen.lock().files.values().cloned().collect();
         let file_sets = seen.iter().filter_map(|files| Some((files.table.id, files.loaded.lock().clone()?))).collect();
-        let key = info.idempotency_key.as_ref().map(|key| Uuid::new_v5(&KEY_NAMESPACE, key.as_bytes()));
+        let key = receipt_key(&info);
         Ok(Self {
             txn,
             lake: &txn.lake,
@@ -140,6 +186,9 @@ impl<'a> Commit<'a> {
     }
 
     fn run(&mut self) -> Result<Ending> {
+        if let Some(snapshot) = self.txn.seen.lock().replay_of {
+            return Ok(Ending::Repeated(snapshot));
+        }
         failpoint::hit("commit.before_files")?;
         self.write_vectors(self.written_paths())?;
         failpoint::hit("commit.after_files")?;
@@ -147,7 +196,7 @@ impl<'a> Commit<'a> {
         loop {
             let mut tx = self.lake.store().begin(&self.locks());
             let locked = self.lock(&mut tx)?;
-            if let Some(snapshot) = self.repeated(&locked.receipt)? {
+            if let Some(snapshot) = repeated(&self.info, &locked.receipt)? {
                 return Ok(Ending::Repeated(snapshot));
             }
             self.check_files(&locked)?;
@@ -210,7 +259,7 @@ impl<'a> Commit<'a> {
         let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
         let optional = [
             lake.service_statement(),
-            self.info.idempotency_key.as_ref().map(|_| self.receipt_statement()),
+            self.info.idempotency_key.as_ref().map(|_| receipt_statement(lake, self.receipt)),
             (!paths.is_empty()).then(|| {
                 sql!(
                     "SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL AND path {in $2}",
@@ -251,33 +300,6 @@ impl<'a> Commit<'a> {
             allocation: Allocation::read(&mut results, &self.pending)?,
             riders: rider_reads.iter().map(|reads| results.take_many(reads.len())).collect::<Result<_>>()?,
         })
-    }
-
-    fn receipt_statement(&self) -> Statement {
-        sql!(
-            "SELECT snapshot_id, fingerprint FROM hog_commit_receipt WHERE catalog_id = $1 AND idempotency_key = $2",
-            self.lake.catalog_id(),
-            self.receipt
-        )
-    }
-
-    fn fingerprint(&self) -> Vec<u8> {
-        let digest = Sha256::digest(self.info.payload.as_deref().unwrap_or_default());
-        [FINGERPRINT_KIND].into_iter().chain(digest).collect()
-    }
-
-    /// The snapshot of the receipt in `rows`, if there is one.
-    fn repeated(&self, rows: &Rows) -> Result<Option<SnapshotId>> {
-        let Some(row) = rows.first() else { return Ok(None) };
-        let (snapshot, stored) = (SnapshotId(row.get(0)?), row.get::<Option<Vec<u8>>>(1)?.unwrap_or_default());
-        if stored.first() == Some(&FINGERPRINT_KIND) && stored != self.fingerprint() {
-            let key = self.info.idempotency_key.as_deref().unwrap_or_default();
-            bail!(
-                Constraint,
-                "the idempotency key '{key}' was committed with another payload, as snapshot {snapshot}; use a new key"
-            );
-        }
-        Ok(Some(snapshot))
     }
 
     /// Refuses files that cleanup may remove, or may have removed.
@@ -359,7 +381,7 @@ impl<'a> Commit<'a> {
              VALUES ($1, $2, $3, $4, $5, {now})",
             catalog,
             self.receipt,
-            self.fingerprint(),
+            fingerprint(&self.info),
             context.snapshot.0,
             context.schema_version
         ));
@@ -393,8 +415,8 @@ impl<'a> Commit<'a> {
                 break;
             }
             let mut tx = self.lake.store().begin(&[Lock::commit(self.lake.catalog_id())]);
-            if let Ok(rows) = tx.query(self.receipt_statement()) {
-                return match self.repeated(&rows)? {
+            if let Ok(rows) = tx.query(receipt_statement(self.lake, self.receipt)) {
+                return match repeated(&self.info, &rows)? {
                     Some(snapshot) => Ok(Ending::Landed(makes_snapshot.then_some(snapshot))),
                     None if self.lake.store().erase_failed_commit(tx).is_err() => continue,
                     None => Err(cause.context("the commit did not land, and can be tried again")),

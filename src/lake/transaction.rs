@@ -40,6 +40,8 @@ pub(super) struct Seen {
     tables: HashMap<TableId, Arc<TableDef>>,
     pub files: HashMap<TableId, Arc<Committed>>,
     pub offsets: HashMap<(String, Uuid), Option<SnapshotId>>,
+    /// The snapshot that the idempotency key is known to have been committed as.
+    pub replay_of: Option<SnapshotId>,
 }
 
 /// A transaction's changes at one moment.
@@ -92,6 +94,13 @@ impl Transaction {
         current.message = info.message.or(current.message.take());
         current.idempotency_key = info.idempotency_key.or(current.idempotency_key.take());
         current.payload = info.payload.or(current.payload.take());
+    }
+
+    /// Sets the parts of the author and message that have no value yet.
+    pub fn set_default_commit_info(&self, defaults: CommitInfo) {
+        let mut current = self.info.lock();
+        current.author = current.author.take().or(defaults.author);
+        current.message = current.message.take().or(defaults.message);
     }
 
     pub fn commit_info(&self) -> CommitInfo {

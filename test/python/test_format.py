@@ -224,7 +224,8 @@ def test_a_promotion_widens_all_stored_bounds(lake, db):
 
 
 def test_a_receipt_holds_a_uuid5_and_the_payloads_hash(lake, db):
-    db.run("CALL hog_set_commit_info('lake', idempotency_key := 'any text', payload := 'body'); CREATE TABLE t (i INT)")
+    db.run("BEGIN; CALL hog_set_commit_info('lake', idempotency_key := 'any text', payload := 'body')")
+    db.run("CREATE TABLE t (i INT); COMMIT")
     ((key, fingerprint),) = lake.metadata(
         "SELECT idempotency_key, fingerprint FROM hog_commit_receipt WHERE snapshot_id = ?", db.head()
     )

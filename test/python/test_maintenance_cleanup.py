@@ -215,7 +215,7 @@ def test_prepared_creations_protect_their_folders_until_they_lapse(lake, db):
 
 
 def test_old_receipts_claims_runs_and_history_are_purged(lake, db):
-    keyed = "CALL hog_set_commit_info('lake', idempotency_key := 'once'); INSERT INTO t VALUES (1)"
+    keyed = "BEGIN; CALL hog_set_commit_info('lake', idempotency_key := 'once'); INSERT INTO t VALUES (1); COMMIT"
     db.run(f"CREATE TABLE t (i INTEGER); {keyed}; FROM hog_verify('lake')")
     lake.metadata("UPDATE hog_commit_receipt SET created_at = ?", ago(lake, days=6))
     lake.metadata("UPDATE hog_maintenance_run SET started_at = ?, finished_at = ?", *[ago(lake, days=8)] * 2)
@@ -253,3 +253,13 @@ def test_a_data_path_that_has_become_a_link_is_still_cleaned(lake, db, tmp_path)
     db.run(f"CALL {EXPIRE}")
     assert call(db, CLEAN_ORPHANS).removed == 1
     assert set((tmp_path / "moved").rglob("*.parquet")) == {path.resolve() for path in files_of(db, "t")}
+
+
+def test_a_replay_commits_nothing_though_its_receipt_is_purged_meanwhile(lake, db):
+    keyed = "BEGIN; SELECT replayed FROM hog_set_commit_info('lake', idempotency_key := 'once')"
+    db.run(f"CREATE TABLE t (i INTEGER); {keyed}; INSERT INTO t VALUES (1); COMMIT")
+    assert db.value(keyed)
+    lake.metadata("UPDATE hog_commit_receipt SET created_at = ?", ago(lake, days=8))
+    assert call(lake.connect(), "hog_cleanup('lake')").receipts_purged > 0
+    db.run("INSERT INTO t VALUES (1); COMMIT")
+    assert db.column("FROM t") == [1]
