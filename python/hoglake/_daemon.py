@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 # How long a stop waits for a pass that is stuck on a lock or the network. Maintenance may be killed at any point.
 PATIENCE = 5.0
-PASS = "SELECT task, items, more, elapsed_ms, error FROM hog_maintain('lake', background := true)"
+PASS = "SELECT task, items, more, elapsed_ms, error FROM hog_maintain('lake')"
+# Without a retention period no pass expires anything, so nothing that holds the floor is in its way.
+HOLD = """
+    SELECT floor_held_by, floor_held_snapshots, round(epoch(floor_held_for)) FROM hog_status('lake')
+    WHERE floor_held_by IS NOT NULL AND retention IS NOT NULL
+"""
 
 
 class Task(NamedTuple):
@@ -81,6 +86,8 @@ class Maintainer(threading.Thread):
             ok = all(task.error is None for task in tasks)
             if self.metrics:
                 self.metrics.sample(self.con)
+            for consumer, snapshots, seconds in self.con.execute(HOLD).fetchall():
+                self.log.write("warning", "floor_held", by=consumer, snapshots=snapshots, seconds=seconds)
         except (duckdb.FatalException, duckdb.InternalException):
             raise  # DuckDB refuses all further statements, so only a restart helps.
         except duckdb.Error as error:

@@ -27,6 +27,11 @@ GAUGES = [
         "How long the oldest queued file has waited",
     ),
 ]
+# The same for the gauges whose label `consumer` says who holds the floor. It is empty if nobody does.
+HOLD_GAUGES = [
+    ("floor_held_snapshots", "floor_held_snapshots", "Snapshots that a consumer or a view keeps from expiring"),
+    ("floor_held_seconds", "epoch(floor_held_for)", "How long the earliest of those has been due to expire"),
+]
 
 
 class Metrics:
@@ -48,6 +53,10 @@ class Metrics:
         self.gauges = [Gauge(f"hoglake_{name}", about, registry=registry) for name, _, about in GAUGES]
         for gauge in self.gauges:
             gauge.set(float("nan"))  # Until the first pass, a zero would claim that the lake is empty.
+        self.hold_gauges = [
+            Gauge(f"hoglake_{name}", about, ["consumer"], registry=registry) for name, _, about in HOLD_GAUGES
+        ]
+        self.holder: str | None = None
         for status in ("ok", "failed"):
             self.passes.labels(status)
         try:
@@ -57,9 +66,16 @@ class Metrics:
         self.url = f"http://{ADDRESS}:{server.server_port}/metrics"
 
     def sample(self, con: duckdb.DuckDBPyConnection) -> None:
-        (row,) = con.execute(f"SELECT {', '.join(sql for _, sql, _ in GAUGES)} FROM hog_status('lake')").fetchall()
-        for gauge, value in zip(self.gauges, row, strict=True):
+        columns = ", ".join(sql for _, sql, _ in GAUGES + HOLD_GAUGES)
+        ((holder, *values),) = con.execute(
+            f"SELECT coalesce(floor_held_by, ''), {columns} FROM hog_status('lake')"
+        ).fetchall()
+        for gauge, value in zip([*self.gauges, *(it.labels(holder) for it in self.hold_gauges)], values, strict=True):
             gauge.set(value)
+        if self.holder not in (None, holder):
+            for gauge in self.hold_gauges:
+                gauge.remove(self.holder)
+        self.holder = holder
 
     def count(self, tasks: Sequence[Task], ok: bool) -> None:
         for task in tasks:

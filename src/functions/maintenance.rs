@@ -252,7 +252,6 @@ fn reindex(call: &Call) -> Result<Bound> {
 }
 
 fn maintain(call: &Call) -> Result<Bound> {
-    let background = call.flag("background", false);
     let columns = &[
         ("task", "VARCHAR"),
         ("status", "VARCHAR"),
@@ -262,7 +261,7 @@ fn maintain(call: &Call) -> Result<Bound> {
         ("error", "VARCHAR"),
     ];
     task(call, true, columns, move |run| {
-        let rows = pass::maintain(run.engine, run.attached, background)?.into_iter().map(|(name, done, elapsed)| {
+        let rows = pass::maintain(run.engine, run.attached)?.into_iter().map(|(name, done, elapsed)| {
             let status = if done.error.is_some() { "failed" } else { "ok" };
             row![
                 name,
@@ -296,16 +295,21 @@ fn status(call: &Call) -> Result<Bound> {
         ("mergeable_files", "BIGINT"),
         ("sampled_snapshot", "BIGINT"),
         ("sampled_at", "TIMESTAMPTZ"),
+        ("floor_held_by", "VARCHAR"),
+        ("floor_held_snapshots", "BIGINT"),
+        ("floor_held_for", "INTERVAL"),
     ];
     task(call, false, columns, |run| {
-        let Status { head, policy, backlog, totals } = status::status(run)?;
+        let Status { head, policy, backlog, totals, hold } = status::status(run)?;
         let oldest = backlog.oldest_queued_at.map(Value::Time);
+        let (held_snapshots, held_for) = hold.as_ref().map_or((0, 0), |hold| (hold.snapshots, hold.micros));
         let parts = [
             row![head.snapshot, head.floor],
             policy_row(policy),
             row![backlog.pending_files, backlog.failed_files, backlog.queued_removals, oldest],
             row![totals.files, totals.bytes, totals.rows, totals.vectors, totals.small_files, totals.mergeable_files],
             row![totals.snapshot, Value::Time(totals.sampled_at)],
+            row![hold.map(|hold| hold.consumer), held_snapshots, Interval::from_micros(held_for)],
         ];
         Ok(vec![parts.concat()])
     })

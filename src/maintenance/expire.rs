@@ -49,12 +49,11 @@ impl Expiry {
     }
 }
 
-/// Expires the snapshots taken before `older_than`, or else those that the policy gives up.
+/// Expires the snapshots superseded by the time `older_than`, or else those that the policy gives up.
 pub fn expire(run: Run, older_than: Option<i64>) -> Result<Expiry> {
     run.recorded(Task::Expiry, || {
         let (mut report, mut budget) = (Expiry::default(), run.budget());
-        let grace = run.background.then(|| run.grace()).transpose()?;
-        let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, grace, max_snapshots: MAX_STEP };
+        let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, max_snapshots: MAX_STEP };
         // A pass has just done this. Pins that cannot move only keep more snapshots, which the report then shows.
         if run.trigger == Trigger::Manual
             && let Err(cause) = materialized::advance_pins(run.engine, run.attached)
@@ -124,7 +123,7 @@ fn purge(run: Run, budget: &mut Budget, report: &mut Expiry) -> Result<()> {
 /// What [`expire`] and retirement would do if they ran until done. Retirement's files count as expiry's.
 pub fn preview(run: Run, older_than: Option<i64>) -> Result<(Expiry, Retirement)> {
     let lake = run.lake();
-    let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, grace: None, max_snapshots: i64::MAX };
+    let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, max_snapshots: i64::MAX };
     let step = Step::plan(lake, &mut lake.store(), &lake.head()?, limits)?;
     let ours = match lake.has_extensions() {
         true => {

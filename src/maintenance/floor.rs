@@ -32,11 +32,9 @@ pub const SUPERSEDED_OFFSETS: &str = "
 /// How far the floor may go.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// Stands in for the policy's age.
+    /// Snapshots superseded by this time may expire. It stands in for the policy's age.
     pub older_than: Option<i64>,
     pub ceiling: Option<SnapshotId>,
-    /// A snapshot that was the head less than this long ago stays, however old: queries may be reading it.
-    pub grace: Option<i64>,
     pub max_snapshots: i64,
 }
 
@@ -45,6 +43,8 @@ pub struct Limits {
 pub struct Holder {
     pub consumer: String,
     pub table_uuid: Uuid,
+    /// How many more snapshots would expire if no offset held the floor.
+    pub snapshots: i64,
 }
 
 /// One move of the floor.
@@ -69,8 +69,8 @@ impl Step {
         let mut results = reader.fetch(&[
             sql!(SUPERSEDED_OFFSETS, catalog),
             sql!(
-                "SELECT snapshot_id, snapshot_time FROM hog_snapshot
-                 WHERE catalog_id = $1 AND snapshot_id BETWEEN $2 AND $3 AND snapshot_time >= $4
+                "SELECT snapshot_id FROM hog_snapshot
+                 WHERE catalog_id = $1 AND snapshot_id BETWEEN $2 AND $3 AND snapshot_time > $4
                  ORDER BY snapshot_id LIMIT 1",
                 catalog,
                 head.floor.0,
@@ -86,11 +86,9 @@ impl Step {
         ])?;
         let released: Vec<(String, Uuid)> =
             results.take()?.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_>>()?;
+        // The snapshot before the first one after the cutoff was the head at that time, however long ago it was taken.
         let by_age = match results.take()?.first() {
-            Some(row) => {
-                let age = head.read_at.saturating_sub(row.get(1)?);
-                row.get::<i64>(0)? - i64::from(limits.grace.is_some_and(|grace| age < grace))
-            }
+            Some(first_after) => first_after.get::<i64>(0)? - 1,
             None => furthest,
         };
         let offsets: Vec<(i64, (String, Uuid))> =
@@ -99,7 +97,8 @@ impl Step {
             |(at, key): &(i64, _)| policy.consumer_floor && by_age > head.floor.0.max(*at) && !released.contains(key);
         let lowest = offsets.into_iter().filter(holds).min();
         let to = SnapshotId(lowest.as_ref().map_or(by_age, |(at, _)| *at)).max(head.floor);
-        let holder = lowest.map(|(_, (consumer, table_uuid))| Holder { consumer, table_uuid });
+        let holder =
+            lowest.map(|(_, (consumer, table_uuid))| Holder { consumer, table_uuid, snapshots: by_age - to.0 });
         Ok(Self { from: head.floor, to, holder, released })
     }
 

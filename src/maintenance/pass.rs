@@ -19,11 +19,14 @@ pub struct Progress {
     pub more: bool,
     /// It may have failed for some items and gone on with the others.
     pub error: Option<Error>,
+    /// Whether the step itself waits before it tries a failed item again, so that it needs no backoff.
+    pub paces_retries: bool,
 }
 
 impl Progress {
     fn of(report: impl Report) -> Self {
-        Self { items: report.items(), more: report.more(), error: report.trouble().map(|text| error!(Io, "{text}")) }
+        let error = report.trouble().map(|text| error!(Io, "{text}"));
+        Self { items: report.items(), more: report.more(), error, ..Self::default() }
     }
 
     fn count(items: usize) -> Self {
@@ -42,10 +45,7 @@ pub const STEPS: [Step; 9] = [
     Step { name: "hydrator", work: |run| hydrate::hydrate(run, false).map(Progress::of) },
     Step { name: "compaction", work: compact },
     Step { name: "views", work: |run| views::maintain(run.engine, run.attached).map(Progress::count) },
-    Step {
-        name: "materialized_views",
-        work: |run| materialized::maintain(run.engine, run.attached).map(Progress::count),
-    },
+    Step { name: "materialized_views", work: refresh },
     Step { name: "windows", work: |run| windows::maintain(run.engine, run.attached).map(Progress::count) },
     Step { name: "expiry", work: |run| expire::expire(run, None).map(Progress::of) },
     Step { name: "retirement", work: |run| retire::retire(run).map(Progress::of) },
@@ -53,7 +53,11 @@ pub const STEPS: [Step; 9] = [
     Step {
         name: "summary",
         work: |run| {
-            summary::update(run).map(|(published, more)| Progress { items: published.into(), more, error: None })
+            summary::update(run).map(|(published, more)| Progress {
+                items: published.into(),
+                more,
+                ..Progress::default()
+            })
         },
     },
 ];
@@ -65,14 +69,19 @@ fn compact(run: Run) -> Result<Progress> {
         Some(group.error.clone()?.context(format_args!("cannot compact table \"{}\"", group.table.name)))
     });
     let compacted = report.count(Status::Compacted);
-    Ok(Progress { items: compacted as u64, more: compacted >= compaction::GROUPS_PER_PASS, error: errors.next() })
+    Ok(Progress { more: compacted >= compaction::GROUPS_PER_PASS, error: errors.next(), ..Progress::count(compacted) })
+}
+
+fn refresh(run: Run) -> Result<Progress> {
+    let (refreshed, error) = materialized::maintain(run.engine, run.attached)?;
+    Ok(Progress { error, paces_retries: true, ..Progress::count(refreshed) })
 }
 
 impl Step {
     /// Fails only if it is cancelled. Any other error, or a panic, is part of the result.
-    pub fn run(&self, engine: &dyn Engine, attached: &Attached, background: bool) -> Result<Progress> {
+    pub fn run(&self, engine: &dyn Engine, attached: &Attached) -> Result<Progress> {
         engine.check_interrupt()?;
-        let run = Run { engine, attached, trigger: Trigger::Loop, background };
+        let run = Run { engine, attached, trigger: Trigger::Loop };
         match catch_panic(|| (self.work)(run)) {
             Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
             outcome => Ok(outcome.unwrap_or_else(|cause| Progress { error: Some(cause), ..Progress::default() })),
@@ -81,16 +90,12 @@ impl Step {
 }
 
 /// Runs every step, whatever becomes of the others. Returns each one's name, result and duration.
-pub fn maintain(
-    engine: &dyn Engine,
-    attached: &Attached,
-    background: bool,
-) -> Result<Vec<(&'static str, Progress, Duration)>> {
+pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'static str, Progress, Duration)>> {
     let lake = attached.lake();
     lake.head_for_writing(&mut lake.store())?;
     let timed = |step: &Step| {
         let started = Instant::now();
-        Ok((step.name, step.run(engine, attached, background)?, started.elapsed()))
+        Ok((step.name, step.run(engine, attached)?, started.elapsed()))
     };
     STEPS.iter().map(timed).collect()
 }
@@ -100,5 +105,5 @@ pub fn checkpoint(engine: &dyn Engine, attached: &Attached) -> Result<()> {
     let failed = |(name, progress, _): (&str, Progress, _)| {
         Some(progress.error?.context(format_args!("maintenance ran all its tasks, and the task '{name}' failed")))
     };
-    maintain(engine, attached, false)?.into_iter().find_map(failed).map_or(Ok(()), Err)
+    maintain(engine, attached)?.into_iter().find_map(failed).map_or(Ok(()), Err)
 }

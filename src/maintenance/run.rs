@@ -41,13 +41,11 @@ pub struct Run<'a> {
     pub engine: &'a dyn Engine,
     pub attached: &'a Attached,
     pub trigger: Trigger,
-    /// Whether the worker or a daemon runs it, at a moment that no user chose.
-    pub background: bool,
 }
 
 impl<'a> Run<'a> {
     pub fn manual(engine: &'a dyn Engine, attached: &'a Attached) -> Self {
-        Self { engine, attached, trigger: Trigger::Manual, background: false }
+        Self { engine, attached, trigger: Trigger::Manual }
     }
 
     /// How long running queries are given to finish, in microseconds.

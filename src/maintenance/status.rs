@@ -1,5 +1,6 @@
 //! What maintenance has left to do.
 
+use super::floor::{Limits, Step};
 use super::hydrate::OF_LIVE_TABLE;
 use super::retention::Policy;
 use super::run::Run;
@@ -40,12 +41,39 @@ impl Backlog {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+/// How far a consumer or a materialized view keeps the floor from where expiry would move it.
+#[derive(Debug, Clone)]
+pub struct Hold {
+    pub consumer: String,
+    pub snapshots: i64,
+    /// How long the earliest of those snapshots has been due to expire.
+    pub micros: i64,
+}
+
+impl Hold {
+    /// A lake without a retention period may be expired to any time with `older_than`, so it is measured up to now.
+    fn read(lake: &Lake, head: &Head, policy: Policy) -> Result<Option<Self>> {
+        let cutoff = head.read_at.saturating_sub(policy.snapshots.unwrap_or(0));
+        let limits = Limits { older_than: Some(cutoff), ceiling: None, max_snapshots: i64::MAX };
+        let step = Step::plan(lake, &mut lake.store(), head, limits)?;
+        let Some(holder) = step.holder else { return Ok(None) };
+        let superseded = lake.store().query(sql!(
+            "SELECT snapshot_time FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2",
+            lake.catalog_id(),
+            step.to.0 + 1
+        ))?;
+        let micros = superseded.column(0)?.first().map_or(0, |time| cutoff.saturating_sub(*time).max(0));
+        Ok(Some(Self { consumer: holder.consumer, snapshots: holder.snapshots, micros }))
+    }
+}
+
+#[derive(Debug, Clone)]
 pub struct Status {
     pub head: Head,
     pub policy: Policy,
     pub backlog: Backlog,
     pub totals: Totals,
+    pub hold: Option<Hold>,
 }
 
 /// Writes nothing. The files are counted on the spot where there is no summary, or a stale one of a small lake.
@@ -55,5 +83,6 @@ pub fn status(run: Run) -> Result<Status> {
         Some((totals, _)) if totals.snapshot == head.snapshot.0 || !totals.is_cheap_to_count() => totals,
         _ => Totals::count(run)?,
     };
-    Ok(Status { head, policy: Policy::read(lake, &mut lake.store())?, backlog: Backlog::read(lake)?, totals })
+    let policy = Policy::read(lake, &mut lake.store())?;
+    Ok(Status { head, policy, backlog: Backlog::read(lake)?, totals, hold: Hold::read(lake, &head, policy)? })
 }

@@ -161,9 +161,9 @@ impl Shift {
         let mut more = false;
         for (step, backoff) in STEPS.iter().zip(backoffs).filter(|(_, backoff)| backoff.is_over()) {
             let attached = Attached { name: self.name.clone(), txn: self.lake.begin() };
-            let progress = step.run(&*self.engine, &attached, true)?;
+            let progress = step.run(&*self.engine, &attached)?;
             // A step that got something done in spite of a bad item must keep up with the good ones.
-            if progress.error.is_some() && progress.items == 0 {
+            if progress.error.is_some() && progress.items == 0 && !progress.paces_retries {
                 *backoff = backoff.after_failure(self.interval());
             } else {
                 *backoff = Backoff::default();

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from harness import literal
 from harness.upkeep import CLEAN, EXPIRE, ago, call, count, insert, violations
 
@@ -13,12 +15,35 @@ def test_the_policy_expires_by_age_and_keeps_the_head(lake, db):
     young = db.head()
     db.run("INSERT INTO t VALUES (3)")
     lake.metadata("UPDATE hog_snapshot SET snapshot_time = ? WHERE snapshot_id < ?", ago(lake, hours=25), young)
-    assert call(db, "hog_expire('lake')").new_earliest_snapshot_id == young
+    assert call(db, "hog_expire('lake')").new_earliest_snapshot_id == young - 1
     lake.metadata("UPDATE hog_snapshot SET snapshot_time = ?", ago(lake, hours=25))
     db.run("CHECKPOINT lake")
     assert db.column("SELECT snapshot_id FROM hog_snapshots('lake')") == [db.head()]
     assert count(lake, "hog_catalog JOIN hog_snapshot ON snapshot_time = earliest_snapshot_time") == 1
     assert db.value("SELECT sum(i) FROM t") == 6
+
+
+@pytest.mark.parametrize(
+    "expiry",
+    [
+        "CHECKPOINT lake",
+        "CALL hog_maintain('lake', background := true)",
+        "CALL hog_expire('lake')",
+        "CALL hog_expire('lake', older_than := now() - INTERVAL 1 DAY)",
+    ],
+)
+def test_a_fresh_mistake_on_an_idle_lake_can_be_read_back(lake, db, expiry):
+    db.run("CREATE TABLE t AS SELECT 1 AS i; INSERT INTO t VALUES (2); CREATE TABLE u AS FROM t")
+    db.run("CALL hog_set_retention('lake', INTERVAL 1 DAY); SET hoglake_cleanup_grace = '0 seconds'")
+    lake.metadata("UPDATE hog_snapshot SET snapshot_time = ?", ago(lake, days=30))
+    before = db.head()
+    db.run(f"BEGIN; DELETE FROM t; DROP TABLE u; COMMIT; {expiry}; CALL {CLEAN}")
+    assert call(db, "hog_status('lake')").earliest_snapshot_id == before
+    reader = lake.connect()
+    for table in ("t", "u"):
+        for at in (f"VERSION => {before}", "TIMESTAMP => now() - INTERVAL 23 HOURS"):
+            assert reader.column(f"FROM {table} AT ({at}) ORDER BY i") == [1, 2]
+    assert reader.column(f"SELECT change_type FROM hog_changes('t', {before}, {db.head()})") == ["delete"] * 2
 
 
 def test_no_ended_row_outlives_expiry(lake, db):

@@ -62,6 +62,7 @@ def test_the_worker_leaves_the_snapshot_that_was_just_replaced(lake, db):
     assert call(db, "hog_status('lake')").earliest_snapshot_id == held
     assert reader.column("FROM t") == [1]
     tending.run("SET hoglake_cleanup_grace = '0 seconds'; SET hoglake_maintenance_interval = '20 milliseconds'")
+    lake.metadata("UPDATE hog_snapshot SET snapshot_time = ?", ago(lake, days=2))
     wait_until(lambda: not lake.stored_files())
 
 

@@ -10,7 +10,9 @@ def test_stored_queries_are_judged_again(lake, db):
     lake.metadata("DELETE FROM hoglake_migration WHERE name = 'virtual_columns'")
 
     db = lake.connect()
-    assert db.column("SELECT table_name FROM duckdb_columns() WHERE database_name = 'lake' AND column_name = 'path'") == []
+    assert (
+        db.column("SELECT table_name FROM duckdb_columns() WHERE database_name = 'lake' AND column_name = 'path'") == []
+    )
     assert dict(db.rows("SELECT view_name, state FROM hog_revalidate_views('lake')")) == {
         "paths": "invalid",
         "above": "invalid",

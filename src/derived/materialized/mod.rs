@@ -9,6 +9,7 @@ mod commit;
 mod compiled;
 mod cost;
 mod ddl;
+mod failure;
 pub mod history;
 mod refresh;
 mod schedule;

@@ -1,63 +1,94 @@
 //! The views' share of maintenance.
 
-use super::archive;
+use std::collections::HashMap;
+
 use super::assess::{Assessment, Mode, Strategy, Work};
 use super::commit::commit;
 use super::compiled::{Purpose, in_dependency_order};
 use super::refresh::refresh_one;
 use super::state::{self, State};
 use super::view::{View, view_tables};
+use super::{archive, failure};
 use crate::engine::{Attached, Engine};
-use crate::error::{ErrorKind, Result};
+use crate::error;
+use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::format::TableId;
 
 const MAX_REFRESHES_PER_PASS: usize = 16;
 
 /// Refreshes the stale views whose interval has passed, each in a transaction of its own, and advances the pins of the
-/// others. Returns how many it refreshed. A view that fails is left for another interval, with its error in the history.
-pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
+/// others. A view that fails is left for another interval, and does not stop the others.
+///
+/// Returns how many it refreshed, and an error for all the views that are failing, whether or not it tried them now.
+pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<Error>)> {
     archive::settle(lake)?;
-    let mut refreshed = 0;
-    for id in due(engine, &lake.begin_own())? {
+    let start = lake.begin_own();
+    let (mut scheduled, mut errors) = (Vec::new(), Vec::new());
+    for table in view_tables(&start)? {
+        match View::of(table) {
+            Ok(view) => scheduled.extend(view.definition.every.is_some().then_some(view)),
+            Err(damaged) => errors.push(damaged),
+        }
+    }
+    let failed_before = if scheduled.is_empty() { HashMap::new() } else { failure::unresolved(&start)? };
+    let (mut refreshed, mut failed_now) = (0, HashMap::new());
+    for view in due(engine, &scheduled)? {
         if refreshed == MAX_REFRESHES_PER_PASS {
             break;
         }
-        let own = lake.begin_own();
-        let Some(view) = View::by_id(&own, id)? else { continue };
-        let result = refresh_one(engine, &view, Mode::Auto);
-        match result.and_then(|result| commit(engine, &own, || ()).map(|_| result.strategy)) {
+        let (id, uuid) = (view.table.id, view.table.uuid);
+        match catch_panic(|| refresh(engine, &lake.begin_own(), id, failed_before.contains_key(&uuid))) {
             Ok(strategy) => refreshed += usize::from(strategy != Strategy::Skipped),
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             Err(cause) if cause.kind == ErrorKind::Conflict => {}
-            Err(_) => {
+            Err(cause) => {
                 let own = lake.begin_own();
-                state::postpone(&own, &view.table)?;
-                own.txn.commit()?;
+                // If it cannot be stored, the next pass tries the view again and meets the failure itself.
+                let _ = failure::record(&own, uuid, &cause).and_then(|()| own.txn.commit());
+                failed_now.insert(uuid, cause);
             }
         }
     }
     advance_pins(engine, lake)?;
-    Ok(refreshed)
+    let mut still_failed = if failed_before.is_empty() { failed_before } else { failure::unresolved(&start)? };
+    errors.extend(scheduled.iter().filter_map(|view| {
+        let stored = still_failed.remove(&view.table.uuid).map(|message| error!(InvalidInput, "{message}"));
+        failed_now.remove(&view.table.uuid).or(stored)
+    }));
+    Ok((refreshed, errors.into_iter().reduce(|all, next| Error::new(all.kind, format!("{all}\n{next}")))))
 }
 
-/// The longest waiting first, but each after the views that it reads.
-fn due(engine: &dyn Engine, lake: &Attached) -> Result<Vec<TableId>> {
-    let now = lake.txn.head()?.read_at;
+/// Refreshes one view in the transaction `own`, and commits it.
+fn refresh(engine: &dyn Engine, own: &Attached, id: TableId, has_failed: bool) -> Result<Strategy> {
+    let Some(view) = View::by_id(own, id)? else { return Ok(Strategy::Skipped) };
+    // This fails for a view in a cycle.
+    in_dependency_order(engine, vec![view.clone()]).map_err(|cause| view.explain("refresh", cause))?;
+    let strategy = refresh_one(engine, &view, Mode::Auto)?.strategy;
+    if has_failed {
+        failure::clear(own, view.table.uuid)?;
+    }
+    commit(engine, own, || ()).map_err(|cause| view.explain("refresh", cause))?;
+    Ok(strategy)
+}
+
+/// Those whose interval has passed: the longest waiting first, but each after the views that it reads.
+fn due(engine: &dyn Engine, scheduled: &[View]) -> Result<Vec<View>> {
     let mut waiting = Vec::new();
-    for view in sound_views(lake)? {
+    for view in scheduled {
         let Some(every) = view.definition.every else { continue };
-        let since = State::read(&view)?.map_or(0, |state| state.scheduled_from.saturating_add(every));
-        if since <= now {
+        let since = State::read(view)?.map_or(0, |state| state.scheduled_from.saturating_add(every));
+        if since <= view.lake.txn.head()?.read_at {
             waiting.push((since, view));
         }
     }
     waiting.sort_by_key(|(since, _)| *since);
-    let mut due = Vec::new();
-    for (_, view) in &waiting {
-        // A view in a cycle cannot be refreshed, and must not hold up the others.
-        for next in in_dependency_order(engine, vec![view.clone()]).unwrap_or_default() {
-            if !due.contains(&next.table.id) && waiting.iter().any(|(_, view)| view.table.id == next.table.id) {
-                due.push(next.table.id);
+    let mut due: Vec<View> = Vec::new();
+    for &(_, view) in &waiting {
+        // A view in a cycle has no order. Its own refresh reports that, and must not hold up the others.
+        for next in in_dependency_order(engine, vec![view.clone()]).unwrap_or_else(|_| vec![view.clone()]) {
+            let is_next = |view: &View| view.table.id == next.table.id;
+            if !due.iter().any(is_next) && waiting.iter().any(|(_, view)| is_next(view)) {
+                due.push(next);
             }
         }
     }

@@ -206,12 +206,6 @@ pub fn advance(view: &View, state: &State) -> Result<()> {
     write(&view.lake, vec![moved, move_pins(catalog, view.table.uuid)])
 }
 
-/// Starts the schedule's interval again without a refresh.
-pub fn postpone(lake: &Attached, view: &TableDef) -> Result<()> {
-    let sql = "UPDATE hoglake_materialized_view SET scheduled_from = {now} WHERE catalog_id = $1 AND view_uuid = $2";
-    write(lake, vec![Statement::new(sql, cells![lake.lake().catalog_id(), view.uuid])])
-}
-
 pub fn rename_pins(lake: &Attached, schema: &str, view: &TableDef) -> Result<()> {
     let rename = |sql: String| Statement::new(sql, cells![lake.lake().catalog_id(), view.uuid, pin_name(schema, view)]);
     let statements = [

@@ -16,7 +16,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness.servers import LOOPBACK, free_port
-from harness.upkeep import count, files_of, wait_until
+from harness.upkeep import ago, count, files_of, wait_until
 
 PIPE = subprocess.PIPE
 CTRL_D = "\x04"
@@ -198,6 +198,32 @@ def test_the_daemon_maintains_reports_and_stops(hoglake, db, lake):
     daemon.terminate()
     assert next_event(daemon, "stopped")["signal"] == "SIGTERM"
     assert daemon.wait() == 0
+
+
+def test_the_daemon_reports_a_failing_view_that_holds_the_floor(hoglake, db, lake):
+    db.run("""
+        CREATE TABLE t (s VARCHAR); CALL hog_set_retention('lake', INTERVAL 1 DAY);
+        CREATE MATERIALIZED VIEW numbers REFRESH EVERY '1 microsecond' AS SELECT s::INTEGER AS i FROM t;
+        INSERT INTO t VALUES ('one')
+    """)
+    lake.metadata("UPDATE hog_snapshot SET snapshot_time = ?", ago(lake, days=3))
+    daemon = hoglake.start("maintain", lake.location, "--every", "100ms", "--metrics-port", "0", "--json")
+    url = next_event(daemon, "started")["metrics"]
+    held = next_event(daemon, "floor_held")
+    assert ("main.numbers" in held["by"], held["snapshots"], round(held["seconds"] / 86400)) == (True, 1, 2)
+    assert "numbers" in next_event(daemon, "task_failed")["error"]
+    assert next_event(daemon, "pass")["status"] == "failed"
+    metrics = scrape(url)
+    assert metrics["hoglake_maintenance_task_failures_total", "materialized_views"] >= 1
+    assert metrics["hoglake_floor_held_snapshots", held["by"]] == 1
+    assert round(metrics["hoglake_floor_held_seconds", held["by"]] / 86400) == 2
+
+    db.run("DELETE FROM t")
+    assert any(next_event(daemon, "pass")["status"] == "ok" for _ in range(100))
+    assert {key: value for key, value in scrape(url).items() if "floor_held" in key[0]} == {
+        ("hoglake_floor_held_snapshots", ""): 0,
+        ("hoglake_floor_held_seconds", ""): 0,
+    }
 
 
 @pytest.mark.only("postgres")
