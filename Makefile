@@ -32,7 +32,9 @@ TEST_REQUIREMENTS := $(TOOLS)/requirements-test.txt $(wildcard $(TOOLS)/requirem
 BENCH_REQUIREMENTS := $(TOOLS)/requirements-bench.txt $(wildcard $(TOOLS)/requirements-bench-$(DUCKDB).txt)
 CLANG_FORMAT := $(PYTHON) -c 'import clang_format; clang_format.clang_format()'
 WITH_POSTGRES := $(PYTHON) $(TOOLS)/with_postgres.py
-RUST_TESTS := HOGLAKE_BRIDGE_OPT=skip cargo $(UNOPTIMIZED) test --release --locked
+# The Rust tests that need the reference folder are the ignored ones.
+REFERENCE_TESTS := $(if $(HOGLAKE_REFERENCE_DIR),-- --include-ignored)
+RUST_TESTS := HOGLAKE_BRIDGE_OPT=skip cargo $(UNOPTIMIZED) test --release --locked $(REFERENCE_TESTS)
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 # What is shipped, run and tested: the quick build, or the self-contained one on request or for want of a library.

@@ -1,20 +1,18 @@
-//! Agreement with the format's reference vectors.
+//! Agreement with test vectors: ours, which `test/vectors/make_vectors.py` works out with other libraries, and the
+//! format's reference ones.
 
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::*;
 
-/// Empty, after a visible skip, without `HOGLAKE_REFERENCE_DIR`.
-fn vectors(name: &str) -> Vec<Value> {
-    let Some(folder) = std::env::var_os("HOGLAKE_REFERENCE_DIR").filter(|folder| !folder.is_empty()) else {
-        // Not `eprintln!`, which the test runner would swallow.
-        writeln!(std::io::stderr(), "SKIPPED the {name} vectors: HOGLAKE_REFERENCE_DIR is not set").unwrap();
-        return Vec::new();
-    };
-    let text = std::fs::read_to_string(Path::new(&folder).join(format!("vectors/{name}.json"))).unwrap();
+fn own_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("test/vectors")
+}
+
+fn vectors(folder: &Path, name: &str) -> Vec<Value> {
+    let text = std::fs::read_to_string(folder.join(format!("{name}.json"))).unwrap();
     let vectors = serde_json::from_str::<Value>(&text).unwrap()["vectors"].as_array().unwrap().clone();
     assert!(!vectors.is_empty());
     vectors
@@ -40,9 +38,8 @@ fn bytes(vector: &Value, key: &str) -> Vec<u8> {
     hex::decode(vector[key].as_str().unwrap()).unwrap()
 }
 
-#[test]
-fn bounds_match() {
-    for vector in vectors("bounds") {
+fn check_bounds(folder: &Path) {
+    for vector in vectors(folder, "bounds") {
         let (ty, Some(value)) = typed_value(&vector) else { panic!("{vector}") };
         let (lower, upper) = (bytes(&vector, "lower_hex"), bytes(&vector, "upper_hex"));
         assert_eq!(bounds::encode_lower(ty, &value).as_ref(), Some(&lower), "{vector}");
@@ -52,9 +49,8 @@ fn bounds_match() {
     }
 }
 
-#[test]
-fn partition_values_match() {
-    for vector in vectors("partition_values") {
+fn check_partition_values(folder: &Path) {
+    for vector in vectors(folder, "partition_values") {
         let (ty, value) = typed_value(&vector);
         let transform = Transform::parse(vector["transform"].as_str().unwrap(), vector["transform_param"].as_i64());
         let spelled = transform.unwrap().apply(ty, value.as_ref()).unwrap();
@@ -62,12 +58,35 @@ fn partition_values_match() {
     }
 }
 
-#[test]
-fn deletion_vectors_match() {
-    for vector in vectors("dv") {
+fn check_deletion_vectors(folder: &Path) {
+    for vector in vectors(folder, "dv") {
         let positions: Vec<u64> = serde_json::from_value(vector["positions"].clone()).unwrap();
         let decoded = DeletionVector::decode(&bytes(&vector, "hex")).unwrap();
         assert_eq!(decoded.iter().collect::<Vec<_>>(), positions);
         assert_eq!(PuffinBlob::locate(&decoded.encode("a.parquet")).unwrap().bytes, bytes(&vector, "blob_hex"));
     }
+}
+
+#[test]
+fn bounds_match_our_vectors() {
+    check_bounds(&own_folder());
+}
+
+#[test]
+fn partition_values_match_our_vectors() {
+    check_partition_values(&own_folder());
+}
+
+#[test]
+fn deletion_vectors_match_our_vectors() {
+    check_deletion_vectors(&own_folder());
+}
+
+#[test]
+#[ignore = "needs HOGLAKE_REFERENCE_DIR"]
+fn everything_matches_the_reference_vectors() {
+    let folder = PathBuf::from(std::env::var_os("HOGLAKE_REFERENCE_DIR").unwrap()).join("vectors");
+    check_bounds(&folder);
+    check_partition_values(&folder);
+    check_deletion_vectors(&folder);
 }

@@ -91,6 +91,7 @@ fn unknown_features_fence_writers_and_readers() {
 }
 
 #[test]
+#[ignore = "needs HOGLAKE_REFERENCE_DIR"]
 fn a_database_of_the_service_attaches_as_it_is() {
     let (Some(fresh), Some(schema)) = (Fresh::postgres(), reference_schema()) else { return };
     let data = options(&fresh).data_path.unwrap();

@@ -13,6 +13,7 @@ fn assert_same(left: &BTreeSet<String>, right: &BTreeSet<String>) {
 }
 
 #[test]
+#[ignore = "needs HOGLAKE_REFERENCE_DIR"]
 fn the_format_tables_equal_the_reference() {
     let (Some(ours), Some(theirs), Some(reference)) =
         (Fresh::postgres(), Fresh::postgres(), testing::reference_schema())
