@@ -58,6 +58,9 @@ impl Storage for DuckStorage {
     }
 
     fn create_dirs(&self, path: &str) -> Result<()> {
+        if paths::is_local(path) && path.contains('\\') {
+            bail!(InvalidInput, "DuckDB takes the backslash in {path} for a separator; choose a folder without one");
+        }
         Ok(self.0.create_dirs(whole(path)?)?)
     }
 
@@ -76,6 +79,6 @@ impl Storage for DuckStorage {
     }
 
     fn row_ids(&self, path: &str) -> Result<Vec<i64>> {
-        Ok(self.0.read_integers(whole(path)?, ROW_ID_COLUMN)?)
+        Ok(self.0.read_integers(&paths::escape_glob(whole(path)?), ROW_ID_COLUMN)?)
     }
 }

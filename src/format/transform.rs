@@ -7,6 +7,10 @@ use super::{ColType, Scalar, Transform, bounds, spelling, time};
 use crate::error::{Error, Result};
 use crate::{bail, error};
 
+/// The format indexes partition values, and a Postgres index entry holds 2,704 bytes with the file's ids.
+/// SQLite catalogs have the same limit, so that a table behaves alike on both.
+const MAX_PARTITION_VALUE_BYTES: usize = 2600;
+
 const EPOCH_YEAR: i64 = 1970;
 
 impl Transform {
@@ -64,6 +68,14 @@ impl Transform {
         let text = spelling::spell(ty, reduced).ok_or_else(|| not_of_type(ty))?;
         if text.contains('\0') {
             bail!(InvalidInput, "a partition value cannot hold a NUL character; remove it, or partition by bucket()");
+        }
+        if text.len() > MAX_PARTITION_VALUE_BYTES {
+            bail!(
+                InvalidInput,
+                "a partition value can have at most {MAX_PARTITION_VALUE_BYTES} bytes as text, and one has {}; \
+                 partition by bucket(n, column) instead of the column itself",
+                text.len()
+            );
         }
         Ok(text)
     }

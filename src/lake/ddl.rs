@@ -38,6 +38,9 @@ impl Transaction {
     /// With `cascade`, drops the schema's tables and views too.
     pub fn drop_namespace(&self, name: &str, cascade: bool) -> Result<()> {
         let namespace = self.existing_namespace(name)?;
+        if namespace.name == "main" {
+            bail!(Catalog, "cannot drop schema \"main\", as it is the lake's default schema; drop its tables instead");
+        }
         let (tables, views) = (self.members(Kind::Table, name, None)?, self.members(Kind::View, name, None)?);
         if let Some(member) = tables.iter().chain(&views).next().filter(|_| !cascade) {
             bail!(

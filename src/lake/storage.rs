@@ -94,7 +94,12 @@ pub fn sync_folders(path: &str, root: &str) -> Result<()> {
 }
 
 fn sync(path: &Path) -> Result<()> {
-    File::open(path).and_then(|file| file.sync_all()).map_err(|cause| match cause.kind() {
+    let synced = File::open(path).and_then(|file| match file.sync_all() {
+        // Some file systems, such as SMB shares, cannot sync a folder. PostgreSQL goes on there too.
+        Err(cause) if is_unsupported(&cause) && file.metadata()?.is_dir() => Ok(()),
+        result => result,
+    });
+    synced.map_err(|cause| match cause.kind() {
         std::io::ErrorKind::NotFound => error!(
             Conflict,
             "{} is gone: orphan removal or something outside the lake took it; run the transaction again",
@@ -102,4 +107,8 @@ fn sync(path: &Path) -> Result<()> {
         ),
         _ => error!(Io, "cannot sync {} to disk: {cause}", path.display()),
     })
+}
+
+fn is_unsupported(cause: &std::io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EINVAL | libc::EBADF | libc::ENOTSUP))
 }

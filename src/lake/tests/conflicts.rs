@@ -130,8 +130,28 @@ fn values_in(txn: &Transaction) -> Vec<i64> {
 fn names_are_checked_at_the_head() {
     race(|txn| create(txn, "u"), &[|txn| create(txn, "U")], Err("gave that name"));
     race(DROP, &[|txn| alter(txn, "t", Alter::Rename("kept".to_owned()))], Err("renamed"));
-    race(|txn| create(txn, "u"), &[|txn| txn.drop_namespace("main", true).unwrap()], Err("dropped its schema"));
-    race(|txn| txn.drop_namespace("main", true).unwrap(), &[|txn| create(txn, "u")], Err("created the table \"u\""));
+}
+
+#[test]
+fn no_table_lands_in_a_dropped_schema() {
+    let create: Step = |txn| drop(txn.create_table("s", new_table("u"), OnConflict::Error).unwrap());
+    let drop_schema: Step = |txn| txn.drop_namespace("s", true).unwrap();
+    for (ours, theirs, words) in
+        [(create, drop_schema, "dropped its schema"), (drop_schema, create, "created the table \"u\"")]
+    {
+        for expired in [false, true] {
+            with_two(|a, b| {
+                run(a, |txn| txn.create_namespace("s", false).unwrap());
+                let txn = started(a, ours);
+                run(b, theirs);
+                if expired {
+                    run(b, |txn| txn.create_namespace("unrelated", false).unwrap());
+                    expire(b);
+                }
+                assert_fails(txn.commit(), ErrorKind::Conflict, if expired { "conflict on" } else { words });
+            });
+        }
+    }
 }
 
 #[test]

@@ -70,11 +70,13 @@ def test_a_damaged_definition_is_named_and_can_be_dropped(lake, fault):
     assert lake.connect().column("FROM t") == [5]
 
 
-@pytest.mark.parametrize("way", ["CREATE OR REPLACE TABLE lake.t AS SELECT 5", "DROP SCHEMA lake.main CASCADE"])
+@pytest.mark.parametrize("way", ["CREATE OR REPLACE TABLE lake.s.t AS SELECT 5", "DROP SCHEMA lake.s CASCADE"])
 def test_a_damaged_table_can_be_replaced_or_dropped_with_its_schema(lake, way):
     lake.metadata(FAULTS["no precision"][0])
-    session = lake.connect()
-    session.run(f"USE memory; {way}")
+    # The schema `main` cannot be dropped.
+    lake.metadata("UPDATE hog_namespace SET name = 's'")
+    session = lake.detached()
+    session.run(f"{lake.attach_sql()}; {way}")
     assert lake.metadata("SELECT 1 FROM hog_table_version WHERE table_id = 1 AND end_snapshot IS NULL") == []
 
 

@@ -1,5 +1,8 @@
 """What is within the stated limits works, and what is beyond them is refused."""
 
+import base64
+import random
+
 import pytest
 
 from harness import BAD_INPUT
@@ -34,6 +37,24 @@ def test_a_limit_is_reached_and_not_passed(lake, db, name):
     db.run(statement(limit))
     listing = "SELECT table_name, column_name, data_type, column_default FROM duckdb_columns() WHERE NOT internal"
     assert (db.head(), lake.connect().rows(listing)) == (head + 1, db.rows(listing))
+
+
+def noise(size):
+    """Text that Postgres cannot compress to fit an index."""
+    return base64.b64encode(random.Random(size).randbytes(size)).decode()[:size]
+
+
+def test_a_long_partition_value_is_refused_by_its_statement(lake, db):
+    db.run("CREATE TABLE t (a VARCHAR, b VARCHAR) PARTITIONED BY (a, b)")
+    for _ in range(2):
+        db.run("INSERT INTO t VALUES ($1, $1)", noise(2600))
+    db.run("CALL hog_compact('t'); CALL hog_maintain('lake')")
+    for size in (2601, 6000):
+        db.run("BEGIN")
+        db.fails(f"INSERT INTO t VALUES ('', '{noise(size)}')", "at most 2600 bytes", f"has {size}", "bucket(")
+        db.run("ROLLBACK")
+    db.run(f"ALTER TABLE t SET PARTITIONED BY (bucket(4, b)); INSERT INTO t VALUES ('', '{noise(6000)}')")
+    assert lake.connect().column("SELECT b FROM t ORDER BY len(b)") == [noise(2600), noise(2600), noise(6000)]
 
 
 def test_nesting_far_beyond_the_limit_does_not_exhaust_the_stack(db):
