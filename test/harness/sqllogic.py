@@ -57,6 +57,22 @@ def parse(lines: Iterator[tuple[int, str]], in_loop: bool = False) -> list[Recor
     return records
 
 
+def split_causes(script: str) -> list[tuple[str, list[str]]]:
+    """The statements of a script, each with the texts of the `-> text` lines that follow it."""
+    statements: list[tuple[str, list[str]]] = []
+    for index, part in enumerate(re.split(r"^-> (.*)$", script, flags=re.MULTILINE)):
+        if index % 2:
+            statements[-1][1].append(part)
+        else:
+            statements += [(statement.strip(), []) for statement in split(part)]
+    return statements
+
+
+def names_a_cause(expected: str) -> bool:
+    """Whether it says more than the kind of error, which a typo in the statement could raise too."""
+    return expected == CONFLICT or not any(re.fullmatch(r"[\w ]+ Error", choice) for choice in expected.split(" | "))
+
+
 def show(row: TextRow) -> list[str]:
     return ["NULL" if value is None else value or "(empty)" for value in row]
 
@@ -115,10 +131,11 @@ class Runner:
                 for statement in split(sql):
                     self.session(name).run(statement)
             case ["statement", "error", *name]:
-                assert expected, "statement error needs the expected text after ----"
-                for statement in split(sql):
-                    self.session(name).fails(statement, *expected)
+                for statement, causes in split_causes(sql):
+                    assert any(map(names_a_cause, expected + causes)), f"say why this must fail: {statement}"
+                    self.session(name).fails(statement, *expected, *causes)
             case ["statement", "maybe", *name]:
+                assert any(map(names_a_cause, expected)), "say why this may fail"
                 try:
                     self.session(name).run(sql)
                 except duckdb.Error as error:
