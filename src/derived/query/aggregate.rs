@@ -1,17 +1,23 @@
 //! Which aggregates have state that merges, and the SQL that builds, merges and finishes it.
 
-use super::plan::{joined, list};
+use super::plan::joined;
 
 /// A floating result is computed afresh once the magnitudes that were subtracted from it add up to this many times
 /// its own. That bounds its relative error at about this many roundings, however long it has been maintained.
 const WEAR_LIMIT: u32 = 1024;
 
-/// Adds the moments `b` to the moments `a`, by Chan's formula. A negative count takes rows away.
+/// The same for the magnitudes that were added to a sum. They round the query's own sum too, so they only matter where
+/// they cancel almost wholly, and may have absorbed the row that is now deleted.
+const CANCELLATION_LIMIT: u32 = WEAR_LIMIT * WEAR_LIMIT;
+
+/// Adds the moments `b` to the moments `a`, by Chan's formula. A negative count takes rows away. The result then
+/// inherits the rounding of `a.m2`, and that of the means, which grows with their size.
 const ADD_MOMENTS: &str = "lambda a, b: CASE WHEN a IS NULL OR a.n = 0 THEN b WHEN b IS NULL OR b.n = 0 THEN a \
     WHEN a.n + b.n = 0 THEN {'n': 0, 'mean': 0, 'm2': 0, 'wear': 0} \
     ELSE {'n': a.n + b.n, 'mean': a.mean + (b.mean - a.mean) * b.n / (a.n + b.n), \
-    'm2': a.m2 + b.m2 + (b.mean - a.mean) * (b.mean - a.mean) * a.n * b.n / (a.n + b.n), \
-    'wear': a.wear + CASE WHEN b.n < 0 THEN a.m2 ELSE 0 END} END";
+    'm2': a.m2 + b.m2 + (b.mean - a.mean) * a.n / (a.n + b.n) * (b.mean - a.mean) * b.n, \
+    'wear': a.wear + CASE WHEN b.n < 0 THEN a.m2 + abs((b.mean - a.mean) * a.n / (a.n + b.n) * a.mean * b.n) \
+    ELSE 0 END} END";
 
 const INTEGERS: &[&str] =
     &["BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"];
@@ -145,17 +151,18 @@ impl StateRule {
         let (first, count) = (column(0), column(1));
         match self.finish {
             Finish::First => first.to_owned(),
-            // Dividing whole numbers rounds once, as DuckDB does.
-            Finish::Mean(Number::Exact(scale @ 1..=9)) => {
-                let unit = 10_u32.pow(scale.into());
-                format!("(CAST(CAST({first} * {unit} AS HUGEINT) AS DOUBLE) / (CAST({count} AS DOUBLE) * {unit}))")
+            // Dividing whole numbers rounds once, as DuckDB does. Multiplying the point away could overflow.
+            Finish::Mean(Number::Exact(scale @ 1..)) => {
+                format!("(CAST(replace(CAST({first} AS VARCHAR), '.', '') AS DOUBLE) / ({count} * 1e{scale}))")
             }
             Finish::Mean(_) => format!("(CAST({first} AS DOUBLE) / {count})"),
             Finish::Spread { sample, root } => {
                 let (n, m2, lost) = (format!("({first}).n"), format!("({first}).m2"), u8::from(sample));
+                // For a variance that is not finite DuckDB 1.5 raises an error, and 2.0 does not. This follows it.
+                let not_finite = format!("CASE WHEN isnan(list_aggregate([{m2}, 0], 'var_pop')) THEN abs({m2}) END");
                 let variance = format!(
                     "(CASE WHEN {n} <= {lost} THEN NULL WHEN {n} = 1 THEN 0 \
-                     WHEN NOT isfinite({m2}) THEN error('the variance is out of range') ELSE {m2} / ({n} - {lost}) END)"
+                     WHEN NOT isfinite({m2}) THEN {not_finite} ELSE {m2} / ({n} - {lost}) END)"
                 );
                 if root { format!("sqrt({variance})") } else { variance }
             }
@@ -171,7 +178,7 @@ enum Kind {
     Max,
     Sum,
     FloatSum,
-    /// The magnitudes that have passed through a floating sum since it was last computed from rows.
+    /// The magnitudes that have passed through a floating sum. Those that were subtracted count [`WEAR_LIMIT`] times.
     Wear,
     /// A struct of the count, the mean, the sum of squared deviations, and the wear of that sum.
     Moments,
@@ -195,7 +202,7 @@ pub(super) struct Parts {
 impl State {
     /// The aggregate expression that builds it from rows.
     pub fn partial(&self) -> String {
-        if self.kind == Kind::Wear { "CAST(0 AS DOUBLE)".into() } else { self.of_rows(None) }
+        self.aggregate(&self.value, self.filter.as_deref())
     }
 
     /// The aggregate expression that merges a column of such states into one of the same type.
@@ -222,29 +229,45 @@ impl State {
         Self { kind, ..self.clone() }
     }
 
-    /// The aggregate expression for what the rows that meet `condition` contribute.
-    pub(super) fn of_rows(&self, condition: Option<&str>) -> String {
-        let conditions: Vec<_> =
-            self.filter.as_deref().into_iter().chain(condition).map(|c| format!("({c})")).collect();
-        let filter = if conditions.is_empty() {
-            String::new()
-        } else {
-            format!(" FILTER (WHERE {})", joined(conditions, " AND "))
-        };
-        let call = |function: &str| format!("{function}({}){filter}", self.value);
+    /// All that it takes from a row, as one value. That is NULL if the row does not count.
+    pub(super) fn input(&self) -> String {
+        let mut conditions: Vec<_> = self.filter.iter().map(|filter| format!("({filter})")).collect();
+        let mut value = self.value.as_str();
+        if self.kind == Kind::Count {
+            conditions.extend((value != "*").then(|| format!("({value}) IS NOT NULL")));
+            value = "true";
+        }
+        if conditions.is_empty() {
+            return value.to_owned();
+        }
+        format!("CASE WHEN {} THEN {value} END", joined(conditions, " AND "))
+    }
+
+    /// Whether it is one of its inputs, so that the sign of a zero among them shows.
+    pub(super) fn picks_input(&self) -> bool {
+        matches!(self.kind, Kind::Min | Kind::Max)
+    }
+
+    /// The aggregate expression that builds it from `value`, in the rows that meet `condition`. No value makes it
+    /// fail, as the state may be that of a group which is filtered out, or in a pane that other windows share.
+    pub(super) fn aggregate(&self, value: &str, condition: Option<&str>) -> String {
+        let filter = condition.map(|condition| format!(" FILTER (WHERE ({condition}))")).unwrap_or_default();
+        let call = |function: &str| format!("{function}({value}){filter}");
         match self.kind {
             Kind::Count => call("count"),
             Kind::Sum | Kind::FloatSum => call("sum"),
-            Kind::Wear => format!("sum(abs({})){filter}", self.value),
+            Kind::Wear => format!("sum(abs({value})){filter}"),
             Kind::Min => call("min"),
             Kind::Max => call("max"),
-            // The mean of equal values must be that value exactly, or merging them would find a spread.
+            // The mean of equal values must be that value exactly, or merging them would find a spread. Their range is
+            // 0, or NaN if they are not finite. Unlike var_pop, covar_pop raises no error for NaN.
             Kind::Moments => format!(
-                "{{'n': {n}, 'mean': coalesce(CASE WHEN {variance} = 0 THEN {min} ELSE {mean} END, 0), \
-                 'm2': coalesce({variance} * {n}, 0), 'wear': CAST(0 AS DOUBLE)}}",
+                "{{'n': {n}, 'mean': coalesce(CASE WHEN {min} = {max} THEN {min} ELSE {mean} END, 0), \
+                 'm2': coalesce(CASE WHEN {min} = {max} THEN {max} - {min} \
+                 ELSE covar_pop({value}, {value}){filter} * {n} END, 0), 'wear': CAST(0 AS DOUBLE)}}",
                 n = call("count"),
-                variance = call("var_pop"),
                 min = call("min"),
+                max = call("max"),
                 mean = call("avg")
             ),
         }
@@ -263,7 +286,9 @@ impl State {
             (Kind::Max, _) => {
                 format!("(CASE WHEN {stored} IS NULL OR {added} > {stored} THEN {added} ELSE {stored} END)")
             }
-            (Kind::Sum | Kind::FloatSum, None) => format!("coalesce({stored} + {added}, {stored}, {added})"),
+            (Kind::Sum | Kind::FloatSum | Kind::Wear, None) => {
+                format!("coalesce({stored} + {added}, {stored}, {added})")
+            }
             (Kind::Sum | Kind::FloatSum, Some(removed)) => {
                 let change = format!("coalesce({added} - {removed}, {added}, -{removed})");
                 format!(
@@ -271,22 +296,16 @@ impl State {
                     no_values()
                 )
             }
-            (Kind::Wear, None) => format!("coalesce({stored}, 0)"),
-            (Kind::Wear, Some(removed)) => {
-                let sum = parts(&self.sibling(Kind::FloatSum));
-                format!(
-                    "(CASE WHEN {} THEN 0 WHEN {removed} IS NULL OR ({removed} = {added} AND {} = {}) \
-                     THEN coalesce({stored}, 0) ELSE coalesce({stored} + abs({}), 0) + {removed} END)",
-                    no_values(),
-                    sum.added,
-                    list(sum.removed),
-                    sum.stored
-                )
-            }
+            (Kind::Wear, Some(removed)) => format!(
+                "(CASE WHEN {} THEN NULL ELSE coalesce({stored}, 0) + coalesce({added}, 0) \
+                 + coalesce({WEAR_LIMIT} * ({removed} + abs({})), 0) END)",
+                no_values(),
+                parts(&self.sibling(Kind::FloatSum)).stored
+            ),
             (Kind::Moments, None) => format!("list_reduce([{stored}, {added}], {ADD_MOMENTS})"),
             (Kind::Moments, Some(removed)) => format!(
-                "(CASE WHEN {added} = {removed} AND {stored} IS NOT NULL THEN {stored} ELSE list_reduce([{stored}, {added}, \
-                 {{'n': -{removed}.n, 'mean': {removed}.mean, 'm2': -{removed}.m2, 'wear': 0}}], {ADD_MOMENTS}) END)"
+                "list_reduce([{stored}, {added}, \
+                 {{'n': -{removed}.n, 'mean': {removed}.mean, 'm2': -{removed}.m2, 'wear': 0}}], {ADD_MOMENTS})"
             ),
         }
     }
@@ -302,7 +321,7 @@ impl State {
             Kind::FloatSum => {
                 let wear = after(&self.sibling(Kind::Wear));
                 Some(format!(
-                    "({removed} IS NOT NULL AND NOT (isfinite({own}) AND {wear} / {WEAR_LIMIT} <= abs({own})))"
+                    "({removed} IS NOT NULL AND NOT (isfinite({own}) AND {wear} / {CANCELLATION_LIMIT} <= abs({own})))"
                 ))
             }
             Kind::Moments => Some(format!(

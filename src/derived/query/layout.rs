@@ -1,5 +1,7 @@
 //! Which tables a view has, and what each of their columns holds.
 
+use std::collections::BTreeMap;
+
 use super::aggregate::State;
 use super::bind::{Bound, Relation, unsupported};
 use super::plan::{Column, Item, MARK, NodeId, Op, Plan, as_column, list, substitute};
@@ -17,9 +19,48 @@ pub struct Store {
     pub columns: Vec<(Column, String)>,
     /// The table's other columns, with their expressions over the operator's.
     pub computed: Vec<(String, String)>,
+    /// The operator's columns that hold floating-point numbers.
+    pub floats: BTreeMap<Column, Floats>,
+}
+
+/// Where a column has floating-point numbers. SQL takes 0.0 and -0.0 for equal, and NaN and -NaN, though they differ.
+#[derive(Debug, Clone, Copy)]
+pub enum Floats {
+    Scalar,
+    Nested,
+}
+
+impl Floats {
+    fn of(field: &Field) -> Option<Self> {
+        if field.ty.is_float() {
+            return Some(Self::Scalar);
+        }
+        field.walk().any(|part| part.ty.is_float()).then_some(Self::Nested)
+    }
+
+    /// An expression that differs between any two equal values that are not identical.
+    pub fn signs(self, value: &str) -> String {
+        match self {
+            Self::Scalar => format!("signbit({value})"),
+            Self::Nested => format!("CAST({value} AS VARCHAR)"),
+        }
+    }
+
+    /// A condition that holds for every value that is equal to a different one.
+    pub fn is_ambiguous(self, value: &str) -> String {
+        match self {
+            Self::Scalar => format!("({value} = 0 OR isnan({value}))"),
+            Self::Nested => format!(r"regexp_matches(CAST({value} AS VARCHAR), '\b0\.0\b|nan')"),
+        }
+    }
 }
 
 impl Store {
+    /// [`Floats::signs`] for each of `columns` that needs it. `value` gives a column's expression.
+    pub fn signs(&self, columns: &[Column], value: impl Fn(Column) -> String) -> Vec<String> {
+        columns.iter().filter_map(|&column| Some(self.floats.get(&column)?.signs(&value(column)))).collect()
+    }
+
     pub fn name_of(&self, column: Column) -> &str {
         self.columns.iter().find(|(own, _)| *own == column).map_or("", |(_, name)| name)
     }
@@ -117,7 +158,7 @@ impl Layout {
     ) -> Bound<()> {
         let is_view = !shown.is_empty();
         let mut fields: Vec<_> = shown.iter().map(|(field, _)| field.clone()).collect();
-        let mut names = Vec::new();
+        let (mut names, mut floats) = (Vec::new(), BTreeMap::new());
         for (position, (column, described)) in columns.into_iter().enumerate() {
             let Ok(field) = described.field else {
                 return unsupported(format!(
@@ -128,6 +169,7 @@ impl Layout {
             if field.walk().any(|part| part.ty == ColType::Variant) {
                 return unsupported("its rows would be matched on a VARIANT");
             }
+            floats.extend(Floats::of(&field).map(|found| (column, found)));
             if let Some(same) = shown.iter().position(|(_, sql)| as_column(sql) == Some(column)) {
                 names.push((column, quote(&shown.remove(same).0.name)));
             } else {
@@ -140,7 +182,7 @@ impl Layout {
         let table = if is_view { 0 } else { self.tables.len() };
         self.tables.resize(self.tables.len().max(table + 1), Vec::new());
         self.tables[table] = fields;
-        self.stores.push(Store { node, table, columns: names, computed });
+        self.stores.push(Store { node, table, columns: names, computed, floats });
         Ok(())
     }
 

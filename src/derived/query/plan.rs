@@ -337,7 +337,7 @@ impl Plan {
         {
             let definition = |column| {
                 let item = items.iter().find(|item| item.columns == [column])?;
-                Some(if as_column(&item.sql).is_some() { item.sql.clone() } else { format!("({})", item.sql) })
+                Some(if as_column(&item.sql).is_some() { item.sql.clone() } else { as_value(&item.sql) })
             };
             for sql in expressions.iter_mut().chain(conditions.iter_mut().flat_map(|conditions| conditions.iter_mut()))
             {
@@ -432,6 +432,20 @@ impl Plan {
 /// The query that groups `input` by `keys`, and gives them and `values`.
 pub fn grouped(keys: &[Column], values: impl Iterator<Item = String>, input: &str) -> String {
     format!("SELECT {} FROM ({input}){}", list(keys.iter().map(Column::to_string).chain(values)), group_by(keys))
+}
+
+/// An expression in a form that can stand in for its column. A bare literal cannot: it takes on the type of whatever
+/// it is combined with.
+fn as_value(sql: &str) -> String {
+    let text = sql.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let sql_type = match sql.replace('_', "").parse::<i128>() {
+        Ok(number) if number.unsigned_abs() <= i32::MAX as u128 => "INTEGER",
+        Ok(number) if i64::try_from(number).is_ok() => "BIGINT",
+        Ok(_) => "HUGEINT",
+        Err(_) if text.is_some_and(|text| !text.replace("''", "").contains('\'')) => "VARCHAR",
+        Err(_) => return format!("({sql})"),
+    };
+    format!("CAST({sql} AS {sql_type})")
 }
 
 /// The column, if the expression is nothing more.

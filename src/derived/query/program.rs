@@ -15,6 +15,10 @@ use crate::engine::{Attached, ResultColumn, Session};
 use crate::error::Result;
 use crate::format::Field;
 
+/// Part of every fingerprint. Raise it when rows that earlier builds stored may be wrong, or their state means
+/// something else: each view is then stale, and its next refresh is a full one.
+const RULES_VERSION: u32 = 2;
+
 /// How a source has changed since a view was refreshed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Change {
@@ -141,6 +145,7 @@ fn fingerprint(
     } else {
         facts.extend(dependencies.sources.iter().flat_map(|source| source.table.columns.iter().map(shape)));
     }
+    facts.push(format!("rules {RULES_VERSION}, unstable: {}", dependencies.unstable.is_some()));
     facts.push(definition.sql(""));
     facts.extend(identities);
     facts.extend(dependencies.views.iter().map(|(_, view)| view.sql.clone()));

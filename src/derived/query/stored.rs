@@ -9,6 +9,7 @@ use crate::engine::sql::ROW_ID;
 /// Names for columns that exist only inside a program.
 const WEIGHT: &str = "\"hog$weight\"";
 const FOUND: &str = "\"hog$found\"";
+const SURPLUS: &str = "\"hog$surplus\"";
 const LOST: &str = "\"hog$lost\"";
 
 /// The rows of a stored operator that are replaced: all whose keys are among `touched`.
@@ -51,10 +52,26 @@ fn among(rows: &str, keys: &[Column], touched: &str) -> String {
     by_keys(rows, "SEMI", keys, touched)
 }
 
-/// Each distinct row once, with the sum of its signs, unless that is 0.
-fn net(columns: &[Column], signed_rows: &str) -> String {
-    let weight = format!("CAST(sum({SIGN}) AS BIGINT) AS {WEIGHT}");
-    format!("{} HAVING {WEIGHT} <> 0", grouped(columns, [weight].into_iter(), signed_rows))
+/// Each distinct row once, with the sum of its signs, unless that is 0. Rows differ in `columns`, or in the signs of
+/// the floating-point numbers among `exact`.
+fn net(store: &Store, columns: &[Column], exact: &[Column], signed_rows: &str) -> String {
+    let groups = columns.iter().map(Column::to_string).chain(store.signs(exact, |column| column.to_string()));
+    format!(
+        "SELECT {}, CAST(sum({SIGN}) AS BIGINT) AS {WEIGHT} FROM ({signed_rows}) GROUP BY {} HAVING {WEIGHT} <> 0",
+        list(columns),
+        list(groups)
+    )
+}
+
+/// Whether `columns` are identical, given their expressions in `a` and in `b`.
+fn identical(store: &Store, columns: &[Column], a: &dyn Fn(Column) -> String, b: &dyn Fn(Column) -> String) -> String {
+    let signs = store.signs(columns, a).into_iter().zip(store.signs(columns, b));
+    all_same(columns.iter().map(|&column| (a(column), b(column))).chain(signs))
+}
+
+/// Whether `column` cannot change in the row of a group. A floating-point key can, in its sign.
+fn is_fixed(store: &Store, keys: &[Column], column: Column) -> bool {
+    keys.contains(&column) && !store.floats.contains_key(&column)
 }
 
 /// Each row of `net` as often as its weight says, with its sign.
@@ -73,6 +90,7 @@ struct Outcome<'a> {
 
 /// The states of an aggregation, and the names of their parts in the grouped delta `d`.
 struct Accumulation<'a> {
+    store: &'a Store,
     keys: &'a [Column],
     states: &'a [(Column, State)],
     delta: Delta,
@@ -93,15 +111,32 @@ impl Accumulation<'_> {
 
     /// For each touched group, the states of the rows that came and of those that went.
     fn grouped_delta(&self) -> String {
+        if self.delta.only_inserts {
+            let values = self.states.iter().map(|(column, state)| format!("{} AS {column}", state.partial()));
+            return grouped(self.keys, values, &self.delta.sql);
+        }
         let (came, went) = (format!("{SIGN} > 0"), format!("{SIGN} < 0"));
         let values = self.states.iter().map(|(column, state)| {
-            if self.delta.only_inserts {
-                return format!("{} AS {column}", state.partial());
-            }
-            let (added, removed) = (state.of_rows(Some(&came)), state.of_rows(Some(&went)));
+            let [added, removed] = [&came, &went].map(|side| state.aggregate(&column.to_string(), Some(side)));
             format!("{added} AS {column}, {removed} AS {}", Self::removed(*column))
         });
-        grouped(self.keys, values, &self.delta.sql)
+        grouped(self.keys, values, &self.net_inputs())
+    }
+
+    /// The delta's keys, and each state's input in the state's own column. What both came and went is left out: a
+    /// huge number among those rows would absorb the others on both sides.
+    fn net_inputs(&self) -> String {
+        let inputs = self.states.iter().map(|(column, state)| format!("{} AS {column}", state.input()));
+        let selected = list(self.keys.iter().map(Column::to_string).chain(inputs));
+        let keys_and = |test: fn(&State) -> bool| -> Vec<_> {
+            let states = self.states.iter().filter(|(_, state)| test(state));
+            self.keys.iter().chain(states.map(|(column, _)| column)).copied().collect()
+        };
+        let (columns, exact) = (keys_and(|_| true), keys_and(State::picks_input));
+        repeated(
+            &columns,
+            &net(self.store, &columns, &exact, &format!("SELECT {selected}, {SIGN} FROM ({})", self.delta.sql)),
+        )
     }
 
     /// The new value of a key or state, given the stored value of each.
@@ -111,16 +146,23 @@ impl Accumulation<'_> {
             let removed = (!self.delta.only_inserts).then(|| format!("d.{}", Self::removed(column)));
             Parts { stored: stored(column), added: format!("d.{column}"), removed }
         };
-        let state = self.states.iter().find(|(known, _)| *known == column);
-        state.map_or(format!("d.{column}"), |(_, state)| state.combined(&parts))
+        match self.states.iter().find(|(known, _)| *known == column) {
+            Some((_, state)) => state.combined(&parts),
+            None if self.store.floats.contains_key(&column) => format!("coalesce({}, d.{column})", stored(column)),
+            None => format!("d.{column}"),
+        }
     }
 
     /// The condition, over combined states, under which a group must be computed from its rows.
     fn is_lost(&self) -> Option<String> {
         let after = |state: &State| self.column_of(state).to_string();
-        let conditions =
-            self.states.iter().filter_map(|(column, state)| state.is_lost(&Self::removed(*column), &after));
-        Some(joined(conditions, " OR ")).filter(|conditions| !conditions.is_empty() && !self.delta.only_inserts)
+        let states = self.states.iter().filter_map(|(column, state)| state.is_lost(&Self::removed(*column), &after));
+        // A group that shows the key 0.0 may have only rows with -0.0 left.
+        let keys = self.keys.iter().filter_map(|key| {
+            let is_ambiguous = self.store.floats.get(key)?.is_ambiguous(&key.to_string());
+            Some(format!("({} > 0 AND {is_ambiguous})", Self::removed(self.rows())))
+        });
+        Some(joined(states.chain(keys), " OR ")).filter(|conditions| !conditions.is_empty() && !self.delta.only_inserts)
     }
 }
 
@@ -134,7 +176,7 @@ impl Refresh<'_> {
         let revision = match &node.op {
             Op::Accumulate { input, keys, states } => {
                 let Some(delta) = self.delta(*input) else { return };
-                let accumulation = Accumulation { keys, states, delta };
+                let accumulation = Accumulation { store, keys, states, delta };
                 if store.table == 0 && accumulation.is_lost().is_none() {
                     return self.merge_in_place(store, &accumulation);
                 }
@@ -171,8 +213,9 @@ impl Refresh<'_> {
 
     /// The delta of a stored operator, for the operators above it.
     pub fn stored_delta(&mut self, id: NodeId) -> Option<Delta> {
-        let (columns, stored) = (self.plan.columns(id), self.read(self.layout.store(id)?));
-        let rows = repeated(&columns, &net(&columns, &self.revisions.get(&id)?.signed_rows(&stored)));
+        let (columns, store) = (self.plan.columns(id), self.layout.store(id)?);
+        let signed_rows = self.revisions.get(&id)?.signed_rows(&self.read(store));
+        let rows = repeated(&columns, &net(store, &columns, &columns, &signed_rows));
         let delta = Delta::mixed(self.keep("delta", &rows));
         self.kept.insert(id, delta.clone());
         Some(delta)
@@ -264,7 +307,15 @@ impl Refresh<'_> {
     /// Writes a revision of an operator that has one row for each key.
     fn replace_groups(&mut self, store: &Store, revision: &Revision) {
         let keys = &revision.keys;
-        let values = store.columns.iter().map(|(c, _)| format!("{}.{c}", if keys.contains(c) { "k" } else { "f" }));
+        let (matched, written): (Vec<_>, Vec<_>) =
+            self.plan.columns(store.node).into_iter().partition(|&column| is_fixed(store, keys, column));
+        let values = matched.iter().map(|column| format!("k.{column}")).chain(written.iter().map(|column| {
+            if keys.contains(column) {
+                format!("coalesce(f.{column}, k.{column}) AS {column}")
+            } else {
+                format!("f.{column}")
+            }
+        }));
         let rows = format!(
             "SELECT {}, {FOUND} FROM ({}) AS k LEFT JOIN (SELECT *, true AS {FOUND} FROM ({})) AS f ON {}",
             list(values),
@@ -276,16 +327,15 @@ impl Refresh<'_> {
             values: store.values(&|column| format!("d.{column}")),
             is_gone: Some(format!("d.{FOUND} IS NULL")),
         };
-        let others = store.columns.iter().filter(|(column, _)| !keys.contains(column));
-        let is_same = all_same(others.map(|(column, name)| (format!("t.{name}"), format!("d.{column}"))));
+        let is_same = identical(store, &written, &|c| format!("t.{}", store.name_of(c)), &|c| format!("d.{c}"));
         self.merge(store, keys, &rows, &is_same, &outcome, &outcome);
     }
 
     /// A MERGE of `rows`, as `d`, into the table, as `t`, with one outcome for keys that it has and one for the others.
     fn merge(&mut self, store: &Store, keys: &[Column], rows: &str, is_same: &str, known: &Outcome, new: &Outcome) {
         let on = all_same(keys.iter().map(|&key| (format!("t.{}", store.name_of(key)), format!("d.{key}"))));
-        let is_key = |name: &str| keys.iter().any(|&key| store.name_of(key) == name);
-        let assigned = known.values.iter().filter(|(name, _)| !is_key(name));
+        let stays = |name: &str| keys.iter().any(|&key| is_fixed(store, keys, key) && store.name_of(key) == name);
+        let assigned = known.values.iter().filter(|(name, _)| !stays(name));
 
         self.writes.push(format!(
             "MERGE INTO {} AS t USING ({rows}) AS d ON {on}{} WHEN MATCHED AND NOT ({is_same}) THEN UPDATE SET {} \
@@ -311,15 +361,42 @@ impl Refresh<'_> {
     /// Deletes and inserts as many copies of each row as its signs add up to.
     fn apply_net(&mut self, store: &Store, signed_rows: &str) {
         let (columns, table) = (self.plan.columns(store.node), &self.tables[store.table]);
-        let net = self.keep("net", &net(&columns, signed_rows));
-        self.writes.push(format!(
-            "DELETE FROM {table} WHERE {ROW_ID} IN (SELECT t.{ROW_ID} FROM (SELECT {}, {ROW_ID} FROM {table}) AS t \
-             JOIN ({net} WHERE {WEIGHT} < 0) AS d ON {} QUALIFY row_number() OVER (PARTITION BY {}) <= -{WEIGHT})",
-            store.select_list(),
-            same_keys(&columns, "t", "d"),
-            list(columns.iter().map(|column| format!("d.{column}")))
-        ));
-        self.writes.push(store.insert(table, &repeated(&columns, &format!("{net} WHERE {WEIGHT} > 0"))));
+        let net = self.keep("net", &net(store, &columns, &columns, signed_rows));
+        let stored = format!("SELECT {}, {ROW_ID} FROM {table}", store.select_list());
+        let doomed = row_ids(store, &columns, &stored, &format!("{net} WHERE {WEIGHT} < 0"));
+        let mut writes = [
+            format!("DELETE FROM {table} WHERE {ROW_ID} IN ({doomed})"),
+            store.insert(table, &repeated(&columns, &format!("{net} WHERE {WEIGHT} > 0"))),
+        ];
+        // A row that came and went may have done so with two signs of zero, and must be there to be deleted.
+        if !store.floats.is_empty() {
+            writes.reverse();
+        }
+        self.writes.extend(writes);
         self.kept.insert(store.node, Delta::mixed(repeated(&columns, &net)));
     }
+}
+
+/// The ids of as many `stored` rows as the negative weights of `gone` say.
+///
+/// Identical rows are taken first, and then equal ones. DuckDB may give either zero as the least of 0.0 and -0.0, so
+/// a row that is derived again to be deleted need not be identical to the one that was stored.
+fn row_ids(store: &Store, columns: &[Column], stored: &str, gone: &str) -> String {
+    let of = |rows: &'static str| move |column: Column| format!("{rows}.{column}");
+    let (equal, groups) = (same_keys(columns, "t", "d"), list(columns.iter().copied().map(of("d"))));
+    if store.floats.is_empty() {
+        return format!(
+            "SELECT t.{ROW_ID} FROM ({stored}) AS t JOIN ({gone}) AS d ON {equal} \
+             QUALIFY row_number() OVER (PARTITION BY {groups}) <= -{WEIGHT}"
+        );
+    }
+    format!(
+        "SELECT {ROW_ID} FROM (SELECT t.{ROW_ID}, d.*, \
+         row_number() OVER (PARTITION BY {groups}, {}) + coalesce(e.{WEIGHT}, 0) AS {SURPLUS} \
+         FROM ({stored}) AS t JOIN ({}) AS d ON {equal} LEFT JOIN ({gone}) AS e ON {}) AS d \
+         QUALIFY row_number() OVER (PARTITION BY {groups} ORDER BY {SURPLUS} ASC) <= -{WEIGHT}",
+        list(store.signs(columns, of("t"))),
+        grouped(columns, [format!("sum({WEIGHT}) AS {WEIGHT}")].into_iter(), gone),
+        identical(store, columns, &of("t"), &of("e"))
+    )
 }

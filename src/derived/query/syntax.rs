@@ -1,5 +1,7 @@
 //! DuckDB's syntax trees, which it gives and takes as JSON. The compiler reads the shape of 1.5, which 2.0 takes too.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::plan::{Column, MARK};
@@ -90,21 +92,45 @@ fn quote_doubles(tree: &str) -> String {
     result
 }
 
-/// Makes equal expressions equal trees, and spells out DOUBLE constants, which DuckDB would print as decimals.
-fn tidy(tree: &mut Json) {
-    if tree.is("CONSTANT") && tree["value"]["type"].text("id") == "DOUBLE" {
-        let digits = json!({"type": {"id": "VARCHAR"}, "is_null": false, "value": tree["value"]["value"]});
-        *tree = json!({
-            "class": "CAST", "type": "OPERATOR_CAST", "alias": tree["alias"], "cast_type": {"id": "DOUBLE"},
-            "child": {"class": "CONSTANT", "type": "VALUE_CONSTANT", "value": digits},
-        });
+/// Whether a constant is a DECIMAL that DuckDB 1.5 prints with another type: `4.` as `4`, or `04.5` as `4.5`.
+fn is_misprinted_decimal(constant: &Json) -> bool {
+    let (details, value) = (&constant["type"]["type_info"], &constant["value"]);
+    let Some((width, scale)) = details["width"].as_u64().zip(details["scale"].as_u64()) else { return false };
+    let wide = || Some(i128::from(value["upper"].as_i64()?) << 64 | i128::from(value["lower"].as_u64()?));
+    let unscaled = value.as_i64().map(i128::from).or_else(wide).unwrap_or_default();
+    let digits = u64::from(unscaled.unsigned_abs().checked_ilog10().unwrap_or_default()) + 1;
+    scale == 0 || digits.max(scale + 1) < width
+}
+
+/// Respells an expression that DuckDB would print as one with another type or meaning.
+fn keep_meaning(tree: &mut Json) {
+    let cast = |value: &Json, sql_type: &Json| {
+        let child = json!({"class": "CONSTANT", "type": "VALUE_CONSTANT", "value": value});
+        let cast = json!({"class": "CAST", "type": "OPERATOR_CAST", "cast_type": sql_type, "child": child});
+        with_alias(cast, tree.text("alias"))
+    };
+    let constant = &tree["value"];
+    if tree.is("CONSTANT") && constant["type"].text("id") == "DOUBLE" {
+        *tree =
+            cast(&json!({"type": {"id": "VARCHAR"}, "is_null": false, "value": constant["value"]}), &constant["type"]);
+    } else if tree.is("CONSTANT") && is_misprinted_decimal(constant) {
+        *tree = cast(constant, &constant["type"]);
+    } else if tree.flag("is_operator") && tree.items("children").len() == 1 {
+        // `(~a) + 1` is printed as `~(a) + 1`, in which the sum comes first. A call has no such doubt.
+        let name = tree.text("function_name");
+        tree["is_operator"] = (matches!(name, "-" | "+") || name.ends_with("__postfix")).into();
     }
+}
+
+/// Makes equal expressions equal trees, which mean the same when they are printed.
+fn tidy(tree: &mut Json) {
     match tree {
         Json::Array(items) => items.iter_mut().for_each(tidy),
         Json::Object(members) => {
             members.retain(|name, value| !(name.starts_with("query_location") || name == "alias" && value == ""));
             to_older_shape(members);
             members.values_mut().for_each(tidy);
+            keep_meaning(tree);
         }
         _ => {}
     }
@@ -214,6 +240,19 @@ pub fn contains(tree: &Json, test: &dyn Fn(&Json) -> bool) -> bool {
         Json::Array(items) => items.iter().any(|item| contains(item, test)),
         Json::Object(members) => test(tree) || members.values().any(|member| contains(member, test)),
         _ => false,
+    }
+}
+
+/// Adds every text in the tree that the user may have written, names among them.
+pub fn collect_texts(tree: &Json, found: &mut HashSet<String>) {
+    match tree {
+        Json::String(text) => drop(found.insert(text.clone())),
+        Json::Array(items) => items.iter().for_each(|item| collect_texts(item, found)),
+        Json::Object(members) => members
+            .iter()
+            .filter(|(name, _)| !matches!(name.as_str(), "class" | "type" | "cast_type"))
+            .for_each(|(_, member)| collect_texts(member, found)),
+        _ => {}
     }
 }
 

@@ -22,8 +22,9 @@ const TAKE_LAMBDAS: &[&str] = &[
     "reduce",
 ];
 
-/// These name a field after the column that they are given.
-const NAME_FIELDS: &[&str] = &["struct_insert", "struct_pack", "struct_update", "union_value"];
+/// These name a field after the column that they are given, from the argument at this position on.
+const NAME_FIELDS: &[(&str, usize)] =
+    &[("struct_insert", 1), ("struct_pack", 0), ("struct_update", 1), ("union_value", 0)];
 
 /// What the names in an expression can stand for.
 #[derive(Clone, Copy)]
@@ -57,27 +58,37 @@ impl<'a> Names<'a> {
 
     fn find(&self, names: &[String]) -> Bound<Json> {
         let Some((first, fields)) = names.split_first() else { return unsupported("it has an empty name") };
-        let with_fields = |value| fields.iter().fold(value, |value, field| field_of(value, field));
-        if let Some(position) = self.parameters.iter().rposition(|parameter| same(parameter, first)) {
-            return Ok(with_fields(parameter(position)));
+        let Some((position, declared)) = self.parameters.iter().enumerate().rfind(|(_, name)| same(name, first)) else {
+            let missing = || unsupported(format!("{} is not an ordinary column", names.join(".")));
+            return self.column_or_alias(names)?.map_or_else(missing, Ok);
+        };
+        // DuckDB prefers a parameter to a column only if it is written alone, and in the case of its declaration.
+        let is_certain = declared == first && fields.is_empty() || self.column_or_alias(names)?.is_none();
+        if !is_certain || self.parameters.iter().any(|other| same(other, first) && other != declared) {
+            return unsupported(format!("{first} is the name of a lambda's parameter and of something else"));
         }
-        let column = self.scope.find(names)?;
+        Ok(with_fields(parameter(position), fields))
+    }
+
+    fn column_or_alias(&self, names: &[String]) -> Bound<Option<Json>> {
+        let Some((first, fields)) = names.split_first() else { return Ok(None) };
+        let mut column = self.scope.find(names)?;
         let alias_wins = |column: &Json| fields.is_empty() && self.keys.is_some_and(|keys| !keys.contains(column));
         if column.as_ref().is_none_or(alias_wins)
             && let Some(value) = self.alias(first)?
         {
-            return Ok(with_fields(value));
+            return Ok(Some(with_fields(value, fields)));
         }
-        if let Some(column) = column {
-            return Ok(column);
+        let mut scope = self.scope;
+        while let (None, Some(outer)) = (&column, scope.outer) {
+            (column, scope) = (outer.find(names)?, outer);
         }
-        for scope in std::iter::successors(self.scope.outer, |scope| scope.outer) {
-            if let Some(column) = scope.find(names)? {
-                return Ok(column);
-            }
-        }
-        unsupported(format!("{} is not an ordinary column", names.join(".")))
+        Ok(column)
     }
+}
+
+fn with_fields(value: Json, fields: &[String]) -> Json {
+    fields.iter().fold(value, |value, field| field_of(value, field))
 }
 
 /// Parameters are named by depth, so that they hide no column and equal expressions stay equal.
@@ -123,10 +134,11 @@ impl Binder<'_> {
         }
         let function = expression.text("function_name").to_owned();
         let names = if self.is_aggregate(&expression) { Names { keys: None, ..names } } else { names };
-        for operand in operands(&mut expression) {
+        let first_field = NAME_FIELDS.iter().find(|(name, _)| *name == function).map(|(_, position)| *position);
+        for (position, operand) in operands(&mut expression).into_iter().enumerate() {
             let mut alias = operand.text("alias").to_owned();
-            if alias.is_empty() && NAME_FIELDS.contains(&function.as_str()) {
-                alias = operand.texts("column_names").pop().unwrap_or_default();
+            if alias.is_empty() && first_field.is_some_and(|first| position >= first) {
+                alias = self.field_name(operand, names)?;
             }
             let resolved = if operand.is("LAMBDA") && TAKE_LAMBDAS.contains(&function.as_str()) {
                 self.lambda(operand, names)?
@@ -136,6 +148,22 @@ impl Binder<'_> {
             *operand = with_alias(resolved, &alias);
         }
         Ok(expression)
+    }
+
+    /// The name of a field that is given none. Depending on the clause, DuckDB takes the column's name as it is
+    /// written there or as it was declared, so the two must agree.
+    fn field_name(&self, operand: &Json, names: Names) -> Bound<String> {
+        let written = operand.texts("column_names");
+        let is_alias = |name: &str| names.aliases.iter().any(|(alias, _)| same(alias, name));
+        let varies = |name: &String| self.spellings.iter().any(|other| same(other, name) && other != name);
+        match written.last() {
+            Some(name) if !varies(name) && (!is_alias(name) || names.scope.find(&written)?.is_some()) => {
+                Ok(name.clone())
+            }
+            _ => unsupported(
+                "a struct's field is named after an alias, or after a column in another letter case; name it with :=",
+            ),
+        }
     }
 
     fn lambda(&mut self, lambda: &Json, names: Names) -> Bound<Json> {

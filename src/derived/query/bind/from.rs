@@ -67,6 +67,7 @@ impl Binder<'_> {
             other => return unsupported(format!("it uses {other}")),
         };
         relation.rename(table.texts("column_name_alias"));
+        self.spellings.extend(relation.names.iter().cloned());
         let is_named_by_alias = table.has("function")
             && table.items("column_name_alias").is_empty()
             && relation.names == [table.text("alias")];

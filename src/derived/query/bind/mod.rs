@@ -8,6 +8,8 @@ mod scope;
 mod select;
 mod set_operation;
 
+use std::collections::HashSet;
+
 use super::functions::Functions;
 use super::plan::{Column, Item, NodeId, Op, Plan, columns_in, list};
 use super::sources::Dependencies;
@@ -68,6 +70,8 @@ struct Binder<'a> {
     subqueries: Vec<NodeId>,
     /// Subqueries with an `ORDER BY`.
     sorted: Vec<NodeId>,
+    /// The names in the query and those of its tables' columns, in each letter case that they are written in.
+    spellings: HashSet<String>,
 }
 
 /// The plan of `sql`, whose tables must be named as [`super::Definition`] names them.
@@ -84,6 +88,11 @@ pub fn bind(
     if !session.query("SELECT 1 WHERE current_setting('default_collation') <> ''", &[])?.is_empty() {
         return unsupported("it was created with a default_collation, under which different rows compare as equal");
     }
+    let folds_case =
+        "SELECT 1 WHERE CAST(current_setting('preserve_identifier_case') AS VARCHAR) NOT IN ('true', 'preserve_case')";
+    if !session.query(folds_case, &[])?.is_empty() {
+        return unsupported("it was created without preserve_identifier_case, which changes the names in it");
+    }
     let mut binder = Binder {
         session,
         lake,
@@ -93,6 +102,7 @@ pub fn bind(
         ctes: Vec::new(),
         subqueries: Vec::new(),
         sorted: Vec::new(),
+        spellings: HashSet::new(),
     };
     let tree = binder.parse(sql)?;
     let relation = binder.query(&tree, None)?;
@@ -106,7 +116,9 @@ pub fn bind(
 
 impl Binder<'_> {
     fn parse(&mut self, sql: &str) -> Bound<Json> {
-        syntax::parse(self.session, sql)?.or_else(unsupported)
+        let tree = syntax::parse(self.session, sql)?.or_else(unsupported)?;
+        syntax::collect_texts(&tree, &mut self.spellings);
+        Ok(tree)
     }
 
     fn print(&mut self, expression: &Json) -> Bound<String> {
