@@ -28,14 +28,18 @@ fn main() -> io::Result<()> {
 
     // Every translation unit would pay some ten seconds for DuckDB's headers.
     let unit = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("bridge.cpp");
-    let includes = files_ending(&cpp, ".cpp")?.into_iter().map(|file| format!("#include \"{}\"\n", file.display()));
+    let mut sources = files_ending(&cpp, ".cpp")?;
+    // The headers of this one would make names ambiguous for any file after it.
+    sources.sort_by_key(|file| file.ends_with("added_files.cpp"));
+    let includes = sources.iter().map(|file| format!("#include \"{}\"\n", file.display()));
     fs::write(&unit, includes.collect::<String>())?;
 
     let mut build = cxx_build::bridges(&interfaces);
     build.file(unit).include(".").include(cpp).std("c++17").define("NDEBUG", None).flag("-fvisibility=hidden");
     build.define("HOGLAKE_DUCKDB_VERSION", version_literal(&source)?.as_str());
     build.opt_level_str(&optimization);
-    for headers in ["src/include", "third_party/fmt/include", "third_party/utf8proc/include"] {
+    let parquet = ["extension/parquet/include", "third_party/parquet", "third_party/thrift", "third_party/fastpforlib"];
+    for headers in ["src/include", "third_party/fmt/include", "third_party/utf8proc/include"].iter().chain(&parquet) {
         build.flag("-isystem").flag(source.join(headers));
     }
     // What DuckDB 2.0 deprecates is often all that 1.5 has.

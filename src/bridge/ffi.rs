@@ -5,6 +5,7 @@
 pub use generated::*;
 
 use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, open_lake};
+use super::checksum::{RunningChecksum, running_checksum};
 use super::functions::{BoundCall, bind_function, functions};
 use super::modification::Modification;
 use super::partition_input::{PartitionInput, partition_input};
@@ -232,6 +233,8 @@ mod generated {
         record_count: u64,
         size: u64,
         footer_size: u64,
+        /// Negative if the bytes did not pass through a `RunningChecksum`.
+        checksum: i64,
         row_group_offsets: Vec<i64>,
         columns: Vec<WrittenColumn>,
     }
@@ -425,11 +428,17 @@ mod generated {
         fn count(self: &FileList) -> usize;
         fn row_count(self: &FileList) -> u64;
         fn entry(self: &FileList, index: usize) -> Result<FileEntry>;
+        /// The path without any credentials that an earlier build stored in it.
+        fn shown_path(self: &FileList, index: usize) -> Result<String>;
         fn may_match(self: &FileList, index: usize, filter: &Condition) -> Result<bool>;
         /// The name that a column without a field id must have to be `field`.
         fn name_in_file(self: &FileList, index: usize, field: i64) -> Result<MaybeText>;
         /// Fails unless the catalog records as many rows as the file's footer.
         fn check_row_count(self: &FileList, index: usize, found: u64) -> Result<()>;
+        /// How much of the end of an added file, which was found to have `size` bytes, `inspect_added` needs.
+        fn tail_length(self: &FileList, index: usize, size: u64) -> Result<u64>;
+        /// Fails if the file has been overwritten. If `filtered`, returns the columns whose bounds may be wrong.
+        fn inspect_added(self: &FileList, index: usize, size: u64, tail: &[u8], filtered: bool) -> Result<Vec<usize>>;
         fn row_filter(self: &FileList, index: usize) -> Result<Box<RowFilter>>;
     }
 
@@ -439,6 +448,14 @@ mod generated {
         /// Writes the offsets of the rows to keep, of those from position `start` on, and returns how many there are.
         fn select(self: &RowFilter, start: u64, offsets: &mut [u32]) -> usize;
         fn parse_instant(text: &[u8], in_nanos: bool) -> Result<i64>;
+    }
+
+    extern "Rust" {
+        type RunningChecksum;
+        fn running_checksum() -> Box<RunningChecksum>;
+        fn add(self: &RunningChecksum, offset: u64, bytes: &[u8]);
+        /// Negative unless it has seen exactly the `size` bytes of the file.
+        fn finish(self: &RunningChecksum, size: u64) -> i64;
     }
 
     extern "Rust" {

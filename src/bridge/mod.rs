@@ -2,6 +2,7 @@
 
 mod boundary;
 mod catalog;
+mod checksum;
 mod columns;
 mod definitions;
 mod engine;

@@ -140,11 +140,17 @@ impl Modification {
                 Some(Scalar::Int(id)) => id.try_into().unwrap_or(0),
                 _ => 0,
             };
+            let checksum = match file.checksum.try_into() {
+                Ok(checksum) => checksum,
+                // A file system that the user registered has taken the path ahead of ours.
+                Err(_) => self.table.lake.lake().checksum_of(&file.path, file.size, &|| Ok(()))?,
+            };
             self.files.lock().push(WrittenFile {
                 path: file.path.clone(),
                 record_count: file.record_count.cast_signed(),
                 size: file.size.cast_signed(),
                 footer_size: Some(file.footer_size.cast_signed()),
+                checksum: Some(checksum),
                 split_offsets: Some(file.row_group_offsets.clone()),
                 stats: stats.collect(),
                 partition: self.table.def.partition.as_ref().map(|_| self.partitioner.values(file.partition)),

@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use super::boundary::{Throws, guard};
 use super::ffi::{Column, Condition, FileEntry, MaybeText};
 use crate::engine::Value;
-use crate::error::Result;
+use crate::error;
+use crate::error::{Error, Result};
+use crate::format::footer::Tail;
 use crate::format::{FieldId, Predicate, ROW_ID_FIELD, time};
-use crate::lake::{ChangeKind, Scan, ScanFile, Selection};
-use crate::{bail, error};
+use crate::lake::{ChangeKind, Scan, ScanFile, Selection, urls};
 
 /// The rows that one statement can read of a table, and what it has asked for of them.
 #[derive(Clone)]
@@ -108,18 +109,35 @@ impl FileList {
         })
     }
 
+    pub fn shown_path(&self, index: usize) -> Throws<String> {
+        guard(|| Ok(urls::redact(&self.file(index)?.path)))
+    }
+
     pub fn check_row_count(&self, index: usize, found: u64) -> Throws<()> {
         guard(|| {
             let ScanFile { path, record_count, .. } = self.file(index)?;
             if found.cast_signed() != *record_count {
-                let table = &self.scan.table().name;
-                bail!(
-                    Io,
-                    "{path} of table \"{table}\" holds {found} rows, but the catalog records {record_count}; restore \
-                     the file that was committed"
-                );
+                let cause = format!("it holds {found} rows, but the catalog records {record_count}");
+                return Err(self.scan.damaged(path, &cause));
             }
             Ok(())
+        })
+    }
+
+    pub fn tail_length(&self, index: usize, size: u64) -> Throws<u64> {
+        guard(|| Ok(Tail::length(size, self.file(index)?.footer_size.map_or(0, i64::unsigned_abs))))
+    }
+
+    pub fn inspect_added(&self, index: usize, size: u64, tail: &[u8], filtered: bool) -> Throws<Vec<usize>> {
+        guard(|| {
+            let (file, tail) = (self.file(index)?, Tail(tail));
+            let damaged = |cause: Error| self.scan.damaged(&file.path, &cause.message);
+            file.check_unchanged(size, &tail).map_err(damaged)?;
+            // Without the footer's size, the tail may not reach to its start.
+            if !filtered || file.footer_size.is_none() {
+                return Ok(Vec::new());
+            }
+            Ok(tail.footer().map_err(damaged)?.columns_with_misleading_bounds())
         })
     }
 

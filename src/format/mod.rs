@@ -4,6 +4,7 @@
 
 mod alter;
 pub mod bounds;
+pub mod checksum;
 mod column_rows;
 mod compatibility;
 mod create;

@@ -32,6 +32,14 @@ impl Call<'_> {
         self.value(name).as_text().map(str::to_owned)
     }
 
+    /// One text, or a list of them without a NULL.
+    pub fn texts(&self, name: &str) -> Option<Vec<String>> {
+        match self.value(name) {
+            Value::List(items) => items.iter().map(|item| item.as_text().map(str::to_owned)).collect(),
+            _ => Some(vec![self.text(name)?]),
+        }
+    }
+
     pub fn int(&self, name: &str) -> Option<i64> {
         self.value(name).as_int()
     }

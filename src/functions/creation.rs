@@ -2,8 +2,7 @@
 
 use uuid::Uuid;
 
-use super::add_files::check_values;
-use super::{Bound, Call, Function, Typed};
+use super::{Bound, Call, Function, Typed, added_rows};
 use crate::engine::sql::quote;
 use crate::engine::{Attached, Engine, TableRef, Value};
 use crate::error::{ErrorKind, Result};
@@ -132,7 +131,7 @@ fn publish_once(engine: &dyn Engine, caller: &Attached, id: Uuid) -> Result<Publ
 fn create(engine: &dyn Engine, lake: &Attached, creation: &Creation) -> Result<()> {
     let (def, added) = lake.txn.publish_table(creation)?;
     let table = TableRef { lake: lake.clone(), schema: creation.draft.namespace.clone(), def, at: None };
-    check_values(engine, &table, &added)
+    added_rows::check(engine, &table, &added)
 }
 
 fn abort(call: &Call) -> Result<Bound> {

@@ -7,7 +7,7 @@ use crate::derived::materialized::storage;
 use crate::engine::Value;
 use crate::error::Result;
 use crate::format::{Predicate, TableDef};
-use crate::lake::{Partition, ScanFile, SnapshotInfo};
+use crate::lake::{Partition, ScanFile, SnapshotInfo, urls};
 use crate::row;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -155,7 +155,14 @@ fn files(call: &Call) -> Result<Bound> {
     Ok(Bound::listing(columns, move |_| {
         let to_row = |file: ScanFile| {
             let partition = partition_value(&table.def, file.partition.as_deref());
-            row![file.path, file.record_count, file.size, file.delete_count, partition, file.stats_state.name()]
+            row![
+                urls::redact(&file.path),
+                file.record_count,
+                file.size,
+                file.delete_count,
+                partition,
+                file.stats_state.name()
+            ]
         };
         Ok(table.scan()?.files(&Predicate::True)?.into_iter().map(to_row).collect())
     }))

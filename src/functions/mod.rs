@@ -3,10 +3,12 @@
 //! DuckDB binds a function for EXPLAIN and PREPARE too. So `bind` only looks things up, and returns what to do.
 
 mod add_files;
+mod added_rows;
 mod call;
 mod commit_info;
 mod compaction;
 mod creation;
+mod drop_files;
 mod feed;
 mod iceberg;
 mod listings;
@@ -42,6 +44,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         feed::FUNCTIONS,
         commit_info::FUNCTIONS,
         add_files::FUNCTIONS,
+        drop_files::FUNCTIONS,
         creation::FUNCTIONS,
         iceberg::FUNCTIONS,
         compaction::FUNCTIONS,

@@ -3,18 +3,26 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
+
+use super::additions::{Addition, Fingerprint, NewAdditions, Offer};
 use super::file::{FieldNames, Partition, StatsState, WrittenFile};
 use super::pending::NewFile;
 use super::staging::check_file_count;
 use super::storage::sync_files;
-use super::{Lake, Transaction, paths};
-use crate::bail;
-use crate::error::Result;
-use crate::format::footer::{self, Footer, TAIL_SIZE};
-use crate::format::{Field, FieldId, FileId, TableDef};
+use super::urls::{self, Url};
+use super::{Lake, ScanFile, Transaction, paths};
+use crate::error::{Error, Result};
+use crate::format::footer::{self, Footer, Tail};
+use crate::format::{Field, FieldId, FileId, Predicate, TableDef};
+use crate::{bail, error};
 
-/// One read of this much of a file's end nearly always holds the whole footer.
-const TAIL_GUESS: u64 = 64 << 10;
+/// What became of one of the paths given to [`Transaction::add_files`].
+pub enum Offered {
+    Added(AddedFile),
+    /// The table has had the file at this path.
+    Skipped(String),
+}
 
 /// A file that [`Transaction::add_files`] registers.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,43 +38,123 @@ pub struct AddedFile {
     pub unproven: Vec<FieldId>,
     /// Time fields that the file holds in another form, whose values may not all parse.
     pub needs_normalizing: Vec<FieldId>,
+    /// See [`Footer::kind`].
+    pub kind: u64,
+}
+
+/// A file that has been looked at. Whether it fits the table matters only if the table has not had it.
+struct Candidate<'a> {
+    given: &'a str,
+    path: String,
+    identity: String,
+    /// What a file row could call it.
+    spellings: Vec<String>,
+    /// `None` if there is no such file.
+    fingerprint: Option<Fingerprint>,
+    examined: Result<(NewFile, AddedFile)>,
 }
 
 impl Transaction {
-    /// Appends existing files to `table` in list order, all or none. They stay where they are, also on rollback.
-    /// With `defer_stats` they are checked all the same, and their statistics are left to the hydrator.
-    pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<AddedFile>> {
-        self.lake.ensure_writable()?;
+    /// Appends to `table`, in list order, those of `files` that it has never had: all of them or none. They stay where
+    /// they are, also on rollback. With `defer_stats` they are checked all the same, and their statistics are left to
+    /// the hydrator.
+    pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<Offered>> {
+        let (lake, candidates) = (&self.lake, self.candidates(table, files, defer_stats)?);
+        let offers = candidates.iter().map(|file| Offer {
+            identity: &file.identity,
+            size: file.fingerprint.map(|found| found.size),
+            spellings: &file.spellings,
+        });
+        let mut known = lake.known_files(table.id, &offers.collect::<Vec<_>>())?;
+        let mut record = NewAdditions::new(lake, table.id, &table.name, self.head()?.read_at, &known);
+        for earlier in self.riders::<NewAdditions>().iter().filter(|earlier| earlier.table == table.id) {
+            known.added.extend(earlier.additions());
+        }
+        let change = self.change_of(table.id);
+        known.registered.extend(change.iter().flat_map(|change| change.new_files()).map(|new| new.file.path.clone()));
+
+        let (mut offered, mut described, mut listed, mut live) = (Vec::new(), Vec::new(), HashSet::new(), None);
+        for Candidate { given, path, identity, spellings, fingerprint, examined } in candidates {
+            let is_new = match (known.added.get(&identity), fingerprint) {
+                _ if !listed.insert(identity.clone()) => false,
+                (Some(had), Some(found)) if !had.fingerprint.admits(found) => {
+                    let live = match &live {
+                        Some(live) => live,
+                        None => live.insert(LiveRows::of(&self.scan(table, None)?.files(&Predicate::True)?)),
+                    };
+                    if live.may_come_from(&identity, had) {
+                        return Err(overwritten().context(refusal(given, table)));
+                    }
+                    true
+                }
+                (Some(_), _) => false,
+                (None, _) => !spellings.iter().any(|spelling| known.registered.contains(spelling)),
+            };
+            if !is_new {
+                offered.push(Offered::Skipped(path));
+                continue;
+            }
+            let (new, added) = examined?;
+            if let Some(fingerprint) = fingerprint {
+                record.push(lake, added.id, &identity, fingerprint);
+            }
+            described.push(new);
+            offered.push(Offered::Added(added));
+        }
+        if !described.is_empty() {
+            self.append_foreign(table, described)?;
+            self.add_rider(Arc::new(record))?;
+        }
+        Ok(offered)
+    }
+
+    /// Appends the files that were written for a prepared table. They become the lake's own.
+    pub(super) fn add_uploaded_files(&self, table: &Arc<TableDef>, files: &[String]) -> Result<Vec<AddedFile>> {
+        let examined = self.candidates(table, files, false)?.into_iter().map(|file| file.examined);
+        let (described, added) = examined.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        self.append_foreign(table, described)?;
+        Ok(added)
+    }
+
+    fn append_foreign(&self, table: &TableDef, files: Vec<NewFile>) -> Result<()> {
+        let paths: Vec<_> = files.iter().map(|new| self.lake.absolute_path(&new.file.path)).collect();
+        // Files on a read-only mount cannot be synced, and need not be.
+        let _ = sync_files(paths.iter().map(String::as_str));
+        self.append_described(table.id, files)
+    }
+
+    fn candidates<'a>(
+        &self,
+        table: &Arc<TableDef>,
+        files: &'a [String],
+        defer_stats: bool,
+    ) -> Result<Vec<Candidate<'a>>> {
+        let lake = &self.lake;
+        lake.ensure_writable()?;
         let earlier: usize = self.peek(|pending| pending.tables.values().map(|change| change.appended.len()).sum());
         check_file_count(earlier + files.len())?;
         let names: Arc<FieldNames> = Arc::new(table.fields().map(|field| (field.id, field.name.clone())).collect());
-        let (mut described, mut added, mut listed) = (Vec::new(), Vec::new(), HashSet::new());
-        for given in files {
-            // Other URLs, such as signed ones, may not survive being respelled.
-            let path = if paths::is_local(given) || given.starts_with("file://") {
-                paths::normalize(given)?
-            } else {
-                given.clone()
-            };
-            if !listed.insert(path.clone()) {
-                bail!(InvalidInput, "{given} is listed twice, which would double its rows");
-            }
-            let (new, file) = self
-                .examine(table, &path, &names, defer_stats)
-                .map_err(|cause| cause.context(format_args!("cannot add {given} to table \"{}\"", table.name)))?;
-            added.push(file);
-            described.push(new);
-        }
-        // Files on a read-only mount cannot be synced, and need not be.
-        let _ = sync_files(listed.iter().map(String::as_str));
-        self.append_described(table.id, described)?;
-        Ok(added)
+        let candidate = |given: &'a String| {
+            urls::refuse_credentials(given)?;
+            let (path, identity) = (lake.path_to_register(given)?, paths::identity(given));
+            let tail = lake.read_tail(&path).map_err(|cause| cause.context(refusal(given, table)))?;
+            let fingerprint = tail.as_ref().map(|(size, tail)| Fingerprint::of(*size, &Tail(tail)));
+            let examined = tail
+                .ok_or_else(no_such_file)
+                .and_then(|(size, tail)| self.examine(table, (given, &path), (size, &Tail(&tail)), &names, defer_stats))
+                .map_err(|cause| cause.context(refusal(given, table)));
+            let mut spellings = lake.own_spellings(&identity);
+            spellings.push(lake.stored_path(&path));
+            Ok(Candidate { given, path, identity, spellings, fingerprint, examined })
+        };
+        files.iter().map(candidate).collect()
     }
 
     fn examine(
         &self,
         table: &Arc<TableDef>,
-        path: &str,
+        (given, path): (&str, &str),
+        (size, tail): (u64, &Tail),
         names: &Arc<FieldNames>,
         defer_stats: bool,
     ) -> Result<(NewFile, AddedFile)> {
@@ -78,7 +166,7 @@ impl Transaction {
                 lake.data_path()
             );
         }
-        let (footer, size, footer_size) = lake.read_footer(path)?;
+        let (footer, footer_size) = (tail.footer()?, tail.footer_size()?);
         let matched = footer::match_file(table, &footer)?;
         if let Some(field) = matched.needs_normalizing.first().filter(|_| lake.beside_service()) {
             bail!(
@@ -88,7 +176,7 @@ impl Transaction {
                 table.label_of(*field)
             );
         }
-        let in_folder_name = |field: &&Field| path.to_lowercase().contains(&format!("/{}=", field.name.to_lowercase()));
+        let in_folder_name = |field: &&Field| [given, path].iter().any(|path| names_column(path, &field.name));
         if let Some(column) = table.columns.iter().filter(|it| matched.absent.contains(&it.id)).find(in_folder_name) {
             bail!(
                 InvalidInput,
@@ -111,6 +199,7 @@ impl Transaction {
         new.missing_field_ids = matched.missing_field_ids;
         let file = Arc::make_mut(&mut new.file);
         file.foreign = true;
+        file.tail_checksum = Some(tail.checksum());
         file.names = matched.missing_field_ids.then(|| names.clone());
         if defer_stats {
             file.stats_state = StatsState::Pending;
@@ -124,32 +213,85 @@ impl Transaction {
             stats_state: file.stats_state,
             unproven: matched.unproven,
             needs_normalizing: matched.needs_normalizing,
+            kind: footer.kind(),
         };
         Ok((new, added))
     }
 }
 
+/// Where the rows of a table are.
+struct LiveRows {
+    /// The identities of the added files that still have rows.
+    added: HashSet<String>,
+    /// No row that has been compacted or updated has a lower id.
+    first_moved: i64,
+}
+
+impl LiveRows {
+    fn of(files: &[ScanFile]) -> Self {
+        let with_rows = || files.iter().filter(|file| file.row_count() > 0);
+        let moved = with_rows().filter(|file| file.explicit_row_ids).map(|file| file.row_id_start);
+        Self {
+            added: with_rows().filter(|file| file.foreign).map(|file| paths::identity(&file.path)).collect(),
+            first_moved: moved.min().unwrap_or(i64::MAX),
+        }
+    }
+
+    fn may_come_from(&self, identity: &str, addition: &Addition) -> bool {
+        self.added.contains(identity) || self.first_moved < addition.row_id_end
+    }
+}
+
+fn refusal(given: &str, table: &TableDef) -> String {
+    format!("cannot add {given} to table \"{}\"", table.name)
+}
+
+fn overwritten() -> Error {
+    error!(
+        InvalidInput,
+        "it has been overwritten since it was added, and the table may still have its earlier rows; put the earlier \
+         file back, and add the new one under another name"
+    )
+}
+
+fn no_such_file() -> Error {
+    error!(Io, "there is no such file")
+}
+
+/// Whether a segment of `path` has the form `column=value`. Writers escape the name as in a URL.
+fn names_column(path: &str, column: &str) -> bool {
+    let wanted = format!("{}=", column.to_lowercase());
+    let decoded = |segment: &str| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+    let mut readings = path.split('/').flat_map(|it| [it.to_owned(), decoded(it), decoded(&it.replace('+', " "))]);
+    readings.any(|segment| segment.to_lowercase().starts_with(&wanted))
+}
+
 impl Lake {
     /// The footer of the Parquet file at the absolute `path`, the file's size and the footer's.
     pub fn read_footer(&self, path: &str) -> Result<(Footer, u64, u32)> {
-        let storage = self.storage();
-        let Some(size) = storage.size(path)? else { bail!(Io, "there is no such file") };
-        let last = |len: u64| storage.read_range(path, size - len, len);
-        let mut tail = last(size.min(TAIL_GUESS))?;
-        let Some(ending) = tail.last_chunk::<TAIL_SIZE>() else {
-            bail!(InvalidInput, "it is too short to be a Parquet file")
-        };
-        let footer_size = footer::footer_size(ending)?;
-        let needed = footer_size as usize + TAIL_SIZE;
-        if needed > tail.len() && needed as u64 <= size {
-            tail = last(needed as u64)?;
-        }
-        match tail.len().checked_sub(needed).and_then(|start| tail.get(start..tail.len() - TAIL_SIZE)) {
-            Some(bytes) => Ok((Footer::parse(bytes)?, size, footer_size)),
-            None => {
-                bail!(InvalidInput, "its footer claims to be longer than the file, so it is damaged or not Parquet")
-            }
-        }
+        let (size, tail) = self.read_tail(path)?.ok_or_else(no_such_file)?;
+        Ok((Tail(&tail).footer()?, size, Tail(&tail).footer_size()?))
+    }
+
+    /// The size and the bytes of the [`Tail`] of the file at the absolute `path`, if there is one.
+    pub fn read_tail(&self, path: &str) -> Result<Option<(u64, Vec<u8>)>> {
+        let Some(size) = self.storage().size(path)? else { return Ok(None) };
+        let last = |len: u64| self.storage().read_range(path, size - len, len);
+        let tail = last(Tail::length(size, 0))?;
+        let stated = Tail(&tail).footer_size().map(u64::from).ok().filter(|footer| *footer < size);
+        let needed = Tail::length(size, stated.unwrap_or(0));
+        Ok(Some((size, if needed > tail.len() as u64 { last(needed)? } else { tail })))
+    }
+
+    /// A local path gets its one spelling. A URL stays as it is, since its key and its query may have to, and a secret
+    /// may be scoped to its scheme. But inside the data path it gets that scheme, by which other programs know it.
+    fn path_to_register(&self, given: &str) -> Result<String> {
+        let Some(url) = Url::parse(given) else { return paths::normalize(given) };
+        let is_inside = paths::below(&paths::identity(self.data_path()), &paths::identity(given)).is_some();
+        Ok(match Url::parse(self.data_path()).filter(|_| is_inside) {
+            Some(own) => given.replacen(url.scheme, own.scheme, 1),
+            None => given.to_owned(),
+        })
     }
 }
 

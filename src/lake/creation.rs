@@ -210,7 +210,7 @@ impl Transaction {
         let table = NewTable { uuid: Some(creation.table_uuid), ..creation.draft.to_table()? };
         let created = self.create_table(&creation.draft.namespace, table, OnConflict::Error)?;
         let def = created.ok_or_else(|| creation.refusal("target_exists"))?;
-        let added = self.add_files(&def, &self.lake.files_to_publish(creation)?, false)?;
+        let added = self.add_uploaded_files(&def, &self.lake.files_to_publish(creation)?)?;
         let entry = |file: &AddedFile| {
             let path = self.lake.stored_path(&file.path);
             json!({"path": path, "record_count": file.record_count, "file_size_bytes": file.size})

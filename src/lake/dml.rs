@@ -224,6 +224,7 @@ impl Transaction {
             partition,
             stats_state: StatsState::Provided,
             foreign: false,
+            tail_checksum: None,
             names: None,
             vector: None,
         };
@@ -231,6 +232,7 @@ impl Transaction {
         Ok(NewFile {
             file: Arc::new(file),
             stats: written.stats,
+            checksum: written.checksum,
             split_offsets,
             missing_field_ids: false,
             table: table.clone(),

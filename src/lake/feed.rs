@@ -9,7 +9,7 @@ use super::head::Floor;
 use super::pending::TableChange;
 use super::query::{Reader, sql};
 use super::scan::{Positions, Scan, ScanFile};
-use super::{At, Lake, Transaction, is_provisional};
+use super::{At, Lake, Transaction, is_provisional, urls};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{FileId, Predicate, SnapshotId, TableDef};
@@ -20,6 +20,13 @@ pub enum Until {
     Snapshot(SnapshotId),
     /// The transaction's snapshot, and then its own changes as if they were the next one.
     Pending,
+}
+
+/// What the feed has for a window.
+pub enum Changes {
+    Listed(Scan),
+    /// Some are rows of this file, which has been dropped because it cannot be read.
+    Lost(String),
 }
 
 /// The files that began, ended or got a vector in the window (`$3`, `$4`]. Each arm reads an index by snapshot.
@@ -33,6 +40,20 @@ const TOUCHED: &str = "SELECT data_file_id FROM hog_data_file
 impl Transaction {
     /// The changes to `table` in the snapshots after `from`, oldest first. `table` is the definition at `to`.
     pub fn changes(&self, table: &Arc<TableDef>, from: SnapshotId, to: Until) -> Result<Scan> {
+        match self.list_changes(table, from, to)? {
+            Changes::Listed(rows) => Ok(rows),
+            Changes::Lost(path) => bail!(
+                InvalidInput,
+                "cannot list the changes of table \"{}\" since snapshot {from}: they include rows of {}, which \
+                 hog_drop_files has dropped; start after that, or call hog_consume with resync := true",
+                table.name,
+                urls::redact(&path)
+            ),
+        }
+    }
+
+    /// The same, for a caller that can do without changes that are lost.
+    pub fn list_changes(&self, table: &Arc<TableDef>, from: SnapshotId, to: Until) -> Result<Changes> {
         let own = self.snapshot()?;
         let last = match to {
             Until::Snapshot(to) => self.resolve(At::Version(to.0))?,
@@ -44,16 +65,19 @@ impl Transaction {
                 "cannot list the changes from snapshot {from} to snapshot {last}: the first must not be later, or below 0"
             );
         }
-        let mut files = Vec::new();
+        let (mut files, mut lost) = (Vec::new(), self.dropped_files());
         if from < last && !is_provisional(table.id.0) {
-            files = committed_changes(&self.lake, table, from, last)?;
+            files = committed_changes(&self.lake, table, from, last, &mut lost)?;
         }
         if let Some(change) = self.change_of(table.id).filter(|_| to == Until::Pending) {
             files.extend(self.pending_changes(&change, SnapshotId(own.0 + 1))?);
         }
         files.retain(|file| file.row_count() > 0);
+        if let Some(file) = files.iter().find(|file| lost.contains(&file.id)) {
+            return Ok(Changes::Lost(file.path.clone()));
+        }
         files.sort_by_key(|file| (file.snapshot, file.change, file.row_id_start, file.id));
-        Ok(Scan::of_files(self.lake.clone(), table.clone(), files))
+        Ok(Changes::Listed(Scan::of_files(self.lake.clone(), table.clone(), files)))
     }
 
     /// Every row at the transaction's snapshot, as an insert by the snapshot of its file.
@@ -103,7 +127,14 @@ fn arrival(file: &DataFile) -> ChangeKind {
     if file.explicit_row_ids { ChangeKind::UpdatePostimage } else { ChangeKind::Insert }
 }
 
-fn committed_changes(lake: &Lake, table: &TableDef, from: SnapshotId, to: SnapshotId) -> Result<Vec<ScanFile>> {
+/// Adds to `lost` those of the files that have been dropped.
+fn committed_changes(
+    lake: &Lake,
+    table: &TableDef,
+    from: SnapshotId,
+    to: SnapshotId,
+    lost: &mut HashSet<FileId>,
+) -> Result<Vec<ScanFile>> {
     let condition = format!("f.data_file_id IN ({TOUCHED})");
     let query = FileQuery { lake, table, condition: &condition, window: (from, to), fields: &[] };
     let mut statements = vec![
@@ -124,6 +155,12 @@ fn committed_changes(lake: &Lake, table: &TableDef, from: SnapshotId, to: Snapsh
              AND d.begin_snapshot <= $4 AND (d.end_snapshot IS NULL OR d.end_snapshot > $3) ORDER BY d.begin_snapshot"
         )),
     ];
+    let may_have_lost = lake.store().has_table("hoglake_lost_file");
+    statements.extend(may_have_lost.then(|| {
+        query.statement(format!(
+            "SELECT data_file_id FROM hoglake_lost_file WHERE catalog_id = $1 AND data_file_id IN ({TOUCHED})"
+        ))
+    }));
     statements.extend(query.statements());
     let mut results = lake.store().fetch(&statements)?;
 
@@ -153,6 +190,8 @@ fn committed_changes(lake: &Lake, table: &TableDef, from: SnapshotId, to: Snapsh
         let (file, vector) = read_vector(row)?;
         vectors.entry(file).or_default().push((SnapshotId(row.get(4)?), vector));
     }
+
+    lost.extend(results.take_if(may_have_lost)?.column(0)?.into_iter().map(FileId));
 
     let is_change = |at: &SnapshotId| from < *at && *at <= to && !compactions.contains(at);
     let mut changes = Vec::new();

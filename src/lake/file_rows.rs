@@ -63,6 +63,8 @@ impl FileQuery<'_> {
             ),
             false => ("FALSE, CAST(NULL AS text)", ""),
         };
+        let tail =
+            if self.lake.store().has_table("hoglake_addition") { "a.tail_checksum" } else { "CAST(NULL AS bigint)" };
         let mut statements = vec![
             sql!(
                 format!(
@@ -79,7 +81,7 @@ impl FileQuery<'_> {
             bind(format!(
                 "SELECT f.data_file_id, f.path, f.file_size_bytes, f.footer_size, f.record_count, f.row_id_start,
                         f.explicit_row_ids, f.begin_snapshot, f.end_snapshot, f.spec_id, f.stats_state,
-                        f.missing_field_ids, {added}
+                        f.missing_field_ids, {added}, {tail}
                  FROM hog_data_file f {join} WHERE {filter}"
             )),
         ];
@@ -152,6 +154,7 @@ fn read_file(row: &Row) -> Result<DataFile> {
         partition: None,
         stats_state: StatsState::parse(&row.get::<String>(10)?),
         foreign: row.get(12)?,
+        tail_checksum: row.get(14)?,
         names: None,
         vector: None,
     })

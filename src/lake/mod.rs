@@ -5,10 +5,12 @@
 //! commit protocol and its conflict rules.
 
 mod add_files;
+mod additions;
 mod allocation;
 mod attach;
 mod cache;
 mod change_log;
+mod checksums;
 mod commit;
 mod conflict;
 mod creation;
@@ -25,6 +27,7 @@ mod file_set;
 mod file_statistics;
 mod head;
 mod listings;
+mod lost_files;
 mod marker;
 mod offsets;
 mod options;
@@ -42,13 +45,14 @@ mod table_rows;
 #[cfg(test)]
 mod tests;
 mod transaction;
+pub mod urls;
 
-pub use add_files::AddedFile;
+pub use add_files::{AddedFile, Offered};
 pub use attach::Lake;
 pub use creation::{Creation, CreationState, Published};
 pub use ddl::OnConflict;
 pub use directory::{NewView, View};
-pub use feed::Until;
+pub use feed::{Changes, Until};
 pub use file::{ChangeKind, FieldNames, Partition, WrittenFile};
 pub use head::{Head, Role};
 pub use listings::SnapshotInfo;

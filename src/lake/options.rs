@@ -58,7 +58,10 @@ impl AttachOptions {
             let (name, value) = (name.as_ref().to_ascii_uppercase(), value.as_ref());
             match name.as_str() {
                 "CATALOG" => options.catalog = catalog_name(value)?,
-                "DATA_PATH" => options.data_path = Some(text(&name, value)?),
+                "DATA_PATH" => {
+                    super::urls::check_data_path(value)?;
+                    options.data_path = Some(text(&name, value)?);
+                }
                 "METADATA_SCHEMA" => options.metadata_schema = Some(text(&name, value)?),
                 "SECRET" => options.secret_name = Some(text(&name, value)?),
                 "CREATE_IF_NOT_EXISTS" => options.create_if_not_exists = flag(&name, value)?,

@@ -2,6 +2,11 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use percent_encoding::percent_decode_str;
+use uuid::Uuid;
+
+use super::Lake;
+use super::urls::Url;
 use crate::error::Result;
 use crate::{bail, error};
 
@@ -13,7 +18,7 @@ pub fn is_local(path: &str) -> bool {
 /// The canonical spelling: absolute, with no empty or dot segment, trailing slash or symbolic link.
 /// The place need not exist yet.
 pub fn normalize(path: &str) -> Result<String> {
-    let path = path.strip_prefix("file://").unwrap_or(path);
+    let path = without_file_scheme(path);
     if path.is_empty() {
         bail!(InvalidInput, "a path cannot be empty");
     }
@@ -30,6 +35,29 @@ pub fn normalize(path: &str) -> Result<String> {
         bail!(InvalidInput, "the path {path} names no bucket");
     }
     Ok(format!("{}://{}", scheme.to_ascii_lowercase(), segments.join("/")))
+}
+
+/// DuckDB takes `file:/a`, `file:///a` and `file://localhost/a` for `/a`.
+fn without_file_scheme(path: &str) -> &str {
+    let rooted = |prefix| path.strip_prefix(prefix).filter(|rest: &&str| rest.starts_with('/'));
+    rooted("file://localhost").or(path.strip_prefix("file://")).or(rooted("file:")).unwrap_or(path)
+}
+
+/// The same text for all spellings of one place. It is for comparing, and need not open: a URL loses its query, and
+/// gets the usual name of its scheme. An object store may tell `a//b` from `a/b`, but not every server on the way does.
+pub fn identity(path: &str) -> String {
+    let plain = match Url::parse(path) {
+        Some(url) if url.is_web() => format!("https://{}", percent_decode_str(url.location).decode_utf8_lossy()),
+        Some(url) => format!("{}://{}", url.canonical_scheme(), url.location),
+        None => path.to_owned(),
+    };
+    normalize(&plain).unwrap_or(plain)
+}
+
+/// The last segment of `path`.
+pub fn file_name(path: &str) -> &str {
+    let path = Url::parse(path).map_or(path, |url| url.location);
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn normalize_local(path: &str) -> Result<String> {
@@ -64,7 +92,8 @@ pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
 
 /// Whether either place is, or holds, the other.
 pub(super) fn overlap(a: &str, b: &str) -> bool {
-    a == b || below(a, b).is_some() || below(b, a).is_some()
+    let (a, b) = (identity(a), identity(b));
+    a == b || below(&a, &b).is_some() || below(&b, &a).is_some()
 }
 
 /// The folders that hold `path`, nearest first, up to the root or the bucket.
@@ -76,6 +105,20 @@ pub(super) fn ancestors(path: &str) -> impl Iterator<Item = &str> {
 /// `path` as a glob pattern that matches only itself.
 pub fn escape_glob(path: &str) -> String {
     path.chars().map(|c| if matches!(c, '*' | '?' | '[') { format!("[{c}]") } else { c.to_string() }).collect()
+}
+
+impl Lake {
+    /// The stored paths that the lake itself would give the file with this [`identity`], if it may be in the data path.
+    ///
+    /// A mount point or an HTTP endpoint reaches the data path in a way that no rule for spellings can follow. But the
+    /// lake's own paths have a UUID, so a path that ends like one of them is taken for it.
+    pub fn own_spellings(&self, place: &str) -> Vec<String> {
+        let is_unique = |part: &str| Uuid::try_parse(part.strip_suffix(".parquet").unwrap_or(part)).is_ok();
+        let endings = place.match_indices("/data/").filter_map(|(at, _)| place.get(at + 1..));
+        let endings = endings.filter(|ending| ending.split('/').any(is_unique));
+        let inside = below(&identity(self.data_path()), place).into_iter().chain(endings);
+        inside.map(|rest| self.stored_path(&format!("{}/{rest}", self.data_path()))).collect()
+    }
 }
 
 /// Translates between the paths in catalog rows and the ones that can be opened.
@@ -124,6 +167,19 @@ mod tests {
         let real = normalize(dir.path().to_str().unwrap()).unwrap();
         std::os::unix::fs::symlink(&real, dir.path().join("link")).unwrap();
         assert_eq!(normalize(&format!("file://{real}/link/new/../x/")).unwrap(), format!("{real}/x"));
+    }
+
+    #[test]
+    fn aliases_have_one_identity() {
+        for alias in ["s3a://b/k/x", "S3N://b//k/./x", "s3://b/j/../k/x?s3_region=eu", "s3://id:key@b/k/x"] {
+            assert_eq!((identity(alias).as_str(), file_name(alias)), ("s3://b/k/x", "x"));
+        }
+        for alias in ["file:/none/x", "file:///none/x", "file://localhost/none/x", "/none//y/../x"] {
+            assert_eq!(identity(alias), "/none/x");
+        }
+        assert_eq!(identity("http://host/a%20b?download=true"), identity("https://host/a b"));
+        assert_ne!(identity("s3://b/what?1.parquet"), identity("s3://b/what?2.parquet"));
+        assert_ne!(identity("gs://b/x"), identity("s3://b/x"));
     }
 
     #[test]

@@ -46,6 +46,7 @@ pub enum Assumption {
 pub(super) struct NewFile {
     pub file: Arc<DataFile>,
     pub stats: Vec<ColumnStats>,
+    pub checksum: Option<u32>,
     pub split_offsets: Option<Vec<i64>>,
     pub missing_field_ids: bool,
     /// The definition that it was written under.

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Lake;
+use super::additions::Fingerprint;
 use super::file::{ChangeKind, DataFile, FieldNames, Partition, StatsState, VectorFile};
 use super::file_set::FileSet;
 use super::head::Floor;
 use super::pending::TableChange;
 use super::probe::Probe;
 use super::query::sql;
-use crate::error;
+use super::{Lake, urls};
 use crate::error::{Error, Result};
+use crate::format::footer::Tail;
 use crate::format::{ColumnBounds, DeletionVector, Field, FileId, Predicate, Pruner, SnapshotId, TableDef};
+use crate::{bail, error};
 
 /// One file to read. In a change feed the same file may come several times, with different rows.
 #[derive(Debug, Clone)]
@@ -108,6 +110,15 @@ impl ScanFile {
             .as_ref()
             .filter(|vector| vector.delete_count > 0)
             .map(|vector| lake.absolute_path(&vector.path))
+    }
+
+    /// Fails unless an added file, which was found to have this `size` and `tail`, is the one that was added.
+    pub fn check_unchanged(&self, size: u64, tail: &Tail) -> Result<()> {
+        let added = Fingerprint { size: self.size, tail_checksum: self.file.tail_checksum };
+        if !added.admits(Fingerprint::of(size, tail)) {
+            bail!(Io, "it has been overwritten since it was added");
+        }
+        Ok(())
     }
 
     /// How many of its rows the scan returns.
@@ -325,8 +336,19 @@ impl Scan {
                 "the snapshot that this query reads has expired, and {path} of table \"{name}\" was cleaned up; \
                  {floor}. Run the query again"
             ),
-            None => error!(Io, "cannot read {path} of table \"{name}\": {cause}"),
+            None => self.damaged(path, cause),
         }
+    }
+
+    /// The error for a listed file that is missing, or is not as it was committed.
+    pub fn damaged(&self, path: &str, cause: &str) -> Error {
+        let (name, shown) = (&self.table.name, urls::redact(path));
+        error!(
+            Io,
+            "cannot read {shown} of table \"{name}\": {}. If the file is lost or damaged, restore it, or give up its \
+             rows with hog_drop_files",
+            cause.replace(path, &shown).trim_end_matches('.')
+        )
     }
 
     /// Reads the file's deletion vector, unless it is cached.

@@ -339,7 +339,7 @@ impl<'a> SnapshotRows<'a> {
                 vector.positions.len().cast_signed(),
             );
             file.remember(self.lake, vector.positions.clone());
-            self.batch.add_vector(id, target, &file, vector.size, vector.supersedes.is_some());
+            self.batch.add_vector(id, target, &file, vector);
             self.delta(table).vectors.push((target, Arc::new(file)));
             self.changes.insert(("table_deleted_from", id.0));
         }

@@ -7,6 +7,7 @@ use super::file::{DataFile, VectorFile};
 use super::head::{COLUMN_EXTENSIONS, TABLE_EXTRAS};
 use super::pending::NewFile;
 use super::query::sql;
+use super::snapshot_rows::NewVector;
 use super::{Lake, Role};
 use crate::cells;
 use crate::format::{
@@ -57,7 +58,8 @@ const STATS: Target = target(
     "data_file_id field_id value_count null_count nan_count size_bytes lower_bound upper_bound",
 );
 const PARTITION_VALUE: Target = target(3, "hog_file_partition_value", "data_file_id key_index value");
-const ADDED_FILE: Target = target(3, "hoglake_added_file", "data_file_id field_names");
+const ADDED_FILE: Target = target(3, "hoglake_added_file", "data_file_id field_names tail_checksum recorded");
+const FILE_CHECKSUM: Target = target(3, "hoglake_file_checksum", "data_file_id crc32");
 const VECTOR: Target = target(
     3,
     "hog_delete_file",
@@ -186,7 +188,10 @@ impl Batch {
         }
         if file.foreign {
             let names = file.names.as_deref().and_then(|names| serde_json::to_string(names).ok());
-            self.insert(&ADDED_FILE, cells![file.id.0, names]);
+            self.insert(&ADDED_FILE, cells![file.id.0, names, file.tail_checksum, true]);
+        }
+        if let Some(checksum) = new.checksum {
+            self.insert(&FILE_CHECKSUM, cells![file.id.0, checksum]);
         }
     }
 
@@ -200,13 +205,21 @@ impl Batch {
         self.before.push(sql!(text, self.catalog, field.0, files));
     }
 
-    pub fn add_vector(&mut self, table: TableId, target: FileId, vector: &VectorFile, size: i64, supersedes: bool) {
-        if supersedes {
+    pub fn add_vector(&mut self, table: TableId, target: FileId, vector: &VectorFile, new: &NewVector) {
+        if new.supersedes.is_some() {
             self.end(&VECTOR, "data_file_id", target.0);
         }
         self.insert(
             &VECTOR,
-            cells![vector.id.0, table.0, target.0, self.snapshot.0, vector.path.as_str(), vector.delete_count, size],
+            cells![
+                vector.id.0,
+                table.0,
+                target.0,
+                self.snapshot.0,
+                vector.path.as_str(),
+                vector.delete_count,
+                new.size
+            ],
         );
     }
 

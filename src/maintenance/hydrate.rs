@@ -8,7 +8,7 @@ use super::ledger::Task;
 use super::run::{Report, Run, sample};
 use crate::cells;
 use crate::error::{ErrorKind, Result};
-use crate::format::footer::{self, FileMatch};
+use crate::format::footer::{self, FileMatch, Tail};
 use crate::format::{ColumnStats, Field, Predicate, SnapshotId, TableDef, TableId};
 use crate::lake::query::{Reader, sql};
 use crate::lake::{FieldNames, Lake, ScanFile, failpoint};
@@ -115,16 +115,17 @@ fn hydrate_table(run: Run, table: TableId, wanted: &HashSet<i64>, report: &mut H
 /// An error is one that may pass.
 fn read(lake: &Lake, table: &TableDef, file: &ScanFile) -> Result<Reading> {
     let unusable = |cause: &str| Ok(Reading::Unusable(format!("{}: {cause}", file.path)));
-    let (footer, size, footer_size) = match lake.read_footer(&file.path) {
+    let Some((size, tail)) = lake.read_tail(&file.path)? else { return unusable("there is no such file") };
+    let tail = Tail(&tail);
+    let (footer, footer_size) = match tail.footer().and_then(|footer| Ok((footer, tail.footer_size()?))) {
         Ok(read) => read,
-        Err(cause) if matches!(cause.kind, ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            return unusable(&cause.message);
-        }
-        Err(_) if lake.storage().size(&file.path) == Ok(None) => return unusable("there is no such file"),
-        Err(cause) => return Err(cause),
+        Err(cause) => return unusable(&cause.message),
     };
     if footer.row_count != file.record_count {
         return unusable(&format!("it has {} rows, and the catalog says {}", footer.row_count, file.record_count));
+    }
+    if let Some(cause) = file.check_unchanged(size, &tail).err().filter(|_| file.foreign) {
+        return unusable(&cause.message);
     }
     let found = match &file.names {
         None => footer::file_stats(table, &footer),

@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::error::Result;
+pub use crate::lake::paths::file_name;
 use crate::lake::query::{Reader, sql};
 use crate::lake::{Lake, MARKER, paths};
 use crate::store::CATALOG_FILE;
@@ -60,12 +61,11 @@ impl<'a> DataPath<'a> {
         }
         let asked: Vec<_> = spellings.iter().flatten().cloned().collect();
         let rows = reader.fetch(&[sql!(text, self.lake.catalog_id(), asked)])?.take()?;
-        let named: HashSet<String> = rows.column(0)?.into_iter().collect();
+        let mut named: HashSet<String> = rows.column(0)?.into_iter().collect();
+        // A user may have spelled the path in any way at all.
+        let names = spellings.iter().flatten().map(|path| file_name(path).to_owned()).collect::<HashSet<_>>();
+        named.extend(self.lake.added_in_data_path(reader, Vec::from_iter(names))?);
         let found = candidates.iter().zip(&spellings).filter(|(_, all)| all.iter().any(|path| named.contains(path)));
         Ok(found.map(|(path, _)| (*path).to_owned()).collect())
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

@@ -41,6 +41,8 @@ pub struct Locked<'a> {
 
 impl<'a> Locked<'a> {
     pub fn begin(lake: &'a Lake) -> Result<Self> {
+        // Once their rows have expired, nothing else would tell of them.
+        lake.record_earlier_additions()?;
         let mut tx = lake.store().begin(&[Lock::commit(lake.catalog_id())]);
         let head = lake.head_for_writing(&mut tx)?;
         Ok(Self { lake, tx, head })

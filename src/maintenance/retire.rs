@@ -77,6 +77,13 @@ pub fn retire(run: Run) -> Result<Retirement> {
             retire_batch(lake, &mut report)?;
             report.tables_remaining = tables_due(lake, floor)?;
         }
+        let forget = sql!(
+            "DELETE FROM hoglake_addition WHERE catalog_id = $1 AND NOT in_data_path
+             AND table_id IN (SELECT table_id FROM hog_table WHERE catalog_id = $1 AND dropped_snapshot <= $2)",
+            catalog,
+            floor.0
+        );
+        lake.store().write(&[], &[forget])?;
         report.tables = due.saturating_sub(report.tables_remaining);
         Ok(report)
     })

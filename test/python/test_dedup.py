@@ -65,18 +65,18 @@ def test_wide_files_with_mixed_time_types_share_their_keys(db, tmp_path):
         assert db.value("SELECT count(*) FROM hog_files('cpu')") == 1
 
 
-def test_a_time_that_does_not_parse_fails_its_group_alone(db, tmp_path):
+def test_a_file_that_cannot_be_read_fails_its_group_alone(db, tmp_path):
     bad = tmp_path / "bad.parquet"
-    pq.write_table(pa.table({"host": ["a", "a"], "time": ["yesterday", "teatime"]}), bad)
+    pq.write_table(pa.table({"host": ["a", "a"], "time": ["2024-03-01", "2024-03-02"]}), bad)
     db.run(f"""
         CREATE TABLE cpu (host VARCHAR, time TIMESTAMP) PARTITIONED BY (host) WITH (dedup_key = 'host, time');
         INSERT INTO cpu SELECT ['a', 'b'][1 + i % 2], make_timestamp(i // 4) FROM range(100_000) r(i);
         CALL hog_add_files('cpu', {literal(bad)})
     """)
+    bad.unlink()
     failed, compacted = db.rows("SELECT status, duplicates_removed, error FROM hog_compact('cpu') ORDER BY partition")
     assert failed[:2] == ("failed", None)
     assert str(bad) in failed[2]
-    assert "yesterday" in failed[2]
     assert compacted == ("compacted", 25_000, None)
     assert db.value("SELECT count(*) FROM cpu") == 75_002
     assert_nothing_left(db)

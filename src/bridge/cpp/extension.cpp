@@ -1,5 +1,6 @@
 // Registers hoglake with the DuckDB that loads it.
 #include "catalog.hpp"
+#include "checksums.hpp"
 #include "client.hpp"
 #include "functions.hpp"
 
@@ -84,6 +85,7 @@ void Register(DatabaseInstance &database) {
 	ExtensionLoader loader(database, "hoglake");
 	RegisterStorage(DBConfig::GetConfig(database));
 	RegisterSettings(DBConfig::GetConfig(database));
+	RegisterChecksums(database);
 	RegisterSecret(loader);
 	RegisterFunctions(loader);
 	RegisterSketches(loader);

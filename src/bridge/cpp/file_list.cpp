@@ -92,8 +92,9 @@ OpenFileInfo LakeFileList::Describe(idx_t planned_index) const {
 		options["file_size"] = Value::UBIGINT(file.size);
 		options["etag"] = Value("");
 		options["last_modified"] = Value::TIMESTAMP(timestamp_t(0));
-		options["validate_external_file_cache"] = Value::BOOLEAN(false);
 	}
+	// By default DuckDB would not see that a local file has been overwritten.
+	options["validate_external_file_cache"] = Value::BOOLEAN(!file.immutable);
 	return result;
 }
 

@@ -7,6 +7,12 @@
 namespace hoglake {
 namespace {
 
+//! What a listing said of `file`, or NULL.
+Value Listed(const OpenFileInfo &file, const string &property) {
+	auto &info = file.extended_info;
+	return info && info->options.count(property) ? info->options.at(property) : Value();
+}
+
 class DatabaseFiles : public rs::Files {
 public:
 	explicit DatabaseFiles(weak_ptr<DatabaseInstance> database) : database(std::move(database)) {}
@@ -58,12 +64,20 @@ public:
 		rust::Vec<rs::StoredFile> found;
 		With(pattern, [&](FileSystem &files, const string &name) {
 			for (auto &file : files.GlobFiles(name, FileGlobOptions::ALLOW_EMPTY)) {
-				// An object store's listing has the size and time, and opening then sends no request.
-				auto handle =
-				    files.OpenFile(file, FileFlags::FILE_FLAGS_READ | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS);
-				if (handle) {
-					found.push_back({rust::String::lossy(file.path), handle->GetFileSize(),
-					                 files.GetLastModifiedTime(*handle).value});
+				auto path = rust::String::lossy(file.path);
+				// An object store's listing has the size and time, also of an object that cannot be opened.
+				if (auto size = Listed(file, "file_size"), time = Listed(file, "last_modified");
+				    FileSystem::IsRemoteFile(file.path) && !size.IsNull() && !time.IsNull()) {
+					found.push_back({path, size.GetValue<uint64_t>(), time.GetValue<timestamp_t>().value});
+					continue;
+				}
+				// A local file may have gone since it was listed. For a remote one that flag would hide any error.
+				auto flags = FileFlags::FILE_FLAGS_READ;
+				if (!FileSystem::IsRemoteFile(file.path)) {
+					flags |= FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS;
+				}
+				if (auto handle = files.OpenFile(file, flags)) {
+					found.push_back({path, handle->GetFileSize(), files.GetLastModifiedTime(*handle).value});
 				}
 			}
 		});

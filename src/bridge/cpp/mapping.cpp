@@ -1,6 +1,7 @@
 // How the columns of one Parquet file become those of its table.
 //
 // DuckDB's own mapping would round a filter's constant to the file's type, and cast times in the connection's zone.
+#include "added_files.hpp"
 #include "conversion.hpp"
 #include "scan.hpp"
 
@@ -43,9 +44,14 @@ bool MisleadsStatistics(const TableFilter &filter, const LogicalType &type) {
 
 class ColumnMapping {
 public:
-	ColumnMapping(ClientContext &context, MultiFileReaderData &target, const rs::FileList &files, idx_t file_index)
+	ColumnMapping(ClientContext &context, MultiFileReaderData &target, const rs::FileList &files, idx_t file_index,
+	              bool filtered)
 	    : context(context), target(target), reader(*target.reader), files(files), file_index(file_index),
-	      file(files.entry(file_index)) {}
+	      file(files.entry(file_index)) {
+		if (!file.immutable) {
+			misleading = InspectAddedFile(reader, files, file_index, filtered);
+		}
+	}
 
 	bool AddColumn(const rs::Column &column, const LogicalType &type, const ColumnIndex &wanted,
 	               optional_ptr<const TableFilter> filter) {
@@ -53,6 +59,7 @@ public:
 		if (!position.IsValid()) {
 			return AddConstant(InitialDefault(column, type), filter);
 		}
+		ReadAsStored(reader, position.GetIndex(), type);
 		auto conversion = Convert(reader.columns[position.GetIndex()], column, type);
 		// Unread struct fields can be skipped only where they are at the table's positions.
 		auto whole = !conversion.IsIdentity() || type.id() != LogicalTypeId::STRUCT;
@@ -72,7 +79,7 @@ public:
 			ReadPositions(0, filter);
 			return true;
 		case FILENAME:
-			return AddConstant(Value(ToText(file.path)), filter);
+			return AddConstant(Value(ToText(files.shown_path(file_index))), filter);
 		case OWN_FILE:
 			return AddConstant(Value::BIGINT(file.id), filter);
 		case SNAPSHOT_ID:
@@ -175,7 +182,8 @@ private:
 			reader.column_indexes[slot] = ColumnIndex(position);
 		}
 		// Converting inside the reader puts the conversion before the filter, and turns off row-group pruning.
-		if (!conversion.IsIdentity() || (filter && MisleadsStatistics(*filter, conversion.to))) {
+		auto has_bad_bounds = std::find(misleading.begin(), misleading.end(), position) != misleading.end();
+		if (!conversion.IsIdentity() || (filter && (has_bad_bounds || MisleadsStatistics(*filter, conversion.to)))) {
 			auto subject =
 			    StringUtil::Format("Cannot read column \"%s\" of \"%s\" as %s", ToText(reader.columns[position].name),
 				                   reader.GetFileName(), conversion.to.ToString());
@@ -196,6 +204,8 @@ private:
 	const rs::FileList &files;
 	idx_t file_index;
 	rs::FileEntry file;
+	//! The positions of the columns whose bounds in the file may be wrong.
+	rust::Vec<size_t> misleading;
 	//! From a column's position in the file to its place among those being read.
 	unordered_map<idx_t, idx_t> slots;
 };
@@ -204,7 +214,7 @@ private:
 
 bool MapColumns(ClientContext &context, MultiFileReaderData &target, const TableShape &shape, const rs::FileList &files,
                 idx_t file_index, const vector<ColumnIndex> &wanted, optional_ptr<TableFilterSet> filters) {
-	ColumnMapping mapping(context, target, files, file_index);
+	ColumnMapping mapping(context, target, files, file_index, filters && compat::HasFilters(*filters));
 	for (idx_t i = 0; i < wanted.size(); i++) {
 		auto filter = filters ? compat::FilterOn(*filters, i) : nullptr;
 		auto id = wanted[i].GetPrimaryIndex();

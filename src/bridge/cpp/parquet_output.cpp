@@ -1,3 +1,4 @@
+#include "checksums.hpp"
 #include "client.hpp"
 #include "parquet_output.hpp"
 #include "shredding.hpp"
@@ -14,6 +15,7 @@ struct ParquetOutput::File {
 	rs::WrittenParquet written {};
 	unique_ptr<Shredding> shredding;
 	shared_ptr<FunctionData> bind_data;
+	SharedChecksum checksum = make_shared_ptr<rust::Box<rs::RunningChecksum>>(rs::running_checksum());
 	mutex lock;
 	unique_ptr<GlobalFunctionData> writer;
 	CopyFunctionFileStatistics statistics;
@@ -142,7 +144,8 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 
 	unique_lock<mutex> guard(file.lock);
 	if (!file.writer) {
-		file.writer = parquet.copy_to_initialize_global(context, *file.bind_data, ToText(file.written.path));
+		ChecksumScope scope(context, ToText(file.written.path), file.checksum);
+		file.writer = parquet.copy_to_initialize_global(context, *file.bind_data, scope.path);
 		parquet.copy_to_get_written_statistics(context, *file.bind_data, *file.writer, file.statistics);
 		file.bytes = strlen("PAR1");
 	}
@@ -177,6 +180,7 @@ void ParquetOutput::CloseIfDone(File &file) {
 	file.bind_data.reset();
 	file.written.record_count = file.statistics.row_count;
 	file.written.size = file.statistics.file_size_bytes;
+	file.written.checksum = (*file.checksum)->finish(file.written.size);
 	file.written.footer_size = file.statistics.footer_size_bytes.GetValue<uint64_t>();
 	file.written.columns = ToWrittenColumns(file.statistics, layout.columns, file.nans);
 	file.statistics = CopyFunctionFileStatistics();

@@ -11,7 +11,7 @@ use crate::derived::query::{Change, Compiled};
 use crate::engine::{Attached, Engine};
 use crate::error::{ErrorKind, Result};
 use crate::format::{Predicate, SnapshotId, TableDef, TableId};
-use crate::lake::{ChangeKind, Transaction, Until, is_provisional};
+use crate::lake::{ChangeKind, Changes, Transaction, Until, is_provisional};
 
 /// What the caller asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -157,7 +157,9 @@ fn work_since(txn: &Transaction, compiled: &Compiled, state: &State) -> Result<W
         if txn.table_id(&source.schema, &source.table.name, Some(from))? != Some(source.table.id) {
             return recompute("a source had another name at the last refresh");
         }
-        let delta = txn.changes(&source.table, from, Until::Pending)?;
+        let Changes::Listed(delta) = txn.list_changes(&source.table, from, Until::Pending)? else {
+            return recompute("a lost file was dropped from a source");
+        };
         let files = delta.files(&Predicate::True)?;
         rows = rows.saturating_add(delta.row_count()?);
         changes.push(match files.iter().any(|file| file.change == Some(ChangeKind::Delete)) {

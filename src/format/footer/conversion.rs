@@ -62,6 +62,17 @@ impl Conversion {
         matches!(self, Self::Parsed | Self::Instant { normalized: true, .. })
     }
 
+    /// Whether every value is known to convert, given the `range` of the file's values.
+    pub fn always_succeeds(self, from: &LeafType, to: ColType, range: Option<(Scalar, Scalar)>) -> bool {
+        let Self::Instant { unit, .. } = self else { return self != Self::Parsed || *from == LeafType::Int96 };
+        let target = if to == ColType::TimestampNs { TimeUnit::Nanos } else { TimeUnit::Micros };
+        // A second's margin leaves room for rounding, and for the values that stand for infinity.
+        let limit = i128::from(i64::MAX) * target.nanos() - 1_000_000_000;
+        let fits = |bound: &Scalar| matches!(bound, Scalar::Int(count) if (count * unit.nanos()).abs() < limit);
+        unit.nanos() <= target.nanos() && *from != LeafType::Plain(ColType::UInt64)
+            || range.is_some_and(|(lower, upper)| fits(&lower) && fits(&upper))
+    }
+
     /// A bound of the file's values as one of the column's, rounded away from the values.
     pub fn bound(self, to: ColType, value: Scalar, upper: bool) -> Option<Scalar> {
         match (self, value) {

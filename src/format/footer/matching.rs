@@ -21,7 +21,7 @@ pub struct FileMatch {
     /// Timestamp fields held as text, integers or INT96, more finely than the table, or with the other kind of zone.
     pub needs_normalizing: Vec<FieldId>,
     /// Fields with a rule that the footer can neither prove nor refute: NOT NULL, an ENUM's labels, an array's size,
-    /// well-formed JSON or the range of a UINTEGER. Only reading their values settles it.
+    /// well-formed JSON or times, or the range of a UINTEGER or a timestamp. Only reading their values settles it.
     pub unproven: Vec<FieldId>,
     pub stats: Vec<ColumnStats>,
     /// The values of the table's current spec, if the statistics prove that all rows share them.
@@ -36,6 +36,7 @@ pub fn match_file(table: &TableDef, footer: &Footer) -> Result<FileMatch> {
             "it has the column {ROW_ID_COLUMN}, whose row ids belong to another table; load it with INSERT instead"
         );
     }
+    footer.check_codecs()?;
     let mut matcher = Matcher { table, footer, strict: true, found: FileMatch::default() };
     matcher.siblings(&footer.columns, &table.columns, &[])?;
     Ok(matcher.finish())
@@ -127,6 +128,17 @@ impl Matcher<'_> {
         match &node.kind {
             NodeKind::Leaf { ty, column } => {
                 let conversion = Conversion::between(ty, field.ty).ok_or_else(misfit)?;
+                if self.strict && *ty == LeafType::Int96 && field.ty == ColType::TimestampNs {
+                    bail!(
+                        Unsupported,
+                        "column {} holds INT96 times, of which DuckDB reads only microseconds, and the table's is \
+                         TIMESTAMP_NS; make it a TIMESTAMP, or write the file again with INT64 times",
+                        names::show_path(path)
+                    );
+                }
+                if !conversion.always_succeeds(ty, field.ty, self.footer.range(*column, ty)) {
+                    self.note_unproven(field);
+                }
                 if conversion.normalizes() {
                     self.found.needs_normalizing.push(field.id);
                 }

@@ -2,14 +2,17 @@
 
 mod conversion;
 mod matching;
+mod readability;
 mod schema;
 mod statistics;
+mod tail;
 
 use std::panic::catch_unwind;
 
 pub use matching::{FileMatch, file_stats, match_file};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 pub use schema::{LeafType, Node, NodeKind, TimeUnit};
+pub use tail::Tail;
 
 use crate::error::{Error, Result};
 use crate::{bail, error};

@@ -48,9 +48,22 @@ impl Footer {
         Some(stats)
     }
 
+    /// Whether a row group states bounds for a leaf that cannot be trusted.
+    pub(super) fn has_untrusted_bounds(&self, column: usize, ty: &LeafType) -> bool {
+        let mut stated = self.chunks(column).filter_map(ColumnChunkMetaData::statistics);
+        stated.any(|stats| {
+            stats.min_bytes_opt().or(stats.max_bytes_opt()).is_some()
+                && chunk_range(stats, ty, self.order(column)).is_none()
+        })
+    }
+
+    fn order(&self, column: usize) -> Option<&ColumnOrder> {
+        self.metadata.file_metadata().column_orders()?.get(column)
+    }
+
     /// Encloses all the values of a leaf but NaN, if every row group that has values has bounds to trust.
     pub(super) fn range(&self, column: usize, ty: &LeafType) -> Option<(Scalar, Scalar)> {
-        let order = self.metadata.file_metadata().column_orders().and_then(|orders| orders.get(column));
+        let order = self.order(column);
         let mut merged: Option<(Scalar, Scalar)> = None;
         for chunk in self.chunks(column) {
             let range = chunk.statistics().and_then(|stats| chunk_range(stats, ty, order));

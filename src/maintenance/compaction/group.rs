@@ -59,6 +59,10 @@ impl Job<'_> {
         txn.add_rider(settlement.clone())?;
         failpoint::hit("compaction.after_claim")?;
 
+        // Otherwise damaged rows would go into a new file with a good checksum, and the evidence would be removed.
+        let inputs = Scan::of_files(self.lake.lake().clone(), table.clone(), group.files.clone());
+        inputs.compare_checksums(&|| self.engine.check_interrupt())?;
+
         let (mut tally, losers) = (Tally::default(), self.losers()?);
         let bins = if group.dedups { survey.bins(self.survivors(&losers)?) } else { vec![group.files.clone()] };
         if group.dedups {

@@ -9,7 +9,7 @@
 
 namespace hoglake {
 using namespace duckdb;
-}
+} // namespace hoglake
 
 #if __has_include("duckdb/common/identifier.hpp")
 #include "v2/names.hpp"
@@ -18,6 +18,7 @@ using namespace duckdb;
 #include "v2/entries.hpp"
 #include "v2/execution.hpp"
 #include "v2/expressions.hpp"
+#include "v2/files.hpp"
 #include "v2/scans.hpp"
 #include "v2/syntax.hpp"
 #include "v2/vectors.hpp"
@@ -28,6 +29,7 @@ using namespace duckdb;
 #include "v1/entries.hpp"
 #include "v1/execution.hpp"
 #include "v1/expressions.hpp"
+#include "v1/files.hpp"
 #include "v1/scans.hpp"
 #include "v1/syntax.hpp"
 #include "v1/vectors.hpp"

@@ -1,0 +1,61 @@
+#include "added_files.hpp"
+
+#include "duckdb/common/type_visitor.hpp"
+#include "parquet_reader.hpp"
+
+namespace hoglake {
+
+// The reader's headers make Parquet's own names global, which is why build.rs puts this file last.
+using duckdb::LogicalType;
+
+namespace {
+
+//! DuckDB 1.5 has no type for zoned nanoseconds, and reads them as microseconds. As plain ones they are times in UTC.
+void KeepNanoseconds(ParquetColumnSchema &schema, MultiFileColumnDefinition &column) {
+	if (schema.schema_type != ParquetColumnSchemaType::COLUMN || schema.children.size() != column.children.size()) {
+		return;
+	}
+	for (idx_t i = 0; i < schema.children.size(); i++) {
+		KeepNanoseconds(schema.children[i], column.children[i]);
+	}
+	auto id = schema.type.id();
+	if (id == LogicalTypeId::TIMESTAMP_TZ && schema.type_info == ParquetExtraTypeInfo::UNIT_NS) {
+		schema.type = LogicalType::TIMESTAMP_NS;
+	} else if (id == LogicalTypeId::LIST) {
+		schema.type = LogicalType::LIST(schema.children[0].type);
+	} else if (id == LogicalTypeId::MAP) {
+		schema.type = LogicalType::MAP(schema.children[0].type);
+	} else if (id == LogicalTypeId::STRUCT) {
+		auto members = StructType::GetChildTypes(schema.type);
+		for (idx_t i = 0; i < members.size(); i++) {
+			members[i].second = schema.children[i].type;
+		}
+		schema.type = LogicalType::STRUCT(std::move(members));
+	}
+	column.type = schema.type;
+}
+
+} // namespace
+
+rust::Vec<size_t> InspectAddedFile(BaseFileReader &reader, const rs::FileList &files, idx_t file_index, bool filtered) {
+	auto &file = static_cast<ParquetReader &>(reader).GetHandle();
+	auto size = file.GetFileSize();
+	vector<uint8_t> tail(files.tail_length(file_index, size));
+	// The cache knows an object by its ETag, but a local file only by its size and the second in which it was written.
+	auto read = file.OnDiskFile() ? compat::ReadUncached : compat::ReadCached;
+	read(file, tail.data(), tail.size(), size - tail.size());
+	return files.inspect_added(file_index, size, {tail.data(), tail.size()}, filtered);
+}
+
+void ReadAsStored(BaseFileReader &reader, idx_t position, const LogicalType &wanted) {
+	auto &schema = static_cast<ParquetReader &>(reader).root_schema->children[position];
+	auto &column = reader.columns[position];
+	if (schema.schema_type == ParquetColumnSchemaType::GEOMETRY) {
+		schema = ParquetColumnSchema(schema.children[0]);
+		column.type = schema.type;
+	} else if (TypeVisitor::Contains(wanted, LogicalTypeId::TIMESTAMP_NS)) {
+		KeepNanoseconds(schema, column);
+	}
+}
+
+} // namespace hoglake

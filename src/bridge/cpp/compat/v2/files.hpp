@@ -1,0 +1,29 @@
+// File systems and the file cache, in DuckDB 2.0.
+#pragma once
+
+#include "duckdb/storage/external_file_cache/caching_file_system.hpp"
+
+namespace hoglake::compat {
+
+class WrappingFileSystem : public FileSystem {
+public:
+	FileWriteMode GetWriteMode(FileHandle &handle) override {
+		return Inner(handle).GetWriteMode();
+	}
+	void AbortFileWrite(FileHandle &handle) override {
+		Inner(handle).AbortWrite();
+	}
+
+protected:
+	virtual FileHandle &Inner(FileHandle &handle) = 0;
+};
+
+inline void ReadCached(CachingFileHandle &file, data_ptr_t into, idx_t size, idx_t offset) {
+	file.Read(size, offset).CopyTo(into, size);
+}
+
+inline void ReadUncached(CachingFileHandle &file, data_ptr_t into, idx_t size, idx_t offset) {
+	file.GetFileHandle()->Read(into, size, offset);
+}
+
+} // namespace hoglake::compat
