@@ -80,6 +80,7 @@ fn window(call: &Call) -> Result<(TableRef, Scan)> {
     }
     let table = call.engine.table(&call.required("name", Call::text)?, Some(At::Version(to)))?;
     let rows = table.lake.txn.changes(&table.def, SnapshotId(from), Until::Snapshot(SnapshotId(to)))?;
+    table.lake.txn.refuse_swap_since(&table.schema, &table.def, SnapshotId(from))?;
     Ok((table, rows))
 }
 

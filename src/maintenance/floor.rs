@@ -29,6 +29,16 @@ pub const SUPERSEDED_OFFSETS: &str = "
     JOIN hog_table t ON t.catalog_id = $1 AND t.table_id = line.table_id
     JOIN hog_consumer_offset o ON o.catalog_id = $1 AND o.consumer_id = line.consumer_id AND o.table_uuid = t.table_uuid";
 
+/// The same for offsets in dropped tables, whose consumer has moved on to another table that took their name.
+const SWAPPED_OFFSETS: &str = "
+    SELECT o.consumer_id, o.table_uuid FROM hog_consumer_offset o
+    JOIN hog_table t ON t.catalog_id = $1 AND t.table_uuid = o.table_uuid AND t.dropped_snapshot IS NOT NULL
+    JOIN hog_table_version v ON v.catalog_id = $1 AND v.table_id = t.table_id AND v.end_snapshot > o.committed_snapshot
+    JOIN hog_namespace n ON n.catalog_id = $1 AND n.namespace_id = v.namespace_id
+    JOIN hoglake_consumed_name c ON c.catalog_id = $1 AND c.consumer_id = o.consumer_id
+     AND c.schema_name = lower(n.name) AND c.table_name = lower(v.name)
+    WHERE o.catalog_id = $1 AND c.table_id <> t.table_id AND c.committed_snapshot >= v.end_snapshot";
+
 /// How far the floor may go.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -66,8 +76,12 @@ impl Step {
             None => head.floor,
         };
         let furthest = furthest.0.min(head.floor.0.saturating_add(limits.max_snapshots));
+        let releasable = match lake.store().has_table("hoglake_consumed_name") {
+            true => format!("{SUPERSEDED_OFFSETS} UNION {SWAPPED_OFFSETS}"),
+            false => SUPERSEDED_OFFSETS.to_owned(),
+        };
         let mut results = reader.fetch(&[
-            sql!(SUPERSEDED_OFFSETS, catalog),
+            sql!(releasable, catalog),
             sql!(
                 "SELECT snapshot_id FROM hog_snapshot
                  WHERE catalog_id = $1 AND snapshot_id BETWEEN $2 AND $3 AND snapshot_time > $4

@@ -1,15 +1,18 @@
 //! Where each consumer has got to in each table.
 
+mod names;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use uuid::Uuid;
 
+use self::names::{ConsumedName, Forget, NameHistory};
 use super::conflict::conflict;
 use super::directory::Kind;
 use super::pending::{OffsetMove, Pending};
-use super::query::sql;
-use super::{At, Head, Scan, Transaction, Until, is_provisional};
+use super::query::{Reader, sql};
+use super::{At, Head, Scan, Transaction, Until};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{SnapshotId, TableDef, TableId};
@@ -32,6 +35,7 @@ struct Position {
     /// The replaced tables in which the consumer has an offset.
     ancestors: Vec<Uuid>,
     created: SnapshotId,
+    name: NameHistory,
 }
 
 impl Transaction {
@@ -39,18 +43,19 @@ impl Transaction {
     /// `resync`, every row comes as an insert. It moves nothing.
     pub fn consume(&self, table: &Arc<TableDef>, consumer: &str, resync: bool) -> Result<Scan> {
         let (position, snapshot) = (self.position(table, consumer)?, self.snapshot()?);
-        match self.effective_offset(table, consumer, &position) {
+        let (offset, name) = (self.effective_offset(table, consumer, &position), &position.name);
+        let is_swapped = !name.predecessors.is_empty() && !offset.is_some_and(|at| name.has_moved_on(table.id, at));
+        match offset {
             _ if resync => self.all_as_inserts(table),
-            Some(offset) if offset > snapshot => Err(moved(table, consumer)),
+            _ if offset > Some(snapshot) || name.predecessors.iter().any(|it| it.offset > snapshot) => {
+                Err(moved(table, consumer))
+            }
+            _ if is_swapped => {
+                Err(names::replaced(table, consumer, name.taken_by(table.id).unwrap_or(SnapshotId(snapshot.0 + 1))))
+            }
             Some(offset) => self.changes(table, offset, Until::Snapshot(snapshot)),
             None if position.ancestors.is_empty() => self.all_as_inserts(table),
-            None => bail!(
-                InvalidInput,
-                "table \"{}\" was replaced in snapshot {}, after the offset of consumer '{consumer}'; \
-                 call hog_consume with resync := true to start over",
-                table.name,
-                position.created
-            ),
+            None => Err(names::replaced(table, consumer, position.created)),
         }
     }
 
@@ -68,7 +73,12 @@ impl Transaction {
             ),
             _ => {}
         }
-        let releases = if to >= position.created { position.ancestors } else { Vec::new() };
+        let mut releases = if to >= position.created { position.ancestors } else { Vec::new() };
+        if position.name.has_moved_on(table.id, to) {
+            // One that was only renamed may still be read under its new name.
+            releases.extend(position.name.predecessors.iter().filter(|it| it.dropped).map(|it| it.uuid));
+        }
+        ConsumedName::new(self, table, consumer)?.record(self, &position.name, table.id, to)?;
         self.edit(|pending| {
             let offset = OffsetMove { table: table.clone(), to, seen: position.own, releases };
             pending.offsets.insert((consumer.to_owned(), table.uuid), offset);
@@ -82,6 +92,7 @@ impl Transaction {
         let mut offsets = self.offsets()?;
         offsets.retain(|offset| offset.consumer == consumer);
         if !offsets.is_empty() {
+            self.add_rider(Arc::new(Forget(consumer.to_owned())))?;
             self.edit(|pending| {
                 pending.offsets.retain(|(name, _), _| name != consumer);
                 pending.dropped_consumers.insert(consumer.to_owned());
@@ -148,14 +159,11 @@ impl Transaction {
         if !(1..=128).contains(&consumer.chars().count()) {
             bail!(InvalidInput, "a consumer's name must have 1 to 128 characters");
         }
-        let mut position = Position { own: None, ancestors: Vec::new(), created: SnapshotId(self.snapshot()?.0 + 1) };
-        let newest = if is_provisional(table.id.0) {
-            self.change_of(table.id).and_then(|change| change.replaces)
-        } else {
-            Some(table.id)
-        };
-        let Some(newest) = newest else { return Ok(position) };
-        let rows = self.lake.store().query(sql!(
+        let created = SnapshotId(self.snapshot()?.0 + 1);
+        let mut position = Position { own: None, ancestors: Vec::new(), created, name: NameHistory::default() };
+        let newest = self.change_of(table.id).and_then(|change| change.replaces).unwrap_or(table.id);
+        let name = ConsumedName::new(self, table, consumer)?;
+        let mut statements = vec![sql!(
             "WITH RECURSIVE line AS (
                 SELECT table_id, table_uuid, created_snapshot, replaced_table_id FROM hog_table WHERE catalog_id = $1 AND table_id = $2
                 UNION
@@ -166,9 +174,11 @@ impl Transaction {
             self.lake.catalog_id(),
             newest.0,
             consumer
-        ))?;
+        )];
+        statements.extend(name.statements(self)?);
+        let mut results = self.lake.store().fetch(&statements)?;
         let dropped = self.peek(|pending| pending.dropped_consumers.contains(consumer));
-        for row in &rows {
+        for row in &results.take()? {
             let (uuid, offset) = (row.get::<Uuid>(0)?, row.get::<Option<i64>>(2)?.map(SnapshotId));
             if uuid == table.uuid {
                 (position.own, position.created) = (offset, SnapshotId(row.get(1)?));
@@ -176,6 +186,8 @@ impl Transaction {
                 position.ancestors.push(uuid);
             }
         }
+        position.name = name.read(self, table, &mut results)?;
+        position.name.predecessors.retain(|_| !dropped);
         position.own = *self.seen.lock().offsets.entry((consumer.to_owned(), table.uuid)).or_insert(position.own);
         Ok(position)
     }
