@@ -5,7 +5,7 @@ CREATE TABLE hoglake_table_operation (
     catalog_id  INTEGER NOT NULL,
     snapshot_id INTEGER NOT NULL,
     table_id    INTEGER NOT NULL,
-    -- 'append', 'update', 'dedup' or 'compaction'. Later releases may add others.
+    -- 'append', 'delete', 'update', 'dedup' or 'compaction'. Later releases may add others.
     operation   TEXT NOT NULL,
     PRIMARY KEY (catalog_id, snapshot_id, table_id),
     FOREIGN KEY (catalog_id, snapshot_id) REFERENCES hog_snapshot ON DELETE CASCADE

@@ -54,6 +54,22 @@ impl Transaction {
                 Arc::make_mut(&mut removal.rows).union_with(&rows);
                 count += removal.rows.len() - before;
             }
+            change.deletes_only_duplicates &= count == 0;
+            Ok(count)
+        })
+    }
+
+    /// The same for rows that lose to another row of their key.
+    pub fn delete_duplicates(
+        &self,
+        table: TableId,
+        positions: impl IntoIterator<Item = (FileId, DeletionVector)>,
+    ) -> Result<u64> {
+        let only_duplicates =
+            self.change_of(table).is_none_or(|it| it.deletes.is_empty() || it.deletes_only_duplicates);
+        let count = self.delete(table, positions)?;
+        self.edit_table(table, |change| {
+            change.deletes_only_duplicates = only_duplicates;
             Ok(count)
         })
     }

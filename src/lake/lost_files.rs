@@ -51,6 +51,7 @@ impl Transaction {
         self.edit_table(table.id, |change| {
             for ScanFile { file, .. } in files.iter().filter(|listed| listed.file.live_rows() > 0) {
                 change.deletes.insert(file.id, remove_all(&self.lake, file));
+                change.deletes_only_duplicates = false;
             }
             Ok(())
         })?;

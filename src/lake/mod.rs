@@ -30,6 +30,7 @@ mod listings;
 mod lost_files;
 mod marker;
 mod offsets;
+mod operation;
 mod options;
 pub mod paths;
 mod pending;

@@ -25,13 +25,6 @@ pub struct CommitInfo {
     pub payload: Option<Vec<u8>>,
 }
 
-impl CommitInfo {
-    /// Marks a commit whose only deletes are duplicates. Other transactions do not conflict with those.
-    pub fn dedup() -> Self {
-        Self { author: Some("compaction".to_owned()), message: Some("Remove duplicates".to_owned()), ..Self::default() }
-    }
-}
-
 /// Something that must not have happened between a transaction's snapshot and its commit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Assumption {
@@ -87,6 +80,8 @@ pub(super) struct TableChange {
     pub appended: Vec<Arc<NewFile>>,
     pub next_row_id: i64,
     pub deletes: BTreeMap<FileId, Removal>,
+    /// Whether a dedup made all of `deletes`. Other transactions do not conflict with those.
+    pub deletes_only_duplicates: bool,
     pub rewrites: Vec<Rewrite>,
     /// No row that another transaction adds may match one of these.
     pub reads: Vec<Predicate>,
@@ -107,6 +102,7 @@ impl TableChange {
             appended: Vec::new(),
             next_row_id: PROVISIONAL_ROW_ID,
             deletes: BTreeMap::new(),
+            deletes_only_duplicates: false,
             rewrites: Vec::new(),
             reads: Vec::new(),
             assumes_definition: false,

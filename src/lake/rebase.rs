@@ -8,7 +8,8 @@ use super::conflict::{Landed, conflict};
 use super::file::DataFile;
 use super::file_rows::{BEGUN, FileQuery};
 use super::file_set::FileSet;
-use super::pending::{CommitInfo, Removal, TableChange};
+use super::operation::Operation;
+use super::pending::{Removal, TableChange};
 use super::query::{Reader, sql};
 use super::{Head, Lake, is_provisional};
 use crate::error::{ErrorKind, Result};
@@ -42,13 +43,14 @@ pub(super) fn landed(
     fields.retain(|field| base.field(*field).is_some());
     let query = FileQuery { lake, table: base, condition: BEGUN, window: (since, head.snapshot), fields: &fields };
     let mut statements = vec![sql!(
-        "SELECT c.snapshot_id, c.kind, s.author, s.commit_message FROM (
+        "SELECT c.snapshot_id, c.kind, o.operation FROM (
              SELECT snapshot_id, kind FROM hog_snapshot_change
              WHERE catalog_id = $1 AND object_id = $2 AND kind IN ('table_compacted', 'table_deleted_from') AND snapshot_id > $3
              UNION
              SELECT begin_snapshot, 'table_deleted_from' FROM hog_delete_file
              WHERE catalog_id = $1 AND table_id = $2 AND begin_snapshot > $3
-         ) AS c LEFT JOIN hog_snapshot s ON s.catalog_id = $1 AND s.snapshot_id = c.snapshot_id",
+         ) AS c
+         LEFT JOIN hoglake_table_operation o ON o.catalog_id = $1 AND o.snapshot_id = c.snapshot_id AND o.table_id = $2",
         lake.catalog_id(),
         base.id.0,
         since.0
@@ -57,12 +59,11 @@ pub(super) fn landed(
     let mut results = reader.fetch(&statements)?;
     let mut landed = Landed { def, before, expired: head.floor.0 > since.0 + 1, ..Landed::default() };
     for row in &results.take()? {
-        match row.get::<String>(1)?.as_str() {
-            "table_compacted" => drop(landed.compactions.insert(SnapshotId(row.get(0)?))),
-            _ => {
-                let info = CommitInfo { author: row.get(2)?, message: row.get(3)?, ..CommitInfo::default() };
+        match Operation::classify(&row.get::<String>(1)?, row.get::<Option<String>>(2)?.as_deref()) {
+            Operation::Compaction => drop(landed.compactions.insert(SnapshotId(row.get(0)?))),
+            operation => {
                 landed.deleted_from = true;
-                landed.deleted_by_user |= info != CommitInfo::dedup();
+                landed.deleted_by_user |= operation != Operation::Dedup;
             }
         }
     }

@@ -18,6 +18,7 @@ use super::file::{DataFile, Partition, StatsState, VectorFile};
 use super::file_rows::FileRow;
 use super::file_set::Delta;
 use super::head::{ADDED_FILES, Counters, State};
+use super::operation::Operation;
 use super::pending::{CommitInfo, NewFile, Pending, TableChange};
 use super::query::sql;
 use super::rider::CommitContext;
@@ -307,6 +308,7 @@ impl<'a> SnapshotRows<'a> {
     fn write_rows(&mut self, table: &Settled) -> Result<()> {
         let (change, id, name) = (table.change, table.last.id, &table.last.name);
         self.delta(table);
+        self.batch.record_operation(id, Operation::of_rows(change));
         if change.truncated {
             self.batch.truncate(id);
             self.note_ddl("table_altered", id.0);
@@ -352,6 +354,7 @@ impl<'a> SnapshotRows<'a> {
         }
         let inputs = table.change.rewritten();
         self.batch.end_files(inputs.iter().copied());
+        self.batch.record_operation(table.last.id, Operation::Compaction);
         self.delta(table).ended.extend(inputs);
         self.changes.insert(("table_compacted", table.last.id.0));
     }

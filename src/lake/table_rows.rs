@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::directory::View;
 use super::file::{DataFile, VectorFile};
 use super::head::{COLUMN_EXTENSIONS, TABLE_EXTRAS};
+use super::operation::Operation;
 use super::pending::NewFile;
 use super::query::sql;
 use super::snapshot_rows::NewVector;
@@ -28,6 +29,7 @@ const fn target(rank: u8, table: &'static str, columns: &'static str) -> Target 
 }
 
 pub(super) const CHANGE: Target = target(0, "hog_snapshot_change", "snapshot_id kind object_id");
+const OPERATION: Target = target(0, "hoglake_table_operation", "snapshot_id table_id operation");
 const NAMESPACE: Target = target(0, "hog_namespace", "namespace_id name");
 const VIEW: Target = target(1, "hog_view", "view_id view_uuid namespace_id name dialect sql begin_snapshot");
 const TABLE: Target = target(1, "hog_table", "table_id table_uuid created_snapshot next_field_id replaced_table_id");
@@ -154,6 +156,10 @@ impl Batch {
         let text = "UPDATE hog_table SET dropped_snapshot = $2 WHERE catalog_id = $1 AND table_id = $3";
         self.before.push(sql!(text, self.catalog, self.snapshot.0, id.0));
         [VERSION, COLUMN, EXTENSION, EXTRA].iter().for_each(|target| self.end(target, "table_id", id.0));
+    }
+
+    pub fn record_operation(&mut self, table: TableId, operation: Operation) {
+        self.insert(&OPERATION, cells![self.snapshot.0, table.0, operation.name()]);
     }
 
     pub fn truncate(&mut self, id: TableId) {

@@ -71,7 +71,7 @@ impl Job<'_> {
         if !losers.is_empty() {
             // Had a winner been deleted meanwhile, its runner-up would have to stay.
             settlement.terms.lock().witnesses = Some((group.committed_ids(), survey.snapshot));
-            tally.duplicates = txn.delete(table.id, losers)?;
+            tally.duplicates = txn.delete_duplicates(table.id, losers)?;
         }
 
         let size = |files: &[ScanFile]| files.iter().map(|file| file.size).fold(0, i64::saturating_add);

@@ -157,7 +157,8 @@ impl Run<'_> {
             self.engine.check_interrupt().map(|()| tally)
         })?;
         if !self.request.joined {
-            lake.txn.set_commit_info(CommitInfo::dedup());
+            let (author, message) = (Some("compaction".to_owned()), Some("Remove duplicates".to_owned()));
+            lake.txn.set_commit_info(CommitInfo { author, message, ..CommitInfo::default() });
             lake.txn.commit()?;
             failpoint::hit("compaction.after_commit")?;
         }
