@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::compiled::{Purpose, upstream};
+use super::placement;
 use super::state::{Mark, State, lost_race};
 use super::view::{View, view_tables};
 use crate::bail;
@@ -69,6 +70,8 @@ pub(super) enum Work {
 pub(super) struct Assessment {
     pub compiled: Arc<Compiled>,
     pub state: Option<State>,
+    /// What a refresh stores as [`State::fingerprint`].
+    pub fingerprint: String,
     /// Whether the result depends on what this transaction has written.
     pub reads_own_writes: bool,
     pub work: Work,
@@ -85,11 +88,12 @@ impl Assessment {
         for source in &compiled.dependencies.sources {
             reads_own_writes |= is_touched(txn, &source.table)?;
         }
+        let fingerprint = compiled.fingerprint.clone() + &placement::fingerprint(txn, &compiled)?;
         let work = match &state {
-            Some(state) => work_since(txn, &compiled, state)?,
+            Some(state) => work_since(txn, &compiled, &fingerprint, state)?,
             None => Work::Recompute("the catalog has no record of its last refresh".to_owned()),
         };
-        Ok(Self { compiled, state, reads_own_writes, work })
+        Ok(Self { compiled, state, fingerprint, reads_own_writes, work })
     }
 
     /// The work that `mode` makes of it. Never [`Work::Overtaken`], and `Apply` only if there is a program for it.
@@ -128,7 +132,7 @@ fn is_touched(txn: &Transaction, table: &Arc<TableDef>) -> Result<bool> {
         || txn.has_ddl() && txn.table_by_id(table.id, Some(txn.snapshot()?))?.as_ref() != Some(table))
 }
 
-fn work_since(txn: &Transaction, compiled: &Compiled, state: &State) -> Result<Work> {
+fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: &State) -> Result<Work> {
     let head = txn.head()?;
     let recompute = |reason: &str| Ok(Work::Recompute(reason.to_owned()));
     if state.applied > head.snapshot {
@@ -137,8 +141,11 @@ fn work_since(txn: &Transaction, compiled: &Compiled, state: &State) -> Result<W
     if let Some(reason) = &compiled.dependencies.unstable {
         return recompute(reason);
     }
-    if state.fingerprint != compiled.fingerprint {
+    if !state.fingerprint.starts_with(&compiled.fingerprint) {
         return recompute("a source was replaced, or a column that the query reads has changed");
+    }
+    if state.fingerprint != fingerprint {
+        return recompute("it reads a virtual column, and the files of a source have changed");
     }
     if let Some(marks) = &state.own_writes {
         return match Mark::all_hold(txn, marks)? {

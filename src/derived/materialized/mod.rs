@@ -11,6 +11,7 @@ mod cost;
 mod ddl;
 mod failure;
 pub mod history;
+mod placement;
 mod refresh;
 mod schedule;
 mod state;

@@ -154,7 +154,7 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
             generation: before.and_then(|state| state.generation),
             refreshed: to,
             applied: head.snapshot,
-            fingerprint: assessment.compiled.fingerprint.clone(),
+            fingerprint: assessment.fingerprint.clone(),
             scheduled_from: head.read_at,
             timings,
             own_writes,

@@ -24,4 +24,4 @@ pub use aggregate::{Aggregate, StateRule};
 pub use definition::Definition;
 pub use grouped::Grouped;
 pub use program::{Change, Compiled, compile};
-pub use sources::{Dependencies, Source};
+pub use sources::{Dependencies, Source, VirtualColumns};

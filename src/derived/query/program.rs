@@ -148,6 +148,6 @@ fn fingerprint(
     facts.push(format!("rules {RULES_VERSION}, unstable: {}", dependencies.unstable.is_some()));
     facts.push(definition.sql(""));
     facts.extend(identities);
-    facts.extend(dependencies.views.iter().map(|(_, view)| view.sql.clone()));
+    facts.extend(dependencies.view_definitions.iter().cloned());
     hex::encode(Sha256::digest(facts.join("\n")))
 }

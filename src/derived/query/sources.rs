@@ -19,6 +19,29 @@ pub struct Source {
     pub table: Arc<TableDef>,
 }
 
+/// Which virtual columns a query may read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum VirtualColumns {
+    #[default]
+    None,
+    RowId,
+    Any,
+}
+
+impl VirtualColumns {
+    /// It goes by the text, as a name also counts in `USING` or before a method call. A false alarm costs a refresh.
+    fn named_in(sql: &str) -> Self {
+        let text = sql.to_ascii_lowercase();
+        if ["_hog_file", "_hog_position", "_hog_snapshot", "_hog$"].iter().any(|name| text.contains(name)) {
+            Self::Any
+        } else if text.contains("rowid") {
+            Self::RowId
+        } else {
+            Self::None
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Dependencies {
     /// Each once, those behind plain views included.
@@ -27,8 +50,11 @@ pub struct Dependencies {
     pub views: Vec<(String, Arc<View>)>,
     /// Why the result can change though no source does.
     pub unstable: Option<String>,
+    pub virtual_columns: VirtualColumns,
     /// The query of each of `views`.
     pub(super) view_queries: Vec<String>,
+    /// The same without the lake's name, which differs from one attach to the next.
+    pub(super) view_definitions: Vec<String>,
 }
 
 impl Definition {
@@ -49,6 +75,7 @@ impl Dependencies {
         let mut pending = vec![query.sql(&lake.name)];
         while let Some(sql) = pending.pop() {
             let mentions = Mentions::of(session, &sql)?;
+            found.virtual_columns = found.virtual_columns.max(VirtualColumns::named_in(&sql));
             found.unstable = found.unstable.or_else(|| instability(&mentions, functions));
             if found.unstable.is_none() {
                 found.unstable = named_types::instability(session, &sql)?;
@@ -79,7 +106,9 @@ impl Dependencies {
         }
         let Some(entry) = views::Entry::find(lake, schema, name, None)? else { return Ok(false) };
         if self.view_query(&entry.schema, &entry.view.name).is_none() {
-            self.view_queries.push(Definition::of_view(session, &entry)?.sql(&lake.name));
+            let definition = Definition::of_view(session, &entry)?;
+            self.view_queries.push(definition.sql(&lake.name));
+            self.view_definitions.push(definition.sql(""));
             self.views.push((entry.schema, entry.view));
         }
         Ok(true)
