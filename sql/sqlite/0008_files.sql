@@ -1,19 +1,12 @@
 -- Checksums of files, and what a table remembers of the files that users added or dropped.
 
--- The CRC-32 of each data file and deletion vector that hoglake wrote. Other writers' files have none.
+-- The CRC-32 of each data file that hoglake wrote. Other writers' files have none, and a deletion vector holds its own.
 CREATE TABLE hoglake_file_checksum (
     catalog_id   INTEGER NOT NULL,
     data_file_id INTEGER NOT NULL,
     crc32        INTEGER NOT NULL,
     PRIMARY KEY (catalog_id, data_file_id),
     FOREIGN KEY (catalog_id, data_file_id) REFERENCES hog_data_file ON DELETE CASCADE
-) STRICT;
-CREATE TABLE hoglake_vector_checksum (
-    catalog_id     INTEGER NOT NULL,
-    delete_file_id INTEGER NOT NULL,
-    crc32          INTEGER NOT NULL,
-    PRIMARY KEY (catalog_id, delete_file_id),
-    FOREIGN KEY (catalog_id, delete_file_id) REFERENCES hog_delete_file ON DELETE CASCADE
 ) STRICT;
 
 -- Each file that a user has added to a table. The row outlives the file's row in hog_data_file, so that the file is

@@ -62,10 +62,6 @@ impl Source {
             Ok(())
         })
     }
-
-    pub fn explain_unreadable(&self, path: &str, cause: &str) -> Throws<()> {
-        guard(|| Err(self.scan.unreadable(path, cause)))
-    }
 }
 
 pub struct FileList {
@@ -155,6 +151,14 @@ impl FileList {
             };
             Ok(name.into())
         })
+    }
+
+    pub fn explain_unreadable(&self, index: usize, cause: &str) -> Throws<()> {
+        guard(|| Err(self.scan.unreadable(self.file(index)?, cause)))
+    }
+
+    pub fn check_not_expired(&self) -> Throws<()> {
+        guard(|| self.scan.expiry_conflict(&self.files).map_or(Ok(()), Err))
     }
 
     pub fn row_filter(&self, index: usize) -> Throws<Box<RowFilter>> {

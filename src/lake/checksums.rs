@@ -1,7 +1,9 @@
 //! Comparing files with the checksums that they had when they were written.
 
+use std::collections::HashMap;
+
 use super::query::{Reader, sql};
-use super::{Lake, Scan, is_provisional};
+use super::{Lake, Scan, ScanFile, is_provisional};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Predicate;
 use crate::format::checksum::Checksum;
@@ -41,32 +43,25 @@ impl Lake {
 }
 
 impl Scan {
-    /// Compares the files that the scan takes rows from, and their deletion vectors, as far as they have checksums.
+    /// Compares the files that the scan takes rows from, as far as they have checksums. A deletion vector carries its
+    /// own, which is compared whenever it is read.
     pub fn compare_checksums(&self, interrupt: Interrupt) -> Result<()> {
         let (lake, mut files) = (self.lake(), self.files(&Predicate::True)?);
         files.retain(|file| file.row_count() > 0 && !is_provisional(file.id.0));
-        let data: Vec<_> = files.iter().map(|file| file.id.0).collect();
-        let vectors: Vec<_> = files.iter().filter_map(|file| file.file.vector_id()).map(|id| id.0).collect();
         let query = sql!(
-            "SELECT f.path, f.file_size_bytes, c.crc32 FROM hoglake_file_checksum c
-             JOIN hog_data_file f ON f.catalog_id = $1 AND f.data_file_id = c.data_file_id
-             WHERE c.catalog_id = $1 AND c.data_file_id {in $2}
-             UNION ALL SELECT d.path, d.file_size_bytes, c.crc32 FROM hoglake_vector_checksum c
-             JOIN hog_delete_file d ON d.catalog_id = $1 AND d.delete_file_id = c.delete_file_id
-             WHERE c.catalog_id = $1 AND c.delete_file_id {in $3}",
+            "SELECT data_file_id, crc32 FROM hoglake_file_checksum WHERE catalog_id = $1 AND data_file_id {in $2}",
             lake.catalog_id(),
-            data,
-            vectors
+            files.iter().map(|file| file.id.0).collect::<Vec<_>>()
         );
-        let mut expected: Vec<(String, u64, u32)> = Vec::new();
-        for row in &lake.store().fetch(&[query])?.take()? {
-            expected.push((lake.absolute_path(&row.get::<String>(0)?), row.get(1)?, row.get(2)?));
-        }
-        let compare = |(path, size, checksum): &(String, u64, u32)| {
+        let rows = lake.store().fetch(&[query])?.take()?;
+        let stored: HashMap<i64, u32> = rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<_>>()?;
+        let expected: Vec<_> = files.iter().filter_map(|file| Some((file, *stored.get(&file.id.0)?))).collect();
+        let compare = |(file, checksum): &(&ScanFile, u32)| {
             interrupt()?;
-            lake.compare_checksum(path, *size, *checksum, interrupt).map_err(|cause: Error| match cause.kind {
+            let compared = lake.compare_checksum(&file.path, file.size.unsigned_abs(), *checksum, interrupt);
+            compared.map_err(|cause: Error| match cause.kind {
                 ErrorKind::Interrupted | ErrorKind::Permission => cause,
-                _ => self.unreadable(path, &cause.message),
+                _ => self.unreadable(file, &cause.message),
             })
         };
         std::thread::scope(|scope| {

@@ -67,7 +67,7 @@ impl Transaction {
         }
         let (mut files, mut lost) = (Vec::new(), self.dropped_files());
         if from < last && !is_provisional(table.id.0) {
-            files = committed_changes(&self.lake, table, from, last, &mut lost)?;
+            files = committed_changes(&self.lake, table, (from, last), self.head()?.floor, &mut lost)?;
         }
         if let Some(change) = self.change_of(table.id).filter(|_| to == Until::Pending) {
             files.extend(self.pending_changes(&change, SnapshotId(own.0 + 1))?);
@@ -127,12 +127,12 @@ fn arrival(file: &DataFile) -> ChangeKind {
     if file.explicit_row_ids { ChangeKind::UpdatePostimage } else { ChangeKind::Insert }
 }
 
-/// Adds to `lost` those of the files that have been dropped.
+/// Adds to `lost` those of the files that have been dropped. `first_floor` is the floor when the transaction began.
 fn committed_changes(
     lake: &Lake,
     table: &TableDef,
-    from: SnapshotId,
-    to: SnapshotId,
+    (from, to): (SnapshotId, SnapshotId),
+    first_floor: SnapshotId,
     lost: &mut HashSet<FileId>,
 ) -> Result<Vec<ScanFile>> {
     let condition = format!("f.data_file_id IN ({TOUCHED})");
@@ -183,7 +183,9 @@ fn committed_changes(
     }
     // The floor's own changes can be listed, unless they ended rows: expiry is free to remove those.
     if from.0 < floor.snapshot.0 - 1 || deleted_at_floor {
-        return Err(floor.expired(from).context(format_args!("cannot list the changes of table \"{}\"", table.name)));
+        let overtaken = floor.admit(from).err().filter(|_| from >= first_floor);
+        let cause = overtaken.unwrap_or_else(|| floor.expired(from));
+        return Err(cause.context(format_args!("cannot list the changes of table \"{}\"", table.name)));
     }
     let mut vectors: HashMap<FileId, Vec<(SnapshotId, Arc<VectorFile>)>> = HashMap::new();
     for row in &results.take()? {

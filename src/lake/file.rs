@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::Lake;
 use super::cache::Charge;
-use crate::bail;
-use crate::error::Result;
+use super::expired_files::VECTORS;
+use crate::error;
+use crate::error::{ErrorKind, Result};
 use crate::format::{ColumnStats, DeletionVector, FieldId, FileId, PartitionSpec, PartitionValues, SnapshotId};
 
 /// A Parquet file that has been written at a path from [`Transaction::new_file_path`](super::Transaction::new_file_path).
@@ -147,12 +148,18 @@ impl VectorFile {
         let path = lake.absolute_path(&self.path);
         let bytes = match lake.storage().read(&path) {
             Ok(bytes) => bytes,
-            Err(_) if lake.storage().size(&path) == Ok(None) => bail!(
-                Io,
-                "the deletion vector {path} is gone: the snapshot being read has expired and been cleaned up, \
-                 or the file was removed from outside the lake"
-            ),
-            Err(cause) => return Err(cause),
+            Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
+            Err(cause) => {
+                return Err(match lake.expiry_conflict(&VECTORS, &[(self.id, &path)]) {
+                    Some(conflict) => conflict,
+                    None if lake.storage().size(&path) == Ok(None) => error!(
+                        Io,
+                        "the deletion vector {path} is missing; restore it, or give up the rows of its data file with \
+                         hog_drop_files"
+                    ),
+                    None => cause,
+                });
+            }
         };
         let positions = DeletionVector::decode(&bytes)
             .and_then(|positions| positions.check(self.delete_count, record_count).map(|()| positions))

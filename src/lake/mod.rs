@@ -19,6 +19,7 @@ mod definitions;
 mod directory;
 mod dml;
 mod effects;
+mod expired_files;
 pub mod failpoint;
 mod feed;
 mod file;

@@ -8,10 +8,8 @@ use parking_lot::Mutex;
 use super::additions::Fingerprint;
 use super::file::{ChangeKind, DataFile, FieldNames, Partition, StatsState, VectorFile};
 use super::file_set::FileSet;
-use super::head::Floor;
 use super::pending::TableChange;
 use super::probe::Probe;
-use super::query::sql;
 use super::{Lake, urls};
 use crate::error::{Error, Result};
 use crate::format::footer::Tail;
@@ -318,26 +316,6 @@ impl Scan {
             column.integers(0)
         };
         Ok(files.iter().map(|file| bounds(file).unwrap_or([i64::MIN, i64::MAX])).collect())
-    }
-
-    /// The error for a listed file that cannot be opened. It blames expiry if the catalog has let go of the file.
-    pub fn unreadable(&self, path: &str, cause: &str) -> Error {
-        let (name, stored) = (&self.table.name, self.lake.stored_path(path));
-        let released = self.lake.store().query(sql!(
-            "SELECT earliest_snapshot_id, earliest_snapshot_time FROM hog_catalog
-             WHERE catalog_id = $1 AND NOT EXISTS (SELECT 1 FROM hog_data_file WHERE catalog_id = $1 AND path = $2)",
-            self.lake.catalog_id(),
-            stored
-        ));
-        let floor = released.and_then(|rows| Floor::read(rows.one()?, 0)).ok();
-        match floor.filter(|floor| self.snapshot().unwrap_or_default() < floor.snapshot) {
-            Some(floor) => error!(
-                Conflict,
-                "the snapshot that this query reads has expired, and {path} of table \"{name}\" was cleaned up; \
-                 {floor}. Run the query again"
-            ),
-            None => self.damaged(path, cause),
-        }
     }
 
     /// The error for a listed file that is missing, or is not as it was committed.

@@ -108,7 +108,7 @@ def test_a_reader_that_loses_a_file_says_that_its_snapshot_expired(lake, db, los
     reader.run("BEGIN; FROM hog_files('t')")
     db.run("TRUNCATE t" if lost == "data" else "DELETE FROM t WHERE i = 1")
     db.run(f"CALL {EXPIRE}; CALL {CLEAN}")
-    reader.fails("SELECT sum(i) FROM t", "expired")
+    reader.fails("SELECT sum(i) FROM t", "TransactionContext Error", "expired")
 
 
 def test_orphans_are_only_old_files_that_hoglake_could_have_named(lake, db):

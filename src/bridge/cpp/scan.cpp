@@ -51,10 +51,14 @@ struct DeletedRows : DeleteFilter {
 	rust::Box<rs::RowFilter> filter;
 };
 
+const rs::FileList &PlannedFiles(GlobalTableFunctionState &state) {
+	return state.Cast<MultiFileGlobalState>().file_list.Cast<LakeFileList>().Planned();
+}
+
 class LakeReader : public MultiFileReader {
 public:
-	LakeReader(shared_ptr<ScanSource> source, table_function_init_global_t start_parquet)
-	    : source(std::move(source)), start_parquet(start_parquet) {}
+	LakeReader(shared_ptr<ScanSource> source, const TableFunction &parquet)
+	    : source(std::move(source)), start_parquet(parquet.init_global), read_parquet(parquet.function) {}
 
 	static unique_ptr<GlobalTableFunctionState> Start(ClientContext &context, TableFunctionInitInput &input) {
 		auto &reader = input.bind_data->Cast<MultiFileBindData>().multi_file_reader->Cast<LakeReader>();
@@ -63,6 +67,19 @@ public:
 			compat::StopReadAhead(state);
 		}
 		return started;
+	}
+
+	//! A file whose footer is cached is first touched here, and an object can be removed between two of its ranges.
+	static void Read(ClientContext &context, TableFunctionInput &input, DataChunk &output) {
+		auto &reader = input.bind_data->Cast<MultiFileBindData>().multi_file_reader->Cast<LakeReader>();
+		try {
+			reader.read_parquet(context, input, output);
+		} catch (std::exception &cause) {
+			if (auto type = ErrorData(cause).Type(); type == ExceptionType::IO || type == ExceptionType::HTTP) {
+				PlannedFiles(*input.global_state).check_not_expired();
+			}
+			throw;
+		}
 	}
 
 	shared_ptr<MultiFileList> CreateFileList(ClientContext &, const vector<string> &, const FileGlobInput &) override {
@@ -99,7 +116,8 @@ public:
 			    error.Type() == ExceptionType::PERMISSION) {
 				throw;
 			}
-			source->rows->explain_unreadable(file.path, rust::String::lossy(error.RawMessage()));
+			PlannedFiles(state).explain_unreadable(LakeFileList::PlannedIndex(file),
+			                                       rust::String::lossy(error.RawMessage()));
 			throw;
 		}
 	}
@@ -108,7 +126,7 @@ public:
 	                                      const vector<MultiFileColumnDefinition> &, const vector<ColumnIndex> &wanted,
 	                                      optional_ptr<TableFilterSet> filters, ClientContext &context,
 	                                      MultiFileGlobalState &state) override {
-		auto &files = state.file_list.Cast<LakeFileList>().Planned();
+		auto &files = PlannedFiles(state);
 		auto index = LakeFileList::PlannedIndex(target.file_to_be_opened);
 		// File index 0 leaves the reader as it is. For Parquet the estimate is the footer's count.
 		files.check_row_count(index, target.reader->GetUnionData(0)->TryGetCardinalityEstimate().GetIndex());
@@ -129,6 +147,7 @@ public:
 private:
 	shared_ptr<ScanSource> source;
 	table_function_init_global_t start_parquet;
+	table_function_t read_parquet;
 };
 
 struct ScanInfo : TableFunctionInfo {
@@ -180,8 +199,9 @@ TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, un
 	    Catalog::GetEntry<TableFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet_scan");
 	auto function = compat::PlainScan(parquet.functions);
 	function.name = "hog_scan";
-	function.function_info = make_shared_ptr<ScanInfo>(LakeReader(std::move(source), function.init_global));
+	function.function_info = make_shared_ptr<ScanInfo>(LakeReader(std::move(source), function));
 	function.init_global = LakeReader::Start;
+	function.function = LakeReader::Read;
 	function.get_multi_file_reader = [](const BoundTableFunction &scan) -> unique_ptr<MultiFileReader> {
 		return scan.function_info->Cast<ScanInfo>().reader.Copy();
 	};

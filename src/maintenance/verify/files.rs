@@ -11,8 +11,9 @@ use crate::maintenance::run::{Run, sample};
 use crate::store::Row;
 
 const PAGE: i64 = 1000;
+const NO_CHECKSUMS: &str = "CAST(NULL AS bigint), CAST(NULL AS bigint)";
 
-/// A kind of file: its table, its key, the table of its checksums, and what else `inspect` compares it with.
+/// A kind of file: its table, its key, the SQL for its two checksums, and what else `inspect` compares it with.
 struct Kind {
     table: &'static str,
     key: &'static str,
@@ -25,14 +26,16 @@ const KINDS: [Kind; 2] = [
     Kind {
         table: "hog_data_file",
         key: "data_file_id",
-        checksums: "hoglake_file_checksum",
+        checksums: "(SELECT crc32 FROM hoglake_file_checksum c WHERE c.catalog_id = $1 AND c.data_file_id = f.data_file_id),
+            (SELECT tail_checksum FROM hoglake_added_file a WHERE a.catalog_id = $1 AND a.data_file_id = f.data_file_id)",
         counts: "f.record_count",
         inspect: inspect_data,
     },
     Kind {
         table: "hog_delete_file",
         key: "delete_file_id",
-        checksums: "hoglake_vector_checksum",
+        // It holds a checksum of its own, which decoding compares.
+        checksums: NO_CHECKSUMS,
         counts: "f.delete_count,
             (SELECT record_count FROM hog_data_file d WHERE d.catalog_id = $1 AND d.data_file_id = f.data_file_id)",
         inspect: inspect_vector,
@@ -43,15 +46,12 @@ pub fn check(run: Run) -> Result<Check> {
     let (lake, mut violations, mut samples) = (run.lake(), 0, Vec::new());
     for Kind { table, key, checksums, counts, inspect } in KINDS {
         // A lake that no writer has upgraded lacks these tables.
-        let (checksums, not_dropped) = match lake.store().has_table(checksums) {
+        let (checksums, not_dropped) = match lake.store().has_table("hoglake_file_checksum") {
             true => (
-                format!(
-                    "(SELECT crc32 FROM {checksums} c WHERE c.catalog_id = $1 AND c.{key} = f.{key}),
-                     (SELECT tail_checksum FROM hoglake_added_file a WHERE a.catalog_id = $1 AND a.data_file_id = f.data_file_id)"
-                ),
+                checksums,
                 "NOT EXISTS (SELECT 1 FROM hoglake_lost_file l WHERE l.catalog_id = $1 AND l.data_file_id = f.data_file_id)",
             ),
-            false => ("CAST(NULL AS bigint), CAST(NULL AS bigint)".to_owned(), "TRUE"),
+            false => (NO_CHECKSUMS, "TRUE"),
         };
         let text = format!(
             "SELECT f.{key}, f.path, f.file_size_bytes, {checksums}, {counts} FROM {table} f
@@ -112,6 +112,5 @@ fn inspect_data(run: Run, path: &str, row: &Row) -> Result<()> {
 }
 
 fn inspect_vector(run: Run, path: &str, row: &Row) -> Result<()> {
-    DeletionVector::decode(&run.lake().storage().read(path)?)?.check(row.get(5)?, row.get(6)?)?;
-    inspect_checksum(run, path, row)
+    DeletionVector::decode(&run.lake().storage().read(path)?)?.check(row.get(5)?, row.get(6)?)
 }

@@ -6,8 +6,8 @@ import pytest
 from pyarrow.fs import S3FileSystem
 
 from harness import BAD_INPUT, literal
-from harness.servers import LOOPBACK
 from harness.earlier_build import as_added_by_an_earlier_build
+from harness.servers import LOOPBACK
 
 SWEEP = "CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', orphans := true, older_than := now())"
 
