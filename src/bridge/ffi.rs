@@ -419,6 +419,8 @@ mod generated {
         fn plan(self: &Source, filter: &Condition) -> Result<Box<FileList>>;
         /// Notes that the statement's result depends on the rows that pass `filter`.
         fn note_read(self: &Source, filter: &Condition) -> Result<()>;
+        /// Always fails, with the likely reason why the file cannot be opened.
+        fn explain_unreadable(self: &Source, file_id: i64, path: &str, cause: &str) -> Result<()>;
     }
 
     extern "Rust" {
@@ -437,8 +439,6 @@ mod generated {
         fn tail_length(self: &FileList, index: usize, size: u64) -> Result<u64>;
         /// Fails if the file has been overwritten. If `filtered`, returns the columns whose bounds may be wrong.
         fn inspect_added(self: &FileList, index: usize, size: u64, tail: &[u8], filtered: bool) -> Result<Vec<usize>>;
-        /// Always fails, with the likely reason why the file cannot be opened.
-        fn explain_unreadable(self: &FileList, index: usize, cause: &str) -> Result<()>;
         /// Fails with a conflict if any of the files has expired. For after a read has failed.
         fn check_not_expired(self: &FileList) -> Result<()>;
         fn row_filter(self: &FileList, index: usize) -> Result<Box<RowFilter>>;

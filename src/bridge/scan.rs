@@ -62,6 +62,10 @@ impl Source {
             Ok(())
         })
     }
+
+    pub fn explain_unreadable(&self, file_id: i64, path: &str, cause: &str) -> Throws<()> {
+        guard(|| Err(self.scan.unreadable(crate::format::FileId(file_id), path, cause)))
+    }
 }
 
 pub struct FileList {
@@ -151,10 +155,6 @@ impl FileList {
             };
             Ok(name.into())
         })
-    }
-
-    pub fn explain_unreadable(&self, index: usize, cause: &str) -> Throws<()> {
-        guard(|| Err(self.scan.unreadable(self.file(index)?, cause)))
     }
 
     pub fn check_not_expired(&self) -> Throws<()> {

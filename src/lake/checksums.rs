@@ -61,7 +61,7 @@ impl Scan {
             let compared = lake.compare_checksum(&file.path, file.size.unsigned_abs(), *checksum, interrupt);
             compared.map_err(|cause: Error| match cause.kind {
                 ErrorKind::Interrupted | ErrorKind::Permission => cause,
-                _ => self.unreadable(file, &cause.message),
+                _ => self.unreadable(file.id, &file.path, &cause.message),
             })
         };
         std::thread::scope(|scope| {

@@ -40,13 +40,16 @@ impl Lake {
 impl Scan {
     /// Why reading the listed `files` failed, if expiry explains it.
     pub fn expiry_conflict(&self, files: &[ScanFile]) -> Option<Error> {
-        let files: Vec<_> = files.iter().map(|file| (file.id, file.path.as_str())).collect();
-        let conflict = self.lake().expiry_conflict(&DATA_FILES, &files)?;
-        Some(conflict.context(format_args!("cannot read table \"{}\"", self.table().name)))
+        self.expiry_conflict_of(&files.iter().map(|file| (file.id, file.path.as_str())).collect::<Vec<_>>())
     }
 
     /// The error for a listed file that cannot be opened.
-    pub fn unreadable(&self, file: &ScanFile, cause: &str) -> Error {
-        self.expiry_conflict(std::slice::from_ref(file)).unwrap_or_else(|| self.damaged(&file.path, cause))
+    pub fn unreadable(&self, id: FileId, path: &str, cause: &str) -> Error {
+        self.expiry_conflict_of(&[(id, path)]).unwrap_or_else(|| self.damaged(path, cause))
+    }
+
+    fn expiry_conflict_of(&self, files: &[(FileId, &str)]) -> Option<Error> {
+        let conflict = self.lake().expiry_conflict(&DATA_FILES, files)?;
+        Some(conflict.context(format_args!("cannot read table \"{}\"", self.table().name)))
     }
 }

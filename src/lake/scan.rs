@@ -218,14 +218,6 @@ impl Scan {
         &self.table
     }
 
-    /// The committed snapshot that it reads, unless it is a list of files or has only pending ones.
-    pub fn snapshot(&self) -> Option<SnapshotId> {
-        match &self.source {
-            Source::Table { committed, .. } => committed.as_ref().map(|committed| committed.snapshot),
-            Source::List(_) => None,
-        }
-    }
-
     pub fn file_count(&self) -> Result<usize> {
         Ok(self.counts()?.0)
     }

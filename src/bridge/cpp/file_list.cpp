@@ -7,6 +7,7 @@
 namespace hoglake {
 
 static constexpr const char *PLANNED_INDEX = "hoglake_planned_index";
+static constexpr const char *FILE_ID = "hoglake_file_id";
 
 LakeFileList::LakeFileList(shared_ptr<ScanSource> source, Filters filters)
     : source(std::move(source)), filters(std::move(filters)) {}
@@ -84,6 +85,7 @@ OpenFileInfo LakeFileList::Describe(idx_t planned_index) const {
 	result.extended_info = make_shared_ptr<ExtendedOpenFileInfo>();
 	auto &options = result.extended_info->options;
 	options[PLANNED_INDEX] = Value::UBIGINT(planned_index);
+	options[FILE_ID] = Value::BIGINT(file.id);
 	if (file.footer_size) {
 		options["footer_size"] = Value::UBIGINT(file.footer_size);
 	}
@@ -100,6 +102,10 @@ OpenFileInfo LakeFileList::Describe(idx_t planned_index) const {
 
 idx_t LakeFileList::PlannedIndex(const OpenFileInfo &file) {
 	return UBigIntValue::Get(file.extended_info->options.at(PLANNED_INDEX));
+}
+
+int64_t LakeFileList::FileId(const OpenFileInfo &file) {
+	return BigIntValue::Get(file.extended_info->options.at(FILE_ID));
 }
 
 vector<OpenFileInfo> LakeFileList::GetAllFiles() const {

@@ -31,6 +31,8 @@ public:
 	const rs::FileList &Planned() const;
 	//! The place in `Planned` of a file that this list handed out.
 	static idx_t PlannedIndex(const OpenFileInfo &file);
+	//! Its id in the catalog.
+	static int64_t FileId(const OpenFileInfo &file);
 
 	shared_ptr<ScanSource> source;
 

@@ -116,8 +116,8 @@ public:
 			    error.Type() == ExceptionType::PERMISSION) {
 				throw;
 			}
-			PlannedFiles(state).explain_unreadable(LakeFileList::PlannedIndex(file),
-			                                       rust::String::lossy(error.RawMessage()));
+			source->rows->explain_unreadable(LakeFileList::FileId(file), file.path,
+			                                 rust::String::lossy(error.RawMessage()));
 			throw;
 		}
 	}

@@ -72,7 +72,7 @@ fn the_floor_may_pass_the_cache() {
         assert_fails(a.begin().resolve(At::Time(0)), ErrorKind::InvalidInput, "the earliest snapshot is 5, taken at");
         assert_eq!(a.begin().resolve(At::Time(i64::MAX)), Ok(SnapshotId(5)));
         let gone = scan(&reader, "t").files(&Predicate::True).unwrap().remove(0);
-        assert!(scan(&reader, "t").unreadable(&gone, "no such file").message.contains("has expired"));
+        assert!(scan(&reader, "t").unreadable(gone.id, &gone.path, "no such file").message.contains("has expired"));
     });
 }
 
