@@ -3,6 +3,7 @@
 #include "checksums.hpp"
 #include "client.hpp"
 #include "functions.hpp"
+#include "limit_filters.hpp"
 
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/capi/capi_internal.hpp"
@@ -85,6 +86,7 @@ void Register(DatabaseInstance &database) {
 	ExtensionLoader loader(database, "hoglake");
 	RegisterStorage(DBConfig::GetConfig(database));
 	RegisterSettings(DBConfig::GetConfig(database));
+	RegisterLimitFilterGuard(DBConfig::GetConfig(database));
 	RegisterChecksums(database);
 	RegisterSecret(loader);
 	RegisterFunctions(loader);
