@@ -70,6 +70,10 @@ impl<H: AsHost> Engine for H {
         Ok(self.host().setting(name)?.to_value())
     }
 
+    fn user_functions(&self) -> Result<Vec<String>> {
+        Ok(self.host().user_functions()?)
+    }
+
     fn autocommit(&self) -> bool {
         self.host().autocommit()
     }
@@ -128,6 +132,14 @@ impl Session for PinnedSession {
 
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>> {
         Ok(result_columns(self.connection.describe(sql)?))
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        Ok(self.connection.set(name, value)?)
+    }
+
+    fn user_functions(&mut self) -> Result<Vec<String>> {
+        Ok(self.connection.user_functions()?)
     }
 
     fn collect(&mut self, sql: &str) -> Result<Batch> {

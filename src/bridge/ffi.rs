@@ -318,6 +318,8 @@ mod generated {
         fn stage_batches(self: &Pinned, batches: &[KeyedBatch]) -> Result<String>;
         fn query(self: &Pinned, sql: &str, parameters: &[NamedDatum]) -> Result<QueryRows>;
         fn describe(self: &Pinned, sql: &str) -> Result<Vec<Column>>;
+        fn set(self: &Pinned, name: &str, value: &str) -> Result<()>;
+        fn user_functions(self: &Pinned) -> Result<Vec<String>>;
 
         type Host;
         fn is_lake(self: &Host, name: &str) -> Result<bool>;
@@ -325,6 +327,7 @@ mod generated {
         fn search_path(self: &Host) -> Result<Vec<Pair>>;
         fn describe(self: &Host, sql: &str) -> Result<Vec<Column>>;
         fn setting(self: &Host, name: &str) -> Result<Datum>;
+        fn user_functions(self: &Host) -> Result<Vec<String>>;
         fn secret(self: &Host, name: &str) -> Result<Vec<Pair>>;
         fn autocommit(self: &Host) -> bool;
         fn held(self: &Host) -> Result<&HeldCommitInfo>;

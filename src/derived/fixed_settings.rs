@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::bail;
-use crate::engine::{Attached, Engine, Session, Value, sql};
+use crate::engine::{Attached, Engine, Session, Value};
 use crate::error::Result;
 
 /// The settings that can change what a query returns, and that every DuckDB has.
@@ -64,7 +64,7 @@ impl FixedSettings {
             if let Some(fixed) = self.0.get(name).map(String::as_str).or(before)
                 && text(engine, name)?.is_some_and(|current| current != fixed)
             {
-                session.execute(&format!("SET SESSION {name} = {}", sql::literal(fixed)))?;
+                session.set(name, fixed)?;
             }
         }
         Ok(session)

@@ -47,6 +47,10 @@ pub trait Engine: Send + Sync {
     /// NULL if there is no such setting.
     fn setting(&self, name: &str) -> Result<Value>;
 
+    /// The functions and macros that users have made, in SQL or through a client such as Python's, including any that
+    /// replace or overload a built-in one. The names are in lower case and sorted. It runs no query.
+    fn user_functions(&self) -> Result<Vec<String>>;
+
     /// Whether the statement is a transaction of its own.
     fn autocommit(&self) -> bool;
 
@@ -83,6 +87,13 @@ pub trait Session {
 
     /// Binds one statement without running it.
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>>;
+
+    /// Changes a setting for this session alone. A locked configuration does not prevent it, so `name` must not come
+    /// from a user or from the catalog.
+    fn set(&mut self, name: &str, value: &str) -> Result<()>;
+
+    /// As [`Engine::user_functions`].
+    fn user_functions(&mut self) -> Result<Vec<String>>;
 
     /// Makes `staged` a table that only this session sees, and returns its name as SQL.
     fn stage(&mut self, staged: Staged) -> Result<String>;

@@ -6,19 +6,28 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from harness import spelling
 from harness.session import Session
 
 # The kind of a column whose last digits depend on the order of rows. Nothing groups, joins or sorts by it.
 ROUGH = "rough"
+# Any order of adding these gives the same sum.
 NUMBERS = ("int", "decimal", "double")
+# Floats among which some absorb the others, cancel, overflow or are not finite.
+EXTREME = ("extreme double", "extreme float")
+OUTLIERS = {
+    "extreme double": ["1e9", "1e16", "1e20", "1e100", "1.5e308", "inf", "nan", "5e-324", "0"],
+    "extreme float": ["16777216", "1e20", "3.4e38", "inf", "nan", "1e-45", "0"],
+}
 
 TABLES = {
-    "shops": {"shop": "int", "region": "text", "rent": "decimal"},
+    "shops": {"shop": "int", "region": "text", "rent": "decimal", "area": "extreme double"},
     "sales": {"sale": "int", "shop": "int", "item": "int", "amount": "decimal", "weight": "double", "tags": "list"},
-    "items": {"item": "int", "kind": "text", "price": "double"},
-    "readings": {"shop": "int", "tick": "int", "level": "int"},
+    "items": {"item": "int", "kind": "text", "price": "double", "mass": "extreme double"},
+    "readings": {"shop": "int", "tick": "int", "level": "int", "flux": "extreme float"},
 }
 TYPES = {"int": "INTEGER", "text": "VARCHAR", "decimal": "DECIMAL(9, 2)", "double": "DOUBLE", "list": "INTEGER[]"}
+TYPES |= {"extreme double": "DOUBLE", "extreme float": "FLOAT"}
 
 
 def assert_view_is_current(db: Session, view: str, query: str) -> int:
@@ -26,9 +35,20 @@ def assert_view_is_current(db: Session, view: str, query: str) -> int:
     stored, computed = db.connection.sql(f"FROM {view}"), db.connection.sql(query)
     assert list(map(str, stored.types)) == list(map(str, computed.types)), query
     actual, expected = sorted(stored.fetchall(), key=_sort_key), sorted(computed.fetchall(), key=_sort_key)
-    same = len(actual) == len(expected) and all(map(_is_close, actual, expected))
+    same = len(actual) == len(expected) and (all(map(_is_close, actual, expected)) or _pair_off(actual, expected))
     assert same, f"{query}\nview:  {actual[:40]}\nquery: {expected[:40]}"
     return len(actual)
+
+
+def _pair_off(actual: list[tuple[Any, ...]], expected: list[tuple[Any, ...]]) -> bool:
+    """For rows that sort differently because of their last digits."""
+    left = list(expected)
+    for row in actual:
+        position = next((position for position, other in enumerate(left) if _is_close(row, other)), None)
+        if position is None:
+            return False
+        del left[position]
+    return True
 
 
 def _sort_key(row: tuple[Any, ...]) -> tuple[str, list[float]]:
@@ -68,6 +88,8 @@ class Changes:
         number = self.random.randrange(5)
         if self.random.random() < 0.15:
             return "NULL"
+        if kind in EXTREME:
+            return self.outlier(kind) if self.random.random() < 0.25 else self.value("double")
         return {
             "int": str(number),
             "text": f"'{'abcde'[number]}'",
@@ -75,6 +97,9 @@ class Changes:
             "double": str(self.random.randrange(-4, 12) / 4),
             "list": f"[{', '.join(self.random.choices(['0', '1', '2', 'NULL'], k=number % 3))}]",
         }[kind]
+
+    def outlier(self, kind: str) -> str:
+        return f"'{self.random.choice(['', '-'])}{self.random.choice(OUTLIERS[kind])}'::{TYPES[kind]}"
 
     def insert(self, table: str, count: int | None = None) -> None:
         count = self.random.randint(1, 4) if count is None else count
@@ -93,6 +118,25 @@ class Changes:
         column, kind = self.random.choice(list(TABLES[table].items()))
         self.run(f"UPDATE {table} SET {column} = {self.value(kind)} WHERE {self.some_rows(table)}")
 
+    def disturb(self, table: str) -> None:
+        """Outliers come, with or without their opposites, or go, or both."""
+        for column, kind in TABLES[table].items():
+            if kind not in EXTREME:
+                continue
+            outlier, is_outlier = self.outlier(kind), f"abs({column}) > 1000"
+            copy = f"INSERT INTO {table} SELECT * REPLACE ({{}} AS {column}) FROM {table} WHERE {{}} ORDER BY ALL LIMIT 2"
+            changes = [
+                copy.format(self.random.choice([outlier, f"unnest([{outlier}, -{outlier}])"]), "true"),
+                copy.format(f"-{column}", is_outlier),
+                f"UPDATE {table} SET {column} = -{column} WHERE {self.some_rows(table)}",
+                f"DELETE FROM {table} WHERE {column} = {self.value('double')}",
+                f"UPDATE {table} SET {column} = sign({column}) WHERE {is_outlier}",
+                f"DELETE FROM {table} WHERE {is_outlier}",
+            ]
+            for change in changes:
+                if self.random.random() < 0.35:
+                    self.run(change)
+
     def truncate(self, table: str) -> None:
         self.run(f"TRUNCATE {table}")
 
@@ -102,7 +146,8 @@ class Changes:
     def step(self) -> None:
         """A few changes: to one table or several, and sometimes inserts alone."""
         kinds: list[Callable[[str], None]] = [self.insert, self.delete, self.update, self.compact, self.truncate]
-        weights = [1, 0, 0, 0, 0] if self.random.random() < 0.3 else [10, 5, 6, 4, 0.4]
+        kinds.append(self.disturb)
+        weights = [1, 0, 0, 0, 0, 0] if self.random.random() < 0.3 else [10, 5, 6, 4, 0.4, 8]
         for change in self.random.choices(kinds, weights, k=self.random.choice([1, 3, 6])):
             change(self.random.choice(list(TABLES)))
 
@@ -128,12 +173,20 @@ class Queries:
         self.views: list[str] = []
         self._names = 0
 
+    def text(self, depth: int) -> str:
+        """A whole query, as a user might type it."""
+        return self.typed(self.query(depth).sql)
+
+    def typed(self, sql: str) -> str:
+        return spelling.mix_case(self.random, sql) if self.chance(0.6) else sql
+
     def query(self, depth: int) -> Query:
         if depth <= 0:
             table = self.random.choice(list(TABLES))
             return self.select(list(TABLES[table].items()), f"FROM {table}")
         shapes: dict[Callable[[int], Query], float] = {
             self.filter: 2,
+            self.literals: 2,
             self.set_operation: 2,
             self.unnest: 1,
             self.cte: 1,
@@ -168,14 +221,37 @@ class Queries:
         columns = list((query.exact() if exact else query.columns).items())
         return [(self.pick(query, "int"), "int"), *self.random.sample(columns, min(len(columns), 3))]
 
+    def spelled(self, query: Query) -> Item:
+        """A text that shows the type and the value of an expression with literals or names in it."""
+        column, number = self.pick(query, "int", "decimal"), spelling.number(self.random)
+        operator, parameter = self.random.choice(["+", "-", "*", "/", "//", "%", "<", "="]), self.name("p")
+        expression = self.random.choice(
+            [
+                spelling.any_literal(self.random),
+                spelling.any_literal(self.random),
+                f"{column} {operator} {number}",
+                f"{number} {operator} {column}",
+                f"coalesce({column}, {number})",
+                f"struct_pack(Field := {column}, other := {number})",
+                f"{{Field: {column}}}.field",
+                f"list_transform([{column}], lambda {parameter}: {parameter} {operator} {number})",
+                self.random.choice([f"struct_pack({column})", f"[{column} FOR {column} IN [{number}]]"]),
+            ]
+        )
+        return f"typeof({expression}) || coalesce(TRY(to_json({expression})::VARCHAR), '')", "text"
+
     def key(self, query: Query) -> Item:
-        column = self.pick(query, "int", "text")
+        if self.chance(0.07):
+            return self.spelled(query)
+        column = self.pick(query, "int", "text", *(EXTREME if self.chance(0.3) else ()))
         if query.columns[column] == "int" and self.chance(0.3):
             return self.random.choice([f"{column} % 2", f"coalesce({column}, 1)"]), "int"
         return column, query.columns[column]
 
     def condition(self, query: Query) -> str:
-        a, b = self.pick(query, *NUMBERS), self.pick(query, "int")
+        a, b = self.pick(query, *NUMBERS, *EXTREME), self.pick(query, "int")
+        if self.chance(0.15):
+            return f"TRY({b} // {spelling.number(self.random)} >= .5) IS NOT FALSE"
         return self.random.choice([f"{a} > 0", f"{a} IS NOT NULL", f"({a} <= {b} OR {b} IS NULL)", f"{b} IN (0, 1, 3)"])
 
     def order(self, query: Query) -> str:
@@ -186,6 +262,10 @@ class Queries:
     def filter(self, depth: int) -> Query:
         inner = self.query(depth)
         return self.select([*self.some(inner), self.key(inner)], f"FROM ({inner.sql}) WHERE {self.condition(inner)}")
+
+    def literals(self, depth: int) -> Query:
+        inner = self.query(depth)
+        return self.select([*self.some(inner), *(self.spelled(inner) for _ in range(3))], f"FROM ({inner.sql})")
 
     def set_operation(self, depth: int) -> Query:
         left, right = self.query(depth), self.query(depth - 1)
@@ -215,11 +295,27 @@ class Queries:
 
     def plain_view(self, depth: int) -> Query:
         inner, name = self.query(depth), self.name("plain")
-        self.views.append(f"CREATE VIEW {name} AS {inner.sql}")
+        self.views.append(f"CREATE VIEW {name} AS {self.typed(inner.sql)}")
         self.db.run(self.views[-1])
         return self.select(self.some(inner), f"FROM {name}")
 
+    def extreme_call(self, column: str, kind: str) -> Item:
+        """Outliers make the query's own sum depend on the order of rows, so it shows only what they do not decide."""
+        outliers, spread = f"count_if(abs({column}) > 1000)", self.random.choice(["var_pop", "stddev"])
+        return self.random.choice(
+            [
+                (f"CASE WHEN {outliers} <= 1 THEN sum({column}) END", ROUGH),
+                (f"CASE WHEN {outliers} = 0 THEN avg({column}) END", ROUGH),
+                (f"sum(abs({column}))", ROUGH),
+                (f"{spread}({column}) FILTER (WHERE abs({column}) < 1e150)", ROUGH),
+                (f"{self.random.choice(['min', 'max'])}({column})", kind),
+            ]
+        )
+
     def call(self, query: Query, merges: bool) -> Item:
+        extreme = self.pick(query, *EXTREME)
+        if query.columns[extreme] in EXTREME and self.chance(0.5):
+            return self.extreme_call(extreme, query.columns[extreme])
         number, anything = self.pick(query, *NUMBERS), self.pick(query, "int", "text", "decimal")
         calls = [
             ("count(*)", "int"),
@@ -269,6 +365,8 @@ class Queries:
     def join(self, depth: int) -> Query:
         left, right = self.query(depth), self.query(depth - 1)
         a, b = self.pick(left, "int"), self.pick(right, "int")
+        if self.chance(0.15):
+            a, b = self.pick(left, *EXTREME), self.pick(right, *EXTREME)
         on = self.random.choice(
             [f"{a} = {b}"] * 3
             + [f"{a} IS NOT DISTINCT FROM {b}", f"{a} = {b} AND {self.condition(right)}", f"{a} < {b} - 1"]

@@ -10,17 +10,8 @@ from harness.workload import seeds
 
 VIEWS = 8
 STEPS = 5
-
-
-def is_incremental(db: Session, view: str) -> bool:
-    return bool(db.value("SELECT incremental FROM hog_materialized_views('lake') WHERE view_name = ?", view))
-
-
-def check(db: Session, view: str, query: str) -> None:
-    # DuckDB can push a join's filter below a LIMIT, also on its own tables, and then it is the query that is wrong.
-    db.run("SET disabled_optimizers = 'join_filter_pushdown'")
-    assert_view_is_current(db, view, query)
-    db.run("RESET disabled_optimizers")
+# The only reasons for which a generated query may refresh in full.
+NO_RULE = re.compile("it is recursive|in another letter case|a lambda's parameter")
 
 
 @pytest.mark.parametrize("seed", seeds(2))
@@ -29,19 +20,19 @@ def test_views_equal_their_queries_after_every_refresh(db: Session, catalog: str
     changes, queries = Changes(db, seed), Queries(db, seed)
     try:
         changes.create_tables()
-        views = {f"v{number}": queries.query(1 + number % 3).sql for number in range(VIEWS)}
+        views = {f"v{number}": queries.text(1 + number % 3) for number in range(VIEWS)}
         for view, query in views.items():
             changes.run(f"CREATE MATERIALIZED VIEW {view} AS {query}")
-            check(db, view, query)
-        incremental = {view for view in views if is_incremental(db, view)}
-        assert incremental >= {view for view in views if "RECURSIVE" not in views[view] + "".join(queries.views)}
+            assert_view_is_current(db, view, query)
+        reasons = dict(db.rows("SELECT view_name, reason FROM hog_materialized_views('lake') WHERE NOT incremental"))
+        assert all(map(NO_RULE.search, reasons.values())), reasons
         for _ in range(STEPS):
             changes.step()
             for view, query in views.items():
                 changes.script.append(f"SELECT strategy FROM hog_refresh('{view}', mode := 'incremental')")
                 strategy = db.value(changes.script[-1])
-                assert strategy in ("skipped", "incremental" if view in incremental else "full"), query
-                check(db, view, query)
+                assert strategy in ("skipped", "full" if view in reasons else "incremental"), query
+                assert_view_is_current(db, view, query)
     except Exception as error:
         error.add_note("The lake was given:\n" + ";\n".join(queries.views + changes.script))
         raise

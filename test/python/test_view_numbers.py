@@ -82,7 +82,7 @@ ZEROS = [
     "SELECT k, arg_min(x, k) FROM t WHERE k = 1 GROUP BY k",
     "SELECT k, x, row_number() OVER (ORDER BY k) FROM t WHERE k < 3",
     "SELECT k, x FROM t ORDER BY k LIMIT 1",
-    "SELECT signbit(x), count(*) FROM (SELECT DISTINCT k, x FROM t) GROUP BY ALL",
+    "SELECT signbit(x), count(*) FROM (SELECT DISTINCT k, x FROM t WHERE k < 3) GROUP BY ALL",
 ]
 
 
@@ -140,3 +140,13 @@ def test_the_mean_of_wide_decimals_does_not_overflow(db: Session, sql_type: str,
     refresh(db)
     assert_view_is_current(db, "v", query)
     assert db.value(f"SELECT a FROM hog_window('w', {ENDING})") == pytest.approx(float(value) / 2)
+
+
+@pytest.mark.parametrize("strategy", ["ingest", "keep"])
+def test_a_row_that_fails_one_window_does_not_fail_another_that_shares_its_panes(db: Session, strategy: str) -> None:
+    db.run("CREATE TABLE t AS SELECT TIMESTAMP '2024-01-01 00:10' AS ts, 3 AS i")
+    for name, call in {"squares": "sum(i * i)", "n": "count(*)"}.items():
+        db.run(f"CALL hog_create_window('{name}', 'SELECT {call} AS a FROM t', {WINDOW}, strategy := '{strategy}')")
+    db.run("INSERT INTO t VALUES ('2024-01-01 01:10', 2000000000)")
+    assert db.value(f"SELECT a FROM hog_window('n', {ENDING})") == 2
+    db.fails(f"FROM hog_window('squares', {ENDING})", "Overflow in multiplication")

@@ -1,5 +1,6 @@
 #include "catalog.hpp"
 #include "client.hpp"
+#include "user_functions.hpp"
 
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/attached_database.hpp"
@@ -95,6 +96,10 @@ rs::Datum Client::setting(rust::Str name) const {
 		OpenDatabase(database)->TryGetCurrentSetting(ToName(name), value);
 	}
 	return ToDatum(value);
+}
+
+rust::Vec<rust::String> Client::user_functions() const {
+	return UserFunctions(*OpenDatabase(database));
 }
 
 rust::Vec<rs::Pair> Client::secret(rust::Str name) const {

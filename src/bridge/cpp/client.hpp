@@ -17,6 +17,7 @@ public:
 	rust::Vec<rs::Pair> search_path() const override;
 	rust::Vec<rs::Column> describe(rust::Str sql) const override;
 	rs::Datum setting(rust::Str name) const override;
+	rust::Vec<rust::String> user_functions() const override;
 	rust::Vec<rs::Pair> secret(rust::Str name) const override;
 	bool autocommit() const noexcept override;
 	const rs::HeldCommitInfo &held() const override;

@@ -49,6 +49,9 @@ public:
 	//! One batch, or with `split` one for each run of equal values in the first column.
 	virtual rust::Vec<KeyedBatch> collect(rust::Str sql, bool split) const = 0;
 	virtual rust::String stage_batches(rust::Slice<const KeyedBatch> batches) const = 0;
+	//! As SET SESSION, but also under `lock_configuration`.
+	virtual void set(rust::Str name, rust::Str value) const = 0;
+	virtual rust::Vec<rust::String> user_functions() const = 0;
 };
 
 //! The connection whose statement is running, for the length of one call into Rust.
@@ -60,6 +63,7 @@ public:
 	virtual rust::Vec<Pair> search_path() const = 0;
 	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
 	virtual Datum setting(rust::Str name) const = 0;
+	virtual rust::Vec<rust::String> user_functions() const = 0;
 	virtual rust::Vec<Pair> secret(rust::Str name) const = 0;
 	virtual bool autocommit() const noexcept = 0;
 	virtual const HeldCommitInfo &held() const = 0;

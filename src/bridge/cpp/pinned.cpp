@@ -4,6 +4,7 @@
 
 #include "duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
+#include "duckdb/execution/operator/helper/physical_set.hpp"
 #include "duckdb/function/aggregate/distributive_functions.hpp"
 #include "duckdb/main/client_config.hpp"
 #include "duckdb/parser/parsed_data/create_aggregate_function_info.hpp"
@@ -26,6 +27,28 @@ void ShadowCount(ClientContext &context) {
 			                OnCreateConflict::ERROR_ON_CONFLICT);
 		}
 	});
+}
+
+//! What SET SESSION does once it has checked the lock. The setting's callback checks and normalizes the value.
+void SetForSession(ClientContext &context, const Identifier &name, const Value &given) {
+	ExtensionOption added;
+	if (DBConfig::GetConfig(context).TryGetExtensionOption(name, added)) {
+		auto value = given.CastAs(context, added.type);
+		if (added.set_function) {
+			added.set_function(context, SetScope::SESSION, value);
+		}
+		return PhysicalSet::SetGenericVariable(context, added.setting_index.GetIndex(), SetScope::SESSION, value);
+	}
+	auto option = DBConfig::GetOptionByName(name);
+	if (!option || !option->setting_idx.IsValid()) {
+		throw InvalidInputException("This DuckDB cannot set %s for one connection", ToText(name));
+	}
+	auto value = given.CastAs(context, DBConfig::ParseLogicalType(option->parameter_type));
+	if (option->set_callback) {
+		SettingCallbackInfo info(context, SetScope::SESSION);
+		option->set_callback(info, value);
+	}
+	PhysicalSet::SetGenericVariable(context, option->setting_idx.GetIndex(), SetScope::SESSION, value);
 }
 
 class PinnedConnection : public rs::Pinned {
@@ -96,6 +119,15 @@ public:
 		auto name = "batches" + to_string(staged_count++);
 		CreateBatchScan(*connection.context, name, batches);
 		return "temp.main." + name + "()";
+	}
+
+	void set(rust::Str name, rust::Str value) const override {
+		auto &context = *connection.context;
+		context.RunFunctionInTransaction([&] { SetForSession(context, ToName(name), Value(ToText(value))); });
+	}
+
+	rust::Vec<rust::String> user_functions() const override {
+		return employer.user_functions();
 	}
 
 private:

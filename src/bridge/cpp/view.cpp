@@ -1,5 +1,6 @@
 #include "catalog.hpp"
 #include "client.hpp"
+#include "user_functions.hpp"
 
 #include "duckdb/main/prepared_statement_data.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
@@ -24,7 +25,7 @@ struct UntrackedStatements : compat::RebindJudge {
 
 //! Whether it is part of DuckDB, and gives the same type wherever and whenever it is bound.
 bool IsFixed(CatalogEntry &entry) {
-	if (!entry.internal || entry.type == CatalogType::TABLE_ENTRY || entry.type == CatalogType::VIEW_ENTRY) {
+	if (IsUserDefined(entry) || entry.type == CatalogType::TABLE_ENTRY || entry.type == CatalogType::VIEW_ENTRY) {
 		return false;
 	}
 	return rs::is_fixed_function(ToText(entry.name), entry.type == CatalogType::TABLE_FUNCTION_ENTRY);

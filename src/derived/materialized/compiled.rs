@@ -20,6 +20,8 @@ struct Entry {
     compiled: Arc<Compiled>,
     /// `None` if the transaction that compiled it had DDL of its own.
     schema_version: Option<i64>,
+    /// A new one can take the place of a built-in function.
+    user_functions: Vec<String>,
 }
 
 /// By attach name and definition.
@@ -42,9 +44,11 @@ pub fn compile(
 ) -> Result<Arc<Compiled>> {
     let (cache, key) = (lake.lake().local::<Cache>(), (lake.name.clone(), definition.to_json()?));
     let schema_version = Some(lake.txn.head()?.schema_version).filter(|_| !lake.txn.has_ddl());
+    let user_functions = engine.user_functions()?;
     let cached = cache.0.lock().get(&key).cloned();
     if let Some(entry) = cached
         && (purpose == Purpose::Inspect || entry.compiled.dependencies.unstable.is_none())
+        && entry.user_functions == user_functions
         && still_holds(lake, &entry, schema_version)?
     {
         return Ok(entry.compiled);
@@ -55,7 +59,7 @@ pub fn compile(
     if entries.len() >= CAPACITY {
         entries.clear();
     }
-    entries.insert(key, Entry { compiled: compiled.clone(), schema_version });
+    entries.insert(key, Entry { compiled: compiled.clone(), schema_version, user_functions });
     Ok(compiled)
 }
 

@@ -32,6 +32,21 @@ const CATALOG: &str = "SELECT DISTINCT lower(function_name), CASE WHEN NOT inter
     macro_definition FROM system.main.duckdb_functions() WHERE kind IN ('user', 'volatile', 'aggregate', 'macro') \
     AND database_name <> 'temp'";
 
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// The words in `sql` that come right before a parenthesis.
+fn called(sql: &str) -> impl Iterator<Item = &str> {
+    let before = sql.split_inclusive('(').filter_map(|text| text.strip_suffix('('));
+    before.filter_map(|text| text.trim_end_matches('"').rsplit(|c| !is_word(c)).next())
+}
+
+/// The first of `functions` that `sql` calls, which DuckDB or hoglake has printed.
+pub fn first_called<'a>(sql: &str, functions: &'a [String]) -> Option<&'a String> {
+    called(sql).find_map(|word| functions.iter().find(|name| name.eq_ignore_ascii_case(word)))
+}
+
 #[derive(Default)]
 pub struct Functions {
     aggregates: HashSet<String>,
@@ -41,7 +56,7 @@ pub struct Functions {
 
 impl Functions {
     pub fn load(session: &mut dyn Session) -> Result<Self> {
-        let mut functions = Self::default();
+        let mut functions = Self { user_defined: session.user_functions()?.into_iter().collect(), ..Self::default() };
         let mut macros: HashMap<String, String> = HashMap::new();
         for row in session.query(CATALOG, &[])? {
             let name = text_at(&row, 0).to_owned();
@@ -61,16 +76,16 @@ impl Functions {
 
     /// A built-in macro is what the functions in its body make it. Returns whether that told anything new.
     fn learn_from(&mut self, macros: &HashMap<String, String>) -> bool {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let mut learned = false;
         for (name, body) in macros {
             let reads_catalog = body.contains("duckdb_");
             if reads_catalog || body.split(|c| !is_word(c)).any(|word| self.volatile.contains(word)) {
                 learned |= self.volatile.insert(name.clone());
             }
-            let mut called =
-                body.split_inclusive('(').filter_map(|text| text.strip_suffix('(')?.rsplit(|c| !is_word(c)).next());
-            if !body.contains("select ") && called.any(|word| self.aggregates.contains(word)) {
+            if called(body).any(|word| self.user_defined.contains(word)) {
+                learned |= self.user_defined.insert(name.clone());
+            }
+            if !body.contains("select ") && called(body).any(|word| self.aggregates.contains(word)) {
                 learned |= self.aggregates.insert(name.clone());
             }
         }

@@ -22,6 +22,7 @@ mod syntax;
 
 pub use aggregate::{Aggregate, StateRule};
 pub use definition::Definition;
+pub use functions::first_called;
 pub use grouped::Grouped;
 pub use program::{Change, Compiled, compile};
 pub use sources::{Dependencies, Source, VirtualColumns};

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use sha2::{Digest, Sha256};
 
-use super::bind::{Bound, Stop, bind};
+use super::bind::{Bound, Stop, bind, unsupported};
 use super::delta::Refresh;
-use super::functions::Functions;
+use super::functions::{Functions, first_called};
 use super::layout::Layout;
 use super::plan::{Op, substitute};
 use super::{Definition, Dependencies};
@@ -54,7 +54,8 @@ pub fn compile(lake: &Attached, session: &mut dyn Session, definition: &Definiti
     let dependencies = Dependencies::of(lake, session, &functions, definition)?;
     let sources = dependencies.names(&lake.name);
     let layout: Bound<_> = bind(session, &lake.name, &functions, &dependencies, &query)
-        .and_then(|(plan, relation)| Layout::new(session, plan, &relation, &visible, &sources));
+        .and_then(|(plan, relation)| Layout::new(session, plan, &relation, &visible, &sources))
+        .and_then(|layout| with_built_ins_only(session, layout, &sources));
     let (layout, reason) = match layout {
         Ok(layout) => (Some(layout), None),
         Err(Stop::Unsupported(reason)) => (None, Some(reason)),
@@ -66,6 +67,22 @@ pub fn compile(lake: &Attached, session: &mut dyn Session, definition: &Definiti
     let mut tables = tables.into_iter();
     let columns = tables.next().unwrap_or_default();
     Ok(Compiled { columns, state_tables: tables.collect(), dependencies, reason, fingerprint, sources, query, layout })
+}
+
+/// Programs call functions that the query does not, and a user may have given one of those names another meaning.
+fn with_built_ins_only(session: &mut dyn Session, layout: Layout, sources: &[String]) -> Bound<Layout> {
+    let user_functions = session.user_functions()?;
+    if !user_functions.is_empty() {
+        let tables = vec![String::new(); layout.tables.len()];
+        let mut statements = layout.fill(&tables, sources);
+        for change in [Change::Inserts, Change::Any] {
+            statements.extend(Refresh::program(&layout, &tables, sources, &vec![change; sources.len()]));
+        }
+        if let Some(name) = first_called(&statements.join(";"), &user_functions) {
+            return unsupported(format!("its refresh program needs the built-in {name}(), which a user has redefined"));
+        }
+    }
+    Ok(layout)
 }
 
 impl Compiled {

@@ -14,7 +14,7 @@ use super::sketch::least_k;
 use super::time_column::TimeColumn;
 use super::time_source;
 use super::window::{Definition, Window};
-use crate::derived::query::{Aggregate, Grouped, StateRule};
+use crate::derived::query::{Aggregate, Grouped, StateRule, first_called};
 use crate::engine::sql::{qualified, quote};
 use crate::engine::{Batch, Engine, Session};
 use crate::error::Result;
@@ -179,6 +179,9 @@ impl Merging {
         if sql.contains(" COLLATE ") {
             return Ok(Err("a pane cannot hold a collation".to_owned()));
         }
+        if let Some(name) = first_called(&merging.groups(grouped, &layout, &sql), &session.user_functions()?) {
+            return Ok(Err(format!("panes need the built-in {name}(), which a user has redefined")));
+        }
         let unstorable = session.describe(&sql)?.into_iter().find(|column| column.field.is_err());
         Ok(unstorable.map_or(Ok(merging), |column| Err(format!("a pane cannot hold a {}", column.sql_type))))
     }
@@ -202,8 +205,8 @@ impl Merging {
     }
 }
 
-/// An attach name and a schema version.
-type Version = (String, i64);
+/// An attach name, a schema version, and the functions that users have made.
+type Version = (String, i64, Vec<String>);
 
 /// Analyses by their window's uuid, and the version that they hold for.
 #[derive(Default)]
@@ -212,7 +215,8 @@ struct Analyses(Mutex<(Version, HashMap<Uuid, Arc<Analysis>>)>);
 impl Analysis {
     pub fn of(engine: &dyn Engine, window: &Window) -> Result<Arc<Self>> {
         let lake = &window.lake;
-        let (cache, version) = (lake.lake().local::<Analyses>(), (lake.name.clone(), lake.txn.head()?.schema_version));
+        let cache = lake.lake().local::<Analyses>();
+        let version = (lake.name.clone(), lake.txn.head()?.schema_version, engine.user_functions()?);
         let shared = !lake.txn.has_ddl();
         if let (held, known) = &*cache.0.lock()
             && let Some(analysis) = known.get(&window.table.uuid).filter(|_| shared && *held == version)

@@ -67,12 +67,9 @@ impl Evaluation {
     pub fn run(&self, engine: &dyn Engine) -> Result<Batch> {
         let session = &mut *self.window.pin(engine)?;
         let merged = match self.merged(engine, session) {
-            // Panes are only a shortcut. If the fault is with the source, the long way meets it too.
-            Err(cause)
-                if cause.kind != ErrorKind::Interrupted && self.window.placement.strategy == Strategy::Ingest =>
-            {
-                None
-            }
+            // Panes are only a shortcut, and also hold the states of other windows, which a row can make fail. If the
+            // fault is this window's or the source's, the long way meets it too.
+            Err(cause) if cause.kind != ErrorKind::Interrupted => None,
             merged => merged.map_err(|cause| self.window.blame(cause))?,
         };
         let (rows, counts) = merged.map_or_else(|| self.rebuilt(session), Ok)?;
@@ -92,6 +89,9 @@ impl Evaluation {
     fn merged(&self, engine: &dyn Engine, session: &mut dyn Session) -> Result<Option<(Batch, Counts)>> {
         let Some(layout) = usable_layout(&self.window, &self.analysis) else { return Ok(None) };
         let Some((grouped, merging)) = self.analysis.mergeable() else { return Ok(None) };
+        if layout.calls_any(&engine.user_functions()?) {
+            return Ok(None);
+        }
         let gathered = match self.window.placement.strategy {
             Strategy::Keep => self.gather_kept(engine, session, &grouped.source, &layout)?,
             _ => self.gather_ingested(session, &grouped.source, &layout)?,

@@ -25,8 +25,13 @@ pub fn is_enabled(engine: &dyn Engine) -> Result<bool> {
     Ok(settings::INGESTION_TIME.value(engine)?.as_bool() == Some(true))
 }
 
+/// Other processes read the panes, so none are built here if a user has redefined a function that they need.
+pub fn may_build(engine: &dyn Engine, panes: &PaneTable) -> Result<bool> {
+    Ok(is_enabled(engine)? && !panes.layout.calls_any(&engine.user_functions()?))
+}
+
 fn cover_appends(engine: &dyn Engine, lake: &Attached, source: &Arc<TableDef>, panes: &PaneTable) -> Result<()> {
-    if !is_enabled(engine)? || !panes.layout.fits(source) {
+    if !may_build(engine, panes)? || !panes.layout.fits(source) {
         return Ok(());
     }
     let mut sources = Sources::recent(lake, &panes.layout, source, None, now())?;

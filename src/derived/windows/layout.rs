@@ -12,7 +12,7 @@ use super::analysis::Merging;
 use super::grid::Grid;
 use super::time_column::TimeColumn;
 use crate::derived::FixedSettings;
-use crate::derived::query::Grouped;
+use crate::derived::query::{Grouped, first_called};
 use crate::engine::sql::quote;
 use crate::error;
 use crate::error::Result;
@@ -76,6 +76,11 @@ impl Layout {
         source.uuid == self.basis.source
             && self.grid.width > 0
             && self.columns.iter().all(|(name, known)| has(name, known))
+    }
+
+    /// Whether building or merging its panes calls one of `functions`.
+    pub fn calls_any(&self, functions: &[String]) -> bool {
+        !functions.is_empty() && first_called(&self.merge(&self.build("", &[])), functions).is_some()
     }
 
     /// Whether it holds all that a query needs.

@@ -129,7 +129,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
         step(&|own| {
             let Some(panes) = known.seen_by(own)? else { return Ok(0) };
             let mut session = panes.layout.basis.settings.pin(engine, own)?;
-            ingestion::tidy(&mut *session, own, &panes, ingestion::is_enabled(engine)?)
+            ingestion::tidy(&mut *session, own, &panes, ingestion::may_build(engine, &panes)?)
         })?;
     }
     failure.map_or(Ok(settled), Err)
