@@ -35,9 +35,7 @@ pub fn open_lake(
         let mut options = attach_options(given)?;
         options.read_only |= read_only;
         options.settings = settings::for_lake(host)?;
-        if let Some(secret) = &options.secret_name {
-            host.secret(secret)?.iter().try_for_each(|field| options.secret.set(&field.name, &field.value))?;
-        }
+        host.fill_secret(&mut options)?;
         let shown_location = Location::parse(location)?.redacted();
         if options.maintenance && (options.read_only || options.snapshot.is_some()) {
             bail!(Binder, "MAINTENANCE writes to the lake, so it cannot go with READ_ONLY or a past snapshot");

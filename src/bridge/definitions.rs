@@ -3,6 +3,7 @@
 use super::ffi::{AlterKind, Alteration, Column, TableDraft, Term};
 use super::values::from_pairs;
 use crate::bail;
+use crate::engine::secrets::refuse_login;
 use crate::error::Result;
 use crate::format::{Alter, NewTable, PartitionTerm, SortTerm};
 
@@ -15,6 +16,7 @@ impl TableDraft {
                  to keep one row per key, use MERGE or WITH (dedup_key = '...')"
             );
         }
+        self.columns.iter().try_for_each(Column::refuse_secrets)?;
         Ok(NewTable {
             name: self.name.clone(),
             comment: self.comment.get(),
@@ -27,12 +29,25 @@ impl TableDraft {
     }
 }
 
+impl Column {
+    fn refuse_secrets(&self) -> Result<()> {
+        // DuckDB names a result column after the text of its expression.
+        refuse_login("the name of a column", &self.name, "name it with AS")?;
+        refuse_secret_default(self.default_sql.get().as_deref())
+    }
+}
+
+fn refuse_secret_default(sql: Option<&str>) -> Result<()> {
+    refuse_login("the column's default", sql.unwrap_or_default(), "take it out")
+}
+
 impl Alteration {
     pub fn to_alter(&self) -> Result<Alter> {
         let (path, text) = (self.path.clone(), self.text.get());
         Ok(match self.kind {
             AlterKind::Rename => Alter::Rename(text.unwrap_or_default()),
             AlterKind::AddColumn => {
+                self.column.refuse_secrets()?;
                 Alter::AddColumn { parent: path, field: self.column.to_field()?, if_not_exists: self.if_possible }
             }
             AlterKind::DropColumn => Alter::DropColumn { path, if_exists: self.if_possible },
@@ -47,7 +62,10 @@ impl Alteration {
             }
             AlterKind::SetNotNull => Alter::SetNotNull { path },
             AlterKind::DropNotNull => Alter::DropNotNull { path },
-            AlterKind::SetDefault => Alter::SetDefault { path, default: text },
+            AlterKind::SetDefault => {
+                refuse_secret_default(text.as_deref())?;
+                Alter::SetDefault { path, default: text }
+            }
             AlterKind::CommentTable => Alter::CommentTable(text),
             AlterKind::CommentColumn => Alter::CommentColumn { path, comment: text },
             AlterKind::SetPartitioning => {

@@ -11,7 +11,7 @@ use super::values::from_pairs;
 use super::views;
 use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
-use crate::lake::{CommitInfo, Storage};
+use crate::lake::{AttachOptions, CommitInfo, Storage};
 use crate::{bail, error};
 
 // SAFETY: a host's own state is atomic, and it uses its connection only as DuckDB's worker threads do during a query.
@@ -72,6 +72,11 @@ impl<H: AsHost> Engine for H {
 
     fn user_functions(&self) -> Result<Vec<String>> {
         Ok(self.host().user_functions()?)
+    }
+
+    fn fill_secret(&self, options: &mut AttachOptions) -> Result<()> {
+        let Some(name) = &options.secret_name else { return Ok(()) };
+        self.host().secret(name)?.iter().try_for_each(|field| options.secret.set(&field.name, &field.value))
     }
 
     fn autocommit(&self) -> bool {

@@ -7,9 +7,10 @@ use super::engine::host_batch;
 use super::ffi::{Batch, CallKind, Datum, FunctionInfo, Host, MaybeText, NamedDatum, Pair, QueryRows, Signature};
 use super::scan::Source;
 use super::values::to_pairs;
-use crate::engine::Value;
-use crate::error;
+use crate::engine::{Value, secrets};
+use crate::error::Result;
 use crate::functions::{self, Bound, Call, Function, Rows, Typed};
+use crate::{bail, error};
 
 pub fn functions() -> Vec<FunctionInfo> {
     let typed = |list: &Typed| to_pairs(list.iter().copied());
@@ -33,9 +34,22 @@ pub fn bind_function(host: &Host, name: &str, positional: &[Datum], named: &[Nam
         let signature = function.signatures.iter().find(|list| list.len() == positional.len()).ok_or_else(unknown)?;
         let positional = signature.iter().map(|(name, _)| *name).zip(positional);
         let given = positional.chain(named.iter().map(|argument| (argument.name.as_str(), &argument.value)));
-        let arguments = given.map(|(name, value)| (name.to_owned(), value.to_value())).collect();
+        let arguments: Vec<_> = given.map(|(name, value)| (name.to_owned(), value.to_value())).collect();
+        arguments.iter().try_for_each(|(argument, value)| refuse_secret_as_name(name, argument, value))?;
         Ok(Box::new(BoundCall((function.bind)(&Call { engine: host, function: function.name, arguments })?)))
     })
+}
+
+/// An error about a name repeats it, so a location with a password must not get that far.
+fn refuse_secret_as_name(function: &str, argument: &str, value: &Value) -> Result<()> {
+    if ["name", "lake", "target"].contains(&argument) && value.as_text().is_some_and(secrets::holds_secret) {
+        bail!(
+            Binder,
+            "the argument '{argument}' of {function} must be a name, and not a location; attach the lake, or read it \
+             with hog_scan(location, name)"
+        );
+    }
+    Ok(())
 }
 
 impl BoundCall {

@@ -1,9 +1,11 @@
 //! What the layers above the lake need from the database that hosts them. The bridge provides it for DuckDB.
 
 mod resolve;
+pub mod secrets;
 mod select;
 pub mod settings;
 pub mod sql;
+pub mod tokens;
 mod value;
 
 use std::any::Any;
@@ -15,7 +17,7 @@ pub use value::{Interval, Row, Value};
 
 use crate::error::Result;
 use crate::format::{Field, Purpose, TableDef};
-use crate::lake::{CommitInfo, Lake, Scan, Storage, Transaction, WrittenFile};
+use crate::lake::{AttachOptions, CommitInfo, Lake, Scan, Storage, Transaction, WrittenFile};
 
 /// A lake under the name that it is attached as, with a transaction on it.
 #[derive(Clone)]
@@ -50,6 +52,9 @@ pub trait Engine: Send + Sync {
     /// The functions and macros that users have made, in SQL or through a client such as Python's, including any that
     /// replace or overload a built-in one. The names are in lower case and sorted. It runs no query.
     fn user_functions(&self) -> Result<Vec<String>>;
+
+    /// Puts the fields of the DuckDB secret that `options` names into them.
+    fn fill_secret(&self, options: &mut AttachOptions) -> Result<()>;
 
     /// Whether the statement is a transaction of its own.
     fn autocommit(&self) -> bool;

@@ -9,6 +9,9 @@ pub struct Outline {
     pub sources: Vec<Mention>,
     /// The column references of three or more parts.
     pub columns: Vec<Mention>,
+    /// Each table function, with the text constants in its arguments. A named one reads `name=text`, and a NUL stands
+    /// for whatever else comes between two of them.
+    pub calls: Vec<(String, String)>,
 }
 
 /// A name, where the text has it.

@@ -20,12 +20,13 @@ pub const FUNCTIONS: &[Function] = &[Function {
         ("dedup", "BOOLEAN"),
         ("catalog", "VARCHAR"),
         ("metadata_schema", "VARCHAR"),
+        ("secret", "VARCHAR"),
     ],
     bind: scan,
 }];
 
-/// The options of ATTACH that say which lake at a location is meant.
-const LOCATION_OPTIONS: [&str; 2] = ["catalog", "metadata_schema"];
+/// The options of ATTACH that say which lake at a location is meant, and how to log in.
+const LOCATION_OPTIONS: [&str; 3] = ["catalog", "metadata_schema", "secret"];
 
 fn scan(call: &Call) -> Result<Bound> {
     let table = if call.has("location") { unattached_table(call)? } else { attached_table(call)? };
@@ -59,12 +60,13 @@ fn attached_table(call: &Call) -> Result<TableRef> {
 
 fn unattached_table(call: &Call) -> Result<TableRef> {
     let given = LOCATION_OPTIONS.iter().filter_map(|option| Some((option, call.text(option)?)));
-    let options = AttachOptions {
+    let mut options = AttachOptions {
         read_only: true,
         create_if_not_exists: false,
         settings: settings::for_lake(call.engine)?,
         ..AttachOptions::parse(given)?
     };
+    call.engine.fill_secret(&mut options)?;
     let location = call.required("location", Call::text)?;
     let lake = Lake::open(location.strip_prefix("hoglake:").unwrap_or(&location), options, call.engine.storage())?;
     let lake = Attached { name: String::new(), txn: lake.begin() };

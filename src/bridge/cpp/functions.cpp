@@ -59,6 +59,7 @@ struct AwaitAction : AsyncTask {
 };
 
 unique_ptr<TableRef> BindCall(ClientContext &context, TableFunctionBindInput &input) {
+	HideSecretCall(context, input);
 	vector<rs::Datum> arguments;
 	for (auto &argument : input.inputs) {
 		arguments.push_back(ToDatum(argument));

@@ -1,6 +1,7 @@
 // A private connection that works inside its caller's lake transaction.
 #include "batch.hpp"
 #include "client.hpp"
+#include "hoglake/src/bridge/statements/ffi.rs.h"
 
 #include "duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
@@ -153,10 +154,11 @@ private:
 		return result;
 	}
 
-	//! Leaves out the error's position, which is in SQL that the user never wrote.
+	//! Leaves out the error's position, which is in SQL that the user never wrote, and any secret, as the lake
+	//! stores the errors of refreshes and of maintenance.
 	[[noreturn]] static void Fail(const ErrorData &error) {
-		auto message = error.RawMessage();
-		throw Exception(error.Type(), message.substr(0, message.find("\n\nLINE ")));
+		auto message = error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE "));
+		throw Exception(error.Type(), ToText(rs::mask_secrets({const_data_ptr_cast(message.data()), message.size()})));
 	}
 
 	mutable Connection connection;

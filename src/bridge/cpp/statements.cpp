@@ -66,6 +66,7 @@ void RegisterStatements(ExtensionLoader &loader) {
 	extension.plan_function = PlanStatement;
 	extension.parser_override = OverrideParser;
 	ParserExtension::Register(DBConfig::GetConfig(loader.GetDatabaseInstance()), std::move(extension));
+	WatchSecretStatements(loader);
 }
 
 } // namespace hoglake

@@ -120,6 +120,38 @@ private:
 	vector<Identifier> ctes;
 };
 
+//! Appends the text constants in `expression`, in the form of `engine::Outline::calls`.
+void AppendConstants(const ParsedExpression &expression, string &text) {
+	switch (expression.GetExpressionClass()) {
+	case ExpressionClass::CONSTANT:
+		text += compat::ValueOf(expression.Cast<ConstantExpression>()).ToString();
+		break;
+	case ExpressionClass::COLUMN_REF:
+		// A table function takes a name for a string.
+		text += ToText(compat::PartsOf(expression.Cast<ColumnRefExpression>()).back());
+		break;
+	case ExpressionClass::FUNCTION: {
+		auto &call = expression.Cast<FunctionExpression>();
+		string gap(compat::NameOf(call) == "||" || compat::NameOf(call) == "concat" ? 0 : 1, '\0');
+		for (auto &[name, value] : compat::ArgumentsOf(call)) {
+			text += gap + (name.empty() ? "" : name + "=");
+			AppendConstants(value, text);
+		}
+		text += gap;
+		break;
+	}
+	default:
+		auto is_pair = expression.GetExpressionType() == ExpressionType::COMPARE_EQUAL;
+		idx_t done = 0;
+		ParsedExpressionIterator::EnumerateChildren(expression, [&](const ParsedExpression &child) {
+			if (done++ > 0) {
+				text += is_pair ? '=' : '\0';
+			}
+			AppendConstants(child, text);
+		});
+	}
+}
+
 class NameFinder {
 public:
 	explicit NameFinder(const string &sql) {
@@ -187,6 +219,9 @@ private:
 			return;
 		}
 		auto &call = expression.Cast<FunctionExpression>();
+		string constants;
+		AppendConstants(call, constants);
+		names.calls.push_back({StringUtil::Lower(compat::NameOf(call)), rust::String::lossy(constants)});
 		auto arguments = compat::ArgumentsOf(call);
 		auto first = arguments.empty() ? std::nullopt : TextOf(arguments[0]);
 		if (!first) {

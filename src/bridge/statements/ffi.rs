@@ -1,8 +1,8 @@
-//! What the parser extension asks of Rust.
+//! What the bridge asks of Rust about the text of statements.
 
 pub use generated::*;
 
-use super::{as_typed, recognize, rewrite_script};
+use super::{as_typed, mask_secrets, recognize, rewrite_script, statement_holds_secret};
 
 #[cxx::bridge(namespace = "hoglake::rs")]
 mod generated {
@@ -26,5 +26,8 @@ mod generated {
         fn as_typed(statement: &str, script: &str) -> Result<String>;
         /// A script that DuckDB's parser accepts in place of this one. Empty if this one needs no help.
         fn rewrite_script(script: &str) -> Result<String>;
+        /// Whether DuckDB must not repeat the statement in an error or a profile.
+        fn statement_holds_secret(sql: &[u8]) -> Result<bool>;
+        fn mask_secrets(message: &[u8]) -> Result<String>;
     }
 }

@@ -6,6 +6,7 @@ use ffi::{Recognition, Verdict};
 
 use super::boundary::{Throws, guard};
 use crate::derived::materialized::statement::{self, Action};
+use crate::engine::secrets;
 
 fn recognize(sql: &str) -> Throws<Recognition> {
     guard(|| {
@@ -25,4 +26,12 @@ fn as_typed(statement: &str, script: &str) -> Throws<String> {
 
 fn rewrite_script(script: &str) -> Throws<String> {
     guard(|| Ok(statement::rewrite_drops(script).unwrap_or_default()))
+}
+
+fn statement_holds_secret(sql: &[u8]) -> Throws<bool> {
+    guard(|| Ok(secrets::statement_holds_secret(&String::from_utf8_lossy(sql))))
+}
+
+fn mask_secrets(message: &[u8]) -> Throws<String> {
+    guard(|| Ok(secrets::mask(&String::from_utf8_lossy(message))))
 }

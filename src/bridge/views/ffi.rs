@@ -29,6 +29,7 @@ mod generated {
         text: String,
         sources: Vec<NameInText>,
         columns: Vec<NameInText>,
+        calls: Vec<Pair>,
     }
 
     /// See `engine::Select`.

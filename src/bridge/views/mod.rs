@@ -15,10 +15,11 @@ use crate::engine::{Attached, Binding, Engine, Mention, Outline, Select};
 use crate::error::Result;
 
 pub fn outline(sql: &str) -> Result<Outline> {
-    let NamesInText { text, sources, columns } = ffi::names_in_text(sql)?;
+    let NamesInText { text, sources, columns, calls } = ffi::names_in_text(sql)?;
     // hog_scan(location, name) reads a lake that is not attached.
     let sources = sources.into_iter().filter(|name| !(name.function == "hog_scan" && name.second_is_text));
-    Ok(Outline { text, sources: sources.map(mention).collect(), columns: columns.into_iter().map(mention).collect() })
+    let (sources, columns) = (sources.map(mention).collect(), columns.into_iter().map(mention).collect());
+    Ok(Outline { text, sources, columns, calls: from_pairs(&calls) })
 }
 
 fn mention(NameInText { parts, starts, function, options, has_at_clause, .. }: NameInText) -> Mention {

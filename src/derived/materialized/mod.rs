@@ -17,7 +17,6 @@ mod schedule;
 mod state;
 pub mod statement;
 pub mod storage;
-mod tokens;
 mod view;
 
 pub use archive::Run;

@@ -1,8 +1,8 @@
 //! The `MATERIALIZED VIEW` statements, which DuckDB's own parser lacks.
 
 use super::NewView;
-use super::tokens::{Kind, Token, tokenize};
 use crate::engine::sql::{literal, quote, quote_path};
+use crate::engine::tokens::{Kind, Token, tokenize};
 use crate::error::{Error, Result};
 use crate::lake::OnConflict;
 use crate::{bail, error};

@@ -10,7 +10,7 @@ use super::syntax;
 use crate::bail;
 use crate::derived::views;
 use crate::engine::sql::{qualified, quote};
-use crate::engine::{Attached, Engine, Session};
+use crate::engine::{Attached, Engine, Outline, Session};
 use crate::error::{ErrorKind, Result};
 
 const DEFAULT_SCHEMA: &str = "main";
@@ -43,8 +43,11 @@ impl Definition {
         let mut path = engine.search_path()?;
         path.push((lake.name.clone(), DEFAULT_SCHEMA.into()));
         // The parser's positions refer to the text once it has made all spaces plain.
-        let plain = engine.outline(sql).map(|outline| outline.text);
-        Self::resolved(lake, session, plain.as_deref().unwrap_or(sql), |qualifier| places_on_path(&path, qualifier))
+        let outline = engine.outline(sql).ok();
+        outline.iter().try_for_each(Outline::refuse_secrets)?;
+        Self::resolved(lake, session, outline.as_ref().map_or(sql, |it| &it.text), |qualifier| {
+            places_on_path(&path, qualifier)
+        })
     }
 
     /// The query of a plain view.

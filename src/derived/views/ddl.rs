@@ -59,7 +59,9 @@ pub fn create(
             _ => None,
         }))
     };
-    let sql = text::to_stored(&engine.outline(&sql)?, &lake.name, schema, locate)?;
+    let outline = engine.outline(&sql)?;
+    outline.refuse_secrets()?;
+    let sql = text::to_stored(&outline, &lake.name, schema, locate)?;
     lake.txn.atomically(|| {
         let view = NewView { name, dialect: DIALECT.to_owned(), sql };
         let Some(view) = lake.txn.create_view(schema, view, on_conflict)? else { return Ok(()) };

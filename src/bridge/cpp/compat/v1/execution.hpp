@@ -4,6 +4,7 @@
 #include "duckdb/main/client_context_state.hpp"
 #include "duckdb/main/pending_query_result.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
+#include "duckdb/main/query_profiler.hpp"
 #include "duckdb/parser/statement/merge_into_statement.hpp"
 #include "duckdb/planner/expression/bound_parameter_data.hpp"
 #include "duckdb/storage/buffer_manager.hpp"
@@ -51,6 +52,16 @@ struct RebindJudge : ClientContextState {
 		return Judge(info.prepared_statement.properties);
 	}
 };
+
+//! Has the profile show `text` for the running statement. 1.5 allows that only as it begins, and 2.0 only once it
+//! binds.
+inline void RenameProfileAtBegin(QueryProfiler &profiler, const string &text) {
+	if (profiler.IsEnabled()) {
+		profiler.Start(text);
+	}
+}
+
+inline void RenameProfileInBinder(QueryProfiler &, const string &) {}
 
 inline idx_t QueryMemoryLimit(ClientContext &context) {
 	return BufferManager::GetBufferManager(context).GetQueryMaxMemory();

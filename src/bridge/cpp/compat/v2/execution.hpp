@@ -3,6 +3,7 @@
 
 #include "duckdb/main/client_context_state.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
+#include "duckdb/main/query_profiler.hpp"
 #include "duckdb/parser/query_node/merge_query_node.hpp"
 #include "duckdb/planner/expression/bound_parameter_data.hpp"
 #include "duckdb/storage/buffer_manager.hpp"
@@ -45,6 +46,12 @@ struct RebindJudge : ClientContextState {
 		return Judge(info.prepared_statement.properties);
 	}
 };
+
+inline void RenameProfileAtBegin(QueryProfiler &, const string &) {}
+
+inline void RenameProfileInBinder(QueryProfiler &profiler, const string &text) {
+	profiler.StartQuery(text);
+}
 
 inline idx_t QueryMemoryLimit(ClientContext &context) {
 	return BufferManager::GetBufferManager(context).GetOperatorMemoryLimit();
