@@ -9,10 +9,10 @@ use super::checksum::{RunningChecksum, running_checksum};
 use super::functions::{BoundCall, bind_function, functions};
 use super::modification::Modification;
 use super::partition_input::{PartitionInput, partition_input};
-use super::scan::{FileList, RowFilter, Source, parse_instant};
+use super::scan::{FileList, RowFilter, Source, opened_files, parse_instant};
 use super::settings::{check_duration, check_size, settings};
 use super::table::Table;
-use crate::lake::start_writeback;
+use crate::lake::{OpenedFiles, start_writeback};
 
 #[cxx::bridge(namespace = "hoglake::rs")]
 mod generated {
@@ -445,6 +445,13 @@ mod generated {
         /// Fails with a conflict if any of the files has expired. For after a read has failed.
         fn check_not_expired(self: &FileList) -> Result<()>;
         fn row_filter(self: &FileList, index: usize) -> Result<Box<RowFilter>>;
+        /// Returns the paths that DuckDB need no longer cache.
+        fn note_opened(self: &FileList, index: usize, opened: &OpenedFiles) -> Result<Vec<String>>;
+    }
+
+    extern "Rust" {
+        type OpenedFiles;
+        fn opened_files() -> Box<OpenedFiles>;
     }
 
     extern "Rust" {

@@ -11,7 +11,7 @@ use crate::error;
 use crate::error::{Error, Result};
 use crate::format::footer::Tail;
 use crate::format::{FieldId, Predicate, ROW_ID_FIELD, time};
-use crate::lake::{ChangeKind, Scan, ScanFile, Selection, urls};
+use crate::lake::{ChangeKind, OpenedFiles, Scan, ScanFile, Selection, urls};
 
 /// The rows that one statement can read of a table, and what it has asked for of them.
 #[derive(Clone)]
@@ -164,6 +164,14 @@ impl FileList {
     pub fn row_filter(&self, index: usize) -> Throws<Box<RowFilter>> {
         guard(|| Ok(Box::new(RowFilter(self.scan.selection(self.file(index)?)?))))
     }
+
+    pub fn note_opened(&self, index: usize, opened: &OpenedFiles) -> Throws<Vec<String>> {
+        guard(|| Ok(opened.note(self.file(index)?)))
+    }
+}
+
+pub fn opened_files() -> Box<OpenedFiles> {
+    Box::default()
 }
 
 pub struct RowFilter(Selection);

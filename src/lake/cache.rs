@@ -103,6 +103,16 @@ impl Cache {
         *self = Self { log: ChangeLog::starting_at(head), ..Self::new(self.meter.clone(), self.budget) };
     }
 
+    /// Takes all the changes in (since, head], and lets go of the file lists of the tables that they drop.
+    pub fn advance(&mut self, since: SnapshotId, head: SnapshotId, changes: Vec<(SnapshotId, Topic)>) {
+        for (_, topic) in &changes {
+            if let Topic::Existence(id) = topic {
+                self.forget_files(*id);
+            }
+        }
+        self.log.extend(since, head, changes);
+    }
+
     pub fn definition(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<TableDef>> {
         let entry = self.tables.get_mut(&id)?;
         self.clock += 1;

@@ -14,6 +14,8 @@ pub(super) enum Topic {
     Names,
     Definition(TableId),
     Files(TableId),
+    /// Changes once, when the table is dropped.
+    Existence(TableId),
 }
 
 impl Topic {
@@ -30,6 +32,7 @@ impl Topic {
             .into_iter()
             .zip(topics)
             .filter_map(|(topic, on)| on.then_some(topic))
+            .chain((kind == "table_dropped").then_some(Self::Existence(table)))
     }
 }
 

@@ -27,7 +27,7 @@ impl Effects {
             directory.write().advance(before, after, &self.ended_names, self.names);
         }
         let mut cache = lake.cache.lock();
-        cache.log.extend(before, after, self.changes);
+        cache.advance(before, after, self.changes);
         for def in self.definitions {
             cache.add_definition(def, after);
         }

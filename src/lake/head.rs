@@ -243,7 +243,7 @@ impl Lake {
             // A catalog restored from a backup will give its snapshot ids out again.
             Some(since) if head.snapshot < since => cache.forget_all(head.snapshot),
             Some(since) if head.snapshot.0 - since.0 <= MAX_CATCH_UP && head.floor.0 <= since.0 + 1 => {
-                cache.log.extend(since, head.snapshot, changes);
+                cache.advance(since, head.snapshot, changes);
             }
             _ => cache.log.skip_to(head.snapshot),
         }

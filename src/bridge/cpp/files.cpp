@@ -1,5 +1,6 @@
 // DuckDB's file systems, for the files that Rust reads and writes itself.
 #include "client.hpp"
+#include "file_cache.hpp"
 
 #include "duckdb/common/multi_file/multi_file_list.hpp"
 #include "duckdb/main/settings.hpp"
@@ -57,6 +58,7 @@ public:
 	bool remove(rust::Str path) const override {
 		bool removed = false;
 		With(path, [&](FileSystem &files, const string &name) { removed = files.TryRemoveFile(name); });
+		Uncache(*OpenDatabase(database), ToText(path));
 		return removed;
 	}
 

@@ -1,3 +1,4 @@
+#include "file_cache.hpp"
 #include "file_list.hpp"
 
 #include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
@@ -128,6 +129,7 @@ public:
 	                                      MultiFileGlobalState &state) override {
 		auto &files = PlannedFiles(state);
 		auto index = LakeFileList::PlannedIndex(target.file_to_be_opened);
+		NoteOpened(*context.db, files, index);
 		// File index 0 leaves the reader as it is. For Parquet the estimate is the footer's count.
 		files.check_row_count(index, target.reader->GetUnionData(0)->TryGetCardinalityEstimate().GetIndex());
 		if (!MapColumns(context, target, *source->shape, files, index, wanted, filters)) {
