@@ -56,6 +56,20 @@ def test_every_spelling_of_a_time_is_one_instant(db, add, sql_type, layout):
         assert db.column(f"SELECT form FROM t WHERE at_time {test} {noon}") == list(expected), test
 
 
+@pytest.mark.parametrize("spell", [int, str])
+def test_a_number_in_another_unit_is_not_taken_for_microseconds(db, tmp_path, spell):
+    def adding(*numbers):
+        path = tmp_path / f"{numbers[-1]}.parquet"
+        pq.write_table(pa.table({"at_time": [spell(number) for number in numbers]}), path)
+        return f"CALL hog_add_files('t', {literal(path)})"
+
+    db.run("CREATE TABLE t (at_time TIMESTAMP)")
+    for number in (NOON_MICROS // 10**6, NOON_MICROS // 1000, NOON_MICROS * 1000, 20240301, 20240301120000, 45352):
+        db.fails(adding(0, number), f"at_time holds the number {number}", "microseconds", "INSERT")
+    db.run(f"{adding(0)}; {adding(1, NOON_MICROS)}; {adding(-NOON_MICROS)}")
+    assert db.column("SELECT epoch_us(at_time) FROM t") == [0, 1, NOON_MICROS, -NOON_MICROS]
+
+
 def test_a_time_that_does_not_parse_is_an_error_not_a_null(db, tmp_path):
     db.run("CREATE TABLE t (at_time TIMESTAMPTZ)")
     path = tmp_path / "garbled.parquet"

@@ -92,6 +92,24 @@ impl Conversion {
     }
 }
 
+/// A bound of a column of numbers or digits that is to be read as epoch microseconds, if it suggests another unit.
+///
+/// Seconds, milliseconds, a spreadsheet's days and dates such as 20240301 would all fall within a year of 1970, and
+/// nanoseconds after the year 9999. Numbers are judged by the one furthest from 0, so true times may span 1970.
+pub(super) fn doubtful_epoch(from: &LeafType, to: ColType, range: Option<&(Scalar, Scalar)>) -> Option<i128> {
+    const ONE_YEAR: i128 = 31_536_000_000_000;
+    const YEAR_10000: i128 = 253_402_300_800_000_000;
+    let (lower, upper) = range.filter(|_| to.is_timestamp() && matches!(from, LeafType::Plain(_)))?;
+    let number = |bound: &Scalar| match bound {
+        Scalar::Int(number) => Some(*number),
+        Scalar::Bytes(text) => str::from_utf8(text).ok()?.trim().parse::<i64>().ok().map(i128::from),
+        _ => None,
+    };
+    let finite = [lower, upper].into_iter().filter_map(number).filter(|number| number.abs() != i64::MAX.into());
+    let furthest = finite.max_by_key(|number| number.abs())?;
+    (furthest != 0 && !(ONE_YEAR..YEAR_10000).contains(&furthest.abs())).then_some(furthest)
+}
+
 /// The nanoseconds between one value of a timestamp type and the next.
 fn precision(ty: ColType) -> i128 {
     match ty {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::conversion::Conversion;
+use super::conversion::{Conversion, doubtful_epoch};
 use super::{Footer, LeafType, Node, NodeKind};
 use crate::error::Result;
 use crate::format::{
@@ -136,7 +136,17 @@ impl Matcher<'_> {
                         names::show_path(path)
                     );
                 }
-                if !conversion.always_succeeds(ty, field.ty, self.footer.range(*column, ty)) {
+                let range = self.footer.range(*column, ty);
+                if let Some(number) = doubtful_epoch(ty, field.ty, range.as_ref()).filter(|_| self.strict) {
+                    bail!(
+                        InvalidInput,
+                        "column {} holds the number {number}, which is unlikely to be microseconds since 1970, the \
+                         only unit that a number can have here; write the file again with a timestamp type, or load \
+                         it with INSERT and to_timestamp, epoch_ms, make_timestamp_ns or strptime",
+                        names::show_path(path)
+                    );
+                }
+                if !conversion.always_succeeds(ty, field.ty, range) {
                     self.note_unproven(field);
                 }
                 if conversion.normalizes() {
