@@ -52,10 +52,18 @@ def port(text: str) -> int:
     return int(text)
 
 
+def sql_text(data: bytes) -> str:
+    """Line ends stay as they are, as they may be inside a string."""
+    # DuckDB would run what comes before a NUL, and pass over the rest without a word.
+    if b"\0" in data:
+        raise ValueError("it holds a NUL character, as UTF-16 text does; save it as UTF-8, without any NUL")
+    return data.decode("utf-8-sig")
+
+
 def sql_file(path: str) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as cause:
+        return sql_text(Path(path).read_bytes())
+    except (OSError, ValueError) as cause:
         raise argparse.ArgumentTypeError(f"cannot read {path}: {cause}") from cause
 
 

@@ -1,6 +1,7 @@
 """The `hoglake` command. Each subcommand is a function of the extension, and an exit status."""
 
 import contextlib
+import io
 import os
 import signal
 import sys
@@ -23,6 +24,8 @@ class UnopenedError(Exception):
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _arguments.parse(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # As DuckDB's shell does, whatever the locale.
     try:
         status = COMMANDS[args.command](args)
         sys.stdout.flush()
@@ -42,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def open_lake(args: Namespace) -> duckdb.DuckDBPyConnection:
     # The bar would be drawn in the middle of the output, and Python's variables are not the user's tables.
-    setup = f"SET enable_progress_bar = false; SET python_enable_replacements = false;\n{args.init or ''}"
+    setup = f"SET enable_progress_bar = false; SET python_enable_replacements = false; {args.init or ''}"
     options = _arguments.attach_options(args)
     try:
         con = connect(args.location, alias="lake", config=None, setup=setup, **options)
@@ -69,7 +72,7 @@ def shell(args: Namespace) -> int:
     if program := _shell.stock_shell():
         _shell.become(program, args.location, _arguments.attach_options(args), args.init, args.json)
     if not sys.stdin.isatty():
-        return run(args, sys.stdin.read())
+        return run(args, standard_input())
     with open_lake(args) as con:
         _shell.prompt(con, args.json)
     return OK
@@ -77,7 +80,14 @@ def shell(args: Namespace) -> int:
 
 def sql(args: Namespace) -> int:
     given = args.file if args.sql is None else args.sql
-    return run(args, sys.stdin.read() if given is None else given)
+    return run(args, standard_input() if given is None else given)
+
+
+def standard_input() -> str:
+    try:
+        return _arguments.sql_text(sys.stdin.buffer.read())
+    except ValueError as cause:
+        raise ValueError(f"cannot read standard input: {cause}") from cause
 
 
 def run(args: Namespace, script: str) -> int:

@@ -1,6 +1,7 @@
 """Finds the extension, loads it, and writes the ATTACH statement."""
 
 import os
+import re
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
@@ -64,13 +65,26 @@ def connect(
     try:
         load(con)
         if setup:
-            con.execute(setup)
+            run_setup(con, setup)
         con.execute(statement)
         con.execute(f"USE {identifier(alias)}")
     except BaseException:
         con.close()
         raise
     return con
+
+
+def run_setup(con: duckdb.DuckDBPyConnection, setup: str) -> None:
+    """DuckDB's errors quote the statement at fault. If that may hold a secret, only the number of its line is kept."""
+    try:
+        con.execute(setup)
+    except duckdb.Error as error:
+        if re.search(r"(?i)secret|password|key|token|://", setup):
+            message = str(error)
+            line = re.search(r"^LINE (\d+):", message, re.MULTILINE)
+            cause = re.split(r" at or near |\n+LINE \d+:", message)[0]
+            error.args = (f"{cause} (in line {line[1]} of the setup SQL)" if line else cause,)
+        raise
 
 
 def attach_statement(location: str | os.PathLike[str], alias: str, options: Mapping[str, AttachOption]) -> str:

@@ -143,6 +143,30 @@ def test_mistakes_have_their_status_and_show_no_password(hoglake):
 
 
 @ONE_CATALOG
+@pytest.mark.parametrize("mistake", ["'sesame' USER 'me')", "'sesame)", "'a' 'sesame')", "'sesame', USER missing())"])
+def test_a_mistake_in_the_init_file_shows_its_line_and_no_password(hoglake, lake, db, mistake):
+    Path("init.sql").write_text(f"SET threads = 1;\nCREATE SECRET (TYPE hoglake, PASSWORD {mistake}")
+    shown = hoglake("maintain", lake.location, "--every", "1s", "--init", "init.sql", status=3)
+    assert "sesame" not in shown
+    assert ("missing" if "missing" in mistake else "line 2") in shown
+
+
+@ONE_CATALOG
+def test_a_script_is_read_alike_from_a_file_and_a_pipe_in_any_locale(hoglake, lake, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}.items():
+        monkeypatch.setenv(name, value)
+    script = "\ufeff-- Saved on Windows\r\nSELECT 'é\r\n' AS s;\r\n"
+    Path("script.sql").write_bytes(script.encode())
+    assert json.loads(hoglake("sql", lake.location, "--json", "-f", "script.sql")) == [{"s": "é\r\n"}]
+    assert json.loads(hoglake("sql", lake.location, "--json", stdin=script)) == [{"s": "é\r\n"}]
+
+    Path("script.sql").write_bytes("SELECT 1".encode("utf-16"))
+    assert "save it as UTF-8" in hoglake("sql", lake.location, "-f", "script.sql", status=2)
+    assert "NUL" in hoglake("sql", lake.location, stdin="CREATE TABLE t (i INT);\0DROP TABLE t", status=1)
+    assert lake.connect().rows("SHOW TABLES") == []
+
+
+@ONE_CATALOG
 def test_a_closed_pipe_or_ctrl_c_ends_it_quietly(hoglake, lake):
     flood = hoglake.start("sql", lake.location, "--json", "FROM range(1000000)")
     flood.stdout.readline()
