@@ -54,7 +54,7 @@ def connect(
     setup: str | None = None,
     **options: AttachOption,
 ) -> duckdb.DuckDBPyConnection:
-    """Opens a new in-memory DuckDB in which the lake is attached as `alias` and in use.
+    """Opens a new in-memory DuckDB in which the lake is attached as `alias`, and in use on every cursor.
 
     `location` is a folder or a Postgres location. `options` are those of ATTACH, such as `data_path='s3://b/p'` or
     `read_only=True`; None leaves one out. `config` goes to `duckdb.connect`. `setup` is SQL that runs after hoglake is
@@ -67,7 +67,8 @@ def connect(
         if setup:
             run_setup(con, setup)
         con.execute(statement)
-        con.execute(f"USE {identifier(alias)}")
+        # A cursor is a new connection. Left in `memory`, it would write tables that vanish at exit.
+        con.execute(f"CALL hog_set_default_database({literal(identifier(alias))}); USE {identifier(alias)}")
     except BaseException:
         con.close()
         raise

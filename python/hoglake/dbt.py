@@ -6,7 +6,7 @@ import duckdb
 from dbt.adapters.duckdb.credentials import DuckDBCredentials
 from dbt.adapters.duckdb.plugins import BasePlugin
 
-from hoglake._connection import load
+from hoglake._connection import identifier, literal, load
 
 
 class Plugin(BasePlugin):  # type: ignore[misc]  # mypy runs without dbt.
@@ -15,3 +15,10 @@ class Plugin(BasePlugin):  # type: ignore[misc]  # mypy runs without dbt.
 
     def configure_connection(self, conn: duckdb.DuckDBPyConnection) -> None:
         load(conn)
+
+    def configure_cursor(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        """dbt qualifies its own names. A table that a hook or macro names would be in `memory`, and vanish at exit."""
+        lakes = "FROM duckdb_databases() WHERE type = 'hoglake' AND database_name = ? AND current_database() = 'memory'"
+        if cursor.execute(lakes, [self.creds.database]).fetchall():
+            # Macros cannot be stored in a lake, so those in `memory` stay within reach.
+            cursor.execute(f"SET search_path = {literal(identifier(self.creds.database) + '.main,memory.main')}")

@@ -66,6 +66,10 @@ impl<H: AsHost> Engine for H {
         Ok(from_pairs(&self.host().search_path()?))
     }
 
+    fn set_default_database(&self, lake: &Attached) -> Result<()> {
+        Ok(self.host().set_default_database(&lake.name)?)
+    }
+
     fn setting(&self, name: &str) -> Result<Value> {
         Ok(self.host().setting(name)?.to_value())
     }

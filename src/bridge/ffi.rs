@@ -325,6 +325,7 @@ mod generated {
         fn is_lake(self: &Host, name: &str) -> Result<bool>;
         fn transaction(self: &Host, lake: &str) -> Result<Box<Txn>>;
         fn search_path(self: &Host) -> Result<Vec<Pair>>;
+        fn set_default_database(self: &Host, lake: &str) -> Result<()>;
         fn describe(self: &Host, sql: &str) -> Result<Vec<Column>>;
         fn setting(self: &Host, name: &str) -> Result<Datum>;
         fn user_functions(self: &Host) -> Result<Vec<String>>;

@@ -46,6 +46,9 @@ pub trait Engine: Send + Sync {
     /// The (database, schema) pairs in which SQL looks for an unqualified name.
     fn search_path(&self) -> Result<Vec<(String, String)>>;
 
+    /// Makes `lake` the database that new connections start in.
+    fn set_default_database(&self, lake: &Attached) -> Result<()>;
+
     /// NULL if there is no such setting.
     fn setting(&self, name: &str) -> Result<Value>;
 

@@ -8,6 +8,7 @@ mod call;
 mod commit_info;
 mod compaction;
 mod creation;
+mod default_database;
 mod drop_files;
 mod feed;
 mod iceberg;
@@ -43,6 +44,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         listings::FUNCTIONS,
         feed::FUNCTIONS,
         commit_info::FUNCTIONS,
+        default_database::FUNCTIONS,
         add_files::FUNCTIONS,
         drop_files::FUNCTIONS,
         creation::FUNCTIONS,

@@ -74,6 +74,11 @@ rust::Vec<rs::Pair> Client::search_path() const {
 	return path;
 }
 
+void Client::set_default_database(rust::Str lake) const {
+	// The lookup raises an ordinary error for a lake that has been detached, and DuckDB's own an internal one.
+	compat::SetDefaultDatabase(Caller(), Catalog::GetCatalog(Caller(), ToName(lake)).GetName());
+}
+
 rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
 	auto parser = compat::ParserOf(Caller());
 	parser.ParseQuery(ToText(sql));

@@ -15,6 +15,7 @@ public:
 	bool is_lake(rust::Str name) const override;
 	rust::Box<rs::Txn> transaction(rust::Str lake) const override;
 	rust::Vec<rs::Pair> search_path() const override;
+	void set_default_database(rust::Str lake) const override;
 	rust::Vec<rs::Column> describe(rust::Str sql) const override;
 	rs::Datum setting(rust::Str name) const override;
 	rust::Vec<rust::String> user_functions() const override;

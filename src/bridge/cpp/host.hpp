@@ -61,6 +61,7 @@ public:
 	virtual bool is_lake(rust::Str name) const = 0;
 	virtual rust::Box<Txn> transaction(rust::Str lake) const = 0;
 	virtual rust::Vec<Pair> search_path() const = 0;
+	virtual void set_default_database(rust::Str lake) const = 0;
 	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
 	virtual Datum setting(rust::Str name) const = 0;
 	virtual rust::Vec<rust::String> user_functions() const = 0;

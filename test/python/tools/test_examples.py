@@ -26,11 +26,19 @@ def test_dbt_builds_the_project_twice(lake, installed_packages):
     variables = {"PYTHONPATH": str(installed_packages), "LAKE": lake.location, "LAKE_DATA_PATH": str(lake.data_path)}
     variables |= {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DBT_VERSION_CHECK": "false"}
 
+    hooks = [
+        "CREATE MACRO memory.one() AS 1",
+        "CREATE TABLE IF NOT EXISTS builds (n INTEGER)",
+        "INSERT INTO {{ target.schema }}.builds SELECT one()",
+    ]
+    with (project / "dbt_project.yml").open("a") as settings:
+        settings.write(f"on-run-end: {json.dumps(hooks)}\n")
+
     def build():
         target = "folder" if lake.catalog == "sqlite" else "postgres"
         subprocess.run([DBT, "build", "--target", target], cwd=project, env=os.environ | variables, check=True)
         results = json.loads((project / "target/run_results.json").read_text())["results"]
-        assert sorted(it["status"] for it in results) == ["pass"] * 2 + ["success"] * 6
+        assert sorted(it["status"] for it in results) == ["pass"] * 2 + ["success"] * (6 + len(hooks))
 
     build()
     db = lake.connect()
@@ -49,6 +57,7 @@ def test_dbt_builds_the_project_twice(lake, installed_packages):
     assert db.rows("SELECT view_name, comment FROM duckdb_views() WHERE database_name = 'lake'") == [
         ("latest_orders", "The newest state of each order")
     ]
+    assert db.column("FROM builds") == [1, 1]
     assert [name for name in db.column("SHOW TABLES") if "__dbt" in name] == []
     assert violations(db) == {}
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb/main/client_context_state.hpp"
+#include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/pending_query_result.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
 #include "duckdb/main/query_profiler.hpp"
@@ -62,6 +63,11 @@ inline void RenameProfileAtBegin(QueryProfiler &profiler, const string &text) {
 }
 
 inline void RenameProfileInBinder(QueryProfiler &, const string &) {}
+
+//! Sets the database that new connections start in.
+inline void SetDefaultDatabase(ClientContext &context, const Identifier &name) {
+	DatabaseManager::Get(context).SetDefaultDatabase(context, name);
+}
 
 inline idx_t QueryMemoryLimit(ClientContext &context) {
 	return BufferManager::GetBufferManager(context).GetQueryMaxMemory();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb/main/client_context_state.hpp"
+#include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
 #include "duckdb/main/query_profiler.hpp"
 #include "duckdb/parser/query_node/merge_query_node.hpp"
@@ -51,6 +52,10 @@ inline void RenameProfileAtBegin(QueryProfiler &, const string &) {}
 
 inline void RenameProfileInBinder(QueryProfiler &profiler, const string &text) {
 	profiler.StartQuery(text);
+}
+
+inline void SetDefaultDatabase(ClientContext &context, const Identifier &name) {
+	DatabaseManager::Get(context).SetDefaultDatabase(name);
 }
 
 inline idx_t QueryMemoryLimit(ClientContext &context) {
