@@ -9,6 +9,7 @@ import pytest
 
 from harness import Lake, Session, Twins
 from harness.lake import CATALOGS
+from harness.s3 import S3, minio
 from harness.session import CRASH
 from harness.sqllogic import Runner
 
@@ -47,6 +48,13 @@ def twins(db: Session) -> Iterator[Twins]:
     """`db` beside a native database."""
     with contextlib.closing(Session.native()) as native:
         yield Twins(db, native)
+
+
+@pytest.fixture(scope="session")
+def s3() -> Iterator[S3]:
+    """Started when a test first needs it."""
+    with minio() as server:
+        yield server
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ use crate::engine::{Engine, TableRef};
 use crate::error::Result;
 use crate::format::{DeletionVector, Predicate, PuffinBlob, SnapshotId, TableDef};
 use crate::lake::query::now;
-use crate::lake::{Lake, ScanFile, sync_files, sync_folders};
+use crate::lake::{Lake, ScanFile, sync_files};
 use crate::{bail, error};
 
 const FILES_PER_MANIFEST: usize = 5000;
@@ -60,8 +60,8 @@ impl Folder<'_> {
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<String> {
         let folder = format!("{}/metadata", self.location);
         if self.written.is_empty() {
-            self.lake.storage().create_dirs(&folder)?;
-            sync_folders(&folder, self.lake.data_path())?;
+            self.lake.check_ownership()?;
+            self.lake.make_folder(&folder)?;
         }
         let path = format!("{folder}/{name}");
         self.written.push(path.clone());

@@ -9,12 +9,14 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::cache::{Cache, Meter};
+use super::head::Pin;
+use super::ownership::marker::{self, Marker};
+use super::ownership::{Home, Ownership, record_ownership};
 use super::paths::{self, Paths};
 use super::query::{Reader, sql};
-use super::{AttachOptions, PROVISIONAL_ROW_ID, Settings, Storage, Transaction, failpoint, marker};
+use super::{AttachOptions, PROVISIONAL_ROW_ID, Settings, Storage, Transaction, failpoint};
 use crate::error::{ErrorKind, Result};
-use crate::format::SnapshotId;
-use crate::store::{CATALOG_FILE, CommitOutcome, KNOWN_FLYWAY_VERSION, Location, Lock, Store, StoreOptions};
+use crate::store::{CATALOG_FILE, CommitOutcome, KNOWN_FLYWAY_VERSION, Location, Lock, Row, Store, StoreOptions};
 use crate::{bail, error};
 
 /// Where an embedded lake keeps its files unless told otherwise.
@@ -24,33 +26,53 @@ const EMBEDDED_DATA: &str = "data";
 pub struct Lake {
     store: Store,
     storage: Arc<dyn Storage>,
-    catalog_id: i64,
+    pub(super) identity: Identity,
     catalog_name: String,
     paths: Paths,
-    /// The snapshot that every transaction reads, with its schema version.
-    pub(super) pinned: Option<(SnapshotId, i64)>,
+    pub(super) ownership: Ownership,
+    pub(super) pinned: Option<Pin>,
     pub(super) cache: Mutex<Cache>,
     pub(super) meter: Meter,
     next_provisional: AtomicI64,
-    locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    pub(super) locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+}
+
+/// What tells the attached catalog from another that takes its place.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Identity {
+    pub catalog_id: i64,
+    pub created_at: i64,
+    pub stored_data_path: String,
+}
+
+impl Identity {
+    /// Reads `catalog_id, created_at, data_path`.
+    pub fn read(row: &Row, at: usize) -> Result<Self> {
+        Ok(Self { catalog_id: row.get(at)?, created_at: row.get(at + 1)?, stored_data_path: row.get(at + 2)? })
+    }
 }
 
 impl Lake {
     /// `location` is what follows `hoglake:`. No table is loaded.
     pub fn open(location: &str, options: AttachOptions, storage: Arc<dyn Storage>) -> Result<Arc<Self>> {
-        let location = Location::parse(location)?;
+        if options.take_over && (options.read_only || options.snapshot.is_some()) {
+            bail!(Binder, "TAKE_OVER writes to the lake, so it cannot go with READ_ONLY or a past snapshot");
+        }
+        let place = Location::parse(location)?;
         let wanted = options.data_path.as_deref().map(paths::normalize).transpose()?;
-        let store = open_store(&location, &options, wanted.as_deref(), &*storage)?;
+        let store = open_store(&place, &options, wanted.as_deref(), &*storage)?;
         let folder = store.folder().map(|folder| folder.to_string_lossy().into_owned());
-        let (catalog_id, stored) = match find_catalog(&store, &options.catalog)? {
+        let identity = match find_catalog(&store, &options.catalog)? {
             Some(found) => found,
             None => create_catalog(&store, &options, folder.as_deref(), wanted.as_deref(), &*storage)?,
         };
-        let paths = Paths::new(folder, &stored);
-        if let Some(wanted) = wanted.filter(|wanted| paths::normalize(&paths.data).as_ref() != Ok(wanted)) {
+        let paths = Paths::new(folder, &identity.stored_data_path);
+        let moved_to = wanted.filter(|wanted| paths::identity(&paths.data) != paths::identity(wanted));
+        if let Some(wanted) = moved_to.as_ref().filter(|_| !options.take_over) {
             bail!(
                 InvalidInput,
-                "the catalog '{}' keeps its files in {}, not {wanted}; leave DATA_PATH out",
+                "the catalog '{}' keeps its files in {}, not {wanted}; leave DATA_PATH out, or add TAKE_OVER if the \
+                 files have been moved or copied there",
                 options.catalog,
                 paths.data
             );
@@ -59,9 +81,10 @@ impl Lake {
         let mut lake = Self {
             store,
             storage,
-            catalog_id,
-            catalog_name: options.catalog,
+            identity,
+            catalog_name: options.catalog.clone(),
             paths,
+            ownership: Ownership::default(),
             pinned: None,
             cache: Mutex::new(Cache::new(meter.clone(), options.settings.cache_size)),
             meter,
@@ -69,15 +92,12 @@ impl Lake {
             locals: Mutex::default(),
         };
         let head = lake.head()?;
-        if let Some(at) = options.snapshot {
-            let snapshot = lake.resolve(&head, at)?;
-            let version = sql!(
-                "SELECT schema_version FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2",
-                catalog_id,
-                snapshot.0
-            );
-            lake.pinned = Some((snapshot, lake.store.query(version)?.one()?.get(0)?));
+        if options.take_over {
+            lake.take_over(moved_to.as_deref())?;
+            return Self::open(location, AttachOptions { take_over: false, ..options }, lake.storage);
         }
+        lake.pinned = options.snapshot.map(|at| lake.pin(lake.resolve(&head, at)?)).transpose()?;
+        lake.adopt_if_unowned();
         Ok(Arc::new(lake))
     }
 
@@ -114,7 +134,7 @@ impl Lake {
     }
 
     pub fn catalog_id(&self) -> i64 {
-        self.catalog_id
+        self.identity.catalog_id
     }
 
     pub fn catalog_name(&self) -> &str {
@@ -152,7 +172,7 @@ impl Lake {
 
     /// Fails, saying why, unless this lake takes writes. It costs no round trip.
     pub fn ensure_writable(&self) -> Result<()> {
-        if let Some((snapshot, _)) = self.pinned {
+        if let Some(Pin { snapshot, .. }) = self.pinned {
             bail!(
                 Permission,
                 "the lake is attached read-only at snapshot {snapshot}; attach its latest state to write"
@@ -161,7 +181,16 @@ impl Lake {
         if self.is_read_only() {
             bail!(Permission, "the lake is attached read-only; attach it without READ_ONLY to write");
         }
-        check_service(self.store.flyway_version(), self.data_path())
+        check_service(self.store.flyway_version(), self.data_path())?;
+        if !self.store.is_migrated() {
+            bail!(
+                Catalog,
+                "cannot write: tables are missing from {}. If an older backup was restored there, detach the lake \
+                 and attach it again, which adds them",
+                self.store.describe()
+            );
+        }
+        Ok(())
     }
 
     /// Unique among all objects of all this lake's transactions.
@@ -227,10 +256,9 @@ fn open_store(
     })
 }
 
-/// A catalog's id and stored data path.
-fn find_catalog(store: &Store, name: &str) -> Result<Option<(i64, String)>> {
-    let rows = store.query(sql!("SELECT catalog_id, data_path FROM hog_catalog WHERE name = $1", name))?;
-    rows.first().map(|row| Ok((row.get(0)?, row.get(1)?))).transpose()
+fn find_catalog(store: &Store, name: &str) -> Result<Option<Identity>> {
+    let rows = store.query(sql!("SELECT catalog_id, created_at, data_path FROM hog_catalog WHERE name = $1", name))?;
+    rows.first().map(|row| Identity::read(row, 0)).transpose()
 }
 
 /// Makes the catalog with its schema `main`, or finds that another process just has.
@@ -240,7 +268,7 @@ fn create_catalog(
     folder: Option<&str>,
     wanted: Option<&str>,
     storage: &dyn Storage,
-) -> Result<(i64, String)> {
+) -> Result<Identity> {
     let (name, place) = (options.catalog.as_str(), store.describe());
     if store.is_read_only() || !options.create_if_not_exists {
         bail!(
@@ -254,14 +282,14 @@ fn create_catalog(
     // No catalog has id 0, so its commit lock is free to put all creations in a row.
     let mut tx = store.begin(&[Lock::commit(0)]);
     let mut others = Vec::new();
-    for row in &tx.fetch(&[sql!("SELECT catalog_id, data_path, name FROM hog_catalog")])?.take()? {
-        if row.get::<String>(2)? == name {
-            return Ok((row.get(0)?, row.get(1)?));
+    for row in &tx.fetch(&[sql!("SELECT catalog_id, created_at, data_path, name FROM hog_catalog")])?.take()? {
+        if row.get::<String>(3)? == name {
+            return Identity::read(row, 0);
         }
-        others.push((row.get::<String>(2)?, row.get::<String>(1)?));
+        others.push((row.get::<String>(3)?, row.get::<String>(2)?));
     }
     let stored = match wanted {
-        Some(path) => path.to_owned(),
+        Some(path) => paths::portable(store.folder(), path),
         None if others.iter().any(|(_, path)| path == EMBEDDED_DATA) => format!("{EMBEDDED_DATA}-{name}"),
         None => EMBEDDED_DATA.to_owned(),
     };
@@ -282,17 +310,19 @@ fn create_catalog(
 
     let row = sql!(
         "INSERT INTO hog_catalog (name, data_path, last_snapshot_id, schema_version, next_namespace_id)
-         VALUES ($1, $2, 1, 1, 2) RETURNING catalog_id",
+         VALUES ($1, $2, 1, 1, 2) RETURNING catalog_id, created_at, data_path",
         name,
         stored.as_str()
     );
-    let id: i64 = tx.query(row)?.one()?.get(0)?;
-    let owner = Uuid::new_v4();
+    let identity = Identity::read(tx.query(row)?.one()?, 0)?;
+    let (id, owner, home) = (identity.catalog_id, Uuid::new_v4(), Some(Home::at(&store.site()?)));
     // The marker comes first: a data path that cannot be written must leave no catalog behind.
-    marker::write(storage, &data_path, name, owner, creator)?;
+    Marker { catalog: name.to_owned(), owner, creator, takeover: None, home }.create(storage, &data_path)?;
+    let [named, owned] = record_ownership(id, owner);
     let outcome = failpoint::hit("attach.before_catalog").and_then(|()| {
         tx.commit(&[
-            sql!("INSERT INTO hoglake_catalog (catalog_id, owner) VALUES ($1, $2)", id, owner),
+            named,
+            owned,
             sql!(
                 "INSERT INTO hog_snapshot (catalog_id, snapshot_id, snapshot_time, schema_version)
                  VALUES ($1, 0, {now}, 0), ($1, 1, {now}, 1)",
@@ -303,7 +333,7 @@ fn create_catalog(
         ])
     });
     match outcome {
-        Ok(CommitOutcome::Committed(_)) => failpoint::hit("attach.after_catalog").map(|()| (id, stored)),
+        Ok(CommitOutcome::Committed(_)) => failpoint::hit("attach.after_catalog").map(|()| identity),
         Ok(CommitOutcome::InDoubt(cause)) => Err(cause),
         Err(cause) => {
             marker::remove(storage, &data_path);

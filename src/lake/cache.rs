@@ -13,6 +13,7 @@ use super::Lake;
 use super::change_log::{ChangeLog, Topic};
 use super::directory::Directory;
 use super::file_set::{FileSet, Unsettled};
+use super::lineage::Lineage;
 use super::query::sql;
 use crate::error::Result;
 use crate::format::{Field, SnapshotId, TableDef, TableId};
@@ -83,6 +84,7 @@ impl TableEntry {
 }
 
 pub(super) struct Cache {
+    pub lineage: Lineage,
     pub log: ChangeLog,
     pub directory: Option<Arc<RwLock<Directory>>>,
     pub budget: usize,
@@ -95,12 +97,12 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn new(meter: Meter, budget: usize) -> Self {
-        let (log, tables, unsettled) = Default::default();
-        Self { log, directory: None, budget, meter, tables, unsettled, clock: 0 }
+        let (lineage, log, tables, unsettled) = Default::default();
+        Self { lineage, log, directory: None, budget, meter, tables, unsettled, clock: 0 }
     }
 
-    pub fn forget_all(&mut self, head: SnapshotId) {
-        *self = Self { log: ChangeLog::starting_at(head), ..Self::new(self.meter.clone(), self.budget) };
+    pub fn clear(&mut self, epoch: u64) {
+        *self = Self { lineage: Lineage { epoch, newest: None }, ..Self::new(self.meter.clone(), self.budget) };
     }
 
     /// Takes all the changes in (since, head], and lets go of the file lists of the tables that they drop.

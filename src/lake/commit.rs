@@ -14,6 +14,7 @@ use super::change_log::Topic;
 use super::conflict::{Landed, check_names, check_table};
 use super::file_set::FileSet;
 use super::head::State;
+use super::lineage::Anchor;
 use super::pending::{CommitInfo, Pending, TableChange};
 use super::query::{Reader, Results, sql};
 use super::rider::Outcome;
@@ -192,6 +193,13 @@ impl<'a> Commit<'a> {
         failpoint::hit("commit.before_files")?;
         self.write_vectors(self.written_paths())?;
         failpoint::hit("commit.after_files")?;
+        self.txn.staging.await_renewal();
+        if self.lake.lease_is_due() {
+            // The check that counts comes under the lock, and then finds its request made.
+            self.lake
+                .check_ownership()
+                .or_else(|cause| if cause.kind == ErrorKind::Io { Err(cause) } else { Ok(()) })?;
+        }
         let mut attempt = 0;
         loop {
             let mut tx = self.lake.store().begin(&self.locks());
@@ -252,7 +260,7 @@ impl<'a> Commit<'a> {
     /// Takes the lock and reads all that an undisturbed commit needs.
     fn lock(&self, tx: &mut WriteTx) -> Result<Locked> {
         let (lake, catalog) = (self.lake, self.lake.catalog_id());
-        let since = lake.cache.lock().log.head();
+        let known = lake.known();
         // A compaction's outputs are queued on purpose, by their staging tickets.
         let appended =
             self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
@@ -279,18 +287,17 @@ impl<'a> Commit<'a> {
         ];
         let sent = optional.each_ref().map(Option::is_some);
         let rider_reads: Vec<_> = self.pending.riders.iter().map(|rider| rider.reads()).collect();
-        let mut statements = vec![lake.state_statement(since)];
+        let mut statements = vec![lake.state_statement(known)];
         statements.extend(optional.into_iter().flatten());
         statements.extend(Allocation::statements(catalog, &self.pending));
         statements.extend(rider_reads.iter().flatten().cloned());
 
         let mut results: Results = tx.fetch(&statements)?;
-        let state = lake.absorb_state(since, &results.take()?)?;
+        let state = lake.absorb_state(known, &results.take()?)?;
         state.fence(Role::Writer)?;
         lake.check_service_rows(&results.take_if(sent[0])?)?;
-        if state.head.snapshot < self.base {
-            bail!(Conflict, "the catalog was put back to snapshot {}, before this transaction's", state.head.snapshot);
-        }
+        // It fails if the catalog has turned out to hold another history than the transaction read.
+        self.txn.head()?;
         Ok(Locked {
             state,
             receipt: results.take_if(sent[1])?,
@@ -364,6 +371,7 @@ impl<'a> Commit<'a> {
 
     fn write(&self, tx: WriteTx, locked: Locked) -> Result<Ending> {
         let (lake, catalog) = (self.lake, self.lake.catalog_id());
+        let before = locked.state.head;
         let rows = SnapshotRows::new(lake, &self.pending, &self.vectors, &locked.state, locked.allocation);
         let (mut statements, mut context, effects) = rows.build(&self.info)?;
         context.receipt = self.receipt;
@@ -389,6 +397,13 @@ impl<'a> Commit<'a> {
             statements.extend(rider.writes(read, &context)?);
         }
 
+        statements.push(sql!(
+            "SELECT snapshot_time FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2",
+            catalog,
+            context.snapshot.0
+        ));
+
+        lake.check_ownership()?;
         failpoint::hit("commit.before_metadata")?;
         let outcome = match failpoint::hit("commit.request") {
             Ok(()) => tx.commit(&statements)?,
@@ -400,8 +415,9 @@ impl<'a> Commit<'a> {
         let made = (context.snapshot > context.head).then_some(context.snapshot);
         match (outcome, failpoint::hit("commit.reply")) {
             (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.settle(cause, made.is_some()),
-            (CommitOutcome::Committed(_), Ok(())) => {
-                effects.apply(lake, context.head, context.snapshot);
+            (CommitOutcome::Committed(results), Ok(())) => {
+                let time = results.last().and_then(|rows| rows.first()?.get(0).ok());
+                effects.apply(lake, &before, Anchor { snapshot: context.snapshot, time });
                 Ok(Ending::Landed(made))
             }
         }

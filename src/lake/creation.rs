@@ -183,7 +183,8 @@ impl Transaction {
         }
         let def = TableDef::create(TableId::UNASSIGNED, namespace.id, table)?;
         let (id, folder) = (Uuid::new_v4(), format!("{}/data/{}", lake.data_path(), def.uuid));
-        self.staging.make_folder(&folder)?;
+        lake.check_ownership()?;
+        lake.make_folder(&folder)?;
         lake.write_unversioned(sql!(
             "INSERT INTO hog_table_creation (catalog_id, operation_id, namespace_id, definition, table_uuid, write_path)
              VALUES ($1, $2, $3, $4, $5, $6)",

@@ -55,10 +55,11 @@ impl Lake {
                 None => missing.push(id.0),
             }
         }
+        let epoch = cache.lineage.epoch;
         drop(cache);
         if !missing.is_empty() {
             let loaded = self.load_definitions(reader, &missing, snapshot)?;
-            let mut cache = self.cache.lock();
+            let mut cache = self.cache_of(epoch)?;
             found.extend(loaded.into_iter().map(|(id, def)| (id, def.map(|def| cache.add_definition(def, snapshot)))));
             cache.evict();
         }

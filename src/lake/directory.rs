@@ -216,6 +216,7 @@ impl Lake {
 
     /// A directory that covers `snapshot`.
     pub(super) fn directory(&self, reader: &mut dyn Reader, snapshot: SnapshotId) -> Result<Arc<RwLock<Directory>>> {
+        let epoch = self.lineage().epoch;
         if let Some(directory) = self.cached_directory(snapshot) {
             let (from, to, ended) = {
                 let directory = directory.read();
@@ -239,7 +240,7 @@ impl Lake {
         entries.into_iter().for_each(|entry| directory.put(entry));
         directory.ended = 0;
         let directory = Arc::new(RwLock::new(directory));
-        self.cache.lock().directory = Some(directory.clone());
+        self.cache_of(epoch)?.directory = Some(directory.clone());
         Ok(directory)
     }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Lake;
 use super::change_log::Topic;
 use super::directory::{Entry, Kind};
 use super::file_set::{Delta, FileSet};
+use super::lineage::Anchor;
+use super::{Head, Lake};
 use crate::format::{SnapshotId, TableDef, TableId};
 
 /// What a commit did, in the cache's terms.
@@ -21,12 +22,15 @@ pub(super) struct Effects {
 }
 
 impl Effects {
-    /// The commit has taken the head from `before` to `after`.
-    pub fn apply(self, lake: &Lake, before: SnapshotId, after: SnapshotId) {
-        if let Some(directory) = lake.cached_directory(before) {
+    /// The commit has taken the head from `before` to `made`.
+    pub fn apply(self, lake: &Lake, before: &Head, made: Anchor) {
+        let (epoch, before, after) = (before.epoch, before.snapshot, made.snapshot);
+        let directory = lake.cached_directory(before);
+        let Ok(mut cache) = lake.cache_of(epoch) else { return };
+        cache.lineage.advance(made);
+        if let Some(directory) = directory {
             directory.write().advance(before, after, &self.ended_names, self.names);
         }
-        let mut cache = lake.cache.lock();
         cache.advance(before, after, self.changes);
         for def in self.definitions {
             cache.add_definition(def, after);

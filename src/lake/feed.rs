@@ -162,7 +162,7 @@ fn committed_changes(
         ))
     }));
     statements.extend(query.statements());
-    let mut results = lake.store().fetch(&statements)?;
+    let mut results = { lake }.fetch(&statements)?;
 
     let identity = results.take()?;
     let (floor, created) = (Floor::read(identity.one()?, 0)?, SnapshotId(identity.one()?.get(2)?));
@@ -197,7 +197,7 @@ fn committed_changes(
 
     let is_change = |at: &SnapshotId| from < *at && *at <= to && !compactions.contains(at);
     let mut changes = Vec::new();
-    for FileRow { file, end, .. } in query.read(&mut results, &mut lake.store())? {
+    for FileRow { file, end, .. } in query.read(&mut results, &mut { lake })? {
         let file = Arc::new(file);
         let mut history = vectors.remove(&file.id).unwrap_or_default().into_iter().peekable();
         let mut emit = |kind, at, only: Option<&Arc<VectorFile>>, except: Option<&Arc<VectorFile>>| {

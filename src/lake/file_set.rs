@@ -258,7 +258,7 @@ fn load_bounds(lake: &Lake, table: &TableDef, chunks: &[Arc<Chunk>], fields: &[F
     for chunks in wanting.chunks(CHUNKS_PER_LOAD) {
         let provided =
             chunks.iter().flat_map(|chunk| chunk.files()).filter(|file| file.stats_state == StatsState::Provided);
-        let rows = lake.store().query(sql!(
+        let rows = lake.query(sql!(
             format!(
                 "SELECT {STATS_COLUMNS} FROM hog_file_column_stats s
                  WHERE s.catalog_id = $1 AND s.data_file_id {{in $2}} AND s.field_id {{in $3}}"
@@ -290,12 +290,12 @@ impl Lake {
         table: &TableDef,
         snapshot: SnapshotId,
     ) -> Result<Arc<FileSet>> {
-        let earlier = {
+        let (earlier, epoch) = {
             let mut cache = self.cache.lock();
             if let Some(set) = cache.file_set(table.id, snapshot) {
                 return Ok(set);
             }
-            cache.earlier_file_set(table.id, snapshot)
+            (cache.earlier_file_set(table.id, snapshot), cache.lineage.epoch)
         };
         let mut set = None;
         if let Some((since, earlier)) = earlier {
@@ -314,7 +314,7 @@ impl Lake {
                 set
             }
         });
-        let mut cache = self.cache.lock();
+        let mut cache = self.cache_of(epoch)?;
         cache.add_file_set(table.id, snapshot, set.clone());
         cache.evict();
         Ok(set)

@@ -56,7 +56,7 @@ impl Transaction {
     /// The retained snapshots up to this transaction's, oldest first.
     pub fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
         let (catalog, last) = (self.lake.catalog_id(), self.snapshot()?);
-        let mut results = self.lake.store().fetch(&[
+        let mut results = (&*self.lake).fetch(&[
             sql!(
                 "SELECT snapshot_id, kind, object_id FROM hog_snapshot_change WHERE catalog_id = $1 AND snapshot_id <= $2",
                 catalog,
@@ -113,7 +113,7 @@ impl Transaction {
             );
             sql!(text, self.lake.catalog_id(), snapshot.0)
         };
-        let mut results = self.lake.store().fetch(&[
+        let mut results = (&*self.lake).fetch(&[
             Floor::statement(&self.lake),
             visible("SELECT table_id, sum(record_count), count(*), sum(file_size_bytes) FROM hog_data_file"),
             visible("SELECT table_id, sum(delete_count) FROM hog_delete_file"),

@@ -27,6 +27,8 @@ pub struct AttachOptions {
     /// The name given as `SECRET`. The host looks it up and fills `secret`.
     pub secret_name: Option<String>,
     pub secret: Secret,
+    /// Whether this catalog becomes the owner of its data path, or of `data_path` if the files have moved there.
+    pub take_over: bool,
     /// Whether the host should run background maintenance.
     pub maintenance: bool,
     /// The settings in force while attaching.
@@ -44,6 +46,7 @@ impl Default for AttachOptions {
             snapshot: None,
             secret_name: None,
             secret: Secret::default(),
+            take_over: false,
             maintenance: false,
             settings: Settings::default(),
         }
@@ -66,6 +69,7 @@ impl AttachOptions {
                 "SECRET" => options.secret_name = Some(text(&name, value)?),
                 "CREATE_IF_NOT_EXISTS" => options.create_if_not_exists = flag(&name, value)?,
                 "READ_ONLY" => options.read_only = flag(&name, value)?,
+                "TAKE_OVER" => options.take_over = flag(&name, value)?,
                 "MAINTENANCE" => options.maintenance = flag(&name, value)?,
                 "SNAPSHOT_VERSION" => match value.parse() {
                     Ok(version) => options.pin(At::Version(version))?,
@@ -74,7 +78,7 @@ impl AttachOptions {
                 _ => bail!(
                     Binder,
                     "unknown hoglake option {name}; the options are CATALOG, DATA_PATH, METADATA_SCHEMA, \
-                     CREATE_IF_NOT_EXISTS, READ_ONLY, SNAPSHOT_VERSION, SNAPSHOT_TIME, SECRET and MAINTENANCE"
+                     CREATE_IF_NOT_EXISTS, READ_ONLY, SNAPSHOT_VERSION, SNAPSHOT_TIME, SECRET, MAINTENANCE and TAKE_OVER"
                 ),
             }
         }

@@ -121,6 +121,11 @@ impl Lake {
     }
 }
 
+/// How to store a data path: relative if it is inside the `folder` of an embedded lake, so that it moves with it.
+pub(super) fn portable(folder: Option<&Path>, data_path: &str) -> String {
+    folder.and_then(|folder| below(folder.to_str()?, data_path)).unwrap_or(data_path).to_owned()
+}
+
 /// Translates between the paths in catalog rows and the ones that can be opened.
 #[derive(Debug, Clone)]
 pub(super) struct Paths {

@@ -69,7 +69,7 @@ impl Lake {
         ];
         statements.extend(query.statements_where(condition, |text| sql!(text, catalog, table.id.0, ids.clone())));
 
-        let reader = &mut self.store();
+        let reader = &mut { self };
         let mut results = reader.fetch(&statements)?;
         // Read last, the floor also vouches for the bounds that were read before it.
         Floor::read(results.take()?.one()?, 0)?.admit(snapshot)?;
@@ -100,7 +100,7 @@ impl Lake {
             sql!(text, self.catalog_id(), table.id.0, -1_i64, snapshot.0, field.0)
         });
         let mut files: BTreeMap<FileId, Vec<ColumnStats>> = BTreeMap::new();
-        for rows in self.store().read(&per_field.collect::<Vec<_>>())? {
+        for rows in { self }.fetch(&per_field.collect::<Vec<_>>())?.take_many(fields.len())? {
             for row in &rows {
                 let known = row.get::<Option<i64>>(1)?.map(|_| read_stats(row)).transpose()?;
                 let stats = files.entry(FileId(row.get(0)?)).or_default();

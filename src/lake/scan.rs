@@ -137,16 +137,19 @@ pub enum Selection {
 pub(super) struct Committed {
     pub table: Arc<TableDef>,
     pub snapshot: SnapshotId,
+    /// The history that `snapshot` is part of.
+    epoch: u64,
     pub loaded: Mutex<Option<Arc<FileSet>>>,
     probe: Mutex<Option<Probe>>,
 }
 
 impl Committed {
-    pub fn new(table: &Arc<TableDef>, snapshot: SnapshotId) -> Arc<Self> {
-        Arc::new(Self { table: table.clone(), snapshot, loaded: Mutex::default(), probe: Mutex::default() })
+    pub fn new(table: &Arc<TableDef>, snapshot: SnapshotId, epoch: u64) -> Arc<Self> {
+        Arc::new(Self { table: table.clone(), snapshot, epoch, loaded: Mutex::default(), probe: Mutex::default() })
     }
 
     fn select(&self, lake: &Lake, predicate: &Predicate, pruner: &Pruner) -> Result<Vec<Arc<DataFile>>> {
+        lake.check_epoch(self.epoch)?;
         if self.loaded.lock().is_none() {
             let mut probe = self.probe.lock();
             if probe.is_none() {
@@ -160,10 +163,11 @@ impl Committed {
     }
 
     pub fn files(&self, lake: &Lake) -> Result<Arc<FileSet>> {
+        lake.check_epoch(self.epoch)?;
         let mut loaded = self.loaded.lock();
         match &*loaded {
             Some(files) => Ok(files.clone()),
-            None => Ok(loaded.insert(lake.file_set(&mut lake.store(), &self.table, self.snapshot)?).clone()),
+            None => Ok(loaded.insert(lake.file_set(&mut { lake }, &self.table, self.snapshot)?).clone()),
         }
     }
 }

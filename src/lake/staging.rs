@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::Lake;
 use super::query::{now, sql};
-use super::storage::sync_folders;
 use crate::error::Result;
 use crate::store::Statement;
 use crate::{bail, cells};
@@ -50,11 +50,13 @@ pub(super) struct Staging {
     /// Owns the upload claims.
     pub owner: Uuid,
     files: Mutex<Files>,
+    /// Reads the data path's marker while the first file is being written.
+    renewal: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Staging {
     pub fn new(lake: Arc<Lake>) -> Self {
-        Self { lake, owner: Uuid::now_v7(), files: Mutex::default() }
+        Self { lake, owner: Uuid::now_v7(), files: Mutex::default(), renewal: Mutex::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -64,8 +66,15 @@ impl Staging {
     pub fn new_path(&self, folder: &str, prefix: &str, extension: &str) -> Result<String> {
         let mut files = self.files.lock();
         check_file_count(files.staged.len() + 1)?;
+        if files.staged.is_empty() && self.lake.lease_is_due() {
+            let lake = self.lake.clone();
+            // The commit checks again, and reports what is wrong.
+            let renew = move || drop(lake.check_ownership());
+            self.await_renewal();
+            *self.renewal.lock() = thread::Builder::new().name("hoglake-lease".to_owned()).spawn(renew).ok();
+        }
         if !files.folders.contains(folder) {
-            self.make_folder(folder)?;
+            self.lake.make_folder(folder)?;
             files.folders.insert(folder.to_owned());
         }
         let (path, begun) = (format!("{folder}/{prefix}{}.{extension}", Uuid::now_v7()), now());
@@ -76,16 +85,10 @@ impl Staging {
         Ok(path)
     }
 
-    pub fn make_folder(&self, folder: &str) -> Result<()> {
-        let storage = self.lake.storage();
-        if super::paths::is_local(folder) {
-            storage.check_access(folder)?;
-            if std::path::Path::new(folder).is_dir() {
-                return Ok(());
-            }
+    pub fn await_renewal(&self) {
+        if let Some(renewal) = self.renewal.lock().take() {
+            let _ = renewal.join();
         }
-        storage.create_dirs(folder)?;
-        sync_folders(folder, self.lake.data_path())
     }
 
     #[cfg(test)]
@@ -158,6 +161,7 @@ impl Staging {
 
     /// Removes the files given out after the first `count`. What cannot be removed is left to orphan removal.
     pub fn discard_from(&self, count: usize) {
+        self.await_renewal();
         let (discarded, claimed) = {
             let mut files = self.files.lock();
             let count = count.min(files.staged.len());

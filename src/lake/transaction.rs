@@ -72,7 +72,7 @@ impl Transaction {
     pub fn head(&self) -> Result<Head> {
         let mut head = self.head.lock();
         match *head {
-            Some(head) => Ok(head),
+            Some(head) => self.lake.check_epoch(head.epoch).map(|()| head),
             None => Ok(*head.insert(self.lake.starting_head()?)),
         }
     }
@@ -94,13 +94,6 @@ impl Transaction {
         current.message = info.message.or(current.message.take());
         current.idempotency_key = info.idempotency_key.or(current.idempotency_key.take());
         current.payload = info.payload.or(current.payload.take());
-    }
-
-    /// Sets the parts of the author and message that have no value yet.
-    pub fn set_default_commit_info(&self, defaults: CommitInfo) {
-        let mut current = self.info.lock();
-        current.author = current.author.take().or(defaults.author);
-        current.message = current.message.take().or(defaults.message);
     }
 
     pub fn commit_info(&self) -> CommitInfo {
@@ -218,7 +211,7 @@ impl Transaction {
         let change = at.is_none().then(|| self.change_of(table.id)).flatten();
         let committed = match at {
             _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|change| change.truncated) => None,
-            Some(snapshot) => Some(Committed::new(table, snapshot)),
+            Some(snapshot) => Some(Committed::new(table, snapshot, self.head()?.epoch)),
             None => Some(self.committed(change.as_ref().and_then(|change| change.base.as_ref()).unwrap_or(table))?),
         };
         Ok(Scan::of_table(self.lake.clone(), table.clone(), committed, change))
@@ -226,8 +219,8 @@ impl Transaction {
 
     /// The files of the committed table `base` at this transaction's snapshot.
     pub(super) fn committed(&self, base: &Arc<TableDef>) -> Result<Arc<Committed>> {
-        let snapshot = self.snapshot()?;
-        let fresh = || Committed::new(base, snapshot);
+        let head = self.head()?;
+        let fresh = || Committed::new(base, head.snapshot, head.epoch);
         Ok(self.seen.lock().files.entry(base.id).or_insert_with(fresh).clone())
     }
 
@@ -248,6 +241,7 @@ impl Transaction {
         self.lake.ensure_writable()?;
         self.check_process()?;
         self.head()?;
+        self.lake.establish_ownership()?;
         let pending = MutexGuard::try_map(self.pending.lock(), Option::as_mut);
         change(&mut *pending.map_err(|_| has_ended())?)
     }
@@ -335,11 +329,12 @@ impl Transaction {
     }
 
     pub(super) fn directory(&self, snapshot: SnapshotId) -> Result<Arc<RwLock<Directory>>> {
+        self.head()?;
         let held = self.seen.lock().directory.clone();
         if let Some(directory) = held.filter(|directory| directory.read().covers(snapshot)) {
             return Ok(directory);
         }
-        let directory = self.lake.directory(&mut self.lake.store(), snapshot)?;
+        let directory = self.lake.directory(&mut &*self.lake, snapshot)?;
         self.seen.lock().directory = Some(directory.clone());
         Ok(directory)
     }
@@ -360,7 +355,7 @@ impl Transaction {
         };
         let found: Vec<_> = ids.iter().map(|id| (*id, known(*id))).collect();
         let missing: Vec<_> = found.iter().filter(|(_, def)| def.is_none()).map(|(id, _)| *id).collect();
-        let mut loaded = self.lake.definitions(&mut self.lake.store(), &missing, snapshot)?;
+        let mut loaded = self.lake.definitions(&mut &*self.lake, &missing, snapshot)?;
         if snapshot == own {
             let sound = loaded.iter().filter_map(|(id, def)| Some((*id, def.clone().ok()?)));
             self.seen.lock().tables.extend(sound);

@@ -75,10 +75,8 @@ pub fn cleanup(run: Run, options: Options) -> Result<Cleanup> {
 fn clean(run: Run, Options { orphans, older_than, dry_run }: Options) -> Result<Cleanup> {
     let (lake, mut report) = (run.lake(), Cleanup::default());
     let now = if dry_run { lake.head()? } else { lake.head_for_writing(&mut lake.store())? }.read_at;
-    match (orphans, dry_run) {
-        (true, true) => lake.check_ownership()?,
-        (true, false) => lake.verify_ownership()?,
-        (false, _) => {}
+    if orphans {
+        lake.check_sole_ownership()?;
     }
     let due = Due {
         now,

@@ -176,6 +176,9 @@ impl Drainer<'_> {
 
     fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<Fate> {
         let storage = self.run.lake().storage();
+        if !self.due.dry_run {
+            self.run.lake().check_ownership()?;
+        }
         let removed = match self.due.dry_run {
             true => storage.size(path).map(|size| size.is_some()),
             // A file system may also answer `false` for a file that it would not let go of.

@@ -48,6 +48,8 @@ pub fn migrations(dialect: Dialect) -> Vec<Migration> {
 pub struct Inventory {
     pub tables: BTreeSet<String>,
     pub flyway_version: Option<i64>,
+    /// Whether `tables` has all that this build's migrations create beside the format.
+    pub is_complete: bool,
 }
 
 impl Inventory {
@@ -56,7 +58,7 @@ impl Inventory {
     }
 
     fn from_listing(listing: &Rows, query: impl FnOnce(Statement) -> Result<Rows>) -> Result<Self> {
-        let tables: BTreeSet<String> = listing.column(0)?.into_iter().collect();
+        let tables = table_names(listing)?;
         let mut flyway_version = None;
         if tables.contains(FLYWAY_TABLE) {
             let rows = query(Statement::new("SELECT version FROM flyway_schema_history WHERE success", []))?;
@@ -65,11 +67,23 @@ impl Inventory {
             let majors = versions.iter().flatten().filter_map(|version| version.split('.').next()?.parse().ok());
             flyway_version = Some(majors.max().unwrap_or(0));
         }
-        Ok(Self { tables, flyway_version })
+        let is_complete = tables.contains(FORMAT_TABLE) && our_tables().all(|table| tables.contains(table));
+        Ok(Self { tables, flyway_version, is_complete })
     }
 }
 
-fn list_tables(dialect: Dialect) -> Statement {
+/// Both dialects have the same ones.
+fn our_tables() -> impl Iterator<Item = &'static str> {
+    let lines = migrations(Dialect::Sqlite).into_iter().flat_map(|migration| migration.sql.lines());
+    let names = lines.filter_map(|line| line.strip_prefix("CREATE TABLE ")?.split(' ').next());
+    names.filter(|name| name.starts_with("hoglake_"))
+}
+
+pub fn table_names(listing: &Rows) -> Result<BTreeSet<String>> {
+    Ok(listing.column(0)?.into_iter().collect())
+}
+
+pub fn list_tables(dialect: Dialect) -> Statement {
     let sql = match dialect {
         Dialect::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'table'",
         Dialect::Postgres => {

@@ -10,6 +10,7 @@ mod migrate;
 mod pool;
 mod postgres;
 mod process;
+mod site;
 mod sqlite;
 mod statement;
 #[cfg(test)]
@@ -31,6 +32,7 @@ pub use migrate::KNOWN_FLYWAY_VERSION;
 use pool::{Pool, Purpose};
 pub use postgres::Secret;
 pub use process::Process;
+pub use site::Site;
 pub use sqlite::CATALOG_FILE;
 pub use statement::{Dialect, Statement, quote_identifier};
 pub use transaction::{CommitOutcome, Lock, LockGuard, WriteTx};
@@ -136,11 +138,29 @@ impl Store {
         self.inventory.read().flyway_version
     }
 
-    /// Looks again for [`has_table`](Self::has_table) and [`flyway_version`](Self::flyway_version).
-    pub fn refresh(&self) -> Result<()> {
+    /// Whether every table of this build's migrations is there.
+    pub fn is_migrated(&self) -> bool {
+        self.inventory.read().is_complete
+    }
+
+    /// While tables are missing, a query for [`has_other_tables`](Self::has_other_tables) to send with another.
+    pub fn watch_tables(&self) -> Option<Statement> {
+        (!self.is_migrated()).then(|| migrate::list_tables(self.dialect))
+    }
+
+    /// Whether tables have come or gone since the last [`refresh`](Self::refresh).
+    pub fn has_other_tables(&self, listing: &Rows) -> Result<bool> {
+        Ok(migrate::table_names(listing)? != self.inventory.read().tables)
+    }
+
+    /// Looks again for [`has_table`](Self::has_table) and [`flyway_version`](Self::flyway_version). Returns whether
+    /// the tables are different now.
+    pub fn refresh(&self) -> Result<bool> {
         let inventory = migrate::Inventory::take(self)?;
-        *self.inventory.write() = inventory;
-        Ok(())
+        let mut held = self.inventory.write();
+        let changed = held.tables != inventory.tables;
+        *held = inventory;
+        Ok(changed)
     }
 
     /// Runs queries on one consistent view, in one round trip.

@@ -58,6 +58,10 @@ class Lake:
     def close(self) -> None:
         self._cleanup.close()
 
+    def closing(self, other: "Lake") -> "Lake":
+        """Closes `other` along with this one."""
+        return self._cleanup.enter_context(contextlib.closing(other))
+
     def attach_sql(self, options: str | None = None, alias: str = "lake") -> str:
         """`options` replaces those that create the lake."""
         options = self.options if options is None else options

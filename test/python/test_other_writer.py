@@ -152,10 +152,10 @@ def test_beside_a_newer_service_nothing_is_written(lake):
     assert db.column("FROM orders") == [1, 2, 3]
 
 
-def test_beside_the_service_what_it_would_misread_is_refused(lake):
-    """No statement here writes a file, so the bucket need not exist."""
+def test_beside_the_service_what_it_would_misread_is_refused(lake, s3):
     run_the_service(lake, version=27)
-    lake.metadata("UPDATE hog_catalog SET data_path = 's3://bucket/lake'")
+    lake.s3 = s3
+    lake.metadata("UPDATE hog_catalog SET data_path = ?", s3.new_path())
     outside = lake.data_path / "outside.parquet"
     pq.write_table(pa.table({"id": [9]}), outside)
     db = attached(lake)

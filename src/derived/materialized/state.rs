@@ -50,7 +50,7 @@ impl State {
         if !is_installed(&view.lake)? {
             return Ok(None);
         }
-        let rows = view.lake.lake().store().query(Statement::new(
+        let rows = view.lake.lake().query(Statement::new(
             "SELECT generation, refreshed_snapshot, applied_snapshot, fingerprint, scheduled_from, timings
              FROM hoglake_materialized_view WHERE catalog_id = $1 AND view_uuid = $2",
             cells![view.lake.lake().catalog_id(), view.table.uuid],
@@ -70,11 +70,9 @@ impl State {
 
 /// Whether the catalog has this module's tables. One that is attached read-only may not.
 pub fn is_installed(lake: &Attached) -> Result<bool> {
-    let store = lake.lake().store();
-    if !store.has_table(TABLE) {
-        store.refresh()?;
-    }
-    Ok(store.has_table(TABLE))
+    // Reading the head notices tables that were added since the lake was attached.
+    lake.txn.head()?;
+    Ok(lake.lake().store().has_table(TABLE))
 }
 
 /// What a transaction has made of a table so far. Any further write changes it, because deletes only add up.
@@ -226,5 +224,5 @@ pub fn orphans(lake: &Attached) -> Result<Vec<Uuid>> {
     let sql = "SELECT v.view_uuid FROM hoglake_materialized_view v
                JOIN hog_table t ON t.catalog_id = v.catalog_id AND t.table_uuid = v.view_uuid
                WHERE v.catalog_id = $1 AND t.dropped_snapshot IS NOT NULL";
-    lake.lake().store().query(Statement::new(sql, cells![lake.lake().catalog_id()]))?.column(0)
+    lake.lake().query(Statement::new(sql, cells![lake.lake().catalog_id()]))?.column(0)
 }

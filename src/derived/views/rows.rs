@@ -37,18 +37,11 @@ const STAMP: &str = "
 /// The records of those committed views that have one, judged against the snapshot of `txn`.
 pub fn load(txn: &Transaction, views: impl Iterator<Item = ViewId>) -> Result<HashMap<ViewId, Arc<Record>>> {
     let ids: Vec<_> = views.map(|id| id.0).filter(|id| !is_provisional(*id)).collect();
-    let (lake, store) = (txn.lake(), txn.lake().store());
-    if ids.is_empty() {
+    let lake = txn.lake();
+    if ids.is_empty() || !lake.store().has_table("hoglake_view") {
         return Ok(HashMap::new());
     }
-    // A reader may have attached before the first writer of ours made the table.
-    if !store.has_table("hoglake_view") {
-        store.refresh()?;
-        if !store.has_table("hoglake_view") {
-            return Ok(HashMap::new());
-        }
-    }
-    let rows = store.query(Statement::new(LOAD, cells![lake.catalog_id(), ids, txn.snapshot()?.0]))?;
+    let rows = lake.query(Statement::new(LOAD, cells![lake.catalog_id(), ids, txn.snapshot()?.0]))?;
     (&rows).into_iter().map(|row| Ok((ViewId(row.get(0)?), Arc::new(read(row)?)))).collect()
 }
 

@@ -105,7 +105,7 @@ impl Transaction {
     /// All offsets as they are stored now, with this transaction's own changes. By consumer.
     pub fn offsets(&self) -> Result<Vec<ConsumerOffset>> {
         let snapshot = self.snapshot()?;
-        let rows = self.lake.store().query(sql!(
+        let rows = self.lake.query(sql!(
             "SELECT o.consumer_id, o.table_uuid, o.committed_snapshot, t.table_id FROM hog_consumer_offset o
              LEFT JOIN hog_table t ON t.catalog_id = o.catalog_id AND t.table_uuid = o.table_uuid WHERE o.catalog_id = $1",
             self.lake.catalog_id()
@@ -176,7 +176,7 @@ impl Transaction {
             consumer
         )];
         statements.extend(name.statements(self)?);
-        let mut results = self.lake.store().fetch(&statements)?;
+        let mut results = (&*self.lake).fetch(&statements)?;
         let dropped = self.peek(|pending| pending.dropped_consumers.contains(consumer));
         for row in &results.take()? {
             let (uuid, offset) = (row.get::<Uuid>(0)?, row.get::<Option<i64>>(2)?.map(SnapshotId));

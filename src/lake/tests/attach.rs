@@ -114,7 +114,7 @@ fn a_database_of_the_service_attaches_as_it_is() {
          INSERT INTO flyway_schema_history VALUES (1, '27', true)",
     );
     assert_fails(open(&fresh).ensure_writable(), ErrorKind::Unsupported, "only s3://");
-    fresh.seed_postgres("UPDATE hog_catalog SET data_path = 's3://bucket/lake'");
+    fresh.seed_postgres("UPDATE hog_catalog SET data_path = 's3://bucket' || data_path");
     let beside = open_with(&fresh, AttachOptions { data_path: None, ..options(&fresh) }).unwrap();
     let txn = started(&beside, |txn| create(txn, "u"));
     let field = Field { default: Some("1".to_owned()), ..Field::new("w", ColType::Int) };

@@ -33,6 +33,11 @@ fn io<T>(result: std::io::Result<T>) -> Result<T> {
     result.map_err(|cause| error!(Io, "{cause}"))
 }
 
+/// The disk also stands in for an object store.
+fn local(path: &str) -> &str {
+    path.strip_prefix("s3://bucket").unwrap_or(path)
+}
+
 fn files_under(folder: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     entries
@@ -46,7 +51,7 @@ fn stored_rows(path: &str) -> Result<Vec<StoredRow>> {
 
 impl Storage for Disk {
     fn read(&self, path: &str) -> Result<Vec<u8>> {
-        io(std::fs::read(path))
+        io(std::fs::read(local(path)))
     }
 
     fn read_range(&self, path: &str, offset: u64, len: u64) -> Result<Vec<u8>> {
@@ -54,11 +59,11 @@ impl Storage for Disk {
     }
 
     fn size(&self, path: &str) -> Result<Option<u64>> {
-        Ok(std::fs::metadata(path).ok().map(|file| file.len()))
+        Ok(std::fs::metadata(local(path)).ok().map(|file| file.len()))
     }
 
     fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
-        io(std::fs::write(path, bytes))
+        io(std::fs::write(local(path), bytes))
     }
 
     fn remove(&self, path: &str) -> Result<bool> {

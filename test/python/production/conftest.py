@@ -5,13 +5,6 @@ import contextlib
 import pytest
 
 from harness import Lake, servers
-from harness.s3 import minio
-
-
-@pytest.fixture(scope="session")
-def s3():
-    with minio() as server:
-        yield server
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,9 @@ KEPT = sorted((ROOT / "test/fixtures").glob("*/contents.slt"))
 @pytest.mark.parametrize("contents", KEPT, ids=lambda path: path.parent.name)
 def test_a_kept_lake(lake, tmp_path, contents):
     restore(contents.with_name(f"{lake.catalog}.tar.xz"), lake)
+    # In format version 1, the marker does not say where the catalog is.
+    if lake.catalog == "postgres" and contents.parent.name != "1":
+        lake.connect("TAKE_OVER").close()
     Runner(contents, lake, tmp_path).run()
 
 
@@ -37,7 +40,7 @@ def test_a_backup_restores(lake, db, tmp_path):
     shutil.rmtree(lake.folder)
     with contextlib.closing(Lake(lake.catalog, tmp_path / "restored")) as restored:
         restore(tmp_path / "backup.tar.xz", restored)
-        bank.session = restored.connect()
+        bank.session = restored.connect("TAKE_OVER" if lake.catalog == "postgres" else None)
         bank.pay()
         bank.session.run("; ".join(MAINTENANCE))
         bank.audit()
