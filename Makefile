@@ -23,7 +23,7 @@ LIBRARY := $(DUCKDB_LIB_DIR)/libduckdb.so
 ARCHIVE := $(abspath build/duckdb-$(DUCKDB)/static/libduckdb.a)
 COMPILED := $(or $(CARGO_TARGET_DIR),target)/release/libhoglake.so
 # Folders count too: removing a file changes its folder.
-SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard build.rs src sql))
+SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard .cargo build.rs src sql))
 CPP_SOURCES := $(filter %.cpp %.hpp %.h,$(SOURCES))
 
 CLI_PACKAGE := $(shell python3 $(TOOLS)/duckdb_versions.py $(DUCKDB) cli)
@@ -98,12 +98,12 @@ help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1\t\2/p' Makefile | expand -t 15
 
 $(EXTENSION): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(LIBRARY)
-	@$(REQUIRE) cargo c++ python3
+	@$(REQUIRE) cargo c++ perl python3
 	$(if $(filter 0,$(OPTIMIZE)),HOGLAKE_BRIDGE_OPT=0 cargo $(UNOPTIMIZED),cargo) build --release --locked
 	python3 $(TOOLS)/package.py $(DUCKDB) $(COMPILED) $@ --libduckdb $(LIBRARY)
 
 $(DIST): $(SOURCES) $(TOOLS)/package.py $(HEADERS) $(ARCHIVE)
-	@$(REQUIRE) cargo c++ python3
+	@$(REQUIRE) cargo c++ perl python3
 	DUCKDB_LIB_DIR=$(dir $(ARCHIVE)) cargo build --release --locked
 	strip -o $(COMPILED).stripped $(COMPILED)
 	python3 $(TOOLS)/package.py $(DUCKDB) $(COMPILED).stripped $@ --repository build/dist/repository

@@ -15,6 +15,9 @@ for tool in "$@"; do
     c++)
         command -v "${CXX:-c++}" >/dev/null || missing "A C++ compiler" "sudo apt-get install g++"
         ;;
+    perl)
+        perl -MIPC::Cmd -e 1 2>/dev/null || missing "Perl, which builds OpenSSL," "sudo apt-get install perl"
+        ;;
     python3)
         python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
             missing "Python 3.11 or later" "sudo apt-get install python3 python3-venv"

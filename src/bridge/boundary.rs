@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::interrupt::Interrupt;
 
 /// Each kind with DuckDB's name for it. A name that comes back is looked up from the top.
 const KINDS: &[(ErrorKind, &str)] = &[
@@ -57,4 +58,9 @@ impl From<cxx::Exception> for Error {
 /// Runs the body of a function that C++ calls. A panic there would otherwise abort the host's process.
 pub fn guard<T>(body: impl FnOnce() -> Result<T>) -> Throws<T> {
     catch_panic(body).map_err(Thrown)
+}
+
+/// [`guard`] for a body that may wait for the catalog.
+pub fn guard_waiting<T>(interrupt: &Interrupt, body: impl FnOnce() -> Result<T>) -> Throws<T> {
+    guard(|| interrupt.scope(body))
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::boundary::{Throws, guard};
+use super::boundary::{Throws, guard, guard_waiting};
 use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
 use crate::bail;
@@ -31,7 +31,7 @@ pub fn open_lake(
     given: &[NamedDatum],
     read_only: bool,
 ) -> Throws<Box<LakeHandle>> {
-    guard(|| {
+    guard_waiting(&host.interrupt(), || {
         let mut options = attach_options(given)?;
         options.read_only |= read_only;
         options.settings = settings::for_lake(host)?;
@@ -45,6 +45,11 @@ pub fn open_lake(
         let worker = maintenance.then(|| start_worker(host, name, &lake)).transpose()?;
         Ok(Box::new(LakeHandle { lake, shown_location, worker: Mutex::new(worker) }))
     })
+}
+
+/// The text that an ATTACH without AS takes its name from.
+pub fn name_source(location: &str) -> Throws<String> {
+    guard(|| Ok(Location::parse(location)?.harmless_name().unwrap_or(location).to_owned()))
 }
 
 fn start_worker(host: &Host, name: &str, lake: &Arc<Lake>) -> Result<Worker> {
@@ -83,7 +88,7 @@ impl LakeHandle {
     }
 
     pub fn begin(&self, host: &Host, name: &str) -> Throws<Box<Txn>> {
-        guard(|| {
+        guard_waiting(&host.interrupt(), || {
             self.lake.configure(settings::for_lake(host)?);
             Ok(Box::new(Txn { lake: Attached { name: name.to_owned(), txn: self.lake.begin() }, staged: None }))
         })
@@ -144,6 +149,10 @@ impl Txn {
         Self { lake, staged: Some(Arc::default()) }
     }
 
+    pub fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
+        guard_waiting(self.lake.txn.interrupt(), body)
+    }
+
     pub fn stage(&self, staged: Staged) -> String {
         let number = self.staged.as_ref().map_or(0, |all| {
             let mut all = all.lock();
@@ -158,7 +167,7 @@ impl Txn {
     }
 
     pub fn commit(&self, host: &Host) -> Throws<()> {
-        guard(|| {
+        self.guard(|| {
             let fragmented = materialized::commit(host, &self.lake, || windows::before_commit(host, &self.lake))?;
             if !fragmented.is_empty() {
                 // The commit stands whatever comes of this, and the next refresh asks again.
@@ -169,26 +178,26 @@ impl Txn {
     }
 
     pub fn rollback(&self) -> Throws<()> {
-        guard(|| {
+        self.guard(|| {
             self.lake.txn.rollback();
             Ok(())
         })
     }
 
     pub fn checkpoint(&self, host: &Host) -> Throws<()> {
-        guard(|| maintenance::checkpoint(host, &self.lake))
+        self.guard(|| maintenance::checkpoint(host, &self.lake))
     }
 
     pub fn stored_bytes(&self) -> Throws<u64> {
-        guard(|| Ok(self.lake.txn.table_summaries()?.iter().map(|it| it.totals.size_bytes.unsigned_abs()).sum()))
+        self.guard(|| Ok(self.lake.txn.table_summaries()?.iter().map(|it| it.totals.size_bytes.unsigned_abs()).sum()))
     }
 
     pub fn schemas(&self) -> Throws<Vec<String>> {
-        guard(|| Ok(self.lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect()))
+        self.guard(|| Ok(self.lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect()))
     }
 
     pub fn find_schema(&self, name: &str, at: &Datum) -> Throws<MaybeText> {
-        guard(|| {
+        self.guard(|| {
             if name == STAGING_SCHEMA && self.staged.is_some() {
                 return Ok(Some(name).into());
             }
@@ -199,7 +208,7 @@ impl Txn {
 
     pub fn create_schema(&self, name: &str, existing: Existing) -> Throws<()> {
         let txn = &self.lake.txn;
-        guard(|| {
+        self.guard(|| {
             txn.atomically(|| {
                 if existing == Existing::Replace && txn.namespace(name, None)?.is_some() {
                     self.remove_schema(name, false)?;
@@ -210,7 +219,7 @@ impl Txn {
     }
 
     pub fn drop_schema(&self, name: &str, cascade: bool, if_exists: bool) -> Throws<()> {
-        guard(|| {
+        self.guard(|| {
             if if_exists && self.lake.txn.namespace(name, None)?.is_none() {
                 return Ok(());
             }
@@ -226,14 +235,14 @@ impl Txn {
     }
 
     pub fn tables(&self, schema: &str) -> Throws<Vec<Table>> {
-        guard(|| {
+        self.guard(|| {
             let shown = self.lake.txn.tables(schema, None)?.into_iter().filter(|def| !def.is_hidden());
             Ok(shown.map(|def| self.current(schema, def)).collect())
         })
     }
 
     pub fn find_table(&self, schema: &str, name: &str, at: &Datum) -> Throws<Vec<Table>> {
-        guard(|| {
+        self.guard(|| {
             let table = match &self.staged {
                 Some(all) if schema == STAGING_SCHEMA => {
                     let staged = name.parse().ok().and_then(|number: usize| all.lock().get(number).cloned());
@@ -249,11 +258,13 @@ impl Txn {
     }
 
     pub fn find_damaged_table(&self, schema: &str, name: &str) -> Throws<Vec<Table>> {
-        guard(|| Ok(Vec::from_iter(self.lake.txn.damaged_table(schema, name)?.map(|def| self.current(schema, def)))))
+        self.guard(|| {
+            Ok(Vec::from_iter(self.lake.txn.damaged_table(schema, name)?.map(|def| self.current(schema, def))))
+        })
     }
 
     pub fn create_table(&self, schema: &str, draft: &TableDraft) -> Throws<Vec<Table>> {
-        guard(|| {
+        self.guard(|| {
             if draft.existing == Existing::Replace
                 && let Some(old) = self.lake.txn.table(schema, &draft.name, None).unwrap_or_default()
                 && storage::is_view(&old)

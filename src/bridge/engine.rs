@@ -11,6 +11,7 @@ use super::values::from_pairs;
 use super::views;
 use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
+use crate::interrupt::Interrupt;
 use crate::lake::{AttachOptions, CommitInfo, Storage};
 use crate::{bail, error};
 
@@ -18,6 +19,18 @@ use crate::{bail, error};
 unsafe impl Send for Host {}
 // SAFETY: as above.
 unsafe impl Sync for Host {}
+
+// SAFETY: a watch holds a weak pointer that never changes, and reads one atomic flag through it.
+unsafe impl Send for ffi::Watch {}
+// SAFETY: as above.
+unsafe impl Sync for ffi::Watch {}
+
+impl Host {
+    pub fn interrupt(&self) -> Interrupt {
+        let watch = self.watch();
+        Interrupt::new(move || watch.interrupted())
+    }
+}
 
 // SAFETY: a batch never changes once it is made, and owns all its memory.
 unsafe impl Send for ffi::Batch {}

@@ -4,7 +4,7 @@
 
 pub use generated::*;
 
-use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, open_lake};
+use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, name_source, open_lake};
 use super::checksum::{RunningChecksum, running_checksum};
 use super::functions::{BoundCall, bind_function, functions};
 use super::modification::Modification;
@@ -321,6 +321,9 @@ mod generated {
         fn set(self: &Pinned, name: &str, value: &str) -> Result<()>;
         fn user_functions(self: &Pinned) -> Result<Vec<String>>;
 
+        type Watch;
+        fn interrupted(self: &Watch) -> bool;
+
         type Host;
         fn is_lake(self: &Host, name: &str) -> Result<bool>;
         fn transaction(self: &Host, lake: &str) -> Result<Box<Txn>>;
@@ -335,6 +338,7 @@ mod generated {
         fn pin(self: &Host, txn: Box<Txn>) -> Result<UniquePtr<Pinned>>;
         fn files(self: &Host) -> SharedPtr<Files>;
         fn detach(self: &Host) -> SharedPtr<Host>;
+        fn watch(self: &Host) -> SharedPtr<Watch>;
         fn cancel(self: &Host);
         fn interrupted(self: &Host) -> bool;
         fn report_progress(self: &Host, done: f64, step: f64);
@@ -352,6 +356,7 @@ mod generated {
 
     extern "Rust" {
         type LakeHandle;
+        fn name_source(location: &str) -> Result<String>;
         fn open_lake(
             host: &Host,
             name: &str,
@@ -518,7 +523,7 @@ mod generated {
         fn sql(self: &BoundCall) -> &str;
         /// If not null, it takes the place of `columns`.
         fn shape(self: &BoundCall) -> SharedPtr<Batch>;
-        fn source(self: &BoundCall) -> Result<Box<Source>>;
+        fn source(self: &BoundCall, host: &Host) -> Result<Box<Source>>;
         fn run(self: &BoundCall, host: &Host) -> Result<QueryRows>;
     }
 }

@@ -2,7 +2,7 @@
 
 use cxx::SharedPtr;
 
-use super::boundary::{Throws, guard};
+use super::boundary::{Throws, guard_waiting};
 use super::engine::host_batch;
 use super::ffi::{Batch, CallKind, Datum, FunctionInfo, Host, MaybeText, NamedDatum, Pair, QueryRows, Signature};
 use super::scan::Source;
@@ -27,7 +27,7 @@ pub fn functions() -> Vec<FunctionInfo> {
 pub struct BoundCall(Bound);
 
 pub fn bind_function(host: &Host, name: &str, positional: &[Datum], named: &[NamedDatum]) -> Throws<Box<BoundCall>> {
-    guard(|| {
+    guard_waiting(&host.interrupt(), || {
         let unknown = || error!(Catalog, "no function {name} takes {} arguments", positional.len());
         let function = functions::all().find(|function| function.name == name).ok_or_else(unknown)?;
         // Overloads with as many arguments differ only in types, so they have the same names.
@@ -83,15 +83,15 @@ impl BoundCall {
         if let Bound::Batch { shape, .. } = &self.0 { host_batch(shape) } else { SharedPtr::null() }
     }
 
-    pub fn source(&self) -> Throws<Box<Source>> {
-        guard(|| match &self.0 {
+    pub fn source(&self, host: &Host) -> Throws<Box<Source>> {
+        guard_waiting(&host.interrupt(), || match &self.0 {
             Bound::Scan(scan) => Ok(Box::new(Source::new(scan.clone()))),
             _ => Err(error!(Binder, "this function scans no table")),
         })
     }
 
     pub fn run(&self, host: &Host) -> Throws<QueryRows> {
-        guard(|| {
+        guard_waiting(&host.interrupt(), || {
             if let Bound::Batch { run, .. } = &self.0 {
                 return Ok(QueryRows { rows: Vec::new(), batch: host_batch(&run(host)?) });
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::boundary::{Throws, guard};
+use super::boundary::{Throws, guard_waiting};
 use super::ffi::{Column, ColumnPath, Lane, Layout, Pair, SortKey, WrittenParquet};
 use super::partition_input::PartitionInput;
 use super::scan::Source;
@@ -45,6 +45,10 @@ struct Removed {
 }
 
 impl Modification {
+    fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
+        guard_waiting(self.table.lake.txn.interrupt(), body)
+    }
+
     pub fn new(table: TableRef, sink: Option<Arc<dyn FileSink>>, updates: bool) -> Result<Self> {
         let options = table.def.options();
         Ok(Self {
@@ -64,7 +68,7 @@ impl Modification {
     }
 
     pub fn layout(&self, lane: Lane) -> Throws<Layout> {
-        guard(|| {
+        self.guard(|| {
             let (def, has_row_ids) = (&self.table.def, self.has_row_ids(lane));
             // Positions are the row ids of a keyed table's new rows, and those must follow the input.
             let sort = def.sort.as_ref().filter(|_| has_row_ids || self.options.dedup_key.is_empty());
@@ -105,23 +109,23 @@ impl Modification {
     }
 
     pub fn assign_partitions(&self, input: &PartitionInput, numbers: &mut [u32]) -> Throws<()> {
-        guard(|| self.partitioner.assign(&input.views(), numbers))
+        self.guard(|| self.partitioner.assign(&input.views(), numbers))
     }
 
     pub fn writer_options(&self, rows: u64) -> Throws<Vec<Pair>> {
         let purpose = || self.sink.as_ref().map_or(Purpose::Statement, |sink| sink.purpose());
-        guard(|| Ok(to_pairs(self.table.def.writer_options(purpose(), rows))))
+        self.guard(|| Ok(to_pairs(self.table.def.writer_options(purpose(), rows))))
     }
 
     pub fn new_file_path(&self) -> Throws<String> {
-        guard(|| match &self.sink {
+        self.guard(|| match &self.sink {
             Some(sink) => sink.new_path(),
             None => self.table.lake.txn.new_file_path(&self.table.def),
         })
     }
 
     pub fn add_file(&self, lane: Lane, file: &WrittenParquet) -> Throws<()> {
-        guard(|| {
+        self.guard(|| {
             let stats = file.columns.iter().filter_map(|column| {
                 let field = self.table.def.field(FieldId(column.field))?;
                 let mut stats = ColumnStats {
@@ -163,7 +167,7 @@ impl Modification {
 
     /// As in a DuckDB table, a row is updated once however often it is matched, and a delete overrides an update.
     pub fn claim(&self, files: &[i64], positions: &[i64], for_update: bool, offsets: &mut [u32]) -> Throws<usize> {
-        guard(|| {
+        self.guard(|| {
             if for_update && files.iter().any(|&file| is_provisional(file)) {
                 self.updated_own_rows.store(true, Ordering::Relaxed);
             }
@@ -175,16 +179,16 @@ impl Modification {
 
     pub fn survivors(&self, files: &[i64], positions: &[i64], offsets: &mut [u32]) -> Throws<usize> {
         let is_alive = |deleted: &mut DeletionVector, position| !deleted.contains(position);
-        guard(|| Ok(pick(&mut self.removed.lock().deleted, files, positions, offsets, is_alive)))
+        self.guard(|| Ok(pick(&mut self.removed.lock().deleted, files, positions, offsets, is_alive)))
     }
 
     pub fn deleted_rows(&self, read: &Source) -> Throws<Box<Source>> {
-        guard(|| Ok(Box::new(Source::new(read.scan.only(self.removed.lock().deleted.clone())?))))
+        self.guard(|| Ok(Box::new(Source::new(read.scan.only(self.removed.lock().deleted.clone())?))))
     }
 
     /// New versions of the transaction's own rows get new ids. To keep their rank, its other rows get new ones too.
     pub fn displace_rows(&self, read: &Source) -> Throws<Vec<Source>> {
-        guard(|| {
+        self.guard(|| {
             if !self.keeps_rank || !self.updated_own_rows.load(Ordering::Relaxed) {
                 return Ok(Vec::new());
             }
@@ -208,11 +212,11 @@ impl Modification {
     }
 
     pub fn record_reads(&self, read: &Source) -> Throws<()> {
-        guard(|| self.table.lake.txn.record_read(self.table.def.id, Predicate::or(read.reads.lock().clone())))
+        self.guard(|| self.table.lake.txn.record_read(self.table.def.id, Predicate::or(read.reads.lock().clone())))
     }
 
     pub fn finish(&self) -> Throws<()> {
-        guard(|| {
+        self.guard(|| {
             let files = std::mem::take(&mut *self.files.lock());
             if let Some(sink) = &self.sink {
                 return sink.written(files);

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::boundary::{Throws, guard};
+use super::boundary::{Throws, guard, guard_waiting};
 use super::ffi::{Column, Condition, FileEntry, MaybeText};
 use crate::engine::Value;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::format::footer::Tail;
 use crate::format::{FieldId, Predicate, ROW_ID_FIELD, time};
+use crate::interrupt::Interrupt;
 use crate::lake::{ChangeKind, OpenedFiles, Scan, ScanFile, Selection, urls};
 
 /// The rows that one statement can read of a table, and what it has asked for of them.
@@ -18,11 +19,12 @@ use crate::lake::{ChangeKind, OpenedFiles, Scan, ScanFile, Selection, urls};
 pub struct Source {
     pub scan: Scan,
     pub reads: Arc<Mutex<Vec<Predicate>>>,
+    interrupt: Interrupt,
 }
 
 impl Source {
     pub fn new(scan: Scan) -> Self {
-        Self { scan, reads: Arc::default() }
+        Self { scan, reads: Arc::default(), interrupt: Interrupt::current() }
     }
 
     pub fn boxed(&self) -> Box<Self> {
@@ -38,23 +40,23 @@ impl Source {
     }
 
     pub fn file_count(&self) -> Throws<u64> {
-        guard(|| Ok(self.scan.file_count()? as u64))
+        guard_waiting(&self.interrupt, || Ok(self.scan.file_count()? as u64))
     }
 
     pub fn row_count(&self) -> Throws<u64> {
-        guard(|| Ok(self.scan.row_count()?.try_into().unwrap_or(0)))
+        guard_waiting(&self.interrupt, || Ok(self.scan.row_count()?.try_into().unwrap_or(0)))
     }
 
     pub fn plan(&self, filter: &Condition) -> Throws<Box<FileList>> {
-        guard(|| {
+        guard_waiting(&self.interrupt, || {
             let mut files = self.scan.files(&filter.to_predicate())?;
             files.retain(|file| file.row_count() != 0);
-            Ok(Box::new(FileList { scan: self.scan.clone(), files }))
+            Ok(Box::new(FileList { scan: self.scan.clone(), files, interrupt: self.interrupt.clone() }))
         })
     }
 
     pub fn note_read(&self, filter: &Condition) -> Throws<()> {
-        guard(|| {
+        guard_waiting(&self.interrupt, || {
             let (predicate, mut reads) = (filter.to_predicate(), self.reads.lock());
             if !reads.contains(&predicate) {
                 reads.push(predicate);
@@ -64,13 +66,14 @@ impl Source {
     }
 
     pub fn explain_unreadable(&self, file_id: i64, path: &str, cause: &str) -> Throws<()> {
-        guard(|| Err(self.scan.unreadable(crate::format::FileId(file_id), path, cause)))
+        guard_waiting(&self.interrupt, || Err(self.scan.unreadable(crate::format::FileId(file_id), path, cause)))
     }
 }
 
 pub struct FileList {
     scan: Scan,
     files: Vec<ScanFile>,
+    interrupt: Interrupt,
 }
 
 impl FileList {
@@ -142,7 +145,7 @@ impl FileList {
     }
 
     pub fn may_match(&self, index: usize, filter: &Condition) -> Throws<bool> {
-        guard(|| self.scan.may_match(self.file(index)?, &filter.to_predicate()))
+        guard_waiting(&self.interrupt, || self.scan.may_match(self.file(index)?, &filter.to_predicate()))
     }
 
     pub fn name_in_file(&self, index: usize, field: i64) -> Throws<MaybeText> {
@@ -158,11 +161,11 @@ impl FileList {
     }
 
     pub fn check_not_expired(&self) -> Throws<()> {
-        guard(|| self.scan.expiry_conflict(&self.files).map_or(Ok(()), Err))
+        guard_waiting(&self.interrupt, || self.scan.expiry_conflict(&self.files).map_or(Ok(()), Err))
     }
 
     pub fn row_filter(&self, index: usize) -> Throws<Box<RowFilter>> {
-        guard(|| Ok(Box::new(RowFilter(self.scan.selection(self.file(index)?)?))))
+        guard_waiting(&self.interrupt, || Ok(Box::new(RowFilter(self.scan.selection(self.file(index)?)?))))
     }
 
     pub fn note_opened(&self, index: usize, opened: &OpenedFiles) -> Throws<Vec<String>> {

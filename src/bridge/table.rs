@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::boundary::{Throws, guard};
+use super::boundary::{Throws, guard_waiting};
 use super::ffi::{Alteration, Column, Host, MaybeText, Pair};
 use super::modification::Modification;
 use super::scan::Source;
@@ -47,6 +47,10 @@ impl Table {
         Self { table, name: name.to_owned(), staged: Some(staged), internal: true }
     }
 
+    fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
+        guard_waiting(self.table.lake.txn.interrupt(), body)
+    }
+
     pub fn boxed(&self) -> Box<Self> {
         Box::new(self.clone())
     }
@@ -78,7 +82,7 @@ impl Table {
     }
 
     pub fn source(&self) -> Throws<Box<Source>> {
-        guard(|| {
+        self.guard(|| {
             let scan = match &self.staged {
                 Some(Staged::Rows(scan)) => scan.clone(),
                 _ => self.table.scan()?,
@@ -88,7 +92,7 @@ impl Table {
     }
 
     pub fn alter(&self, host: &Host, alteration: &Alteration) -> Throws<()> {
-        guard(|| {
+        self.guard(|| {
             let alter = alteration.to_alter()?;
             if self.is_view() {
                 return materialized::alter(&self.table, &alter);
@@ -116,7 +120,7 @@ impl Table {
     }
 
     pub fn remove(&self, as_view: bool) -> Throws<()> {
-        guard(|| match (self.is_view(), as_view) {
+        self.guard(|| match (self.is_view(), as_view) {
             (true, true) => materialized::drop_view(&self.table),
             (true, false) => bail!(Catalog, "{} is a materialized view, not a table; use DROP VIEW", self.name),
             (false, true) => bail!(Catalog, "{} is a table, not a view; use DROP TABLE", self.name),
@@ -125,11 +129,11 @@ impl Table {
     }
 
     pub fn truncate(&self) -> Throws<u64> {
-        guard(|| self.writable()?.lake.txn.truncate(self.table.def.id))
+        self.guard(|| self.writable()?.lake.txn.truncate(self.table.def.id))
     }
 
     pub fn modify(&self, updates: bool) -> Throws<Box<Modification>> {
-        guard(|| {
+        self.guard(|| {
             let sink = if let Some(Staged::Files(_, sink)) = &self.staged { Some(sink.clone()) } else { None };
             Modification::new(self.writable()?.clone(), sink, updates).map(Box::new)
         })

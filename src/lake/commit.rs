@@ -23,8 +23,8 @@ use super::storage::sync_files;
 use super::{Lake, Role, Transaction, failpoint, offsets, rebase};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{FileId, SnapshotId, TableId};
-use crate::store::{CommitOutcome, Lock, Rows, Statement, WriteTx};
-use crate::{bail, error};
+use crate::store::{CommitOutcome, Lock, Rows, Site, Statement, WriteTx};
+use crate::{bail, error, interrupt};
 
 /// An overtaken delete lets go of the lock this many times to rewrite its vectors. Then it keeps the lock while it
 /// does, so that it cannot be overtaken forever.
@@ -404,6 +404,7 @@ impl<'a> Commit<'a> {
         ));
 
         lake.check_ownership()?;
+        let site = lake.ownership.site();
         failpoint::hit("commit.before_metadata")?;
         let outcome = match failpoint::hit("commit.request") {
             Ok(()) => tx.commit(&statements)?,
@@ -414,7 +415,7 @@ impl<'a> Commit<'a> {
         };
         let made = (context.snapshot > context.head).then_some(context.snapshot);
         match (outcome, failpoint::hit("commit.reply")) {
-            (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.settle(cause, made.is_some()),
+            (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.settle(cause, made.is_some(), site),
             (CommitOutcome::Committed(results), Ok(())) => {
                 let time = results.last().and_then(|rows| rows.first()?.get(0).ok());
                 effects.apply(lake, &before, Anchor { snapshot: context.snapshot, time });
@@ -424,17 +425,19 @@ impl<'a> Commit<'a> {
     }
 
     /// Asks the receipt whether a commit without a reply landed. Taking the lock waits until it has or never will.
-    fn settle(&self, cause: Error, makes_snapshot: bool) -> Result<Ending> {
+    fn settle(&self, cause: Error, makes_snapshot: bool, site: Option<Site>) -> Result<Ending> {
         for pause in SETTLE_PAUSES {
-            std::thread::sleep(pause);
-            if failpoint::hit("commit.settle").is_err() {
+            if interrupt::sleep(pause).is_err() || failpoint::hit("commit.settle").is_err() {
                 break;
             }
-            let mut tx = self.lake.store().begin(&[Lock::commit(self.lake.catalog_id())]);
+            let store = self.lake.store();
+            let mut tx = store.begin(&[Lock::commit(self.lake.catalog_id())]);
             if let Ok(rows) = tx.query(receipt_statement(self.lake, self.receipt)) {
                 return match repeated(&self.info, &rows)? {
                     Some(snapshot) => Ok(Ending::Landed(makes_snapshot.then_some(snapshot))),
-                    None if self.lake.store().erase_failed_commit(tx).is_err() => continue,
+                    // The former primary may come back with the commit, which then needs its files.
+                    None if !site.as_ref().is_some_and(|site| store.continues(&mut tx, site) == Ok(true)) => continue,
+                    None if store.erase_failed_commit(tx).is_err() => continue,
                     None => Err(cause.context("the commit did not land, and can be tried again")),
                 };
             }

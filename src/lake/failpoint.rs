@@ -1,9 +1,10 @@
-//! Named places where tests make the process fail, panic or die.
+//! Named places where tests make the process fail, panic, die or pause.
 //!
 //! `HOGLAKE_FAILPOINTS=commit.before_metadata=abort,commit.reply=error` is read once, on the first use.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use crate::bail;
 use crate::error::Result;
@@ -13,7 +14,11 @@ enum Action {
     Error,
     Abort,
     Panic,
+    Pause,
 }
+
+/// Longer than Postgres waits for a silent writer.
+const PAUSE: Duration = Duration::from_secs(25);
 
 static ARMED: LazyLock<HashMap<String, Action>> =
     LazyLock::new(|| parse(&std::env::var("HOGLAKE_FAILPOINTS").unwrap_or_default()));
@@ -23,6 +28,7 @@ fn parse(text: &str) -> HashMap<String, Action> {
         (name, "error") => Some((name.to_owned(), Action::Error)),
         (name, "abort") => Some((name.to_owned(), Action::Abort)),
         (name, "panic") => Some((name.to_owned(), Action::Panic)),
+        (name, "pause") => Some((name.to_owned(), Action::Pause)),
         _ => None,
     };
     text.split(',').filter_map(entry).collect()
@@ -38,6 +44,7 @@ pub fn hit(name: &str) -> Result<()> {
         Some(Action::Error) => bail!(Io, "fail point {name} was hit"),
         Some(Action::Abort) => std::process::abort(),
         Some(Action::Panic) => panic!("fail point {name} was hit"),
+        Some(Action::Pause) => crate::interrupt::sleep(PAUSE),
     }
 }
 

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::Lake;
 use super::query::{now, sql};
 use crate::error::Result;
+use crate::interrupt::Interrupt;
 use crate::store::Statement;
 use crate::{bail, cells};
 
@@ -67,9 +68,9 @@ impl Staging {
         let mut files = self.files.lock();
         check_file_count(files.staged.len() + 1)?;
         if files.staged.is_empty() && self.lake.lease_is_due() {
-            let lake = self.lake.clone();
+            let (lake, interrupt) = (self.lake.clone(), Interrupt::current());
             // The commit checks again, and reports what is wrong.
-            let renew = move || drop(lake.check_ownership());
+            let renew = move || drop(interrupt.scope(|| lake.check_ownership()));
             self.await_renewal();
             *self.renewal.lock() = thread::Builder::new().name("hoglake-lease".to_owned()).spawn(renew).ok();
         }

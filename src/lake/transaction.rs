@@ -15,6 +15,7 @@ use super::staging::Staging;
 use super::{At, Head, Lake, is_provisional};
 use crate::error::{Error, Result};
 use crate::format::{NamespaceId, SnapshotId, TableDef, TableId, names};
+use crate::interrupt::Interrupt;
 use crate::store::Process;
 use crate::{bail, error};
 
@@ -31,6 +32,7 @@ pub struct Transaction {
     pub(super) staging: Staging,
     /// Only this process may change or end the transaction.
     process: Process,
+    interrupt: Interrupt,
 }
 
 /// What has been read so far. Holding it keeps reads repeatable through eviction and expiry.
@@ -61,7 +63,13 @@ impl Transaction {
             pending: Mutex::new(Some(Pending::default())),
             info: Mutex::default(),
             process: Process::current(),
+            interrupt: Interrupt::current(),
         }
+    }
+
+    /// That of the scope in which it began, for its work on other threads.
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
     }
 
     pub fn lake(&self) -> &Arc<Lake> {

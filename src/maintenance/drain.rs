@@ -177,7 +177,7 @@ impl Drainer<'_> {
     fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<Fate> {
         let storage = self.run.lake().storage();
         if !self.due.dry_run {
-            self.run.lake().check_ownership()?;
+            self.run.lake().check_right_to_remove()?;
         }
         let removed = match self.due.dry_run {
             true => storage.size(path).map(|size| size.is_some()),

@@ -12,6 +12,7 @@ use crate::engine::settings::MAINTENANCE_INTERVAL;
 use crate::engine::{Attached, Engine};
 use crate::error;
 use crate::error::Result;
+use crate::interrupt::Interrupt;
 use crate::lake::Lake;
 use crate::store::Process;
 
@@ -98,8 +99,8 @@ impl Worker {
         let control = Arc::new(Control { cancel, phase, changed, process: Process::current() });
         let shift = Shift { engine, name: name.to_owned(), lake: lake.clone(), control: control.clone() };
         let spawned = thread::Builder::new().name("hoglake-maintain".to_owned()).stack_size(8 << 20).spawn(move || {
-            let control = shift.control.clone();
-            shift.work();
+            let (control, engine) = (shift.control.clone(), shift.engine.clone());
+            Interrupt::new(move || engine.check_interrupt().is_err()).scope(|| shift.work());
             control.enter(Phase::Ended);
         });
         let thread = spawned.map_err(|cause| error!(Io, "cannot start the maintenance worker: {cause}"))?.thread().id();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Lock, Rows, Statement};
+use super::{Endpoint, Lock, Rows, Statement};
 use crate::error;
 use crate::error::{Error, Result};
 
@@ -12,6 +12,11 @@ pub trait Connector: Send + Sync {
 
     /// Names the database in a message, with no password.
     fn describe(&self) -> String;
+
+    /// The server that the newest connection reached.
+    fn endpoint(&self) -> Option<Endpoint> {
+        None
+    }
 }
 
 /// One connection. The statements it gets have passed [`Statement::check`].

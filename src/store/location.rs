@@ -41,6 +41,14 @@ impl Location {
         }))
     }
 
+    /// What to name the attached database after, where the location's own text would give a password away.
+    pub fn harmless_name(&self) -> Option<&str> {
+        match self {
+            Self::Postgres(config) if config.has_secret() => Some(config.database().unwrap_or("lake")),
+            _ => None,
+        }
+    }
+
     /// The location without its password, for listings. It parses back to the same place.
     pub fn redacted(&self) -> String {
         match self {

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use include_dir::{Dir, include_dir};
 
+use super::postgres::schema;
 use super::{Dialect, Lock, Rows, Statement, Store, StoreOptions, quote_identifier};
 use crate::error::{Error, ErrorKind, Result};
 use crate::{bail, cells, error};
@@ -104,9 +105,16 @@ fn list_versions() -> Statement {
 /// Takes the store's inventory, after creating or upgrading its tables if the options allow that.
 pub fn prepare(store: &Store, options: &StoreOptions) -> Result<()> {
     // The usual case in one round trip. A failure most likely means no history table; if not, it comes up again.
-    let usual = if options.read_only { None } else { store.read(&[list_tables(store.dialect), list_versions()]).ok() };
+    let mut queries = vec![list_tables(store.dialect), list_versions()];
+    queries.extend((store.dialect == Dialect::Postgres).then(schema::list_strays));
+    let usual = match (!options.read_only).then(|| store.read(&queries)) {
+        Some(Err(cause)) if cause.kind == ErrorKind::Interrupted => return Err(cause),
+        usual => usual.and_then(Result::ok),
+    };
     let (inventory, applied) = match usual.as_deref() {
-        Some([tables, versions]) => (Inventory::from_listing(tables, |query| store.query(query))?, versions.column(0)?),
+        Some([tables, versions, strays @ ..]) if strays.iter().all(|rows| rows.is_empty()) => {
+            (Inventory::from_listing(tables, |query| store.query(query))?, versions.column(0)?)
+        }
         _ => (Inventory::take(store)?, Vec::<i64>::new()),
     };
     let place = store.describe();
@@ -148,12 +156,15 @@ pub fn prepare(store: &Store, options: &StoreOptions) -> Result<()> {
 fn migrate(store: &Store, options: &StoreOptions) -> Result<Inventory> {
     let mut transaction = store.begin(&[Lock::MIGRATION]);
     let mut steps = Vec::new();
-    if let Some(schema) = &options.metadata_schema {
+    if let Some(name) = &options.metadata_schema {
         // IF NOT EXISTS would demand the right to create schemas even where this one is there.
-        let find = Statement::new("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", cells![schema]);
+        let find = Statement::new("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", cells![name]);
         if transaction.query(find)?.is_empty() {
-            steps.push(Statement::script(format!("CREATE SCHEMA {}", quote_identifier(schema))));
+            steps.push(Statement::script(format!("CREATE SCHEMA {}", quote_identifier(name))));
         }
+    }
+    if store.dialect == Dialect::Postgres {
+        schema::gather_strays(&mut transaction)?;
     }
     let tables = transaction.query(list_tables(store.dialect))?.column::<String>(0)?;
     let has = |name| tables.iter().any(|table| table == name);
@@ -176,9 +187,10 @@ fn migrate(store: &Store, options: &StoreOptions) -> Result<Inventory> {
         let record = "INSERT INTO hoglake_migration (version, name, applied_at) VALUES ($1, $2, {now})";
         steps.push(Statement::new(record, cells![version, name]));
     }
-    if store.dialect == Dialect::Sqlite {
-        steps.push(Statement::script(include_str!("planner_statistics.sql")));
-    }
+    steps.push(match store.dialect {
+        Dialect::Sqlite => Statement::script(include_str!("planner_statistics.sql")),
+        Dialect::Postgres => schema::share_new_tables(),
+    });
     steps.push(list_tables(store.dialect));
     let listing = transaction.commit(&steps)?.into_result()?.pop().unwrap_or_default();
     Inventory::from_listing(&listing, |query| store.query(query))

@@ -5,6 +5,7 @@
 
 mod backend;
 mod cell;
+mod endpoint;
 mod location;
 mod migrate;
 mod pool;
@@ -27,6 +28,7 @@ use parking_lot::RwLock;
 
 use backend::Connector;
 pub use cell::{Cell, Row, Rows};
+pub use endpoint::Endpoint;
 pub use location::Location;
 pub use migrate::KNOWN_FLYWAY_VERSION;
 use pool::{Pool, Purpose};

@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::Process;
 use super::backend::{Connection, Connector, Failure, Fate};
 use crate::error::Result;
+use crate::interrupt::{TICK, Wait};
 use crate::{bail, error};
 
 pub const MAX_CONNECTIONS: usize = 8;
@@ -29,7 +30,7 @@ pub enum Purpose {
 }
 
 pub struct Pool {
-    connector: Box<dyn Connector>,
+    pub connector: Box<dyn Connector>,
     slots: Mutex<Slots>,
     returned: Condvar,
     lock_timeout_millis: AtomicU64,
@@ -86,9 +87,10 @@ impl Pool {
     pub fn lease(self: &Arc<Self>, purpose: Purpose) -> Result<Lease> {
         let holding = usize::from(purpose == Purpose::Holding);
         let deadline = Instant::now() + self.lock_timeout();
-        let mut slots = self.slots();
+        let (mut slots, mut wait) = (self.slots(), Wait::start());
         while slots.leased >= MAX_CONNECTIONS || slots.holding + holding > MAX_HOLDING {
-            if self.returned.wait_until(&mut slots, deadline).timed_out() {
+            wait.check()?;
+            if self.returned.wait_for(&mut slots, TICK).timed_out() && Instant::now() >= deadline {
                 bail!(
                     Conflict,
                     "timed out waiting for a free catalog connection: try again, or raise hoglake_lock_timeout"

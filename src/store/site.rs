@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use sha2::{Digest, Sha256};
 
-use super::{Dialect, Statement, Store};
+use super::{Dialect, Endpoint, Statement, Store, WriteTx};
 use crate::error;
 use crate::error::{ErrorKind, Result};
 
@@ -23,6 +23,8 @@ pub struct Site {
     pub timeline: u32,
     /// How this process reaches the database, in words for a message. It holds no password.
     pub address: String,
+    /// `None` for a folder.
+    pub endpoint: Option<Endpoint>,
     /// The value of [`Dialect::site_stamp`] that goes with the rest.
     pub stamp: String,
 }
@@ -51,6 +53,19 @@ impl Store {
         }
     }
 
+    /// Whether `tx` sees every commit that was made at `earlier`: it is on that server, which may have been restarted.
+    /// A standby that has been promoted may lack the last ones.
+    pub fn continues(&self, tx: &mut WriteTx, earlier: &Site) -> Result<bool> {
+        let stamp = format!("SELECT {} FROM hog_catalog c LIMIT 1", self.dialect.site_stamp());
+        let stamp = tx.query(Statement::new(stamp, []))?.one()?.get::<Option<String>>(0)?.unwrap_or_default();
+        if stamp == earlier.stamp {
+            return Ok(true);
+        }
+        let now = self.site()?;
+        let is_restart = now.timeline > 0 && (now.timeline, &now.endpoint) == (earlier.timeline, &earlier.endpoint);
+        Ok(now.stamp == stamp && now.database == earlier.database && is_restart)
+    }
+
     fn folder_site(&self, folder: &Path) -> Result<Site> {
         let found = fs::metadata(folder).map_err(|cause| error!(Io, "cannot look at {}: {cause}", self.describe()))?;
         // Another disk can have the same inode number, but not with the same time of birth.
@@ -61,6 +76,7 @@ impl Store {
             instance: format!("{} {birth}", found.ino()),
             timeline: 0,
             address: format!("{} on {}", self.describe(), *MACHINE),
+            endpoint: None,
             stamp: String::new(),
         })
     }
@@ -88,13 +104,14 @@ impl Store {
             instance: row.get::<i64>(1)?.to_string(),
             timeline: timeline.ok().and_then(|digits| u32::from_str_radix(&digits, 16).ok()).unwrap_or(0),
             address: self.describe().to_owned(),
+            endpoint: self.pool.connector.endpoint(),
             stamp: row.get::<Option<String>>(2)?.unwrap_or_default(),
         })
     }
 }
 
 /// The host's name. Two hosts may share one, so a digest of the machine id follows; the id itself is confidential.
-static MACHINE: LazyLock<String> = LazyLock::new(|| {
+pub(super) static MACHINE: LazyLock<String> = LazyLock::new(|| {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     let digest = Sha256::digest(format!("hoglake {}", read("/etc/machine-id")));
     format!("{} ({:.8})", read("/proc/sys/kernel/hostname").trim(), hex::encode(digest))

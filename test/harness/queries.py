@@ -124,7 +124,9 @@ class Changes:
             if kind not in EXTREME:
                 continue
             outlier, is_outlier = self.outlier(kind), f"abs({column}) > 1000"
-            copy = f"INSERT INTO {table} SELECT * REPLACE ({{}} AS {column}) FROM {table} WHERE {{}} ORDER BY ALL LIMIT 2"
+            copy = (
+                f"INSERT INTO {table} SELECT * REPLACE ({{}} AS {column}) FROM {table} WHERE {{}} ORDER BY ALL LIMIT 2"
+            )
             changes = [
                 copy.format(self.random.choice([outlier, f"unnest([{outlier}, -{outlier}])"]), "true"),
                 copy.format(f"-{column}", is_outlier),

@@ -7,6 +7,7 @@ import socket
 import socketserver
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from harness.servers import LOOPBACK
@@ -18,6 +19,13 @@ class Fate(enum.Enum):
     LOSE_REPLY = enum.auto()
 
 
+@dataclass
+class Stall:
+    """Only the first `sent` bytes of the piece arrive. Then nothing passes either way, and nothing is closed."""
+
+    sent: int
+
+
 class Relay(socketserver.ThreadingTCPServer):
     """`judge` is shown each piece that a client sends, before the server is."""
 
@@ -27,11 +35,12 @@ class Relay(socketserver.ThreadingTCPServer):
     def __init__(self, host: str, port: int) -> None:
         super().__init__((LOOPBACK, 0), socketserver.BaseRequestHandler)
         self.port = self.server_address[1]
-        self.judge: Callable[[bytes], Fate] = lambda _: Fate.PASS
-        self._upstream = (host, port)
+        self.judge: Callable[[bytes], Fate | Stall] = lambda _: Fate.PASS
+        self._upstream, self._closed = (host, port), threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01]).start()
 
     def close(self) -> None:
+        self._closed.set()
         self.shutdown()
         self.server_close()
 
@@ -47,6 +56,10 @@ class Relay(socketserver.ThreadingTCPServer):
                     client.sendall(data)
                     continue
                 fate = self.judge(data)
+                if isinstance(fate, Stall):
+                    server.sendall(data[: fate.sent])
+                    self._closed.wait()
+                    return
                 if fate is not Fate.LOSE_REQUEST:
                     server.sendall(data)
                 if fate is Fate.LOSE_REPLY:

@@ -105,10 +105,10 @@ class Postgres:
             home.run(program("openssl"), *f"{request} {certificate}".split())
         self.start()
 
-    def start(self) -> None:
+    def start(self, *settings: str) -> None:
         # Without fsync the log still reaches the kernel before a commit returns, so it outlives the server.
         options = f"-D data -F -l -h {LOOPBACK} -p {self.port} -c unix_socket_directories="
-        self._process = self.home.start([program("postgres"), *options.split()])
+        self._process = self.home.start([program("postgres"), *options.split(), *(f"--{it}" for it in settings)])
         self.home.wait_for(self._process, lambda: accepts_logins(self.conninfo))
 
     def stop(self, how: signal.Signals = signal.SIGINT) -> None:

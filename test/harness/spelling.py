@@ -5,11 +5,24 @@ import re
 
 WHOLE = ["0", "1", "4", "7", "100", "127", "128", "32768", "2147483647", "2147483648", "9223372036854775807"]
 WHOLE += ["9223372036854775808", "1" + "0" * 22, str(2**127 - 1), str(2**127), str(2**128), "1234567890" * 4]
-TEXTS = ["'4'", "''", "'it''s'", "$$a'b$$", "$q$ $$ $q$", r"E'a\tb\\'", r"e'\x41\''", "N'é'", "'a'\n'b'", r"'\'", "'--'"]
+TEXTS = [
+    "'4'",
+    "''",
+    "'it''s'",
+    "$$a'b$$",
+    "$q$ $$ $q$",
+    r"E'a\tb\\'",
+    r"e'\x41\''",
+    "N'é'",
+    "'a'\n'b'",
+    r"'\'",
+    "'--'",
+]
 OTHERS = [
     "true", "false", "NULL", "x'4F'", "b'101'", r"'\x00\xFFa'::BLOB", "'0101'::BIT", "'nan'::DOUBLE", "'-inf'::FLOAT",
-    "DATE '2024-02-29'", "TIME '01:02:03.4'", "TIMESTAMP '2024-01-01 00:00:00.5'", "TIMESTAMPTZ '2024-01-01 00:00+05:30'",
-    "TIMESTAMP_NS '2024-01-01 00:00:00.123456789'", "INTERVAL 2 DAY", "INTERVAL '1.5' SECOND", "INTERVAL '1 month 2 us'",
+    "DATE '2024-02-29'", "TIME '01:02:03.4'", "TIMESTAMP '2024-01-01 00:00:00.5'",
+    "TIMESTAMPTZ '2024-01-01 00:00+05:30'", "INTERVAL '1 month 2 us'",
+    "TIMESTAMP_NS '2024-01-01 00:00:00.123456789'", "INTERVAL 2 DAY", "INTERVAL '1.5' SECOND",
     "INTERVAL (1 + 1) YEARS", "DECIMAL '4.'", "DOUBLE PRECISION '0.1'", "CAST(0.1 AS FLOAT(10))", "4.5::NUMERIC(3)",
     "'b'::ENUM('b', 'A')", "UUID '00000000-0000-0000-0000-00000000000A'", "JSON '{\"A\": 1.0}'", "[]", "MAP {}",
 ]  # fmt: skip

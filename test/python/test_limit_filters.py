@@ -1,4 +1,4 @@
-"""DuckDB pushes the filters of joins below a LIMIT or a DISTINCT ON, which then picks other rows. No lake shows that."""
+"""DuckDB pushes the filters of joins below a LIMIT or a DISTINCT ON, which then picks other rows. No lake does."""
 
 import pytest
 

@@ -47,6 +47,16 @@ def test_a_stored_query_cannot_hold_the_password_of_a_lake(lake, db, login):
     assert_refused(db, f"FROM query({literal('FROM ' + scan)})", password, "the call of query")
 
 
+@pytest.mark.only("postgres")
+def test_a_lake_is_not_named_after_its_password(lake, db, login):
+    url = "postgresql://{user}:{password}@{host}:{port}".format(**login)
+    for location in (lake.location, f"{url}/{login['dbname']}", f"{url}?dbname={login['dbname']}"):
+        other = lake.detached()
+        other.run(f"ATTACH {literal('hoglake:' + location)}")
+        assert other.value(f"SELECT n FROM {login['dbname']}.t") == "seven"
+        assert login["password"] not in repr(other.rows("FROM duckdb_databases()"))
+
+
 def test_nor_that_of_anything_else(db):
     """A macro stands in for the functions of other extensions, so that nothing connects."""
     db.run("CREATE MACRO memory.remote(place, password := '') AS TABLE SELECT now() AS ts")

@@ -96,7 +96,7 @@ def test_a_locked_configuration_does_not_stop_the_settings_of_creation(lake: Lak
     query = "SELECT hour(ts) AS h, year(ts) AS y, sum(i / 2) AS half FROM t GROUP BY ALL ORDER BY h"
     db.run(TABLE)
     db.run(
-        "SET TimeZone = 'Asia/Tokyo'; SET Calendar = 'buddhist'; SET integer_division = true; SET default_order = 'DESC'"
+        "SET TimeZone = 'Asia/Tokyo'; SET Calendar = 'buddhist'; SET integer_division = true;SET default_order = 'DESC'"
     )
     db.run(f"CREATE MATERIALIZED VIEW v AS {query}; {window(query, strategy)}")
 

@@ -9,7 +9,8 @@ CREATE TABLE t (ts TIMESTAMP, id INTEGER, a INTEGER, b INTEGER, tiny TINYINT, l 
 INSERT INTO t VALUES ('2024-01-01 00:10', 1, 10, 3, 127, [1, 2], {n: 7}), ('2024-01-01 00:20', 2, 8, 4, 1, [3], {n: 8})
 """
 CHANGES = """
-INSERT INTO t VALUES ('2024-01-01 01:10', 3, 2000000000, 7, 127, [4], {n: 9}), ('2024-01-01 01:20', 4, 9, 1, 0, [], NULL);
+INSERT INTO t VALUES ('2024-01-01 01:10', 3, 2000000000, 7, 127, [4], {n: 9}),
+    ('2024-01-01 01:20', 4, 9, 1, 0, [], NULL);
 DELETE FROM t WHERE id = 2
 """
 

@@ -142,6 +142,21 @@ std::shared_ptr<rs::Host> Client::detach() const noexcept {
 	return std::make_shared<Client>(database);
 }
 
+std::shared_ptr<rs::Watch> Client::watch() const noexcept {
+	struct ConnectionWatch : rs::Watch {
+		bool interrupted() const noexcept override {
+			auto open = context.lock();
+			return open && open->IsInterrupted();
+		}
+		weak_ptr<ClientContext> context;
+	};
+	auto watch = std::make_shared<ConnectionWatch>();
+	if (caller) {
+		watch->context = caller->shared_from_this();
+	}
+	return watch;
+}
+
 void Client::cancel() const noexcept {
 	cancelled = true;
 }

@@ -25,6 +25,7 @@ public:
 	std::unique_ptr<rs::Pinned> pin(rust::Box<rs::Txn> txn) const override;
 	std::shared_ptr<rs::Files> files() const noexcept override;
 	std::shared_ptr<rs::Host> detach() const noexcept override;
+	std::shared_ptr<rs::Watch> watch() const noexcept override;
 	void cancel() const noexcept override;
 	bool interrupted() const noexcept override;
 	void report_progress(double done, double step) const noexcept override;

@@ -17,14 +17,18 @@ namespace hoglake {
 namespace {
 
 unique_ptr<Catalog> Attach(optional_ptr<StorageExtensionInfo>, ClientContext &context, AttachedDatabase &db,
-                           const string &name, AttachInfo &info, AttachOptions &options) {
+                           const string &, AttachInfo &info, AttachOptions &options) {
 	vector<rs::NamedDatum> given;
 	for (auto &[option, value] : options.options) {
 		// Only DuckDB knows the time zone that the user means.
 		auto is_time = StringUtil::CIEquals(option, "snapshot_time");
 		given.push_back({option, ToDatum(is_time ? value.CastAs(context, LogicalType::TIMESTAMP_TZ) : value)});
 	}
-	auto lake = rs::open_lake(Client(context), name, info.path, ToSlice(given), db.IsReadOnly());
+	auto &files = FileSystem::GetFileSystem(context);
+	if (db.GetName() == AttachedDatabase::ExtractDatabaseName(info.path, files)) {
+		db.SetName(AttachedDatabase::ExtractDatabaseName(ToText(rs::name_source(info.path)), files));
+	}
+	auto lake = rs::open_lake(Client(context), ToText(db.GetName()), info.path, ToSlice(given), db.IsReadOnly());
 	if (lake->read_only()) {
 		db.SetReadOnlyDatabase();
 	}

@@ -94,7 +94,7 @@ unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput
 	}
 	auto data = make_uniq<CallData>(std::move(input.table_function.function_info));
 	if (data->Call().kind() == rs::CallKind::Scan) {
-		auto source = make_shared_ptr<ScanSource>(data->Call().source());
+		auto source = make_shared_ptr<ScanSource>(data->Call().source(Client(context)));
 		names = source->shape->names;
 		types = source->shape->types;
 		unique_ptr<FunctionData> scan;

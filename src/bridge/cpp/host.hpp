@@ -54,6 +54,13 @@ public:
 	virtual rust::Vec<rust::String> user_functions() const = 0;
 };
 
+//! Tells any thread whether the user has cancelled a connection's statement. It may outlive the connection.
+class Watch {
+public:
+	virtual ~Watch() = default;
+	virtual bool interrupted() const noexcept = 0;
+};
+
 //! The connection whose statement is running, for the length of one call into Rust.
 class Host {
 public:
@@ -72,6 +79,7 @@ public:
 	virtual std::shared_ptr<Files> files() const noexcept = 0;
 	//! A host with no connection behind it, for background work. It does not keep the database open.
 	virtual std::shared_ptr<Host> detach() const noexcept = 0;
+	virtual std::shared_ptr<Watch> watch() const noexcept = 0;
 	virtual void cancel() const noexcept = 0;
 	virtual bool interrupted() const noexcept = 0;
 	//! `done` of the work is finished, and the next pinned statement is another `step` of it.

@@ -1,24 +1,25 @@
 //! What one of DuckDB's view entries stands for.
 
 use super::ffi::{self, ViewDraft, ViewQuery};
-use crate::bridge::boundary::{Throws, guard};
+use crate::bridge::boundary::{Throws, guard_waiting};
 use crate::bridge::catalog::Txn;
 use crate::bridge::ffi::{Datum, Existing, Host, MaybeText, Pair};
 use crate::bridge::values::{from_pairs, to_pairs};
 use crate::derived::views::{self, Change, Draft, Entry};
+use crate::error::Result;
 
 #[derive(Clone)]
 pub struct View(Entry);
 
 pub fn find_view(txn: &Txn, schema: &str, name: &str, at: &Datum) -> Throws<Vec<View>> {
-    guard(|| {
+    txn.guard(|| {
         let at = at.to_at().map(|at| txn.lake.txn.resolve(at)).transpose()?;
         Ok(Vec::from_iter(Entry::find(&txn.lake, schema, name, at)?.map(View)))
     })
 }
 
 pub fn list_views(txn: &Txn, schema: &str) -> Throws<Vec<View>> {
-    guard(|| {
+    txn.guard(|| {
         let mut entries = Entry::list(&txn.lake, &[schema.to_owned()])?;
         // EXPORT DATABASE writes them in this order, and IMPORT needs a view's sources before the view.
         entries.sort_by_key(Entry::dependency_count);
@@ -27,7 +28,7 @@ pub fn list_views(txn: &Txn, schema: &str) -> Throws<Vec<View>> {
 }
 
 pub fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, existing: &Existing) -> Throws<()> {
-    guard(|| {
+    txn.guard(|| {
         let draft = Draft {
             name: draft.name.clone(),
             sql: draft.sql.clone(),
@@ -45,13 +46,17 @@ pub fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, exis
 }
 
 pub fn seal_views(txn: &Txn) -> Throws<()> {
-    guard(|| {
+    txn.guard(|| {
         views::before_commit(&txn.lake.txn);
         Ok(())
     })
 }
 
 impl View {
+    fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
+        guard_waiting(self.0.lake.txn.interrupt(), body)
+    }
+
     pub fn boxed(&self) -> Box<Self> {
         Box::new(self.clone())
     }
@@ -74,15 +79,15 @@ impl View {
     }
 
     pub fn query(&self, host: &Host) -> Throws<ViewQuery> {
-        guard(|| self.0.select(host).map(ViewQuery::from))
+        self.guard(|| self.0.select(host).map(ViewQuery::from))
     }
 
     pub fn current_columns(&self) -> Throws<Vec<Pair>> {
-        guard(|| Ok(to_pairs(self.0.current_columns().unwrap_or_default().iter().cloned())))
+        self.guard(|| Ok(to_pairs(self.0.current_columns().unwrap_or_default().iter().cloned())))
     }
 
     pub fn is_suspect(&self) -> Throws<bool> {
-        guard(|| Ok(self.0.is_suspect()))
+        self.guard(|| Ok(self.0.is_suspect()))
     }
 
     pub fn may_lack_sources(&self) -> bool {
@@ -90,11 +95,11 @@ impl View {
     }
 
     pub fn check(&self, host: &Host) -> Throws<()> {
-        guard(|| views::check(host, &self.0))
+        self.guard(|| views::check(host, &self.0))
     }
 
     pub fn rename(&self, host: &Host, name: &str) -> Throws<()> {
-        guard(|| views::alter(host, &self.0, Change::Rename(name.to_owned())))
+        self.guard(|| views::alter(host, &self.0, Change::Rename(name.to_owned())))
     }
 
     pub fn set_comment(&self, host: &Host, column: &MaybeText, comment: &MaybeText) -> Throws<()> {
@@ -102,10 +107,10 @@ impl View {
             Some(column) => Change::CommentColumn(column, comment.get()),
             None => Change::Comment(comment.get()),
         };
-        guard(|| views::alter(host, &self.0, change))
+        self.guard(|| views::alter(host, &self.0, change))
     }
 
     pub fn remove(&self) -> Throws<()> {
-        guard(|| self.0.lake.txn.drop_view(&self.0.view))
+        self.guard(|| self.0.lake.txn.drop_view(&self.0.view))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::Site;
+use crate::store::{Endpoint, Site};
 
 /// How many ways of reaching one server are remembered.
 const MAX_ADDRESSES: usize = 16;
@@ -15,6 +15,9 @@ pub struct Home {
     timeline: u32,
     /// The newest last.
     addresses: Vec<String>,
+    /// Where this run of the server was reached. Emptied in `former` once that is known to have stopped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    endpoints: Vec<Endpoint>,
     /// The server that this one was taken to have replaced, for no other reason than its later timeline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     former: Option<Box<Home>>,
@@ -30,6 +33,7 @@ impl Home {
             instance: site.instance.clone(),
             timeline: site.timeline,
             addresses: vec![site.address.clone()],
+            endpoints: Vec::from_iter(site.endpoint.clone()),
             former: None,
             copies: Vec::new(),
         }
@@ -45,9 +49,24 @@ impl Home {
         self.database == site.database && self.instance == site.instance && self.former.is_none()
     }
 
+    /// The address of the former primary, unless it is known to have stopped. Until then this server may be a copy that
+    /// was restored from a physical backup.
+    pub fn rival(&self) -> Option<&str> {
+        self.former.as_deref().filter(|former| !former.endpoints.is_empty()).map(Self::address)
+    }
+
+    /// Tries the former primary's addresses, and notes if it has stopped.
+    pub fn look_for_rival(&mut self) {
+        if let Some(former) = self.former.as_mut().filter(|former| Endpoint::all_refuse(&former.endpoints)) {
+            former.endpoints.clear();
+        }
+    }
+
     /// What to record if the catalog at `site` is the owner. `None` if it is a copy.
     pub fn recognize(&self, site: &Site) -> Option<Self> {
-        let (same_instance, same_address) = (self.instance == site.instance, self.addresses.contains(&site.address));
+        let same_instance = self.instance == site.instance;
+        let same_address =
+            self.addresses.contains(&site.address) || site.endpoint.iter().any(|it| self.endpoints.contains(it));
         if self.database != site.database {
             return None;
         }
@@ -75,6 +94,13 @@ impl Home {
             self.addresses.push(site.address.clone());
             self.addresses.drain(..self.addresses.len().saturating_sub(MAX_ADDRESSES));
         }
+        if self.instance != site.instance {
+            self.endpoints.clear();
+        }
+        if let Some(endpoint) = site.endpoint.as_ref().filter(|it| !self.endpoints.contains(it)) {
+            self.endpoints.push(endpoint.clone());
+            self.endpoints.drain(..self.endpoints.len().saturating_sub(MAX_ADDRESSES));
+        }
         Self { instance: site.instance.clone(), timeline: site.timeline.max(self.timeline), ..self }
     }
 }
@@ -85,7 +111,7 @@ mod tests {
 
     fn site(database: &str, instance: &str, timeline: u32, address: &str) -> Site {
         let [database, instance, address] = [database, instance, address].map(str::to_owned);
-        Site { database, instance, timeline, address, stamp: String::new() }
+        Site { database, instance, timeline, address, endpoint: None, stamp: String::new() }
     }
 
     #[test]

@@ -54,13 +54,30 @@ pub(super) struct Ownership {
 struct Confirmation {
     credentials: Credentials,
     site: Site,
+    /// See [`Home::rival`].
+    rival: Option<String>,
     /// When the look began, by this machine's calendar clock, which also runs while the machine is suspended.
     at: i64,
+}
+
+/// What to do besides reading the marker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Look {
+    Only,
+    /// Write to it what is new about this catalog's site.
+    Update,
+    /// The same, after trying whether the former primary has stopped.
+    ForRival,
 }
 
 impl Ownership {
     pub fn observe(&self, credentials: Credentials) {
         *self.credentials.lock() = credentials;
+    }
+
+    /// Where the catalog was when it was last found to be the owner.
+    pub fn site(&self) -> Option<Site> {
+        self.confirmed.lock().as_ref().map(|confirmation| confirmation.site.clone())
     }
 
     fn credentials(&self) -> Credentials {
@@ -76,12 +93,29 @@ impl Ownership {
 }
 
 impl Lake {
-    /// Fails unless the data path is there and this catalog owns it now. Call it just before a commit or a removal.
+    /// Fails unless the data path is there and this catalog owns it now. Call it just before a commit.
     pub fn check_ownership(&self) -> Result<()> {
         if !paths::is_local(self.data_path()) && !self.lease_is_due() {
             return Ok(());
         }
-        self.confirm_ownership(true)
+        self.confirm_ownership(Look::Update)
+    }
+
+    /// [`Self::check_ownership`] for a removal, which cannot be undone if this catalog turns out to be a copy.
+    pub fn check_right_to_remove(&self) -> Result<()> {
+        self.check_ownership()?;
+        let rival = || self.ownership.confirmed.lock().as_ref().and_then(|it| it.rival.clone());
+        if rival().is_some() {
+            self.confirm_ownership(Look::ForRival)?;
+        }
+        if let Some(rival) = rival() {
+            bail!(
+                Permission,
+                "cannot remove files: this server was promoted or restored from {rival}, which may still be running \
+                 and need them. If this server has replaced it, attach once with TAKE_OVER"
+            );
+        }
+        Ok(())
     }
 
     /// Makes a folder inside the data path, but never the data path itself.
@@ -107,7 +141,7 @@ impl Lake {
     /// Must not be called inside a catalog transaction.
     pub(super) fn establish_ownership(&self) -> Result<()> {
         if self.ownership.age().is_none() {
-            self.confirm_ownership(true)?;
+            self.confirm_ownership(Look::Update)?;
         }
         let credentials = self.ownership.credentials();
         if !credentials.recorded {
@@ -128,10 +162,9 @@ impl Lake {
         }
     }
 
-    /// Reads the marker. With `update`, also writes to it what is new about this catalog's site.
-    fn confirm_ownership(&self, update: bool) -> Result<()> {
+    fn confirm_ownership(&self, look: Look) -> Result<()> {
         let (at, credentials) = (now(), self.ownership.credentials());
-        let earlier = self.ownership.confirmed.lock().as_ref().map(|confirmation| confirmation.site.clone());
+        let earlier = self.ownership.site();
         let site = match &earlier {
             Some(site) if site.stamp == credentials.stamp && self.store().folder().is_none() => site.clone(),
             _ => self.store().site()?,
@@ -139,11 +172,16 @@ impl Lake {
         if site.stamp != credentials.stamp {
             bail!(Conflict, "{} was restarted or replaced just now; try again", self.store().describe());
         }
-        let (found, wanted) = self.judge_marker(&credentials, &site).inspect_err(|_| {
+        let (found, mut wanted) = self.judge_marker(&credentials, &site).inspect_err(|_| {
             self.ownership.confirmed.lock().take();
         })?;
-        if !update {
+        if look == Look::Only {
             return Ok(());
+        }
+        let rival_in = |marker: &Marker| Some(marker.home.as_ref()?.rival()?.to_owned());
+        // Just after a failover is when the former primary is most likely to refuse connections.
+        if look == Look::ForRival || found.as_ref().and_then(rival_in).is_none() {
+            wanted.home.iter_mut().for_each(Home::look_for_rival);
         }
         // One more way to reach the same database is only worth noting, and only once: two containers that see one
         // folder at different paths must not take turns to rewrite the marker.
@@ -154,7 +192,7 @@ impl Lake {
                 written?;
             }
         }
-        *self.ownership.confirmed.lock() = Some(Confirmation { credentials, site, at });
+        *self.ownership.confirmed.lock() = Some(Confirmation { credentials, site, rival: rival_in(&wanted), at });
         Ok(())
     }
 
@@ -245,7 +283,7 @@ impl Lake {
         if let Some(marker) = marker::neighbour(&**self.storage(), self.data_path())? {
             return marker::overlaps(self.data_path(), &marker);
         }
-        self.confirm_ownership(false)
+        self.confirm_ownership(Look::Only)
     }
 
     /// Call between listing the files and the last look at which are registered. From then on no commit can register

@@ -7,12 +7,12 @@ use uuid::Uuid;
 use super::marker::{self, Found};
 use super::relocation::Relocation;
 use super::{Credentials, LEASE, exists, record_ownership};
-use crate::bail;
 use crate::error::Result;
 use crate::lake::attach::check_service;
 use crate::lake::query::sql;
 use crate::lake::{Lake, Role, failpoint, paths};
 use crate::store::Lock;
+use crate::{bail, interrupt};
 
 /// Allows for a write that passed its check just before the lease ended.
 const MARGIN: Duration = Duration::from_secs(1);
@@ -54,7 +54,7 @@ impl Lake {
         tx.commit(&statements)?.into_result()?;
 
         if !paths::is_local(data_path) && former.is_some_and(|home| !home.is_only(&site)) {
-            std::thread::sleep(LEASE + MARGIN);
+            interrupt::sleep(LEASE + MARGIN)?;
             // The former owner may have been noting a new address in the marker at the very moment.
             let is_ours =
                 matches!(marker::read(storage, data_path)?, Found::Marker(now) if now.takeover == Some(takeover));

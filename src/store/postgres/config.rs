@@ -7,35 +7,9 @@ use std::fmt;
 
 use percent_encoding::percent_decode_str;
 
+use super::libpq::{self, Key};
 use crate::error::{Error, Result};
 use crate::{bail, error};
-
-/// The keys that are understood, each with the environment variable that supplies its default.
-const KEYS: [(&str, Option<&str>); 23] = [
-    ("host", Some("PGHOST")),
-    ("hostaddr", Some("PGHOSTADDR")),
-    ("port", Some("PGPORT")),
-    ("dbname", Some("PGDATABASE")),
-    ("user", Some("PGUSER")),
-    ("password", Some("PGPASSWORD")),
-    ("passfile", Some("PGPASSFILE")),
-    ("sslmode", Some("PGSSLMODE")),
-    ("sslrootcert", Some("PGSSLROOTCERT")),
-    ("sslcert", Some("PGSSLCERT")),
-    ("sslkey", Some("PGSSLKEY")),
-    ("channel_binding", Some("PGCHANNELBINDING")),
-    ("gssencmode", Some("PGGSSENCMODE")),
-    ("connect_timeout", Some("PGCONNECT_TIMEOUT")),
-    ("application_name", Some("PGAPPNAME")),
-    ("options", Some("PGOPTIONS")),
-    ("target_session_attrs", Some("PGTARGETSESSIONATTRS")),
-    ("client_encoding", None),
-    ("keepalives", None),
-    ("keepalives_idle", None),
-    ("keepalives_interval", None),
-    ("keepalives_count", None),
-    ("tcp_user_timeout", None),
-];
 
 /// The settings of a connection string. Its `Debug` output holds no password.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -61,7 +35,9 @@ impl Secret {
 /// Whether text that should be a plain name looks like a connection string of its own.
 pub fn holds_credentials(text: &str) -> bool {
     let packed: String = text.chars().filter(|c| !c.is_whitespace()).map(|c| c.to_ascii_lowercase()).collect();
-    ["://", "password=", "pwd="].iter().any(|sign| packed.contains(sign))
+    ["://", "password=", "pwd=", "secret=", "scram_client_key=", "scram_server_key="]
+        .iter()
+        .any(|sign| packed.contains(sign))
 }
 
 impl PostgresConfig {
@@ -74,7 +50,8 @@ impl PostgresConfig {
                 invalid("expected key=value, as in 'postgres:host=db dbname=meta'; quote a value that has spaces")
             })?;
             let (value, after) = take_value(after.trim_start())?;
-            config.set(key.trim_end(), &value, !config.0.contains_key("password"))?;
+            let after_password = ["password", "sslpassword"].iter().any(|key| config.0.contains_key(key));
+            config.set(key.trim_end(), &value, !after_password)?;
             rest = after.trim_start();
         }
         Ok(config)
@@ -113,18 +90,20 @@ impl PostgresConfig {
 
     /// `show_key` is false where an unknown key may be the tail of a password.
     fn set(&mut self, key: &str, value: &str, show_key: bool) -> Result<()> {
-        let Some(&(key, _)) = KEYS.iter().find(|(known, _)| *known == key) else {
+        if key == "requiressl" {
+            return self.set("sslmode", if value.starts_with('1') { "require" } else { "prefer" }, true);
+        }
+        let Some(Key { name: key, is_secret }) = find_key(key) else {
             let plain = show_key && key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
             let shown = if plain { format!(" '{key}'") } else { String::new() };
             return Err(invalid(format_args!(
-                "unknown key{shown}; the keys are {}",
-                KEYS.map(|(key, _)| key).join(", ")
+                "unknown key{shown}; the keys are those of psql, such as host, port, dbname, user and sslmode"
             )));
         };
         if value.contains('\0') {
             return Err(invalid(format_args!("{key} holds a NUL character")));
         }
-        if key != "password" && holds_credentials(value) {
+        if !is_secret && holds_credentials(value) {
             return Err(invalid(format_args!(
                 "the value of {key} runs into another setting; separate them with spaces"
             )));
@@ -133,47 +112,53 @@ impl PostgresConfig {
         Ok(())
     }
 
-    /// Lays the secret over these settings, and the environment under them.
-    pub(super) fn completed(&self, secret: &Secret, environment: impl Fn(&str) -> Option<String>) -> Self {
-        let mut all: BTreeMap<_, _> = KEYS.iter().filter_map(|&(key, name)| Some((key, environment(name?)?))).collect();
-        all.extend(self.0.clone());
-        if secret.0.get("host").is_some() {
-            all.remove("hostaddr");
+    /// These settings, overruled by the secret's.
+    pub(super) fn with(&self, Secret(secret): &Secret) -> Self {
+        let mut all = self.clone();
+        if secret.pairs().any(|(key, value)| key == "host" && !value.is_empty()) {
+            all.0.insert("hostaddr", String::new());
         }
-        all.extend(secret.0.0.clone().into_iter().filter(|(_, value)| !value.is_empty()));
-        Self(all)
+        all.0.extend(secret.0.clone().into_iter().filter(|(_, value)| !value.is_empty()));
+        all
     }
 
-    /// An empty value counts as none.
-    pub(super) fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    pub fn has_secret(&self) -> bool {
+        self.0.keys().any(|key| is_hidden(key))
     }
 
-    /// The value of a key that takes one of a few words.
-    pub(super) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
-        let Some(value) = self.get(key) else { return Ok(None) };
-        let words = || choices.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(", ");
-        let found = choices.iter().find(|(word, _)| *word == value).map(|(_, choice)| *choice);
-        found.map(Some).ok_or_else(|| invalid(format_args!("{key} must be one of {}", words())))
+    pub fn database(&self) -> Option<&str> {
+        self.0.get("dbname").map(String::as_str).filter(|name| !name.is_empty())
     }
 
-    pub(super) fn number(&self, key: &str, default: u32) -> Result<u32> {
-        let parsed = self.get(key).map_or(Ok(default), |value| value.trim().parse());
-        parsed.map_err(|_| invalid(format_args!("{key} must be a whole number")))
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (*key, value.as_str()))
     }
 
-    /// The settings in key=value form, without the password or `options`, which could hold anything.
+    /// The settings in key=value form, without those that are hidden.
     pub fn redacted(&self) -> String {
-        let shown = KEYS.iter().filter(|(key, _)| !["password", "options"].contains(key));
-        let pairs = shown.filter_map(|(key, _)| {
-            let value = self.get(key)?;
-            Some(if value.contains(|c: char| c.is_whitespace() || c == '\'' || c == '\\') {
-                format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"))
-            } else {
-                format!("{key}={value}")
-            })
-        });
-        pairs.collect::<Vec<_>>().join(" ")
+        const FIRST: [&str; 5] = ["host", "hostaddr", "port", "dbname", "user"];
+        let mut shown: Vec<_> = self.pairs().filter(|(key, value)| !is_hidden(key) && !value.is_empty()).collect();
+        shown.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
+        shown.into_iter().map(|(key, value)| pair(key, value)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// `options` could hold anything.
+fn is_hidden(key: &str) -> bool {
+    key == "options" || find_key(key).is_none_or(|key| key.is_secret)
+}
+
+fn find_key(name: &str) -> Option<&'static Key> {
+    libpq::keys().iter().find(|key| key.name == name)
+}
+
+/// `key=value`, quoted if need be.
+pub(super) fn pair(key: &str, value: &str) -> String {
+    // libpq's idea of a space depends on the locale.
+    if value.is_empty() || value.contains(|c: char| !c.is_ascii_graphic() || c == '\'' || c == '\\') {
+        format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"))
+    } else {
+        format!("{key}={value}")
     }
 }
 

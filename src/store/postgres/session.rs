@@ -1,161 +1,229 @@
 //! Transactions on one Postgres connection.
 //!
-//! Behind a pooler each transaction may get another backend, so by default every transaction carries its own settings
-//! and no statement has a name. The first batch also finds out whether the connection is direct. Only then do settings
-//! and prepared statements stay on the session.
+//! Behind a pooler each transaction may get another backend, so there every transaction carries its own settings and
+//! no statement has a name. Only on a direct connection do settings and prepared statements stay on the session.
 
-use std::fmt::Write;
 use std::time::Duration;
 
+use super::libpq::Conn;
+use super::link::SILENCE_LIMIT;
 use super::values::Query;
-use super::wire::{Fault, Request, Wire};
+use super::wire::{Fault, Manner, Request, Wire};
+use crate::cells;
 use crate::error::Result;
-use crate::store::backend::{Batch, Connection, Failure, Fate};
+use crate::store::backend::{Batch, Connection, Failure, Fate, lock_timed_out};
 use crate::store::statement::Body;
-use crate::store::{Lock, Rows, Statement, quote_identifier};
+use crate::store::{Lock, Rows, Statement, StoreOptions};
 
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
+/// A longer insert is sent in parts, as each message must arrive within [`SILENCE_LIMIT`].
+const ROWS_PER_INSERT: usize = 5000;
+
+const IDENTIFY: &str = "SELECT pg_catalog.pg_backend_pid(), pg_catalog.pg_is_in_recovery()";
+
+/// Postgres has no timer for a client that stops between two messages of one statement, or that stops reading from a
+/// Unix socket. This ends such a holder of the locks in $1. The role must be the holder's, or be allowed to end it.
+const END_STALLED_HOLDER: &str = "
+    SELECT pg_catalog.pg_terminate_backend(a.pid)
+    FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a USING (pid)
+    WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND a.datname = pg_catalog.current_database()
+      AND (CAST(l.classid AS bigint) << 32 | CAST(l.objid AS bigint)) {in $1}
+      AND (a.wait_event = 'ClientWrite' OR a.wait_event = 'ClientRead' AND a.state = 'active')
+      AND a.state_change < {now} - {micros $2}";
+
+/// What a batch belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Route {
-    Unknown,
-    Pooled,
-    Direct,
+enum Access {
+    Read,
+    Write,
 }
 
 pub struct Session {
     wire: Wire,
-    /// Quoted.
-    schema: Option<String>,
-    route: Route,
+    is_standby: bool,
+    /// Whether there is no pooler in between.
+    direct: bool,
+    search_path: Option<String>,
     /// The lock timeout among the settings that the session holds, if it holds them.
     configured: Option<Duration>,
     /// What `configured` becomes if the open transaction commits.
     configuring: Option<Duration>,
-    in_transaction: bool,
-    /// A lock at the level of the session.
-    held: Option<Lock>,
+    /// Whether the pool must close it after its first use.
+    single_use: bool,
 }
 
 impl Session {
-    pub fn new(wire: Wire, schema: Option<&str>) -> Self {
-        Self {
-            wire,
-            schema: schema.map(quote_identifier),
-            route: Route::Unknown,
+    /// Asks the other end what it is.
+    pub fn start(conn: Conn, search_path: Option<String>) -> Result<Self> {
+        let announced_pid = conn.announced_pid();
+        let mut session = Self {
+            wire: Wire::new(conn),
+            is_standby: false,
+            direct: false,
+            search_path,
             configured: None,
             configuring: None,
-            in_transaction: false,
-            held: None,
-        }
+            single_use: false,
+        };
+        let answer = session.query_alone(&Statement::new(IDENTIFY, []))?;
+        let answer = answer.one()?;
+        (session.direct, session.is_standby) = (answer.get::<i32>(0)? == announced_pid, answer.get(1)?);
+        Ok(session)
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.is_standby
+    }
+
+    pub fn use_only_once(&mut self) {
+        self.single_use = true;
+    }
+
+    pub fn set_search_path(&mut self, path: String) {
+        (self.search_path, self.configured) = (Some(path), None);
+    }
+
+    /// Reads before the pool has the connection.
+    pub fn inquire(&mut self, statements: &[Statement]) -> Result<Vec<Rows>> {
+        Ok(self.read(statements, StoreOptions::default().lock_timeout)?)
     }
 
     /// Each lock is a statement of its own, so that what follows reads what its last holder wrote.
-    fn opening(&mut self, begin: &str, timeout: Duration, locks: &[Lock]) -> String {
-        let mut sql = begin.to_owned();
-        self.configuring = (self.route == Route::Direct).then_some(timeout);
+    fn opening(&mut self, access: Access, timeout: Duration, locks: &[Lock]) -> Vec<String> {
+        let mut commands = vec![if access == Access::Write { BEGIN_WRITE } else { BEGIN_READ }.to_owned()];
+        self.configuring = self.direct.then_some(timeout);
         if self.configured != Some(timeout) {
-            let set = if self.route == Route::Direct { "SET" } else { "SET LOCAL" };
             // Compiling a plan takes longer than any catalog query.
-            let _ = write!(sql, "; {set} lock_timeout = {}; {set} jit = off", timeout.as_millis());
-            if let Some(schema) = &self.schema {
-                let _ = write!(sql, "; {set} search_path = {schema}");
+            let mut settings = vec![format!("lock_timeout = {}", timeout.as_millis()), "jit = off".to_owned()];
+            settings.extend(self.search_path.iter().map(|path| format!("search_path = {path}")));
+            if self.direct || access == Access::Write {
+                // The first covers a client that sends nothing, and the others one that takes nothing or is gone.
+                let (millis, probe) = (SILENCE_LIMIT.as_millis(), SILENCE_LIMIT.as_secs() / 2);
+                settings.extend([
+                    format!("idle_in_transaction_session_timeout = {millis}"),
+                    format!("tcp_user_timeout = {millis}"),
+                    format!("tcp_keepalives_idle = {probe}"),
+                    format!("tcp_keepalives_interval = {}", probe / 2),
+                    "tcp_keepalives_count = 2".to_owned(),
+                ]);
             }
+            let set = if self.direct { "SET" } else { "SET LOCAL" };
+            commands.extend(settings.iter().map(|setting| format!("{set} {setting}")));
         }
-        for Lock(key) in locks {
-            let _ = write!(sql, "; SELECT pg_catalog.pg_advisory_xact_lock({key})");
-        }
-        sql
+        commands.extend(locks.iter().map(|Lock(key)| format!("SELECT pg_catalog.pg_advisory_xact_lock({key})")));
+        commands
     }
 
-    /// One round trip: `opening`, the statements, and a COMMIT if asked. `at_stake` says that the COMMIT matters.
+    /// One round trip: `opening`, the statements, and a COMMIT if asked.
     fn transact(
         &mut self,
-        opening: Option<String>,
+        access: Access,
+        opening: Vec<String>,
         statements: &[Statement],
         commit: bool,
-        at_stake: bool,
     ) -> Result<Vec<Rows>, Failure> {
-        let probe = opening.is_some() && self.route == Route::Unknown;
-        let mut requests: Vec<_> = opening.into_iter().map(Request::Script).collect();
-        if probe {
-            requests.push(Request::Query(Query::new("SELECT pg_catalog.pg_backend_pid()", &[])?));
-        }
-        let own = requests.len();
+        let mut requests: Vec<_> = opening.into_iter().map(Request::Command).collect();
+        let (own, mut parts) = (requests.len(), Vec::with_capacity(statements.len()));
         for statement in statements {
-            requests.extend(request(statement)?);
+            let before = requests.len();
+            add_requests(statement, &mut requests)?;
+            parts.push(requests.len() - before);
         }
         let commit_index = requests.len();
-        requests.extend(commit.then(|| Request::Script("COMMIT".to_owned())));
+        // After an error, COMMIT rolls back or is skipped.
+        requests.extend(commit.then(|| Request::Command("COMMIT".to_owned())));
 
-        if at_stake || !self.wire.is_open() {
+        let locking = access == Access::Write;
+        let manner = Manner { prepare: self.direct, locking, commits: locking && commit };
+        if manner.commits || !self.wire.is_open() {
             self.wire.check_open().map_err(|error| Failure { error, fate: Fate::Lost })?;
         }
-        // After an error, COMMIT rolls back. Either way it ends the transaction.
-        self.in_transaction = (self.in_transaction || own > 0) && !commit;
-        let direct = self.route == Route::Direct;
-        let mut results = self.wire.exchange(&requests, direct).map_err(|fault| match fault {
-            Fault::Refused { error, stale_plan: true } if direct => {
-                self.wire.close();
-                Failure { error, fate: Fate::Lost }
-            }
-            Fault::Unsent(error) | Fault::Refused { error, .. } => error.into(),
-            // The backend itself said that it was going, before it came to the COMMIT.
-            Fault::Lost { error, farewell: Some(index) } if direct && index < commit_index => {
-                Failure { error, fate: Fate::Lost }
-            }
-            Fault::Lost { error, .. } | Fault::Unreadable(error) if at_stake => Failure { error, fate: Fate::InDoubt },
-            Fault::Lost { error, .. } => Failure { error, fate: Fate::Lost },
-            Fault::Unreadable(error) => error.into(),
-        })?;
-
+        let results = self
+            .wire
+            .exchange(&requests, manner)
+            .map_err(|fault| self.failure(fault, manner, own > 0, commit_index))?;
         if commit {
             self.configured = self.configuring;
         }
-        if probe {
-            let backend = results.get(1).and_then(|rows| rows.first()?.get::<i32>(0).ok());
-            let direct = backend.is_some() && backend == self.wire.announced_pid();
-            self.route = if direct { Route::Direct } else { Route::Pooled };
-        }
-        let mut results = results.drain(own..);
-        let result_of = |statement| if is_empty(statement) { None } else { results.next() };
-        Ok(statements.iter().map(result_of).map(Option::unwrap_or_default).collect())
+        let mut results = results.into_iter().skip(own);
+        Ok(parts.into_iter().map(|count| results.by_ref().take(count).reduce(joined).unwrap_or_default()).collect())
     }
 
-    fn ask(&mut self, opening: Option<String>, sql: String) -> Result<bool, Failure> {
-        let results = self.transact(opening, &[Statement::new(sql, [])], false, false)?;
-        Ok(results.first().map_or(Ok(false), |rows| rows.one()?.get(0))?)
+    fn failure(&mut self, fault: Fault, manner: Manner, begins: bool, commit_index: usize) -> Failure {
+        let (error, fate) = match fault {
+            // If BEGIN itself failed, there was no aborted transaction to stop the requests after it.
+            Fault::Refused { error, request: 0 } if begins && manner.commits => (error.of_statement(), Fate::InDoubt),
+            // A new connection has no old plans, and looks for the primary again.
+            Fault::Refused { error, .. }
+                if self.direct && error.is_stale_plan() || manner.locking && error.is_read_only_server() =>
+            {
+                self.wire.close();
+                (error.of_statement(), Fate::Lost)
+            }
+            Fault::Refused { error, .. } => (error.of_statement(), Fate::Refused),
+            Fault::Unsent(error) | Fault::Cancelled(error) => (error, Fate::Refused),
+            // The backend itself said that it was going, before it came to the COMMIT.
+            Fault::Lost { error, farewell: Some(index) } if self.direct && index < commit_index => (error, Fate::Lost),
+            Fault::Lost { error, .. } | Fault::Unknown(error) if manner.commits => (error, Fate::InDoubt),
+            Fault::Lost { error, .. } => (error, Fate::Lost),
+            Fault::Unknown(error) => (error, Fate::Refused),
+        };
+        Failure { error, fate }
+    }
+
+    /// Runs one statement as its own transaction, or in the open one.
+    fn query_alone(&mut self, statement: &Statement) -> Result<Rows, Failure> {
+        Ok(self.transact(Access::Read, Vec::new(), std::slice::from_ref(statement), false)?.pop().unwrap_or_default())
+    }
+
+    /// Returns whether there was such a holder, and it has been told to end.
+    fn end_stalled_holder(&mut self, locks: &[Lock]) -> bool {
+        self.reset();
+        let keys: Vec<_> = locks.iter().map(|lock| lock.0).collect();
+        let statement = Statement::new(END_STALLED_HOLDER, cells![keys, SILENCE_LIMIT.as_micros() as i64]);
+        self.query_alone(&statement).is_ok_and(|ended| !ended.is_empty())
     }
 }
 
 impl Connection for Session {
     fn read(&mut self, statements: &[Statement], timeout: Duration) -> Result<Vec<Rows>, Failure> {
         if statements.len() == 1 && self.configured == Some(timeout) {
-            return self.transact(None, statements, false, false);
+            return self.transact(Access::Read, Vec::new(), statements, false);
         }
-        let opening = self.opening(BEGIN_READ, timeout, &[]);
-        self.transact(Some(opening), statements, true, false)
+        let opening = self.opening(Access::Read, timeout, &[]);
+        self.transact(Access::Read, opening, statements, true)
     }
 
     fn write(&mut self, batch: &Batch) -> Result<Vec<Rows>, Failure> {
-        let opening = batch.begin.as_ref().map(|begin| self.opening(BEGIN_WRITE, begin.timeout, begin.locks));
-        self.transact(opening, batch.statements, batch.commit, batch.commit)
+        let send = |session: &mut Self| {
+            let opening = batch.begin.as_ref().map(|begin| session.opening(Access::Write, begin.timeout, begin.locks));
+            session.transact(Access::Write, opening.unwrap_or_default(), batch.statements, batch.commit)
+        };
+        let result = send(self);
+        let timed_out = matches!(&result, Err(Failure { error, fate: Fate::Refused }) if *error == lock_timed_out());
+        match &batch.begin {
+            Some(begin) if timed_out && self.end_stalled_holder(begin.locks) => send(self),
+            _ => result,
+        }
     }
 
     fn run_alone(&mut self, statement: &Statement, _timeout: Duration) -> Result<Rows, Failure> {
-        Ok(self.transact(None, std::slice::from_ref(statement), false, false)?.pop().unwrap_or_default())
+        self.query_alone(statement)
     }
 
+    /// The lock belongs to an open transaction. So a pooler cannot lend the backend to somebody else, and the server
+    /// frees the lock if its holder falls silent.
     fn try_lock(&mut self, lock: Lock) -> Result<bool, Failure> {
-        if self.route == Route::Direct {
-            let taken = self.ask(None, format!("SELECT pg_catalog.pg_try_advisory_lock({})", lock.0))?;
-            self.held = taken.then_some(lock);
-            return Ok(taken);
-        }
-        // Only an open transaction keeps a pooler from lending the backend, with the lock, to somebody else.
-        let opening = format!("{BEGIN_WRITE}; SET LOCAL idle_in_transaction_session_timeout = 0");
-        let taken = self.ask(Some(opening), format!("SELECT pg_catalog.pg_try_advisory_xact_lock({})", lock.0))?;
+        let opening = self.opening(Access::Write, StoreOptions::default().lock_timeout, &[]);
+        let statements = [
+            Statement::new("SELECT pg_catalog.pg_try_advisory_xact_lock($1)", cells![lock.0]),
+            // This drops the snapshot of the query before it, which would hold up VACUUM and REINDEX.
+            Statement::new("SET LOCAL jit = off", []),
+        ];
+        let results = self.transact(Access::Write, opening, &statements, false)?;
+        let taken = results.first().map_or(Ok(false), |rows| rows.one()?.get(0))?;
         if !taken {
             self.reset();
         }
@@ -163,20 +231,15 @@ impl Connection for Session {
     }
 
     fn reset(&mut self) -> bool {
-        let sql = match (self.held.take(), std::mem::take(&mut self.in_transaction)) {
-            _ if !self.wire.is_open() => return false,
-            (Some(Lock(key)), _) => format!("SELECT pg_catalog.pg_advisory_unlock({key})"),
-            (None, true) => "ROLLBACK".to_owned(),
-            (None, false) => return false,
-        };
-        if self.wire.exchange(&[Request::Script(sql)], false).is_err() {
+        let open = self.wire.in_transaction();
+        if open && self.wire.exchange(&[Request::Command("ROLLBACK".to_owned())], Manner::default()).is_err() {
             self.wire.close();
         }
-        true
+        open
     }
 
     fn is_reusable(&self) -> bool {
-        self.wire.is_open() && !self.in_transaction && self.held.is_none()
+        self.wire.is_open() && !self.wire.in_transaction() && !self.wire.is_overgrown() && !self.single_use
     }
 
     fn is_alive(&mut self) -> bool {
@@ -184,15 +247,22 @@ impl Connection for Session {
     }
 }
 
-fn is_empty(statement: &Statement) -> bool {
-    matches!(&statement.0, Body::Insert(insert) if insert.rows.is_empty())
+fn add_requests<'a>(statement: &'a Statement, requests: &mut Vec<Request<'a>>) -> Result<()> {
+    match &statement.0 {
+        Body::Query { sql, params } => requests.push(Request::Query(Query::new(sql, params)?)),
+        Body::Script(sql) => requests.push(Request::Script(sql)),
+        Body::Insert(insert) => {
+            for rows in insert.rows.chunks(ROWS_PER_INSERT) {
+                requests.push(Request::Query(Query::insert(insert, rows)?));
+            }
+        }
+    }
+    Ok(())
 }
 
-fn request(statement: &Statement) -> Result<Option<Request<'_>>> {
-    Ok(Some(match &statement.0 {
-        _ if is_empty(statement) => return Ok(None),
-        Body::Query { sql, params } => Request::Query(Query::new(sql, params)?),
-        Body::Insert(insert) => Request::Query(Query::insert(insert)?),
-        Body::Script(sql) => Request::Script(sql.to_string()),
-    }))
+/// The results of two parts of an insert, as one.
+fn joined(mut first: Rows, second: Rows) -> Rows {
+    first.rows.extend(second.rows);
+    first.affected += second.affected;
+    first
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::error::Error as StdError;
 
 use bytes::{BufMut, BytesMut};
-use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use postgres_types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use crate::error::Result;
 use crate::store::statement::{Insert, render};
@@ -53,19 +53,19 @@ impl<'a> Query<'a> {
         Self { sql, types, params: cells.into_iter().map(Param::One).collect() }
     }
 
-    /// One array a column, so the text does not grow with the rows. A column of only NULLs has no type to give its
-    /// array, and becomes a literal.
-    pub fn insert(insert: &'a Insert) -> Result<Self> {
+    /// Inserts `rows`, which are some of those of `insert`. There is one array a column, so the text does not grow with
+    /// the rows. A column of only NULLs has no type to give its array, and becomes a literal.
+    pub fn insert(insert: &Insert, rows: &'a [Vec<Cell>]) -> Result<Self> {
         let (table, columns) = (&insert.table, insert.columns.join(", "));
         let suffix = render(&insert.suffix, 0, Dialect::Postgres)?;
-        if let [row] = insert.rows.as_slice() {
+        if let [row] = rows {
             let values = (1..=row.len()).map(|n| format!("${n}")).collect::<Vec<_>>().join(", ");
             let sql = format!("INSERT INTO {table} ({columns}) VALUES ({values}){suffix}");
             return Ok(Self::of_cells(sql, row.iter().map(Cow::Borrowed).collect()));
         }
         let (mut params, mut types, mut selected) = (Vec::new(), Vec::new(), Vec::new());
         for index in 0..insert.columns.len() {
-            let column = || insert.rows.iter().filter_map(move |row| row.get(index));
+            let column = || rows.iter().filter_map(move |row| row.get(index));
             let Some(sample) = column().find(|cell| **cell != Cell::Null) else {
                 selected.push("NULL".to_owned());
                 continue;
@@ -81,7 +81,7 @@ impl<'a> Query<'a> {
         }
         let numbered = |prefix| (1..=params.len()).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
         let source = if params.is_empty() {
-            format!("generate_series(1, {})", insert.rows.len())
+            format!("generate_series(1, {})", rows.len())
         } else {
             format!("unnest({}) AS given ({})", numbered('$'), numbered('c'))
         };

@@ -1,236 +1,311 @@
-//! One socket to Postgres, driven by whichever thread is using it.
+//! Sending a batch of requests to Postgres and reading its replies, in one round trip.
 
-use std::collections::HashMap;
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::collections::{HashMap, VecDeque};
+use std::ffi::CString;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use futures_util::future::{BoxFuture, Either, LocalBoxFuture, select};
-use futures_util::{FutureExt, TryStreamExt};
-use tokio::runtime::{Builder, Runtime};
-use tokio::time::timeout;
-use tokio_postgres::types::Type;
-use tokio_postgres::{Client, Config, Statement as Prepared};
+use bytes::BytesMut;
+use parking_lot::Mutex;
+use postgres_types::{FromSql, IsNull, ToSql, Type};
 
-use super::errors::{self, DriverError};
-use super::startup_key::announced_pid;
-use super::tls::Tls;
+use super::errors::{ServerError, of_lost_connection};
+use super::libpq::{Broken, Conn, Reply, Status, c_string};
+use super::link::{Limit, Link, Stop};
 use super::values::Query;
 use crate::error;
 use crate::error::{Error, Result};
-use crate::store::{Row, Rows};
+use crate::interrupt::Wait;
+use crate::store::{Cell, Row, Rows};
 
 /// Far above the number of texts in use, so reaching it means that some text varies.
 const MAX_PREPARED: usize = 512;
-const GOODBYE_TIMEOUT: Duration = Duration::from_millis(200);
+/// How long an interrupted batch waits for the server to say how it ended.
+const GRACE: Duration = Duration::from_millis(250);
+/// libpq moves all its unsent bytes after each write, so a request this large is sent before the next is queued.
+const LARGE_REQUEST: usize = 64 << 10;
 
 pub enum Request<'a> {
-    Script(String),
+    /// Any number of statements. It takes a round trip of its own.
+    Script(&'a str),
+    /// One statement that is not worth keeping prepared, and whose rows nobody wants.
+    Command(String),
     Query(Query<'a>),
+}
+
+/// How a batch is sent.
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    /// Keep each query prepared on the connection, for the next time.
+    pub prepare: bool,
+    /// The batch runs in a transaction that holds locks.
+    pub locking: bool,
+    /// The last request is a COMMIT whose result matters.
+    pub commits: bool,
 }
 
 /// The first thing to go wrong in an exchange.
 pub enum Fault {
     /// A request could not be encoded, and none of the exchange was sent.
     Unsent(Error),
-    /// The server refused a request. Within a transaction, those after it did nothing.
-    Refused { error: Error, stale_plan: bool },
-    /// The server ran every request, but a result could not be read.
-    Unreadable(Error),
+    /// The server refused a request. If a transaction was open, those after it did nothing.
+    Refused { error: ServerError, request: usize },
+    /// An interrupt ended the exchange, and nothing was committed.
+    Cancelled(Error),
+    /// The requests may have run. A result could not be read, or an interrupt ended the wait for it.
+    Unknown(Error),
     /// The connection ended. `farewell` is the request in whose place the other end said so, if it did.
     Lost { error: Error, farewell: Option<usize> },
 }
 
-type PreparedKey = (String, Vec<Type>);
+/// The text of a statement, and the types of its parameters.
+type Signature = (CString, Vec<u32>);
 
-enum Reply {
-    Rows(Result<Rows>),
-    Prepared(PreparedKey, Prepared),
+/// A request in the form that libpq takes.
+struct Encoded {
+    signature: Signature,
+    values: Vec<Option<BytesMut>>,
+}
+
+/// A reply that is due.
+enum Step {
+    /// Holds the statement if it is to stay prepared.
+    Parse(Option<Signature>),
+    Run {
+        returns_rows: bool,
+    },
+    Script,
+    Sync,
 }
 
 pub struct Wire {
-    // Dropped in this order: the socket must go before the runtime that it is registered with.
-    prepared: HashMap<PreparedKey, Prepared>,
-    client: Option<Client>,
-    socket: Socket,
-    runtime: Runtime,
+    link: Arc<Mutex<Link>>,
+    prepared: Prepared,
 }
 
-/// The driver's half of the connection, which reads and writes only while it is polled.
-struct Socket {
-    pump: Option<BoxFuture<'static, Result<(), DriverError>>>,
-    /// Why it closed. The requests that were waiting learn only that it did.
-    cause: Option<String>,
-}
-
-impl Socket {
-    async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        if let Some(pump) = &mut self.pump {
-            match select(pump, work.as_mut()).await {
-                Either::Right((done, _)) => return done,
-                Either::Left((ended, _)) => self.cause = ended.err().map(|cause| errors::describe(&cause)),
-            }
-            self.pump = None;
-        }
-        work.await
-    }
+#[derive(Default)]
+struct Prepared {
+    names: HashMap<Signature, CString>,
+    names_used: u64,
 }
 
 impl Wire {
-    /// `limit` covers the whole login, not only reaching the host.
-    pub fn connect(mut settings: Config, tls: &Tls, limit: Duration) -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build().map_err(|cause| error!(Io, "{cause}"))?;
-        let has_password = settings.get_password().is_some();
-        let login = async {
-            let first = settings.ssl_mode(tls.first).connect(tls.connector.clone()).await;
-            match (first, tls.fallback) {
-                (Err(cause), Some(mode)) if errors::depends_on_tls(&cause) => {
-                    let second = settings.ssl_mode(mode).connect(tls.connector.clone()).await;
-                    // Of two failures, the one that got further says more.
-                    second.map_err(|later| {
-                        if later.code().is_some() && !errors::depends_on_tls(&later) { later } else { cause }
-                    })
-                }
-                (first, _) => first,
-            }
-        };
-        let (client, pump) = runtime
-            .block_on(async { timeout(limit, login).await })
-            .map_err(|_| {
-                error!(Io, "no answer in {} s: check the host and port, or raise connect_timeout", limit.as_secs())
-            })?
-            .map_err(|cause| errors::of_connecting(&cause, has_password))?;
-        let socket = Socket { pump: Some(pump.boxed()), cause: None };
-        Ok(Self { prepared: HashMap::new(), client: Some(client), socket, runtime })
-    }
-
-    pub fn announced_pid(&self) -> Option<i32> {
-        announced_pid(self.client.as_ref()?)
+    pub fn new(conn: Conn) -> Self {
+        Self { link: Arc::new(Mutex::new(Link::new(conn))), prepared: Prepared::default() }
     }
 
     pub fn is_open(&self) -> bool {
-        self.socket.pump.is_some()
+        self.link.lock().is_open()
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.link.lock().in_transaction()
+    }
+
+    /// Whether it holds so many prepared statements that a new connection should take its place.
+    pub fn is_overgrown(&self) -> bool {
+        self.prepared.names.len() > MAX_PREPARED
     }
 
     /// Notices a goodbye that has already arrived, without waiting for one.
     pub fn check_open(&mut self) -> Result<()> {
-        // Yielding makes the runtime look at the socket once.
-        self.runtime.block_on(self.socket.drive(tokio::task::yield_now()));
-        if self.is_open() { Ok(()) } else { Err(self.lost(None)) }
+        let mut link = self.link.lock();
+        link.check_open().map_err(|Broken(cause)| of_lost_connection(cause)).inspect_err(|_| link.close())
     }
 
-    /// Drops the socket, with whatever is queued for it. The server rolls back and unlocks.
     pub fn close(&mut self) {
-        self.socket.pump = None;
+        self.link.lock().close();
     }
 
-    fn lost(&self, cause: Option<&DriverError>) -> Error {
-        let own = cause.filter(|cause| !cause.is_closed()).map(errors::describe);
-        errors::of_lost_connection(own.as_deref().or(self.socket.cause.as_deref()).unwrap_or("closed by the other end"))
-    }
-
-    /// Sends all the requests, then reads all the replies: one round trip. With `prepare`, a query that is new to this
-    /// connection is also prepared, in the same trip, for the next time.
-    pub fn exchange(&mut self, requests: &[Request], prepare: bool) -> Result<Vec<Rows>, Fault> {
-        if self.prepared.len() > MAX_PREPARED {
-            self.prepared.clear();
-        }
-        let replies = match self.pipeline(requests, prepare) {
-            Ok(replies) => replies,
-            Err(error) => {
-                // The requests before it are queued and must never go out.
-                self.close();
-                return Err(Fault::Unsent(error));
+    /// Sends all the requests, then reads all the replies.
+    pub fn exchange(&mut self, requests: &[Request], manner: Manner) -> Result<Vec<Rows>, Fault> {
+        let encoded = requests.iter().map(encode).collect::<Result<Vec<_>>>().map_err(Fault::Unsent)?;
+        let mut link = self.link.lock();
+        let mut exchange = Exchange {
+            link: &mut link,
+            prepared: &mut self.prepared,
+            manner,
+            due: VecDeque::new(),
+            unsent: requests.len(),
+            results: Vec::new(),
+            fault: None,
+            farewell: None,
+        };
+        let result = match exchange.run(requests, encoded) {
+            Ok(()) => exchange.finish(),
+            Err(Stop::Interrupted(interrupt)) => exchange.abandon(interrupt, requests.len()),
+            Err(Stop::Broken(cause)) => {
+                exchange.link.close();
+                let (error, farewell) = (of_lost_connection(cause), exchange.farewell);
+                exchange.finish().and(Err(Fault::Lost { error, farewell }))
             }
         };
-        let (mut results, mut refused) = (Vec::with_capacity(requests.len()), None);
-        for (index, reply) in replies {
-            match reply {
-                Ok(Reply::Rows(rows)) => results.push(rows),
-                Ok(Reply::Prepared(key, statement)) => drop(self.prepared.insert(key, statement)),
-                Err(cause) => match errors::refusal(&cause) {
-                    Some(error) => {
-                        let stale_plan = errors::is_stale_plan(error);
-                        refused
-                            .get_or_insert_with(|| Fault::Refused { error: errors::of_statement(error), stale_plan });
-                    }
-                    None => {
-                        self.close();
-                        let farewell = cause.as_db_error().map(|_| index);
-                        return Err(refused.unwrap_or_else(|| Fault::Lost { error: self.lost(Some(&cause)), farewell }));
-                    }
-                },
-            }
-        }
-        refused.map_or_else(|| results.into_iter().collect::<Result<_>>().map_err(Fault::Unreadable), Err)
+        link.rest(&self.link);
+        result
     }
-
-    /// The replies in order, each with the index of its request.
-    fn pipeline(&mut self, requests: &[Request], prepare: bool) -> Result<Vec<(usize, Result<Reply, DriverError>)>> {
-        let client = self.client.as_ref().filter(|_| self.is_open()).ok_or_else(|| self.lost(None))?;
-        let mut pending: Vec<(usize, LocalBoxFuture<Result<Reply, DriverError>>)> = Vec::new();
-        let mut preparing = Vec::new();
-        for (index, request) in requests.iter().enumerate() {
-            match request {
-                Request::Script(sql) => {
-                    let run = async { client.batch_execute(sql).await.map(|()| Reply::Rows(Ok(Rows::default()))) };
-                    pending.push((index, run.boxed_local()));
-                }
-                Request::Query(query) => {
-                    let key = (query.sql.clone(), query.types.clone());
-                    let known = self.prepared.get(&key);
-                    pending.push((index, run_query(client, query, known).boxed_local()));
-                    if prepare && known.is_none() && !preparing.contains(&key) {
-                        preparing.push(key.clone());
-                        let run =
-                            async { Ok(Reply::Prepared(key, client.prepare_typed(&query.sql, &query.types).await?)) };
-                        pending.push((index, run.boxed_local()));
-                    }
-                }
-            }
-        }
-        // A request joins the driver's queue when first polled, and can finish that early only by failing.
-        for (_, reply) in &mut pending {
-            if let Poll::Ready(early) = reply.poll_unpin(&mut Context::from_waker(Waker::noop())) {
-                let cause = early.err().map(|cause| errors::describe(&cause)).unwrap_or_default();
-                return Err(error!(Io, "cannot send a statement to the Postgres catalog: {cause}"));
-            }
-        }
-        Ok(self.runtime.block_on(self.socket.drive(async {
-            let mut replies = Vec::with_capacity(pending.len());
-            for (index, reply) in pending {
-                replies.push((index, reply.await));
-            }
-            replies
-        })))
-    }
-}
-
-async fn run_query(client: &Client, query: &Query<'_>, prepared: Option<&Prepared>) -> Result<Reply, DriverError> {
-    let mut stream = pin!(match prepared {
-        Some(statement) => client.query_raw(statement, &query.params).await?,
-        None => client.query_typed_raw(&query.sql, query.params.iter().zip(query.types.iter().cloned())).await?,
-    });
-    let (mut rows, mut unreadable) = (Vec::new(), None);
-    while let Some(row) = stream.try_next().await? {
-        match (0..row.len()).map(|index| row.try_get(index)).collect() {
-            Ok(cells) => rows.push(Row(cells)),
-            Err(cause) => {
-                unreadable = Some(error!(Io, "the catalog holds a damaged value: {}", errors::describe(&cause)))
-            }
-        }
-    }
-    let affected = stream.rows_affected().unwrap_or_default();
-    Ok(Reply::Rows(unreadable.map_or(Ok(Rows { rows, affected }), Err)))
 }
 
 impl Drop for Wire {
-    /// Says goodbye, which keeps a warning out of the server's log.
+    /// The heartbeat's thread may hold the link for a moment longer.
     fn drop(&mut self) {
-        self.client = None;
-        if let Some(pump) = self.socket.pump.take() {
-            let _ = self.runtime.block_on(async { timeout(GOODBYE_TIMEOUT, pump).await });
+        self.close();
+    }
+}
+
+struct Exchange<'a> {
+    link: &'a mut Link,
+    prepared: &'a mut Prepared,
+    manner: Manner,
+    /// Each with the index of its request.
+    due: VecDeque<(usize, Step)>,
+    /// How many requests libpq has not been given yet.
+    unsent: usize,
+    results: Vec<Rows>,
+    fault: Option<Fault>,
+    farewell: Option<usize>,
+}
+
+impl Exchange<'_> {
+    fn run(&mut self, requests: &[Request], encoded: Vec<Encoded>) -> Result<(), Stop> {
+        let limit = &mut Limit::Interrupt(Wait::start());
+        for (index, (request, encoded)) in requests.iter().zip(encoded).enumerate() {
+            if let Request::Script(_) = request {
+                self.read_all(limit)?;
+                if self.fault.is_none() {
+                    self.link.await_heartbeats(limit)?;
+                    self.link.conn()?.set_pipelined(false)?;
+                    self.unsent -= 1;
+                    self.link.conn()?.send_script(&encoded.signature.0)?;
+                    self.due.push_back((index, Step::Script));
+                    self.read_all(limit)?;
+                }
+                if self.fault.is_some() {
+                    return Ok(());
+                }
+            } else {
+                self.queue(index, encoded, matches!(request, Request::Query(_)), limit)?;
+            }
+        }
+        self.read_all(limit)
+    }
+
+    fn queue(&mut self, index: usize, request: Encoded, is_query: bool, limit: &mut Limit) -> Result<(), Stop> {
+        let Encoded { signature, values } = request;
+        self.link.conn()?.set_pipelined(true)?;
+        let mut name = self.prepared.names.get(&signature).cloned().unwrap_or_default();
+        if name.is_empty() {
+            let keeps = self.manner.prepare && is_query;
+            if keeps {
+                self.prepared.names_used += 1;
+                name = c_string(&format!("s{}", self.prepared.names_used)).unwrap_or_default();
+                self.prepared.names.insert(signature.clone(), name.clone());
+            }
+            self.link.conn()?.send_prepare(&name, &signature.0, &signature.1)?;
+            self.due.push_back((index, Step::Parse(keeps.then_some(signature))));
+            // The server times a silent client only from a Sync to the end of the next message. This Sync makes that
+            // the message with the values, which is the bulk of a batch.
+            if self.manner.locking && !values.is_empty() {
+                self.sync(index)?;
+            }
+        }
+        self.unsent -= 1;
+        self.link.conn()?.send_run(&name, &values.iter().map(Option::as_deref).collect::<Vec<_>>())?;
+        self.due.push_back((index, Step::Run { returns_rows: is_query }));
+        if self.manner.locking {
+            self.sync(index)?;
+        }
+        if self.unsent > 0 && values.iter().flatten().map(BytesMut::len).sum::<usize>() >= LARGE_REQUEST {
+            self.link.flush(limit)?;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self, index: usize) -> Result<(), Broken> {
+        self.link.conn()?.send_sync()?;
+        self.due.push_back((index, Step::Sync));
+        Ok(())
+    }
+
+    /// After an interrupt it can be called again to go on.
+    fn read_all(&mut self, limit: &mut Limit) -> Result<(), Stop> {
+        if let Some(&(index, Step::Run { .. })) = self.due.back() {
+            self.sync(index)?;
+        }
+        while let Some((index, step)) = self.due.front() {
+            let reply = self.link.receive(limit)?;
+            if let Some(error) = reply.as_ref().filter(|it| it.status() == Status::Failed).map(Reply::error) {
+                if error.ends_connection() {
+                    self.farewell = error.is_from_server().then_some(*index);
+                    return Err(Stop::Broken(error.message));
+                }
+                self.fault.get_or_insert(Fault::Refused { error, request: *index });
+            }
+            match (step, reply) {
+                (Step::Script, None) => self.results.push(Rows::default()),
+                // A script has a reply for each statement, and an end of replies follows all but a Sync's.
+                (Step::Script, Some(_)) | (_, None) => continue,
+                (Step::Sync, Some(reply)) if reply.status() != Status::Sync => continue,
+                (Step::Parse(Some(signature)), Some(reply)) if reply.status() != Status::Done => {
+                    self.prepared.names.remove(signature);
+                }
+                (Step::Run { returns_rows: true }, Some(reply)) => match decode(&reply) {
+                    Ok(rows) => self.results.push(rows),
+                    Err(cause) => {
+                        let error = error!(Io, "the catalog holds a damaged value: {cause}");
+                        self.fault.get_or_insert(Fault::Unknown(error));
+                    }
+                },
+                (Step::Run { returns_rows: false }, Some(_)) => self.results.push(Rows::default()),
+                (Step::Parse(_) | Step::Sync, Some(_)) => {}
+            }
+            self.due.pop_front();
+        }
+        Ok(())
+    }
+
+    fn abandon(mut self, interrupt: Error, count: usize) -> Result<Vec<Rows>, Fault> {
+        let may_commit = self.manner.commits && self.unsent == 0;
+        // Cancelling a COMMIT would only make it stop waiting for its synchronous standby.
+        if !may_commit || self.due.front().is_some_and(|(index, _)| index + 1 < count) {
+            self.link.conn().iter().for_each(|conn| conn.cancel());
+        }
+        let complete = may_commit && self.read_all(&mut Limit::Deadline(Instant::now() + GRACE)).is_ok();
+        // The request to cancel may still be on its way, and must not hit a later statement.
+        self.link.close();
+        match self.finish() {
+            Ok(results) if complete => Ok(results),
+            Err(Fault::Refused { request: 1.., .. }) => Err(Fault::Cancelled(interrupt)),
+            _ if may_commit => Err(Fault::Unknown(interrupt)),
+            _ => Err(Fault::Cancelled(interrupt)),
         }
     }
+
+    fn finish(self) -> Result<Vec<Rows>, Fault> {
+        self.fault.map_or(Ok(self.results), Err)
+    }
+}
+
+fn encode(request: &Request) -> Result<Encoded> {
+    let unsendable =
+        |cause: &dyn std::fmt::Display| error!(Io, "cannot send a statement to the Postgres catalog: {cause}");
+    let (sql, params, types) = match request {
+        Request::Script(sql) => (*sql, &[][..], &[][..]),
+        Request::Command(sql) => (sql.as_str(), &[][..], &[][..]),
+        Request::Query(query) => (query.sql.as_str(), query.params.as_slice(), query.types.as_slice()),
+    };
+    let values = params.iter().zip(types).map(|(param, ty)| {
+        // Room for one byte, as libpq needs a real address even for an empty value.
+        let mut bytes = BytesMut::with_capacity(1);
+        let is_null = param.to_sql(ty, &mut bytes).map_err(|cause| unsendable(&cause))?;
+        Ok(matches!(is_null, IsNull::No).then_some(bytes))
+    });
+    let sql = c_string(sql).ok_or_else(|| unsendable(&"it holds a NUL character"))?;
+    Ok(Encoded { signature: (sql, types.iter().map(Type::oid).collect()), values: values.collect::<Result<_>>()? })
+}
+
+fn decode(reply: &Reply) -> Result<Rows, Box<dyn std::error::Error + Send + Sync>> {
+    let types: Vec<_> = reply.types().map(|oid| Type::from_oid(oid).unwrap_or(Type::UNKNOWN)).collect();
+    let row = |values| types.iter().zip(values).map(|(ty, value)| Cell::from_sql_nullable(ty, value)).collect();
+    let rows = reply.rows().map(|values| Result::map(row(values), Row)).collect::<Result<_, _>>()?;
+    Ok(Rows { rows, affected: reply.affected() })
 }

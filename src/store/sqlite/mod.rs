@@ -2,6 +2,7 @@
 
 mod files;
 mod locks;
+mod machine;
 mod values;
 
 use std::fs::{self, File, TryLockError};
@@ -23,6 +24,7 @@ use values::{Plan, from_sql, to_sql};
 use super::backend::{Batch, Connection, Connector, Failure, Fate, lock_timed_out};
 use super::{Lock, Row, Rows, Secret, Statement, StoreOptions, migrate};
 use crate::error::{Error, Result};
+use crate::interrupt::{self, Wait};
 use crate::{bail, error};
 
 /// The catalog's name within an embedded lake's folder.
@@ -118,6 +120,7 @@ impl Folder {
         let file = file.display();
         match cause.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => lock_timed_out(),
+            Some(ErrorCode::OperationInterrupted) => interrupt::error(),
             Some(ErrorCode::ConstraintViolation) => error!(Constraint, "the catalog refused a row: {cause}"),
             Some(ErrorCode::TooBig) => error!(InvalidInput, "a value is too large for the catalog: {cause}"),
             Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
@@ -140,6 +143,8 @@ impl Folder {
 
     fn open_connection(&self, lock_timeout: Duration) -> Result<Sqlite> {
         let timeout = lock_timeout.max(MIN_OPEN_WAIT);
+        let claim = || machine::claim(&self.path.join(CATALOG_FILE));
+        let claimed = claim()?;
         let mut opened = self.open_file(false, timeout);
         // A reader needs the log's side files too. Where it may not make them, their absence shows that nobody has
         // the catalog open, so it is read without locks, and read again if a writer turns up.
@@ -156,9 +161,10 @@ impl Folder {
             bail!(Io, "{} is not a lake: its {CATALOG_FILE} holds other tables. Name another folder", self.describe());
         }
         self.may_create.store(false, Relaxed);
+        let _machine = if claimed.is_some() { claimed } else { claim()? };
         let files = if immutable { before } else { CatalogFiles::look(&self.path, false) };
         let turnstile = if self.read_only { None } else { LockFile::open(&self.path, File::options().read(true)).ok() };
-        Ok(Sqlite { db, folder: self.clone(), files, turnstile, held: None, immutable })
+        Ok(Sqlite { db, folder: self.clone(), files, turnstile, held: None, immutable, _machine })
     }
 }
 
@@ -182,6 +188,8 @@ struct Sqlite {
     /// The file behind a `try_lock`.
     held: Option<LockFile>,
     immutable: bool,
+    /// Keeps other machines out. It comes after `db`, so that it is dropped later.
+    _machine: Option<LockFile>,
 }
 
 impl Sqlite {
@@ -230,11 +238,12 @@ impl Sqlite {
     /// sleep ever longer. So every writer first passes the turnstile, and only the one inside polls for the lock.
     /// That only orders writers: one that cannot get in (say its holder is suspended) goes on without it.
     fn begin_immediate(&self, timeout: Duration) -> rusqlite::Result<()> {
-        let started = Instant::now();
+        let (started, mut wait) = (Instant::now(), Wait::start());
         let patience = (timeout / 2).min(Duration::from_secs(1));
         let turnstile = self.turnstile.as_ref().map(LockFile::file);
         if let Some(turnstile) = turnstile {
             while matches!(turnstile.try_lock(), Err(TryLockError::WouldBlock)) && started.elapsed() < patience {
+                wait.check().map_err(interrupted)?;
                 sleep(Duration::from_micros(400));
             }
         }
@@ -367,15 +376,20 @@ impl Connection for Sqlite {
 
 /// Repeats `attempt` while another connection is in the way, with sleeps that stay short beside the time waited.
 fn while_busy<T>(timeout: Duration, mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
-    let started = Instant::now();
+    let (started, mut wait) = (Instant::now(), Wait::start());
     loop {
         match attempt() {
             Err(cause) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < timeout => {
+                wait.check().map_err(interrupted)?;
                 sleep((started.elapsed() / 16).clamp(Duration::from_micros(40), Duration::from_millis(2)));
             }
             result => return result,
         }
     }
+}
+
+fn interrupted(_: Error) -> rusqlite::Error {
+    rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_INTERRUPT), None)
 }
 
 /// Makes a folder and its missing parents, and syncs their names: a commit is only as durable as the path to it.

@@ -39,14 +39,15 @@ fn mistakes_are_named_without_the_password() {
 }
 
 #[test]
-fn a_secret_outranks_the_location_which_outranks_the_environment() {
-    let Location::Postgres(config) = Location::parse("postgres:host=given dbname=given").unwrap() else { panic!() };
+fn a_secret_outranks_the_location() {
+    let Location::Postgres(config) = Location::parse("postgres:host=given port=7 dbname=given").unwrap() else {
+        panic!()
+    };
     let mut options = StoreOptions::default();
     options.secret.set("DATABASE", "secret").unwrap();
     options.secret.set("password", "hunter2").unwrap();
     assert!(!format!("{options:?}").contains("hunter2"));
-    let environment = |name: &str| ["PGHOST", "PGPORT", "PGDATABASE"].contains(&name).then(|| "7".to_owned());
-    let server = postgres::Server::in_environment(&config, &options, environment).unwrap();
+    let server = postgres::Server::new(&config, &options).unwrap();
     assert_eq!(server.describe(), "the Postgres database 'secret' at given:7");
 }
 

@@ -144,10 +144,14 @@ fn logins_work_as_in_psql() {
         ("sslmode=disable".to_owned(), ErrorKind::Permission, "pg_hba.conf"),
         ("sslmode=sometimes".to_owned(), ErrorKind::InvalidInput, "verify-full"),
         ("dbname=missing".to_owned(), ErrorKind::Io, "create it first"),
-        (format!("sslmode=verify-full sslrootcert={ca}"), ErrorKind::Io, "not valid for name"),
-        (format!("sslmode=verify-ca sslrootcert={other}"), ErrorKind::Io, "UnknownIssuer"),
-        (format!("sslmode=require sslrootcert={other}"), ErrorKind::Io, "UnknownIssuer"),
-        ("sslmode=verify-full sslrootcert=system host=localhost".to_owned(), ErrorKind::Io, "UnknownIssuer"),
+        (format!("sslmode=verify-full sslrootcert={ca}"), ErrorKind::Io, "does not name the host"),
+        (format!("sslmode=verify-ca sslrootcert={other}"), ErrorKind::Io, "not signed by an authority"),
+        (format!("sslmode=require sslrootcert={other}"), ErrorKind::Io, "not signed by an authority"),
+        (
+            "sslmode=verify-full sslrootcert=system host=localhost".to_owned(),
+            ErrorKind::Io,
+            "not signed by an authority",
+        ),
     ] {
         assert_fails(cluster.open(&settings), kind, words);
     }

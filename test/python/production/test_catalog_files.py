@@ -1,9 +1,11 @@
 """Whatever else touches the files of a SQLite catalog, no acknowledged commit is lost."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import sqlite3
+import struct
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -119,3 +121,16 @@ def test_a_failed_sync_of_the_log_and_then_a_kill(lake, db, failures):
     else:
         assert "unknown whether the commit landed" in str(failure.value)
         assert found in ([1], [1, 2])
+
+
+@pytest.mark.parametrize("byte", [2**40, 2**40 + 2**32 - 1])
+def test_a_second_machine_is_refused(lake, db, byte):
+    """There is no network file system here, so this takes the lock that one would pass on from another kernel."""
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    with lake.sqlite_file.open("rb") as file:
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi", fcntl.F_RDLCK, os.SEEK_SET, byte, 1, 0))
+        for options in ("", "READ_ONLY"):
+            lake.detached().fails(lake.attach_sql(options), "another machine", "Postgres")
+        found = fcntl.fcntl(file, fcntl.F_OFD_GETLK, struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 2**40, 2**32, 0))
+        assert struct.unpack("hhqqi", found)[0] == fcntl.F_RDLCK, "the other machine must see this one too"
+    assert lake.connect().column(ROWS) == [1]

@@ -30,7 +30,7 @@ WRITES = [
     "DROP TABLE t",
     "CREATE TABLE u (i INTEGER)",
     "CREATE VIEW v AS FROM t",
-    "SET VARIABLE head = (FROM hog_current_snapshot('lake')); CALL hog_commit_offset('t', 'reader', getvariable('head'))",
+    "SET VARIABLE s = (FROM hog_current_snapshot('lake')); CALL hog_commit_offset('t', 'reader', getvariable('s'))",
     "CALL hog_set_retention('lake', INTERVAL 1 SECOND)",
     "CALL hog_compact('t')",
     "CALL hog_expire('lake', older_than := now())",
@@ -337,6 +337,19 @@ class TestServers:
         db.run("INSERT INTO t VALUES (4)")
         staging.fails(CLEAN_UP, *NOT_THE_OWNER)
         assert_sound(db, [1, 3, 4])
+
+    def test_a_promoted_copy_removes_nothing_while_its_idle_primary_runs(self, servers):
+        lake, primary, standby = servers
+        db = fill(lake.connect())
+        standby.catch_up()
+        standby.promote()
+        staging = self.through(lake, standby.port)
+        staging.run("DROP TABLE t")
+        staging.fails(CLEAN_UP, "may still be running", f":{primary.port}", "TAKE_OVER")
+        assert_sound(db, [1, 3])
+        primary.stop()
+        staging.run(CLEAN_UP)
+        assert not lake.stored_files()
 
     def test_another_route_to_the_same_server_also_after_a_restart(self, servers):
         lake, primary, _ = servers
