@@ -21,7 +21,7 @@ TEXTS = [
 OTHERS = [
     "true", "false", "NULL", "x'4F'", "b'101'", r"'\x00\xFFa'::BLOB", "'0101'::BIT", "'nan'::DOUBLE", "'-inf'::FLOAT",
     "DATE '2024-02-29'", "TIME '01:02:03.4'", "TIMESTAMP '2024-01-01 00:00:00.5'",
-    "TIMESTAMPTZ '2024-01-01 00:00+05:30'", "INTERVAL '1 month 2 us'",
+    "TIMESTAMPTZ '2024-01-01 00:00:00+05:30'", "INTERVAL '1 month 2 us'",
     "TIMESTAMP_NS '2024-01-01 00:00:00.123456789'", "INTERVAL 2 DAY", "INTERVAL '1.5' SECOND",
     "INTERVAL (1 + 1) YEARS", "DECIMAL '4.'", "DOUBLE PRECISION '0.1'", "CAST(0.1 AS FLOAT(10))", "4.5::NUMERIC(3)",
     "'b'::ENUM('b', 'A')", "UUID '00000000-0000-0000-0000-00000000000A'", "JSON '{\"A\": 1.0}'", "[]", "MAP {}",

@@ -1,8 +1,11 @@
 """A literal or a name means in a materialized view and in a window what it means in the plain query."""
 
+import os
+import random
+
 import pytest
 
-from harness import Session, literal
+from harness import Session, literal, spelling
 
 TABLE = """
 CREATE TABLE t (ts TIMESTAMP, id INTEGER, a INTEGER, b INTEGER, tiny TINYINT, l INTEGER[], s STRUCT(n INTEGER));
@@ -66,3 +69,34 @@ def test_a_view_and_a_window_equal_their_query(db: Session, query: str) -> None:
     window = "SELECT * EXCLUDE (window_start, window_end) FROM hog_window('w', ending := '2024-01-01 02:00:00+00')"
     assert_same_rows(db, window, query)
     assert used == "incremental" or query in OTHERS
+
+
+def test_a_view_whose_text_is_lost_keeps_its_meaning(db):
+    """DuckDB gives an extension only the syntax tree of a view from Python's relations, or from certain scripts."""
+    rng = random.Random(1)
+    expressions = [
+        "10 // 4.",
+        "(~1) + 1",
+        "(@ -2) - 3",
+        "04.5",
+        "-004.",
+        ".5",
+        "-.50",
+        "0.",
+        "1e0",
+        "- -4.",
+        "(3!) + 1",
+    ]
+    expressions += [spelling.any_literal(rng) for _ in range(int(os.environ.get("HOGLAKE_TEST_SEEDS", "4")) * 20)]
+    for expression in expressions:
+        query = f"SELECT typeof(x), x::VARCHAR FROM (SELECT {expression} AS x)"
+        db.run(f"SELECT 1; CREATE OR REPLACE VIEW v AS {query}; CREATE OR REPLACE MATERIALIZED VIEW m AS SELECT 1")
+        assert db.rows("FROM v") == db.rows(query), expression
+
+
+def test_so_does_a_default(twins):
+    twins.both("""
+        CREATE TABLE d (i INT, a DOUBLE DEFAULT 10 // 4., b INT DEFAULT (~1) + 1, c TEXT DEFAULT typeof(04.5));
+        INSERT INTO d (i) VALUES (1);
+        FROM d
+    """)

@@ -33,9 +33,9 @@ static unique_ptr<Expression> BindConstant(ClientContext &context, const ParsedE
 	return constants.Bind(copy);
 }
 
-static void KeepDoubles(unique_ptr<ParsedExpression> &expression) {
-	ParsedExpressionIterator::EnumerateChildren(*expression, KeepDoubles);
-	compat::KeepDouble(expression);
+static void PrintAllExactly(unique_ptr<ParsedExpression> &expression) {
+	ParsedExpressionIterator::EnumerateChildren(*expression, PrintAllExactly);
+	compat::PrintExactly(expression);
 }
 
 //! The SQL of a default. DEFAULT NULL is the same as none.
@@ -45,7 +45,7 @@ static rs::MaybeText ToDefault(const ParsedExpression &expression) {
 		return {};
 	}
 	auto exact = expression.Copy();
-	KeepDoubles(exact);
+	PrintAllExactly(exact);
 	return Present(exact->ToString());
 }
 

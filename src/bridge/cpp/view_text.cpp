@@ -241,6 +241,14 @@ private:
 	vector<SimplifiedToken> tokens;
 };
 
+string PrintedQuery(const SelectStatement &query) {
+	auto node = query.node->Copy();
+	QueryWalker walker;
+	walker.on_expression = compat::PrintExactly;
+	walker.Walk(*node);
+	return node->ToString();
+}
+
 //! The query of a CREATE VIEW as the user typed it, if there is such a text and it parses to the same thing.
 std::optional<string> TypedQuery(const CreateViewInfo &info) {
 	optional_idx start;
@@ -259,21 +267,13 @@ std::optional<string> TypedQuery(const CreateViewInfo &info) {
 		auto text = start.IsValid() ? info.sql.substr(start.GetIndex(), end - start.GetIndex()) : string();
 		auto query = ParseStoredSelect(text);
 		compat::EditAsBinder(*query, info);
-		if (query->ToString() == info.query->ToString()) {
+		if (PrintedQuery(*query) == PrintedQuery(*info.query)) {
 			return text;
 		}
 	} catch (Exception &) {
 		// The caller prints the query instead.
 	}
 	return std::nullopt;
-}
-
-string PrintedQuery(const SelectStatement &query) {
-	auto node = query.node->Copy();
-	QueryWalker walker;
-	walker.on_expression = compat::KeepDouble;
-	walker.Walk(*node);
-	return node->ToString();
 }
 
 bool HasStar(const ParsedExpression &expression) {

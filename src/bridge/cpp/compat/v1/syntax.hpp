@@ -40,23 +40,41 @@ inline unique_ptr<ParsedExpression> TextConstant(const string &text) {
 	return make_uniq<ConstantExpression>(Value(text));
 }
 
-//! Makes a DOUBLE constant print as one. DuckDB prints 2.5e0 as 2.5, which parses as a DECIMAL.
-inline void KeepDouble(unique_ptr<ParsedExpression> &expression) {
-	struct DoubleLiteral : ConstantExpression {
-		using ConstantExpression::ConstantExpression;
+//! Makes an expression print as text that parses back to it. 1.5 prints `1e0` as a DECIMAL, `4.` as an integer, `04.5`
+//! with fewer digits, and `(~a) + 1` as `~(a) + 1`. It must be applied to a copy that is only printed.
+inline void PrintExactly(unique_ptr<ParsedExpression> &expression) {
+	struct Text : ConstantExpression {
+		explicit Text(string text) : ConstantExpression(Value()), text(std::move(text)) {}
 		string ToString() const override {
-			auto text = ConstantExpression::ToString();
-			return text.find('e') == string::npos ? text + "e0" : text;
+			return text;
+		}
+		string text;
+	};
+	struct Enclosed : FunctionExpression {
+		using FunctionExpression::FunctionExpression;
+		string ToString() const override {
+			return "(" + FunctionExpression::ToString() + ")";
 		}
 	};
-	if (expression->GetExpressionClass() == ExpressionClass::CONSTANT) {
-		auto &value = expression->Cast<ConstantExpression>().value;
-		if (value.type().id() == LogicalTypeId::DOUBLE && !value.IsNull() && Value::IsFinite(DoubleValue::Get(value))) {
-			auto literal = make_uniq<DoubleLiteral>(value);
-			literal->SetAlias(expression->GetAlias());
-			expression = std::move(literal);
+	auto alias = expression->GetAlias();
+	if (expression->GetExpressionClass() == ExpressionClass::FUNCTION) {
+		auto &call = expression->Cast<FunctionExpression>();
+		if (call.is_operator && call.children.size() == 1) {
+			expression =
+			    make_uniq<Enclosed>(call.function_name, std::move(call.children), nullptr, nullptr, false, true);
+		}
+	} else if (expression->GetExpressionClass() == ExpressionClass::CONSTANT) {
+		auto value = expression->Cast<ConstantExpression>().value;
+		auto text = value.ToString();
+		if (!value.IsNull() && value.type().id() == LogicalTypeId::DOUBLE && Value::IsFinite(DoubleValue::Get(value))) {
+			expression = make_uniq<Text>(text.find('e') == string::npos ? text + "e0" : text);
+		} else if (!value.IsNull() && value.type().id() == LogicalTypeId::DECIMAL) {
+			text += DecimalType::GetScale(value.type()) == 0 ? "." : "";
+			idx_t sign = text[0] == '-', digits = text.size() - sign - 1, width = DecimalType::GetWidth(value.type());
+			expression = make_uniq<Text>(text.insert(sign, width - MinValue(width, digits), '0'));
 		}
 	}
+	expression->SetAlias(alias);
 }
 
 inline const string &NameOf(const FunctionExpression &call) {

@@ -56,7 +56,7 @@ inline unique_ptr<ParsedExpression> TextConstant(const string &text) {
 	return ConstantExpression::String(text);
 }
 
-inline void KeepDouble(unique_ptr<ParsedExpression> &) {}
+inline void PrintExactly(unique_ptr<ParsedExpression> &) {}
 
 inline const string &NameOf(const FunctionExpression &call) {
 	return ToText(call.FunctionName());
