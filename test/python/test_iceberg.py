@@ -229,7 +229,7 @@ def test_refusals_give_the_reason_and_write_nothing(db, lake, add):
     refused("s.big", "UBIGINT", "DECIMAL(20, 0)")
     db.run("CREATE OR REPLACE TABLE t AS SELECT 1 AS i; ALTER TABLE t ADD d DOUBLE DEFAULT 'nan'")
     refused("column d", "default", "UPDATE")
-    for values in (["2024-03-01"], pa.array([dt.datetime(2024, 3, 1)], pa.timestamp("ns")), [1]):
+    for values in (["2024-03-01"], pa.array([dt.datetime(2024, 3, 1)], pa.timestamp("ns")), [1_700_000_000_000_000]):
         db.run("CREATE OR REPLACE TABLE t (ts TIMESTAMP)")
         add("times", {"ts": values})
         refused("times", "column ts", "UPDATE")

@@ -60,16 +60,16 @@ def test_a_plain_view_is_listed_with_the_type_that_a_python_function_has_now(db:
 def test_a_built_in_is_redefined_later(
     lake: Lake, db: Session, redefine: Callable[[Session, str], None], strategy: str
 ) -> None:
-    query = "SELECT sum(bit_count(i)) AS a FROM t"
+    query = "SELECT sum(even(i)) AS a FROM t"
     db.run(f"{TABLE}; CREATE MATERIALIZED VIEW v AS {query}; {window(query, strategy)}")
-    assert db.value(ANSWER.format("w")) == 2
-    redefine(db, "bit_count")
+    assert db.value(ANSWER.format("w")) == 4
+    redefine(db, "even")
     db.run(f"{INSERT}; REFRESH MATERIALIZED VIEW v")
     assert db.value("FROM v") == db.value(ANSWER.format("w")) == 700
 
     other = lake.connect()
     other.run("REFRESH MATERIALIZED VIEW v")
-    assert other.value("FROM v") == other.value(ANSWER.format("w")) == 3
+    assert other.value("FROM v") == other.value(ANSWER.format("w")) == 8
 
 
 def test_a_function_that_only_the_refresh_program_calls_is_redefined(db: Session) -> None:

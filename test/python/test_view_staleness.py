@@ -47,7 +47,8 @@ def test_the_column_list_of_a_plain_view_is_swapped(lake, db, query):
 
 
 def test_a_plain_view_that_is_replaced_by_itself_is_no_change_under_any_attach_name(lake, db):
-    db.run(f"{TABLE}; CREATE VIEW v(ts, x) AS FROM t; CREATE MATERIALIZED VIEW m AS SELECT median(x) FROM v")
+    db.run(f"{TABLE}; CREATE VIEW v(ts, x) AS FROM t")
+    db.run("CREATE MATERIALIZED VIEW m AS SELECT median(x) FROM v")
     db.run("CREATE OR REPLACE VIEW v(ts, x) AS FROM t")
     other = lake.detached()
     other.run(lake.attach_sql(alias="other"))

@@ -5,6 +5,9 @@
 
 #include "duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/main/client_data.hpp"
+#include "duckdb/main/database_manager.hpp"
 #include "duckdb/execution/operator/helper/physical_set.hpp"
 #include "duckdb/function/aggregate/distributive_functions.hpp"
 #include "duckdb/main/client_config.hpp"
@@ -57,6 +60,12 @@ public:
 	PinnedConnection(DatabaseInstance &database, const Client &employer, optional_ptr<ClientContext> caller,
 	                 rust::Box<rs::Txn> txn)
 	    : connection(database), employer(employer) {
+		// The database that new connections start in may be a lake that has been detached.
+		if (!DatabaseManager::Get(database).GetDatabase(DatabaseManager::GetDefaultDatabase(*connection.context))) {
+			ClientData::Get(*connection.context)
+			    .catalog_search_path->Set(CatalogSearchEntry(TEMP_CATALOG, DEFAULT_SCHEMA),
+				                          CatalogSetPathType::SET_DIRECTLY);
+		}
 		ShadowCount(*connection.context);
 		auto &state = ConnectionState::Of(*connection.context);
 		state.joined = std::move(txn);

@@ -30,7 +30,7 @@ pub enum VirtualColumns {
 
 impl VirtualColumns {
     /// It goes by the text, as a name also counts in `USING` or before a method call. A false alarm costs a refresh.
-    fn named_in(sql: &str) -> Self {
+    pub(super) fn named_in(sql: &str) -> Self {
         let text = sql.to_ascii_lowercase();
         if ["_hog_file", "_hog_position", "_hog_snapshot", "_hog$"].iter().any(|name| text.contains(name)) {
             Self::Any

@@ -12,7 +12,7 @@ QUERY = "SELECT sum(a) AS total FROM t"
 
 
 @pytest.fixture(params=["local", "s3"])
-def place(request):
+def place(request, catalog):
     return request.getfixturevalue("lake" if request.param == "local" else "s3_lake")
 
 

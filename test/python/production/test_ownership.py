@@ -350,6 +350,7 @@ class TestServers:
         primary.stop()
         staging.run(CLEAN_UP)
         assert not lake.stored_files()
+        primary.start()
 
     def test_another_route_to_the_same_server_also_after_a_restart(self, servers):
         lake, primary, _ = servers

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import re
+import time
 from collections import Counter
 
 import duckdb
@@ -40,13 +41,18 @@ class Traffic:
 
     def __init__(self):
         self.seen = []
+        self.marker_reads = 0
         self.lose = lambda method: False
 
     def __call__(self, data):
         if not (request := re.match(rb"([A-Z]+) (/\S*) HTTP/1", data)):
             return Fate.PASS
         method = "LIST" if b"list-type=" in request[2] else request[1].decode()
-        self.seen.append(method)
+        if method == "GET" and request[2].endswith(b"/hoglake-owner.json"):
+            # Whether one is due depends on the time, so they are counted apart.
+            self.marker_reads += 1
+        else:
+            self.seen.append(method)
         return Fate.LOSE_REQUEST if self.lose(method) else Fate.PASS
 
     def of(self, session, sql):
@@ -116,6 +122,13 @@ def test_a_small_write_is_one_put_for_each_file(db, traffic):
     db.run("FROM t")
     assert traffic.of(db, "DELETE FROM t WHERE i = 1") == {"PUT": 1}
     assert traffic.of(db, "UPDATE t SET i = 4 WHERE i = 2") == {"PUT": 2}
+
+
+def test_writes_share_one_read_of_the_marker_for_five_seconds(db, traffic):
+    db.run("CREATE TABLE t (i INT)")
+    before, start = traffic.marker_reads, time.monotonic()
+    db.run("INSERT INTO t VALUES (1);" * 20)
+    assert traffic.marker_reads - before <= 1 + (time.monotonic() - start) // 5
 
 
 def test_a_file_that_needs_several_parts(s3_lake):

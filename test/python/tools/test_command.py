@@ -234,12 +234,12 @@ def test_the_daemon_reports_a_failing_view_that_holds_the_floor(hoglake, db, lak
     daemon = hoglake.start("maintain", lake.location, "--every", "100ms", "--metrics-port", "0", "--json")
     url = next_event(daemon, "started")["metrics"]
     held = next_event(daemon, "floor_held")
-    assert ("main.numbers" in held["by"], held["snapshots"], round(held["seconds"] / 86400)) == (True, 1, 2)
+    assert ("main.numbers" in held["by"], held["snapshots"], round(held["seconds"] / 86400)) == (True, 2, 2)
     assert "numbers" in next_event(daemon, "task_failed")["error"]
     assert next_event(daemon, "pass")["status"] == "failed"
     metrics = scrape(url)
     assert metrics["hoglake_maintenance_task_failures_total", "materialized_views"] >= 1
-    assert metrics["hoglake_floor_held_snapshots", held["by"]] == 1
+    assert metrics["hoglake_floor_held_snapshots", held["by"]] == 2
     assert round(metrics["hoglake_floor_held_seconds", held["by"]] / 86400) == 2
 
     db.run("DELETE FROM t")

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::scope::{Scope, same};
 use super::{Binder, Bound, unsupported};
+use crate::derived::query::VirtualColumns;
 use crate::derived::query::plan::{Link, MARK, NodeId, Op};
 use crate::derived::query::syntax::{self, Json, Tree, field_of, name_reference, operands, reference, with_alias};
 
@@ -73,6 +74,10 @@ impl<'a> Names<'a> {
     fn column_or_alias(&self, names: &[String]) -> Bound<Option<Json>> {
         let Some((first, fields)) = names.split_first() else { return Ok(None) };
         let mut column = self.scope.find(names)?;
+        // DuckDB looks among a table's virtual columns before it looks at aliases and outer queries.
+        if column.is_none() && names.iter().any(|name| VirtualColumns::named_in(name) != VirtualColumns::None) {
+            return unsupported(format!("{} is not an ordinary column", names.join(".")));
+        }
         let alias_wins = |column: &Json| fields.is_empty() && self.keys.is_some_and(|keys| !keys.contains(column));
         if column.as_ref().is_none_or(alias_wins)
             && let Some(value) = self.alias(first)?
