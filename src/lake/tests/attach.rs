@@ -40,10 +40,10 @@ fn data_paths_are_kept_apart() {
             assert!(!Path::new(&neighbour.text).exists());
         }
         let other = open_with(fresh, at("other", format!("{data}2"))).unwrap();
-        lake.verify_ownership().unwrap();
+        lake.check_sole_ownership().unwrap();
         std::fs::copy(files_under(Path::new(other.data_path())).remove(0), files_under(Path::new(data)).remove(0))
             .unwrap();
-        assert_fails(lake.verify_ownership(), ErrorKind::InvalidInput, "another catalog");
+        assert_fails(lake.check_sole_ownership(), ErrorKind::InvalidInput, "another catalog");
     });
 }
 
@@ -100,6 +100,7 @@ fn a_database_of_the_service_attaches_as_it_is() {
          INSERT INTO hog_catalog (name, data_path) VALUES ('default', '{data}');
          INSERT INTO hog_snapshot (catalog_id, snapshot_id, schema_version) VALUES (1, 0, 0)"
     ));
+    std::fs::create_dir_all(&data).unwrap();
     let read_only = open_with(&fresh, AttachOptions { read_only: true, ..options(&fresh) }).unwrap();
     assert!(!read_only.has_extensions() && read_only.begin().namespaces(None).unwrap().is_empty());
     run(&open(&fresh), |txn| {
@@ -120,6 +121,7 @@ fn a_database_of_the_service_attaches_as_it_is() {
     let field = Field { default: Some("1".to_owned()), ..Field::new("w", ColType::Int) };
     let with_default = Alter::AddColumn { parent: Vec::new(), field, if_not_exists: false };
     assert_fails(txn.alter_table(table(&txn, "t").id, &with_default), ErrorKind::Unsupported, "default");
+    std::fs::write(format!("{data}/x.parquet"), [0; 64]).unwrap();
     assert_fails(
         txn.add_files(&table(&txn, "t"), &[format!("{data}/x.parquet")], false),
         ErrorKind::Unsupported,

@@ -77,7 +77,7 @@ pub fn of_login(message: &str) -> Error {
         ("could not translate host name", ErrorKind::Io, "check the host's name"),
         ("timeout expired", ErrorKind::Io, "check the host and port, or raise connect_timeout"),
     ];
-    let lines = message.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    let lines = message.lines().map(str::trim).collect::<Vec<_>>().join("\n");
     match ADVICE.iter().find(|(words, ..)| message.contains(words)) {
         Some((_, kind, advice)) => Error::new(*kind, format!("{lines}; {advice}")),
         None => error!(Io, "{lines}"),

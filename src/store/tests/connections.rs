@@ -117,5 +117,5 @@ fn a_server_that_is_silent_or_absent_is_an_error() {
     let open = || Store::open(&Location::parse(&text).unwrap(), &StoreOptions::default());
     assert_fails(open(), ErrorKind::Io, "connect_timeout");
     drop(listener);
-    assert_fails(open(), ErrorKind::Io, "check the host and port");
+    assert_fails(open(), ErrorKind::Io, "Is the server running");
 }

@@ -142,15 +142,15 @@ fn logins_work_as_in_psql() {
     }
     for (settings, kind, words) in [
         ("sslmode=disable".to_owned(), ErrorKind::Permission, "pg_hba.conf"),
-        ("sslmode=sometimes".to_owned(), ErrorKind::InvalidInput, "verify-full"),
+        ("sslmode=sometimes".to_owned(), ErrorKind::Io, "invalid sslmode"),
         ("dbname=missing".to_owned(), ErrorKind::Io, "create it first"),
-        (format!("sslmode=verify-full sslrootcert={ca}"), ErrorKind::Io, "does not name the host"),
-        (format!("sslmode=verify-ca sslrootcert={other}"), ErrorKind::Io, "not signed by an authority"),
-        (format!("sslmode=require sslrootcert={other}"), ErrorKind::Io, "not signed by an authority"),
+        (format!("sslmode=verify-full sslrootcert={ca}"), ErrorKind::Io, "does not match host name"),
+        (format!("sslmode=verify-ca sslrootcert={other}"), ErrorKind::Io, "an authority in sslrootcert"),
+        (format!("sslmode=require sslrootcert={other}"), ErrorKind::Io, "an authority in sslrootcert"),
         (
             "sslmode=verify-full sslrootcert=system host=localhost".to_owned(),
             ErrorKind::Io,
-            "not signed by an authority",
+            "an authority in sslrootcert",
         ),
     ] {
         assert_fails(cluster.open(&settings), kind, words);
