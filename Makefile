@@ -5,22 +5,26 @@ SUFFIX := $(filter-out -1.5.5,-$(DUCKDB))
 # OPTIMIZE=0 compiles the quick build in less time. It runs slowly, so it is for tests only.
 UNOPTIMIZED := --config profile.release.package.hoglake.opt-level=0
 
+# Where downloads and Python environments are kept. Several clones can share one folder.
+HOGLAKE_CACHE ?= build
+export HOGLAKE_CACHE
+
 TOOLS := extension-ci-tools
 EXTENSION := build/release$(SUFFIX)/hoglake.duckdb_extension
 DIST := build/dist$(SUFFIX)/hoglake.duckdb_extension
-VENV := build/venv$(SUFFIX)
+VENV := $(HOGLAKE_CACHE)/venv$(SUFFIX)
 PYTHON := $(VENV)/bin/python
-DBT_VENV := build/dbt-$(DUCKDB)
+DBT_VENV := $(HOGLAKE_CACHE)/dbt-$(DUCKDB)
 REQUIRE := sh $(TOOLS)/require.sh
 
-DUCKDB_SOURCE_DIR := $(abspath build/duckdb-$(DUCKDB)/source)
-DUCKDB_LIB_DIR ?= build/duckdb-$(DUCKDB)/lib
+DUCKDB_SOURCE_DIR := $(abspath $(HOGLAKE_CACHE)/duckdb-$(DUCKDB)/source)
+DUCKDB_LIB_DIR ?= $(HOGLAKE_CACHE)/duckdb-$(DUCKDB)/lib
 override DUCKDB_LIB_DIR := $(abspath $(DUCKDB_LIB_DIR))
 export DUCKDB_SOURCE_DIR DUCKDB_LIB_DIR
 
 HEADERS := $(DUCKDB_SOURCE_DIR)/src/include/duckdb.hpp
 LIBRARY := $(DUCKDB_LIB_DIR)/libduckdb.so
-ARCHIVE := $(abspath build/duckdb-$(DUCKDB)/static/libduckdb.a)
+ARCHIVE := $(abspath $(HOGLAKE_CACHE)/duckdb-$(DUCKDB)/static/libduckdb.a)
 COMPILED := $(or $(CARGO_TARGET_DIR),target)/release/libhoglake.so
 # Folders count too: removing a file changes its folder.
 SOURCES := Cargo.toml Cargo.lock $(shell find $(wildcard .cargo build.rs src sql))
@@ -43,7 +47,7 @@ SHIPPED := $(if $(filter-out 0,$(SELF_CONTAINED)),$(DIST),$(EXTENSION))
 WHEEL_DIR := build/dist
 CLI := $(PYTHON) -m duckdb_cli -unsigned -cmd "LOAD '$(SHIPPED)'"
 
-.PHONY: release dist install wheel demo shell test bench lint format clean help
+.PHONY: test-tools release dist install wheel demo shell test bench lint format clean help
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -67,11 +71,12 @@ shell: $(SHIPPED) $(VENV)/cli.installed ## Open the stock DuckDB CLI with hoglak
 ifeq ($(SHIPPED),$(DIST))
 test: export HOGLAKE_EXTENSION := $(abspath $(DIST))
 endif
-test: $(SHIPPED) $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.installed $(DBT_VENV)/installed ## Run all tests, or one file with TEST=path
+test-tools: $(if $(CLI_PACKAGE),$(VENV)/cli.installed) $(VENV)/test.installed $(if $(NO_DBT),,$(DBT_VENV)/installed)
+test: $(SHIPPED) test-tools ## Run all tests, or one file with TEST=path
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else
-	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=3'
+	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=3 $(ARGS)'
 endif
 
 BENCH := ducklake growth scaling views materialized windows
@@ -115,7 +120,7 @@ $(HEADERS):
 	@$(REQUIRE) cargo c++ python3
 	python3 $(TOOLS)/fetch_duckdb.py source $(DUCKDB) $(DUCKDB_SOURCE_DIR)
 
-$(abspath build/duckdb-$(DUCKDB)/lib)/libduckdb.so:
+$(abspath $(HOGLAKE_CACHE)/duckdb-$(DUCKDB)/lib)/libduckdb.so:
 	@$(REQUIRE) python3 npm
 	python3 $(TOOLS)/fetch_duckdb.py library $(DUCKDB) $(@D)
 

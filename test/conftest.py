@@ -1,7 +1,9 @@
-"""Fixtures. Whatever uses `catalog`, directly or not, runs once on SQLite and once on Postgres."""
+"""Fixtures. Whatever uses `catalog`, directly or not, runs on SQLite and on Postgres."""
 
 import contextlib
 import os
+import re
+import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -12,6 +14,34 @@ from harness.lake import CATALOGS
 from harness.s3 import S3, minio
 from harness.session import CRASH
 from harness.sqllogic import Runner
+
+
+# What these test happens in DuckDB or in the files, and reaches the catalog only in ways that other tests cover.
+# So each case runs on one catalog, chosen by its name, unless --both-catalogs is given.
+ENOUGH_ON_ONE_CATALOG = [
+    *(f"sql/{folder}/*" for folder in ("dml", "types", "windows")),
+    *(f"sql/materialized/{name}.test" for name in ("settings", "shapes_groups")),
+    *(f"python/test_{name}.py" for name in ("added_values", "csv", "dedup", "file_cache", "filters", "iceberg")),
+    *(f"python/test_{name}.py" for name in ("limit_filters", "random_history", "refresh_*", "resources", "runner")),
+    *(f"python/test_{name}.py" for name in ("sketches", "view_*", "windows", "windows_history")),
+    "python/tools/*",
+]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--both-catalogs", action="store_true", help="run every test on SQLite and on Postgres")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.getoption("--both-catalogs"):
+        return
+    cases: dict[str, list[pytest.Item]] = {}
+    for item in items:
+        if any(item.path.match(f"test/{pattern}") for pattern in ENOUGH_ON_ONE_CATALOG):
+            cases.setdefault(re.sub("|".join(CATALOGS), "", item.nodeid), []).append(item)
+    spare = {pair[zlib.crc32(case.encode()) % 2] for case, pair in cases.items() if len(pair) == 2}
+    config.hook.pytest_deselected(items=list(spare))
+    items[:] = [item for item in items if item not in spare]
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from harness.session import ROOT
+from harness.session import CACHE
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,7 +24,7 @@ LOOPBACK = "127.0.0.1"
 def program(name: str) -> str:
     """Looks on PATH, where .ci/run installs MinIO, and where distributions keep servers."""
     postgres = sorted([*Path("/usr").glob("lib/postgresql/*/bin"), *Path("/usr").glob("pgsql-*/bin")], reverse=True)
-    folders = [os.environ.get("PATH", ""), ROOT / "build/servers/bin", *postgres, "/usr/sbin"]
+    folders = [os.environ.get("PATH", ""), CACHE / "servers/bin", *postgres, "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or pytest.skip(f"{name} is not installed")
 
 

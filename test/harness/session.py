@@ -1,5 +1,6 @@
 """A connection to stock DuckDB, and a pair of them that must behave alike."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import duckdb
 from hoglake import extension_path
 
 ROOT = Path(__file__).parents[2]
+CACHE = ROOT / os.environ.get("HOGLAKE_CACHE", "build")
 EXTENSION = extension_path()
 
 # The kinds of error that blame the statement, as against the data, the storage or another writer.

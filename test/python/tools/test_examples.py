@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 from harness.servers import LOOPBACK
-from harness.session import ROOT
+from harness.session import CACHE, ROOT
 from harness.upkeep import violations
 
 EXAMPLES = ROOT / "examples"
-DBT = ROOT / f"build/dbt-{duckdb.__version__}/bin/dbt"
+DBT = CACHE / f"dbt-{duckdb.__version__}/bin/dbt"
 
 
 def test_dbt_builds_the_project_twice(lake, installed_packages):
