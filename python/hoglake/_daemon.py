@@ -9,9 +9,11 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import duckdb
+
+from hoglake._task import Task
 
 if TYPE_CHECKING:
     from hoglake._metrics import Metrics
@@ -24,14 +26,6 @@ HOLD = """
     SELECT floor_held_by, floor_held_snapshots, round(epoch(floor_held_for)) FROM hog_status('lake')
     WHERE floor_held_by IS NOT NULL AND retention IS NOT NULL
 """
-
-
-class Task(NamedTuple):
-    name: str
-    items: int
-    more: bool
-    elapsed_ms: float
-    error: str | None
 
 
 class StopSignal:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import duckdb
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, start_http_server
 
-from hoglake._daemon import Task
+from hoglake._task import Task
 
 ADDRESS = "127.0.0.1"
 # Each gauge's name after `hoglake_`, its expression over `hog_status`, and its help.
