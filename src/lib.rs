@@ -10,6 +10,8 @@ mod format;
 
 mod store;
 
+mod catalog;
+
 mod lake;
 
 mod engine;
@@ -19,6 +21,8 @@ mod derived;
 mod maintenance;
 
 mod iceberg;
+
+mod service;
 
 mod functions;
 

@@ -15,7 +15,6 @@ from harness.s3 import S3, minio
 from harness.session import CRASH
 from harness.sqllogic import Runner
 
-
 # What these test happens in DuckDB or in the files, and reaches the catalog only in ways that other tests cover.
 # So each case runs on one catalog, chosen by its name, unless --both-catalogs is given.
 ENOUGH_ON_ONE_CATALOG = [

@@ -9,12 +9,11 @@ use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
 use crate::bail;
 use crate::derived::materialized::{self, storage};
-use crate::derived::windows;
 use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
 use crate::error::Result;
 use crate::format::TableDef;
 use crate::lake::{At, AttachOptions, CommitInfo, Lake, OnConflict};
-use crate::maintenance::{self, Worker, compaction};
+use crate::maintenance::{self, Worker};
 use crate::store::Location;
 
 pub struct LakeHandle {
@@ -167,14 +166,7 @@ impl Txn {
     }
 
     pub fn commit(&self, host: &Host) -> Throws<()> {
-        self.guard(|| {
-            let fragmented = materialized::commit(host, &self.lake, || windows::before_commit(host, &self.lake))?;
-            if !fragmented.is_empty() {
-                // The commit stands whatever comes of this, and the next refresh asks again.
-                drop(compaction::tidy(host, &self.lake, fragmented));
-            }
-            Ok(())
-        })
+        self.guard(|| host.commit(&self.lake).map(drop))
     }
 
     pub fn rollback(&self) -> Throws<()> {

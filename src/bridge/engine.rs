@@ -11,9 +11,10 @@ use super::values::from_pairs;
 use super::views;
 use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
+use crate::format::SnapshotId;
 use crate::interrupt::Interrupt;
 use crate::lake::{AttachOptions, CommitInfo, Storage};
-use crate::{bail, error};
+use crate::{bail, error, service};
 
 // SAFETY: a host's own state is atomic, and it uses its connection only as DuckDB's worker threads do during a query.
 unsafe impl Send for Host {}
@@ -94,6 +95,10 @@ impl<H: AsHost> Engine for H {
     fn fill_secret(&self, options: &mut AttachOptions) -> Result<()> {
         let Some(name) = &options.secret_name else { return Ok(()) };
         self.host().secret(name)?.iter().try_for_each(|field| options.secret.set(&field.name, &field.value))
+    }
+
+    fn commit(&self, lake: &Attached) -> Result<Option<SnapshotId>> {
+        service::commit(self, lake)
     }
 
     fn autocommit(&self) -> bool {

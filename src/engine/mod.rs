@@ -16,7 +16,7 @@ pub use select::{Binding, Mention, Outline, Select};
 pub use value::{Interval, Row, Value};
 
 use crate::error::Result;
-use crate::format::{Field, Purpose, TableDef};
+use crate::format::{Field, Purpose, SnapshotId, TableDef};
 use crate::lake::{AttachOptions, CommitInfo, Lake, Scan, Storage, Transaction, WrittenFile};
 
 /// A lake under the name that it is attached as, with a transaction on it.
@@ -64,6 +64,10 @@ pub trait Engine: Send + Sync {
 
     /// Keeps `info` for the next transaction of this connection that writes to `lake`.
     fn hold_commit_info(&self, lake: &Attached, info: CommitInfo) -> Result<()>;
+
+    /// Commits a transaction from [`Attached::begin_own`]. The layers that do so lie below the commit pipeline, and
+    /// reach it through here.
+    fn commit(&self, lake: &Attached) -> Result<Option<SnapshotId>>;
 
     /// A private connection that reads and writes `lake` inside its transaction, with the caller's session settings.
     /// It has neither the caller's search path nor its temp tables.

@@ -121,7 +121,7 @@ fn publish_once(engine: &dyn Engine, caller: &Attached, id: Uuid) -> Result<Publ
             continue;
         }
         own.txn.set_commit_info(CommitInfo { idempotency_key: None, ..caller.txn.commit_info() });
-        match create(engine, &own, &creation).and_then(|()| own.txn.commit()) {
+        match create(engine, &own, &creation).and_then(|()| engine.commit(&own)) {
             Err(cause) if cause.kind == ErrorKind::Conflict && !lost_a_race => lost_a_race = true,
             outcome => drop(outcome?),
         }

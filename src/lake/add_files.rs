@@ -67,7 +67,7 @@ impl Transaction {
         });
         let mut known = lake.known_files(table.id, &offers.collect::<Vec<_>>())?;
         let mut record = NewAdditions::new(lake, table.id, &table.name, self.head()?.read_at, &known);
-        for earlier in self.riders::<NewAdditions>().iter().filter(|earlier| earlier.table == table.id) {
+        for earlier in self.hooks::<NewAdditions>().iter().filter(|earlier| earlier.table == table.id) {
             known.added.extend(earlier.additions());
         }
         let change = self.change_of(table.id);
@@ -103,7 +103,7 @@ impl Transaction {
         }
         if !described.is_empty() {
             self.append_foreign(table, described)?;
-            self.add_rider(Arc::new(record))?;
+            self.add_hook(Arc::new(record))?;
         }
         Ok(offered)
     }

@@ -5,8 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::query::{Reader, sql};
-use super::{CommitContext, Lake, Rider, is_provisional, paths};
+use super::query::{Fetch, sql};
+use super::{CommitContext, CommitHook, Lake, is_provisional, paths};
+use crate::catalog::Runner;
 use crate::error::Result;
 use crate::format::footer::Tail;
 use crate::format::{FileId, TableId};
@@ -113,7 +114,7 @@ impl Lake {
     }
 
     /// The stored paths under which the lake itself would know the added files that have one of these names.
-    pub(crate) fn added_in_data_path(&self, reader: &mut dyn Reader, names: Vec<String>) -> Result<Vec<String>> {
+    pub(crate) fn added_in_data_path(&self, reader: &mut dyn Runner, names: Vec<String>) -> Result<Vec<String>> {
         if !self.has_extensions() {
             return Ok(Vec::new());
         }
@@ -245,7 +246,7 @@ impl NewAdditions {
     }
 }
 
-impl Rider for NewAdditions {
+impl CommitHook for NewAdditions {
     fn reads(&self) -> Vec<Statement> {
         let mut statements = vec![sql!(
             "SELECT place, size_bytes, tail_checksum, row_id_end FROM hoglake_addition

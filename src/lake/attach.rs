@@ -13,8 +13,9 @@ use super::head::Pin;
 use super::ownership::marker::{self, Marker};
 use super::ownership::{Home, Ownership, record_ownership};
 use super::paths::{self, Paths};
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::{AttachOptions, PROVISIONAL_ROW_ID, Settings, Storage, Transaction, failpoint};
+use crate::catalog::Catalog;
 use crate::error::{ErrorKind, Result};
 use crate::store::{CATALOG_FILE, CommitOutcome, KNOWN_FLYWAY_VERSION, Location, Lock, Row, Store, StoreOptions};
 use crate::{bail, error};
@@ -123,6 +124,10 @@ impl Lake {
             locals.push(local.clone());
             local
         })
+    }
+
+    pub fn catalog(&self) -> Catalog<'_> {
+        Catalog::new(&self.store, self.identity.catalog_id)
     }
 
     pub fn store(&self) -> &Store {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::{Lake, Scan, ScanFile, is_provisional};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Predicate;

@@ -14,16 +14,18 @@ use super::change_log::Topic;
 use super::conflict::{Landed, check_names, check_table};
 use super::file_set::FileSet;
 use super::head::State;
+use super::hook::{HookWrites, Outcome};
 use super::lineage::Anchor;
 use super::pending::{CommitInfo, Pending, TableChange};
-use super::query::{Reader, Results, sql};
-use super::rider::Outcome;
+use super::query::{Results, sql};
 use super::snapshot_rows::{NewVector, SnapshotRows};
 use super::storage::sync_files;
 use super::{Lake, Role, Transaction, failpoint, offsets, rebase};
+use crate::catalog::receipts::{self, Receipt};
+use crate::catalog::{Batch, Query};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{FileId, SnapshotId, TableId};
-use crate::store::{CommitOutcome, Lock, Rows, Site, Statement, WriteTx};
+use crate::store::{CommitOutcome, Lock, Rows, Site, WriteTx};
 use crate::{bail, error, interrupt};
 
 /// An overtaken delete lets go of the lock this many times to rewrite its vectors. Then it keeps the lock while it
@@ -54,9 +56,9 @@ impl Transaction {
     pub fn is_replay(&self) -> Result<bool> {
         let info = self.commit_info();
         let Some(key) = receipt_key(&info) else { return Ok(false) };
-        let rows = self.lake.store().query(receipt_statement(&self.lake, key))?;
+        let receipt = self.lake.catalog().read(receipts::find(self.lake.catalog(), key))?;
         // A key with another payload is no replay, and the commit will refuse it.
-        let found = match repeated(&info, &rows) {
+        let found = match repeated(&info, receipt) {
             Err(cause) if cause.kind == ErrorKind::Constraint => None,
             found => found?,
         };
@@ -64,6 +66,8 @@ impl Transaction {
         Ok(found.is_some())
     }
 
+    /// The last step of `service::commit`, which is its only caller.
+    ///
     /// Ends the transaction, whatever the result. Returns the last snapshot that it made, or that its idempotency key
     /// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
     pub fn commit(&self) -> Result<Option<SnapshotId>> {
@@ -79,7 +83,7 @@ impl Transaction {
             self.staging.discard_from(0);
             return Ok(None);
         }
-        let riders = pending.riders.clone();
+        let hooks = pending.hooks.clone();
         let ended = Commit::new(self, pending, folders).and_then(|mut commit| {
             let ending = commit.run()?;
             if !matches!(ending, Ending::Repeated(_)) {
@@ -101,7 +105,7 @@ impl Transaction {
             }
             Err(cause) => (Outcome::Abandoned, Err(cause)),
         };
-        riders.iter().for_each(|rider| rider.finished(outcome));
+        hooks.iter().for_each(|hook| hook.finished(outcome));
         result
     }
 }
@@ -110,23 +114,15 @@ fn receipt_key(info: &CommitInfo) -> Option<Uuid> {
     info.idempotency_key.as_ref().map(|key| Uuid::new_v5(&KEY_NAMESPACE, key.as_bytes()))
 }
 
-fn receipt_statement(lake: &Lake, key: Uuid) -> Statement {
-    sql!(
-        "SELECT snapshot_id, fingerprint FROM hog_commit_receipt WHERE catalog_id = $1 AND idempotency_key = $2",
-        lake.catalog_id(),
-        key
-    )
-}
-
 fn fingerprint(info: &CommitInfo) -> Vec<u8> {
     let digest = Sha256::digest(info.payload.as_deref().unwrap_or_default());
     [FINGERPRINT_KIND].into_iter().chain(digest).collect()
 }
 
-/// The snapshot of the receipt in `rows`, if there is one.
-fn repeated(info: &CommitInfo, rows: &Rows) -> Result<Option<SnapshotId>> {
-    let Some(row) = rows.first() else { return Ok(None) };
-    let (snapshot, stored) = (SnapshotId(row.get(0)?), row.get::<Option<Vec<u8>>>(1)?.unwrap_or_default());
+/// The snapshot of `receipt`, if there is one.
+fn repeated(info: &CommitInfo, receipt: Option<Receipt>) -> Result<Option<SnapshotId>> {
+    let Some(Receipt { snapshot, fingerprint: stored }) = receipt else { return Ok(None) };
+    let stored = stored.unwrap_or_default();
     if stored.first() == Some(&FINGERPRINT_KIND) && stored != fingerprint(info) {
         let key = info.idempotency_key.as_deref().unwrap_or_default();
         bail!(
@@ -158,12 +154,12 @@ struct Commit<'a> {
 /// What is read with the lock, in the same round trip.
 struct Locked {
     state: State,
-    receipt: Rows,
+    receipt: Option<Receipt>,
     queued_paths: Rows,
     claims: Rows,
     offsets: Rows,
     allocation: Allocation,
-    riders: Vec<Vec<Rows>>,
+    hooks: Vec<HookWrites>,
 }
 
 impl<'a> Commit<'a> {
@@ -203,8 +199,8 @@ impl<'a> Commit<'a> {
         let mut attempt = 0;
         loop {
             let mut tx = self.lake.store().begin(&self.locks());
-            let locked = self.lock(&mut tx)?;
-            if let Some(snapshot) = repeated(&self.info, &locked.receipt)? {
+            let mut locked = self.lock(&mut tx)?;
+            if let Some(snapshot) = repeated(&self.info, locked.receipt.take())? {
                 return Ok(Ending::Repeated(snapshot));
             }
             self.check_files(&locked)?;
@@ -267,7 +263,6 @@ impl<'a> Commit<'a> {
         let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
         let optional = [
             lake.service_statement(),
-            self.info.idempotency_key.as_ref().map(|_| receipt_statement(lake, self.receipt)),
             (!paths.is_empty()).then(|| {
                 sql!(
                     "SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL AND path {in $2}",
@@ -286,13 +281,15 @@ impl<'a> Commit<'a> {
             offsets::read_statement(catalog, &self.pending),
         ];
         let sent = optional.each_ref().map(Option::is_some);
-        let rider_reads: Vec<_> = self.pending.riders.iter().map(|rider| rider.reads()).collect();
         let mut statements = vec![lake.state_statement(known)];
         statements.extend(optional.into_iter().flatten());
         statements.extend(Allocation::statements(catalog, &self.pending));
-        statements.extend(rider_reads.iter().flatten().cloned());
+        let receipt = self.info.idempotency_key.as_ref().map(|_| receipts::find(lake.catalog(), self.receipt));
+        let hooks = Vec::from_iter(self.pending.hooks.iter().map(|hook| hook.clone().prepare(lake.catalog())));
 
-        let mut results: Results = tx.fetch(&statements)?;
+        let (results, receipt, hooks) =
+            (Vec::from_iter(statements.into_iter().map(Query::untyped)), receipt, hooks).run(tx)?;
+        let mut results = Results(results.into_iter());
         let state = lake.absorb_state(known, &results.take()?)?;
         state.fence(Role::Writer)?;
         lake.check_service_rows(&results.take_if(sent[0])?)?;
@@ -300,12 +297,12 @@ impl<'a> Commit<'a> {
         self.txn.head()?;
         Ok(Locked {
             state,
-            receipt: results.take_if(sent[1])?,
-            queued_paths: results.take_if(sent[2])?,
-            claims: results.take_if(sent[3])?,
-            offsets: results.take_if(sent[4])?,
+            receipt: receipt.flatten(),
+            queued_paths: results.take_if(sent[1])?,
+            claims: results.take_if(sent[2])?,
+            offsets: results.take_if(sent[3])?,
             allocation: Allocation::read(&mut results, &self.pending)?,
-            riders: rider_reads.iter().map(|reads| results.take_many(reads.len())).collect::<Result<_>>()?,
+            hooks,
         })
     }
 
@@ -384,30 +381,23 @@ impl<'a> Commit<'a> {
                 self.written_paths().iter().map(|path| lake.stored_path(path)).collect::<Vec<_>>()
             ));
         }
-        statements.push(sql!(
-            "INSERT INTO hog_commit_receipt (catalog_id, idempotency_key, fingerprint, snapshot_id, schema_version, created_at)
-             VALUES ($1, $2, $3, $4, $5, {now})",
-            catalog,
-            self.receipt,
-            fingerprint(&self.info),
-            context.snapshot.0,
-            context.schema_version
-        ));
-        for (rider, read) in self.pending.riders.iter().zip(&locked.riders) {
-            statements.extend(rider.writes(read, &context)?);
-        }
-
-        statements.push(sql!(
-            "SELECT snapshot_time FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2",
-            catalog,
-            context.snapshot.0
-        ));
+        let receipt = Receipt { snapshot: context.snapshot, fingerprint: Some(fingerprint(&self.info)) };
+        let writes = (
+            Vec::from_iter(statements.into_iter().map(Query::untyped)),
+            receipts::insert(lake.catalog(), self.receipt, receipt, context.schema_version),
+            locked.hooks.into_iter().map(|writes| writes(lake.catalog(), &context)).collect::<Result<Vec<_>>>()?,
+            Query::untyped(sql!(
+                "SELECT snapshot_time FROM hog_snapshot WHERE catalog_id = $1 AND snapshot_id = $2",
+                catalog,
+                context.snapshot.0
+            )),
+        );
 
         lake.check_ownership()?;
         let site = lake.ownership.site();
         failpoint::hit("commit.before_metadata")?;
         let outcome = match failpoint::hit("commit.request") {
-            Ok(()) => tx.commit(&statements)?,
+            Ok(()) => writes.commit(tx)?,
             Err(lost) => {
                 drop(tx);
                 CommitOutcome::InDoubt(lost)
@@ -416,8 +406,8 @@ impl<'a> Commit<'a> {
         let made = (context.snapshot > context.head).then_some(context.snapshot);
         match (outcome, failpoint::hit("commit.reply")) {
             (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.settle(cause, made.is_some(), site),
-            (CommitOutcome::Committed(results), Ok(())) => {
-                let time = results.last().and_then(|rows| rows.first()?.get(0).ok());
+            (CommitOutcome::Committed((.., time)), Ok(())) => {
+                let time = time.first().and_then(|row| row.get(0).ok());
                 effects.apply(lake, &before, Anchor { snapshot: context.snapshot, time });
                 Ok(Ending::Landed(made))
             }
@@ -432,8 +422,8 @@ impl<'a> Commit<'a> {
             }
             let store = self.lake.store();
             let mut tx = store.begin(&[Lock::commit(self.lake.catalog_id())]);
-            if let Ok(rows) = tx.query(receipt_statement(self.lake, self.receipt)) {
-                return match repeated(&self.info, &rows)? {
+            if let Ok(receipt) = receipts::find(self.lake.catalog(), self.receipt).run(&mut tx) {
+                return match repeated(&self.info, receipt)? {
                     Some(snapshot) => Ok(Ending::Landed(makes_snapshot.then_some(snapshot))),
                     // The former primary may come back with the commit, which then needs its files.
                     None if !site.as_ref().is_some_and(|site| store.continues(&mut tx, site) == Ok(true)) => continue,

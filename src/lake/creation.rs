@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::query::sql;
-use super::{AddedFile, CommitContext, FileInfo, Lake, OnConflict, Rider, Transaction, is_provisional, paths};
+use super::{AddedFile, CommitContext, CommitHook, FileInfo, Lake, OnConflict, Transaction, is_provisional, paths};
 use crate::error::{Error, Result};
 use crate::format::{Draft, NamespaceId, NewTable, SnapshotId, TableDef, TableId};
 use crate::store::{Lock, Rows, Statement};
@@ -217,13 +217,13 @@ impl Transaction {
             json!({"path": path, "record_count": file.record_count, "file_size_bytes": file.size})
         };
         let (catalog, files) = (self.lake.catalog_id(), added.iter().map(entry).collect());
-        self.add_rider(Arc::new(Publication { catalog, id: creation.id, table: def.id, files }))?;
+        self.add_hook(Arc::new(Publication { catalog, id: creation.id, table: def.id, files }))?;
         Ok((def, added))
     }
 
     /// What this transaction has published of the creation `id`.
     pub fn published(&self, id: Uuid) -> Option<Published> {
-        self.riders::<Publication>().iter().find(|it| it.id == id).map(|it| Published::of(None, &it.files))
+        self.hooks::<Publication>().iter().find(|it| it.id == id).map(|it| Published::of(None, &it.files))
     }
 }
 
@@ -234,7 +234,7 @@ struct Publication {
     files: Value,
 }
 
-impl Rider for Publication {
+impl CommitHook for Publication {
     fn reads(&self) -> Vec<Statement> {
         let state = "SELECT state FROM hog_table_creation WHERE catalog_id = $1 AND operation_id = $2 {for_update}";
         vec![sql!(state, self.catalog, self.id)]

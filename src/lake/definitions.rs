@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::Lake;
 use super::head::Floor;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
+use crate::catalog::Runner;
 use crate::error::Result;
 use crate::format::{
     ColumnRow, FieldId, NamespaceId, PartitionField, PartitionSpec, SnapshotId, SortField, SortId, SortSpec, SpecId,
@@ -43,7 +44,7 @@ impl Lake {
     /// The tables among `ids` that exist at `snapshot`, in at most one round trip. A damaged one has an error.
     pub(super) fn definitions(
         &self,
-        reader: &mut dyn Reader,
+        reader: &mut dyn Runner,
         ids: &[TableId],
         snapshot: SnapshotId,
     ) -> Result<HashMap<TableId, Result<Arc<TableDef>>>> {
@@ -68,7 +69,7 @@ impl Lake {
 
     fn load_definitions(
         &self,
-        reader: &mut dyn Reader,
+        reader: &mut dyn Runner,
         ids: &[i64],
         snapshot: SnapshotId,
     ) -> Result<Vec<(TableId, Result<TableDef>)>> {

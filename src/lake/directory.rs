@@ -12,7 +12,8 @@ use uuid::Uuid;
 use super::Lake;
 use super::change_log::Topic;
 use super::head::Floor;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
+use crate::catalog::Runner;
 use crate::error::Result;
 use crate::format::{FieldId, NamespaceId, SnapshotId, TableDef, TableId, ViewId};
 use crate::store::{Row, Statement};
@@ -215,7 +216,7 @@ impl Lake {
     }
 
     /// A directory that covers `snapshot`.
-    pub(super) fn directory(&self, reader: &mut dyn Reader, snapshot: SnapshotId) -> Result<Arc<RwLock<Directory>>> {
+    pub(super) fn directory(&self, reader: &mut dyn Runner, snapshot: SnapshotId) -> Result<Arc<RwLock<Directory>>> {
         let epoch = self.lineage().epoch;
         if let Some(directory) = self.cached_directory(snapshot) {
             let (from, to, ended) = {
@@ -247,7 +248,7 @@ impl Lake {
     /// The floor, the head, and all names or those of the objects changed after `since`.
     fn load_names(
         &self,
-        reader: &mut dyn Reader,
+        reader: &mut dyn Runner,
         since: Option<SnapshotId>,
     ) -> Result<(Floor, SnapshotId, Vec<Entry>)> {
         let mut results = reader.fetch(&statements(self.catalog_id(), since))?;

@@ -4,7 +4,7 @@
 //! be run again on a newer snapshot. The catalog is asked only after a read has failed.
 
 use super::head::Floor;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::{Lake, Scan, ScanFile, is_provisional, urls};
 use crate::error;
 use crate::error::{Error, Result};

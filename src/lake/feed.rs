@@ -7,7 +7,7 @@ use super::file::{ChangeKind, DataFile, VectorFile};
 use super::file_rows::{FileQuery, FileRow, VECTOR_COLUMNS, read_vector};
 use super::head::Floor;
 use super::pending::TableChange;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::scan::{Positions, Scan, ScanFile};
 use super::{At, Lake, Transaction, is_provisional, urls};
 use crate::bail;

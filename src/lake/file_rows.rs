@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Lake;
 use super::definitions::{PARTITION_FIELDS, partition_specs};
 use super::file::{DataFile, FieldNames, Partition, StatsState, VectorFile};
-use super::query::{Reader, Results, sql};
+use super::query::{Fetch, Results, sql};
+use crate::catalog::Runner;
 use crate::error;
 use crate::error::Result;
 use crate::format::{ColumnStats, FieldId, FileId, PartitionValues, SnapshotId, TableDef};
@@ -99,7 +100,7 @@ impl FileQuery<'_> {
 
     /// Takes the results of [`Self::statements`]. The files come by id. `reader` is used only for files that
     /// another writer registered without field ids.
-    pub fn read(&self, results: &mut Results, reader: &mut dyn Reader) -> Result<Vec<FileRow>> {
+    pub fn read(&self, results: &mut Results, reader: &mut dyn Runner) -> Result<Vec<FileRow>> {
         let specs = partition_specs(&results.take()?)?;
         let specs: HashMap<_, _> = specs.into_iter().map(|spec| (spec.id.0, Arc::new(spec))).collect();
         let mut values: HashMap<i64, Vec<(i64, Option<String>)>> = HashMap::new();
@@ -203,7 +204,7 @@ impl NameSource<'_> {
     }
 
     /// The names at `snapshot`; below the floor, the oldest that are left.
-    fn at(&mut self, reader: &mut dyn Reader, snapshot: i64) -> Result<Arc<FieldNames>> {
+    fn at(&mut self, reader: &mut dyn Runner, snapshot: i64) -> Result<Arc<FieldNames>> {
         let history = match &mut self.history {
             Some(history) => history,
             unloaded => unloaded.insert(History::load(self.query, reader)?),
@@ -219,7 +220,7 @@ impl NameSource<'_> {
 }
 
 impl History {
-    fn load(query: &FileQuery, reader: &mut dyn Reader) -> Result<Self> {
+    fn load(query: &FileQuery, reader: &mut dyn Runner) -> Result<Self> {
         let rows = reader
             .fetch(&[sql!(
                 "SELECT v.field_id, v.name, v.begin_snapshot, v.end_snapshot, c.earliest_snapshot_id

@@ -13,7 +13,8 @@ use super::cache::{Charge, Meter, release_load_memory};
 use super::file::{DataFile, Partition, StatsState, VectorFile};
 use super::file_rows::{BEGUN_AND_LIVE, FileQuery, FileRow, STATS_COLUMNS, VECTOR_COLUMNS, read_stats, read_vector};
 use super::head::Floor;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
+use crate::catalog::Runner;
 use crate::error::Result;
 use crate::format::{ColumnBounds, ColumnStats, FieldId, FileId, PartitionIndex, Pruner, SnapshotId, TableDef};
 
@@ -286,7 +287,7 @@ impl Lake {
     /// The files of the committed `table` at `snapshot`: cached, or brought forward from an earlier list, or loaded.
     pub(super) fn file_set(
         &self,
-        reader: &mut dyn Reader,
+        reader: &mut dyn Runner,
         table: &TableDef,
         snapshot: SnapshotId,
     ) -> Result<Arc<FileSet>> {
@@ -322,7 +323,7 @@ impl Lake {
 
     fn load_delta(
         &self,
-        reader: &mut dyn Reader,
+        reader: &mut dyn Runner,
         table: &TableDef,
         since: Option<SnapshotId>,
         snapshot: SnapshotId,

@@ -6,8 +6,9 @@ use super::attach::{Identity, check_service};
 use super::change_log::Topic;
 use super::lineage::{Lineage, lineage_columns};
 use super::ownership::Credentials;
-use super::query::{Reader, show_time, sql};
+use super::query::{Fetch, show_time, sql};
 use super::{At, Lake};
+use crate::catalog::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::SnapshotId;
 use crate::store::{Cell, Row, Rows, Statement};
@@ -189,14 +190,14 @@ impl Lake {
         Ok(Some(state))
     }
 
-    pub(super) fn read_state(&self, reader: &mut dyn Reader) -> Result<State> {
+    pub(super) fn read_state(&self, reader: &mut dyn Runner) -> Result<State> {
         let known = self.known();
         self.absorb_state(known, &reader.fetch(&[self.state_statement(known)])?.take()?)
     }
 
     /// The newest state as `reader` sees it, for work that writes without a commit. Fails wherever a commit would be
     /// refused for what the catalog is: read-only, newer than this binary, or not the owner of its data path.
-    pub(crate) fn head_for_writing(&self, reader: &mut dyn Reader) -> Result<Head> {
+    pub(crate) fn head_for_writing(&self, reader: &mut dyn Runner) -> Result<Head> {
         self.ensure_writable()?;
         let known = self.known();
         let mut statements = vec![self.state_statement(known)];

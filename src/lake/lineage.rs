@@ -8,7 +8,8 @@ use parking_lot::MutexGuard;
 
 use super::Lake;
 use super::cache::Cache;
-use super::query::{Reader, Results, sql};
+use super::query::{Fetch, sql};
+use crate::catalog::Runner;
 use crate::error;
 use crate::error::{Error, Result};
 use crate::format::SnapshotId;
@@ -124,8 +125,8 @@ impl Lake {
 }
 
 /// Reads like the store, and in the same round trip makes sure that the history is still the one that is cached.
-impl Reader for &Lake {
-    fn fetch(&mut self, statements: &[Statement]) -> Result<Results> {
+impl Runner for &Lake {
+    fn run_statements(&mut self, statements: &[Statement]) -> Result<Vec<Rows>> {
         let known = self.lineage();
         let check = sql!(
             concat!("SELECT ", lineage_columns!("$2"), " FROM hog_catalog c WHERE c.catalog_id = $1"),
@@ -135,6 +136,6 @@ impl Reader for &Lake {
         let mut results = self.store().fetch(&[&[check], statements].concat())?;
         self.absorb_lineage(known, results.take()?.first().ok_or_else(history_replaced)?, 0)?;
         self.check_epoch(known.epoch)?;
-        Ok(results)
+        Ok(results.0.collect())
     }
 }

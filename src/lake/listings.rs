@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::directory::Kind;
 use super::head::Floor;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::{Partition, Scan, ScanFile, Transaction};
 use crate::error::Result;
 use crate::format::{Predicate, SnapshotId, TableDef};

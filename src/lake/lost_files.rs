@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::file::{DataFile, VectorFile};
 use super::pending::Removal;
 use super::query::sql;
-use super::{CommitContext, Lake, Rider, ScanFile, Transaction, additions, is_provisional, paths, urls};
+use super::{CommitContext, CommitHook, Lake, ScanFile, Transaction, additions, is_provisional, paths, urls};
 use crate::bail;
 use crate::error::Result;
 use crate::format::{DeletionVector, FileId, Predicate, TableDef};
@@ -20,7 +20,7 @@ struct LostFiles {
     statements: Vec<Statement>,
 }
 
-impl Rider for LostFiles {
+impl CommitHook for LostFiles {
     fn writes(&self, _: &[Rows], _: &CommitContext) -> Result<Vec<Statement>> {
         Ok(self.statements.clone())
     }
@@ -69,13 +69,13 @@ impl Transaction {
             ids.iter().map(|id| id.0).collect::<Vec<_>>()
         );
         let statements = vec![mark, additions::forget_rows(&self.lake, table.id, &added)];
-        self.add_rider(Arc::new(LostFiles { ids, statements }))?;
+        self.add_hook(Arc::new(LostFiles { ids, statements }))?;
         Ok(files)
     }
 
     /// The files that this transaction has dropped.
     pub(super) fn dropped_files(&self) -> HashSet<FileId> {
-        self.riders::<LostFiles>().iter().flat_map(|lost| lost.ids.clone()).collect()
+        self.hooks::<LostFiles>().iter().flat_map(|lost| lost.ids.clone()).collect()
     }
 
     fn find_files(&self, table: &Arc<TableDef>, given: &[String]) -> Result<Vec<ScanFile>> {

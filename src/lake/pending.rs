@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::directory::{Entry, Kind, View};
 use super::file::{DataFile, Partition};
-use super::rider::Rider;
+use super::hook::CommitHook;
 use super::{PROVISIONAL_ROW_ID, is_provisional};
 use crate::format::{
     ColType, ColumnStats, DeletionVector, FieldId, FileId, NamespaceId, Predicate, Pruner, SnapshotId, TableDef,
@@ -191,7 +191,7 @@ pub(super) struct Pending {
     pub dropped_views: BTreeMap<ViewId, Arc<View>>,
     pub offsets: BTreeMap<(String, Uuid), OffsetMove>,
     pub dropped_consumers: BTreeSet<String>,
-    pub riders: Vec<Arc<dyn Rider>>,
+    pub hooks: Vec<Arc<dyn CommitHook>>,
 }
 
 impl Pending {
@@ -208,7 +208,7 @@ impl Pending {
             && !self.tables.values().any(|change| change.changes_rows() || !change.rewrites.is_empty())
             && self.offsets.is_empty()
             && self.dropped_consumers.is_empty()
-            && self.riders.is_empty()
+            && self.hooks.is_empty()
     }
 
     /// Whether a committed name no longer stands, because its object is dropped or renamed here.

@@ -11,7 +11,7 @@ use super::cache::release_load_memory;
 use super::file::{DataFile, Partition};
 use super::file_rows::{BEGUN_AND_LIVE, FileQuery, FileRow, VECTOR_COLUMNS, read_stats, read_vector};
 use super::head::Floor;
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use crate::error::Result;
 use crate::format::{ColumnStats, FieldId, FileId, Predicate, Pruner, SnapshotId, TableDef};
 

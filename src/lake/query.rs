@@ -1,8 +1,9 @@
 //! Small helpers for talking to the store.
 
+use crate::catalog::Runner;
 use crate::error;
 use crate::error::Result;
-use crate::store::{Rows, Statement, Store, WriteTx};
+use crate::store::{Rows, Statement};
 
 /// A statement with its parameters.
 macro_rules! sql {
@@ -12,25 +13,19 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
-/// Gives a consistent view for one batch: the store, or a transaction that holds the commit lock.
-pub(crate) trait Reader {
+// TRANSITIONAL: for code that still holds its own SQL. Goes with `sql!` and `Results` when the last caller does.
+pub(crate) trait Fetch {
     fn fetch(&mut self, statements: &[Statement]) -> Result<Results>;
 }
 
-impl Reader for &Store {
+impl<R: Runner + ?Sized> Fetch for R {
     fn fetch(&mut self, statements: &[Statement]) -> Result<Results> {
-        Ok(Results(self.read(statements)?.into_iter()))
-    }
-}
-
-impl Reader for WriteTx {
-    fn fetch(&mut self, statements: &[Statement]) -> Result<Results> {
-        Ok(Results(self.run(statements)?.into_iter()))
+        Ok(Results(self.run_statements(statements)?.into_iter()))
     }
 }
 
 /// The results of a batch, to be taken in the order of its statements.
-pub(crate) struct Results(std::vec::IntoIter<Rows>);
+pub(crate) struct Results(pub std::vec::IntoIter<Rows>);
 
 impl Results {
     pub fn take(&mut self) -> Result<Rows> {

@@ -10,8 +10,9 @@ use super::file_rows::{BEGUN, FileQuery};
 use super::file_set::FileSet;
 use super::operation::Operation;
 use super::pending::{Removal, TableChange};
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::{Head, Lake, is_provisional};
+use crate::catalog::Runner;
 use crate::error::{ErrorKind, Result};
 use crate::format::{DeletionVector, FileId, Predicate, SnapshotId, TableDef};
 
@@ -19,7 +20,7 @@ use crate::format::{DeletionVector, FileId, Predicate, SnapshotId, TableDef};
 /// `None` if the change log shows that nothing did. `reader` holds the commit lock.
 pub(super) fn landed(
     lake: &Lake,
-    reader: &mut dyn Reader,
+    reader: &mut dyn Runner,
     change: &TableChange,
     base: &Arc<TableDef>,
     before: Option<Arc<FileSet>>,

@@ -8,8 +8,8 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use uuid::Uuid;
 
 use super::directory::{Directory, Entry, Kind, NO_NAMESPACE, Namespace, View};
+use super::hook::{CommitHook, Outcome};
 use super::pending::{CommitInfo, Pending, TableChange};
-use super::rider::{Outcome, Rider};
 use super::scan::{Committed, Scan};
 use super::staging::Staging;
 use super::{At, Head, Lake, is_provisional};
@@ -118,17 +118,17 @@ impl Transaction {
         self.peek(Pending::changes_definitions)
     }
 
-    pub fn add_rider(&self, rider: Arc<dyn Rider>) -> Result<()> {
+    pub fn add_hook(&self, hook: Arc<dyn CommitHook>) -> Result<()> {
         self.edit(|pending| {
-            pending.riders.push(rider);
+            pending.hooks.push(hook);
             Ok(())
         })
     }
 
-    /// The riders of one type that the commit would carry, in the order they were added.
-    pub fn riders<T: Rider>(&self) -> Vec<Arc<T>> {
-        let of_type = |rider: &Arc<dyn Rider>| (rider.clone() as Arc<dyn Any + Send + Sync>).downcast().ok();
-        self.peek(|pending| pending.riders.iter().filter_map(of_type).collect())
+    /// The hooks of one type that the commit would carry, in the order they were added.
+    pub fn hooks<T: CommitHook>(&self) -> Vec<Arc<T>> {
+        let of_type = |hook: &Arc<dyn CommitHook>| (hook.clone() as Arc<dyn Any + Send + Sync>).downcast().ok();
+        self.peek(|pending| pending.hooks.iter().filter_map(of_type).collect())
     }
 
     pub fn savepoint(&self) -> Savepoint {
@@ -143,11 +143,7 @@ impl Transaction {
         let undone = self.pending.lock().as_mut().map(|pending| std::mem::replace(pending, savepoint.pending.clone()));
         if let Some(undone) = undone {
             self.staging.discard_from(savepoint.staged);
-            undone
-                .riders
-                .iter()
-                .skip(savepoint.pending.riders.len())
-                .for_each(|rider| rider.finished(Outcome::Abandoned));
+            undone.hooks.iter().skip(savepoint.pending.hooks.len()).for_each(|hook| hook.finished(Outcome::Abandoned));
         }
     }
 
@@ -155,7 +151,7 @@ impl Transaction {
     pub fn rollback(&self) {
         if let Ok(pending) = self.end() {
             self.staging.discard_from(0);
-            pending.riders.iter().for_each(|rider| rider.finished(Outcome::Abandoned));
+            pending.hooks.iter().for_each(|hook| hook.finished(Outcome::Abandoned));
         }
     }
 

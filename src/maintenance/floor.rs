@@ -5,9 +5,10 @@ use uuid::Uuid;
 use super::queue::Locked;
 use super::retention::Policy;
 use super::run::time;
+use crate::catalog::Runner;
 use crate::error::Result;
 use crate::format::SnapshotId;
-use crate::lake::query::{Reader, sql};
+use crate::lake::query::{Fetch, sql};
 use crate::lake::{Head, Lake};
 use crate::store::{Dialect, Statement};
 
@@ -68,7 +69,7 @@ pub struct Step {
 
 impl Step {
     /// Only a plan made under the commit lock may be applied: any other could pass an offset committed since.
-    pub fn plan(lake: &Lake, reader: &mut dyn Reader, head: &Head, limits: Limits) -> Result<Self> {
+    pub fn plan(lake: &Lake, reader: &mut dyn Runner, head: &Head, limits: Limits) -> Result<Self> {
         let (catalog, policy) = (lake.catalog_id(), Policy::read(lake, reader)?);
         let cutoff = limits.older_than.or(policy.snapshots.map(|age| head.read_at.saturating_sub(age)));
         let furthest = match cutoff {

@@ -10,7 +10,7 @@ use crate::cells;
 use crate::error::{ErrorKind, Result};
 use crate::format::footer::{self, FileMatch, Tail};
 use crate::format::{ColumnStats, Field, Predicate, SnapshotId, TableDef, TableId};
-use crate::lake::query::{Reader, sql};
+use crate::lake::query::{Fetch, sql};
 use crate::lake::{FieldNames, Lake, ScanFile, failpoint};
 use crate::store::{Lock, Statement};
 

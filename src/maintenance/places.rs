@@ -4,9 +4,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use crate::catalog::Runner;
 use crate::error::Result;
 pub use crate::lake::paths::file_name;
-use crate::lake::query::{Reader, sql};
+use crate::lake::query::{Fetch, sql};
 use crate::lake::{Lake, MARKER, paths};
 use crate::store::CATALOG_FILE;
 
@@ -46,7 +47,7 @@ impl<'a> DataPath<'a> {
     }
 
     /// Those of `candidates` that a file row, an active upload or a user still has a claim to.
-    pub fn referenced(&self, reader: &mut dyn Reader, candidates: &[&str]) -> Result<HashSet<String>> {
+    pub fn referenced(&self, reader: &mut dyn Runner, candidates: &[&str]) -> Result<HashSet<String>> {
         if candidates.is_empty() {
             return Ok(HashSet::new());
         }

@@ -2,8 +2,9 @@
 
 use super::run::{DAY, SECOND};
 use crate::bail;
+use crate::catalog::Runner;
 use crate::error::Result;
-use crate::lake::query::{Reader, sql};
+use crate::lake::query::{Fetch, sql};
 use crate::lake::{Lake, failpoint};
 use crate::store::Lock;
 
@@ -29,7 +30,7 @@ pub enum Receipts {
 }
 
 impl Policy {
-    pub(super) fn read(lake: &Lake, reader: &mut dyn Reader) -> Result<Self> {
+    pub(super) fn read(lake: &Lake, reader: &mut dyn Runner) -> Result<Self> {
         let receipts = match lake.store().has_table("hoglake_retention") {
             true => "(SELECT receipt_seconds FROM hoglake_retention WHERE catalog_id = $1)",
             false => "CAST(NULL AS bigint)",

@@ -14,7 +14,7 @@ use super::status::Backlog;
 use crate::cells;
 use crate::error::Result;
 use crate::format::{DEFAULT_TARGET_FILE_SIZE, PartitionValues, TableId};
-use crate::lake::query::{Reader, sql};
+use crate::lake::query::{Fetch, sql};
 use crate::lake::{Head, Lake, Transaction, failpoint};
 use crate::store::{Row, Statement};
 

@@ -27,7 +27,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 
 use backend::Connector;
-pub use cell::{Cell, Row, Rows};
+pub use cell::{Cell, FromCell, Row, Rows};
 pub use endpoint::Endpoint;
 pub use location::Location;
 pub use migrate::KNOWN_FLYWAY_VERSION;

@@ -61,15 +61,15 @@ impl Drop for LockGuard {
 /// How a commit ended, if not in an error. After an error nothing has landed.
 #[derive(Debug)]
 #[must_use]
-pub enum CommitOutcome {
-    Committed(Vec<Rows>),
+pub enum CommitOutcome<T = Vec<Rows>> {
+    Committed(T),
     /// The reply was lost. The transaction may have landed, or may still: take its lock again before looking.
     InDoubt(Error),
 }
 
-impl CommitOutcome {
+impl<T> CommitOutcome<T> {
     /// For callers that have nothing to undo either way.
-    pub fn into_result(self) -> Result<Vec<Rows>> {
+    pub fn into_result(self) -> Result<T> {
         match self {
             Self::Committed(rows) => Ok(rows),
             Self::InDoubt(error) => Err(error.context("the write may or may not have landed")),

@@ -52,7 +52,6 @@ optional_ptr<CatalogEntry> LakeSchema::CreateView(CatalogTransaction transaction
 	if (compat::IsSecure(info)) {
 		Refuse("secure views");
 	}
-	current.views.changed = true;
 	rs::create_view(Client(context), *current.txn, ToText(name), ToViewDraft(context, info),
 	                ToExisting(info.on_conflict));
 	return GetEntry(transaction, CatalogType::VIEW_ENTRY, Identifier(compat::NameOf(info)));
@@ -76,7 +75,6 @@ void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {
 	auto &context = transaction.GetContext();
 	auto entry = GetEntry(transaction, info.GetCatalogType(), Identifier(compat::NameOf(info)));
 	if (entry && entry->type == CatalogType::VIEW_ENTRY) {
-		LakeTransaction::Of(context, catalog).views.changed = true;
 		entry->Cast<LakeView>().Alter(info);
 		return;
 	}

@@ -60,7 +60,6 @@ public:
 		auto ended = Take(transaction);
 		try {
 			if (!ended->joined) {
-				ended->views.BeforeCommit(*ended->txn);
 				ended->txn->commit(Client(context));
 			}
 			return ErrorData();

@@ -170,12 +170,6 @@ LakeView &LakeViews::Entry(ClientContext &context, SchemaCatalogEntry &schema, c
 	return *entry;
 }
 
-void LakeViews::BeforeCommit(const rs::Txn &txn) const {
-	if (changed) {
-		rs::seal_views(txn);
-	}
-}
-
 rs::ViewColumns LakeViews::Bind(ClientContext &context, const string &lake, const rs::ViewQuery &query,
                                 optional_ptr<ViewColumnInfo> result) {
 	lock_guard<std::recursive_mutex> guard(lock);

@@ -44,12 +44,8 @@ private:
 class LakeViews {
 public:
 	LakeView &Entry(ClientContext &context, SchemaCatalogEntry &schema, const rs::View &view);
-	void BeforeCommit(const rs::Txn &txn) const;
 	rs::ViewColumns Bind(ClientContext &context, const string &lake, const rs::ViewQuery &query,
 	                     optional_ptr<ViewColumnInfo> result = nullptr);
-
-	//! Whether the transaction has created or altered a view.
-	bool changed = false;
 
 private:
 	friend class LakeView;

@@ -2,7 +2,7 @@
 
 pub use generated::*;
 
-use super::handle::{View, create_view, find_view, list_views, seal_views};
+use super::handle::{View, create_view, find_view, list_views};
 use super::is_fixed_function;
 
 // SAFETY: the main bridge gives this type that C++ name. It is opaque, so only references cross here.
@@ -80,7 +80,6 @@ mod generated {
         fn find_view(txn: &Txn, schema: &str, name: &str, at: &Datum) -> Result<Vec<View>>;
         fn list_views(txn: &Txn, schema: &str) -> Result<Vec<View>>;
         fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, existing: &Existing) -> Result<()>;
-        fn seal_views(txn: &Txn) -> Result<()>;
         /// Whether one of DuckDB's own functions gives the same types wherever and whenever it is bound.
         fn is_fixed_function(name: &str, returns_table: bool) -> bool;
     }

@@ -45,13 +45,6 @@ pub fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, exis
     })
 }
 
-pub fn seal_views(txn: &Txn) -> Throws<()> {
-    txn.guard(|| {
-        views::before_commit(&txn.lake.txn);
-        Ok(())
-    })
-}
-
 impl View {
     fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
         guard_waiting(self.0.lake.txn.interrupt(), body)

@@ -14,7 +14,7 @@ use crate::engine::settings::PROGRAM_EXPORT_PATH;
 use crate::engine::{Attached, Engine};
 use crate::error::{Error, Result};
 use crate::format::SnapshotId;
-use crate::lake::{self, CommitContext, Lake, Rider, Storage, failpoint};
+use crate::lake::{self, CommitContext, CommitHook, Lake, Storage, failpoint};
 use crate::store::{Cell, Lock, Rows, Statement};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -209,7 +209,7 @@ pub(super) struct Entry {
 impl Entry {
     pub fn add(engine: &dyn Engine, lake: &Attached, mut run: Run, program: Program) -> Result<Arc<Self>> {
         let (started, catalog) = (Instant::now(), lake.lake().catalog_id());
-        let same_key = lake.txn.riders::<Self>().into_iter().filter(|entry| entry.run.key(0) == run.key(0));
+        let same_key = lake.txn.hooks::<Self>().into_iter().filter(|entry| entry.run.key(0) == run.key(0));
         let earlier: Vec<_> = same_key.map(|entry| entry.program.sha256.clone()).collect();
         let latest = lake.lake().store().read(&[run.latest_program(catalog)])?;
         let (version, _) = version_of(&program, &latest, &earlier)?;
@@ -218,12 +218,12 @@ impl Entry {
         run.archive_micros += micros_since(started);
         run.elapsed_micros = run.micros_so_far();
         let entry = Arc::new(Self { catalog, run, program, earlier, exported, in_doubt: AtomicBool::new(false) });
-        lake.txn.add_rider(entry.clone())?;
+        lake.txn.add_hook(entry.clone())?;
         Ok(entry)
     }
 }
 
-impl Rider for Entry {
+impl CommitHook for Entry {
     fn reads(&self) -> Vec<Statement> {
         vec![self.run.latest_program(self.catalog)]
     }

@@ -1,4 +1,6 @@
-//! Committing a transaction that may have refreshed views.
+//! The steps of the commit pipeline for a transaction that may have refreshed views.
+
+use std::sync::Arc;
 
 use super::archive::{self, Entry};
 use super::assess::Mode;
@@ -8,7 +10,7 @@ use super::state::{Mark, Refresh, State};
 use super::storage;
 use super::view::View;
 use crate::engine::{Attached, Engine};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{Predicate, TableId};
 use crate::lake::is_provisional;
 
@@ -18,25 +20,24 @@ const MAX_SMALL_FILES: usize = 8;
 /// A file with no row left is never opened, and only lengthens the list.
 const MAX_EMPTIED_FILES: usize = 32;
 
-/// Commits the lake's transaction, and archives what became of its refreshes if that fails. `last_step` runs when all
-/// rows are written. The transaction ends either way.
-///
-/// Returns the tables of the refreshed views that have gathered small files. Each such file slows every later refresh,
-/// so the caller should compact them.
-pub fn commit(engine: &dyn Engine, lake: &Attached, last_step: impl FnOnce()) -> Result<Vec<TableId>> {
-    let caught_up = catch_up(engine, lake);
-    let fragmented = fragmented_tables(lake).unwrap_or_default();
-    let entries = lake.txn.riders::<Entry>();
-    let committed = caught_up.inspect_err(|_| lake.txn.rollback()).and_then(|()| {
-        last_step();
-        lake.txn.commit()
-    });
-    committed.map(|_| fragmented).map_err(|cause| archive::record_failed_commit(lake, &entries, cause))
+/// The refreshes that a transaction has run, kept so that they can be archived if its commit fails.
+pub struct PendingRuns(Vec<Arc<Entry>>);
+
+impl PendingRuns {
+    pub fn of(lake: &Attached) -> Self {
+        Self(lake.txn.hooks())
+    }
+
+    /// Returns `cause`, which also says so if the archive cannot be written.
+    pub fn record_failure(&self, lake: &Attached, cause: Error) -> Error {
+        archive::record_failed_commit(lake, &self.0, cause)
+    }
 }
 
-fn fragmented_tables(lake: &Attached) -> Result<Vec<TableId>> {
+/// The tables of the refreshed views that have many small files. Each such file slows every later refresh.
+pub fn fragmented_tables(lake: &Attached) -> Result<Vec<TableId>> {
     let (txn, mut fragmented) = (&lake.txn, Vec::new());
-    for refresh in txn.riders::<Refresh>() {
+    for refresh in txn.hooks::<Refresh>() {
         let Some(view) = txn.table_by_id(refresh.table.id, None)?.filter(|view| !is_provisional(view.id.0)) else {
             continue;
         };
@@ -54,9 +55,9 @@ fn fragmented_tables(lake: &Attached) -> Result<Vec<TableId>> {
 
 /// A view that was refreshed over this transaction's writes will claim the commit's snapshot. So it is refreshed again
 /// if a source has been written since.
-fn catch_up(engine: &dyn Engine, lake: &Attached) -> Result<()> {
+pub fn refresh_outdated(engine: &dyn Engine, lake: &Attached) -> Result<()> {
     let mut views = Vec::new();
-    for refresh in lake.txn.riders::<Refresh>().iter().filter(|refresh| refresh.state.own_writes.is_some()) {
+    for refresh in lake.txn.hooks::<Refresh>().iter().filter(|refresh| refresh.state.own_writes.is_some()) {
         views.extend(View::by_id(lake, refresh.table.id)?);
     }
     if !views.iter().try_fold(false, |any, view| is_outdated(view).map(|outdated| any || outdated))? {

@@ -63,7 +63,7 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
         &definition,
         &compiled,
     )?;
-    lake.txn.add_rider(Arc::new(Writes(vec![lake.lake().require_feature(FEATURE, Role::Writer)])))?;
+    lake.txn.add_hook(Arc::new(Writes(vec![lake.lake().require_feature(FEATURE, Role::Writer)])))?;
 
     let view = View { lake: lake.clone(), schema: schema.to_owned(), table, definition };
     let run = Run::start(&view, Operation::Create);

@@ -25,7 +25,7 @@ pub fn unresolved(lake: &Attached) -> Result<HashMap<Uuid, String>> {
 /// Stores `cause` when the transaction commits, and starts the schedule's interval again.
 pub fn record(lake: &Attached, view: Uuid, cause: &Error) -> Result<()> {
     let catalog = lake.lake().catalog_id();
-    lake.txn.add_rider(Arc::new(Writes(vec![
+    lake.txn.add_hook(Arc::new(Writes(vec![
         sql!(
             "UPDATE hoglake_materialized_view SET scheduled_from = {now} WHERE catalog_id = $1 AND view_uuid = $2",
             catalog,
@@ -47,5 +47,5 @@ pub fn record(lake: &Attached, view: Uuid, cause: &Error) -> Result<()> {
 /// Forgets the view's failure when the transaction commits.
 pub fn clear(lake: &Attached, view: Uuid) -> Result<()> {
     let text = "DELETE FROM hoglake_refresh_failure WHERE catalog_id = $1 AND view_uuid = $2";
-    lake.txn.add_rider(Arc::new(Writes(vec![sql!(text, lake.lake().catalog_id(), view)])))
+    lake.txn.add_hook(Arc::new(Writes(vec![sql!(text, lake.lake().catalog_id(), view)])))
 }

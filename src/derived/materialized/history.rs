@@ -63,7 +63,7 @@ fn stored_programs(lake: &Attached) -> Result<BTreeMap<Version, Summary>> {
 
 pub fn programs(lake: &Attached) -> Result<BTreeMap<Version, Summary>> {
     let mut programs = stored_programs(lake)?;
-    for entry in lake.txn.riders::<Entry>() {
+    for entry in lake.txn.hooks::<Entry>() {
         programs.entry(Version::of(&entry.run)).or_insert_with(|| Summary {
             statement_count: i64::try_from(entry.program.statements.len()).unwrap_or(i64::MAX),
             sha256: entry.program.sha256.clone(),
@@ -79,7 +79,7 @@ pub fn statements(lake: &Attached) -> Result<BTreeMap<Version, Vec<String>>> {
     for row in &select(lake, "sql_text", "hoglake_program_statement", "ORDER BY ordinal")? {
         programs.entry(Version::read(row)?).or_default().push(row.get(4)?);
     }
-    for entry in lake.txn.riders::<Entry>() {
+    for entry in lake.txn.hooks::<Entry>() {
         programs.entry(Version::of(&entry.run)).or_insert_with(|| entry.program.statements.to_vec());
     }
     Ok(programs)
@@ -111,7 +111,7 @@ pub fn runs(lake: &Attached) -> Result<Vec<Run>> {
     let mut runs: Vec<_> = select(lake, columns, "hoglake_program_run", "")?.iter().map(read).collect::<Result<_>>()?;
     let stored: HashSet<_> = runs.iter().map(|run| run.id).collect();
     runs.extend(archive::in_doubt(lake).into_iter().map(|(run, _)| run).filter(|run| !stored.contains(&run.id)));
-    runs.extend(lake.txn.riders::<Entry>().iter().map(|entry| entry.run.clone()));
+    runs.extend(lake.txn.hooks::<Entry>().iter().map(|entry| entry.run.clone()));
     runs.sort_by_key(|run| (run.started_at, run.id));
     Ok(runs)
 }
@@ -155,7 +155,7 @@ pub fn prune(lake: &Attached, older_than: i64, all_runs: bool) -> Result<BTreeMa
         deletes.push(Statement::new(sql, cells![catalog, cutoff]));
     }
     if !deletes.is_empty() {
-        lake.txn.add_rider(Arc::new(Writes(deletes)))?;
+        lake.txn.add_hook(Arc::new(Writes(deletes)))?;
     }
     Ok(programs)
 }

@@ -145,7 +145,7 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
         }
     };
     let head = txn.head()?;
-    txn.add_rider(Arc::new(Refresh {
+    txn.add_hook(Arc::new(Refresh {
         catalog: view.lake.lake().catalog_id(),
         table: view.table.clone(),
         pin: state::pin_name(&view.schema, &view.table),

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::assess::{Assessment, Mode, Strategy, Work};
-use super::commit::commit;
 use super::compiled::{Purpose, in_dependency_order};
 use super::refresh::refresh_one;
 use super::state::{self, State};
@@ -44,7 +43,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<E
             Err(cause) => {
                 let own = lake.begin_own();
                 // If it cannot be stored, the next pass tries the view again and meets the failure itself.
-                let _ = failure::record(&own, uuid, &cause).and_then(|()| own.txn.commit());
+                let _ = failure::record(&own, uuid, &cause).and_then(|()| engine.commit(&own));
                 failed_now.insert(uuid, cause);
             }
         }
@@ -67,7 +66,7 @@ fn refresh(engine: &dyn Engine, own: &Attached, id: TableId, has_failed: bool) -
     if has_failed {
         failure::clear(own, view.table.uuid)?;
     }
-    commit(engine, own, || ()).map_err(|cause| view.explain("refresh", cause))?;
+    engine.commit(own).map_err(|cause| view.explain("refresh", cause))?;
     Ok(strategy)
 }
 
@@ -115,5 +114,5 @@ pub fn advance_pins(engine: &dyn Engine, lake: &Attached) -> Result<()> {
             state::advance(&view, &state)?;
         }
     }
-    own.txn.commit().map(drop)
+    engine.commit(&own).map(drop)
 }

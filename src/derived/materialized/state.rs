@@ -12,7 +12,7 @@ use super::view::View;
 use crate::engine::Attached;
 use crate::error::{Error, Result};
 use crate::format::{FileId, Predicate, SnapshotId, TableDef, TableId};
-use crate::lake::{CommitContext, Rider, Transaction};
+use crate::lake::{CommitContext, CommitHook, Transaction};
 use crate::store::{Cell, Rows, Statement};
 use crate::{cells, error};
 
@@ -44,7 +44,7 @@ pub struct State {
 impl State {
     /// With this transaction's own refreshes. `None` if the state is missing, which only a full refresh mends.
     pub fn read(view: &View) -> Result<Option<Self>> {
-        if let Some(refresh) = view.lake.txn.riders::<Refresh>().iter().rfind(|it| it.table.uuid == view.table.uuid) {
+        if let Some(refresh) = view.lake.txn.hooks::<Refresh>().iter().rfind(|it| it.table.uuid == view.table.uuid) {
             return Ok(Some(refresh.state.clone()));
         }
         if !is_installed(&view.lake)? {
@@ -119,7 +119,7 @@ pub struct Refresh {
     pub sources: Option<Vec<Uuid>>,
 }
 
-impl Rider for Refresh {
+impl CommitHook for Refresh {
     fn reads(&self) -> Vec<Statement> {
         let sql = "SELECT generation FROM hoglake_materialized_view WHERE catalog_id = $1 AND view_uuid = $2";
         vec![Statement::new(sql, cells![self.catalog, self.table.uuid])]
@@ -182,14 +182,14 @@ fn remove_pins(catalog: i64, view: Uuid) -> Statement {
 /// Writes that need no check.
 pub struct Writes(pub Vec<Statement>);
 
-impl Rider for Writes {
+impl CommitHook for Writes {
     fn writes(&self, _: &[Rows], _: &CommitContext) -> Result<Vec<Statement>> {
         Ok(self.0.clone())
     }
 }
 
 fn write(lake: &Attached, statements: Vec<Statement>) -> Result<()> {
-    lake.txn.add_rider(Arc::new(Writes(statements)))
+    lake.txn.add_hook(Arc::new(Writes(statements)))
 }
 
 /// Moves an up-to-date view on to the transaction's snapshot. It gives way to any refresh, and fails none.

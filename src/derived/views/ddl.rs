@@ -10,7 +10,7 @@ use super::{rows, text};
 use crate::engine::{Attached, Engine};
 use crate::error::{Error, Result};
 use crate::format::{ViewId, names};
-use crate::lake::{CommitContext, Head, NewView, OnConflict, Rider, Transaction, View};
+use crate::lake::{CommitContext, CommitHook, Head, NewView, OnConflict, Transaction, View};
 use crate::store::{Rows, Statement};
 use crate::{bail, error};
 
@@ -113,12 +113,7 @@ fn describe(
     };
     engine.check_interrupt()?;
     let record = Arc::new(Record { details: Ok(details), stamp });
-    lake.txn.add_rider(Arc::new(NewRow {
-        view: entry.view.id,
-        record,
-        read: lake.txn.head()?,
-        holds: false.into(),
-    }))?;
+    lake.txn.add_hook(Arc::new(NewRow { view: entry.view.id, record, read: lake.txn.head()?, holds: false.into() }))?;
     Ok(failure)
 }
 
@@ -129,12 +124,12 @@ fn stamp(txn: &Transaction, derived: Derived) -> Result<Stamp> {
 
 /// The records of the views that `txn` has made.
 pub fn pending_records(txn: &Transaction) -> impl Iterator<Item = (ViewId, Arc<Record>)> {
-    txn.riders::<NewRow>().into_iter().map(|row| (row.view, row.record.clone()))
+    txn.hooks::<NewRow>().into_iter().map(|row| (row.view, row.record.clone()))
 }
 
 /// Finds out which new views' metadata has outlasted the rest of the transaction. The others commit without any.
 pub fn before_commit(txn: &Transaction) {
-    for row in txn.riders::<NewRow>() {
+    for row in txn.hooks::<NewRow>() {
         row.holds.store(row.record.stamp.as_ref().is_some_and(|stamp| stamp.holds(txn).unwrap_or(false)), Relaxed);
     }
 }
@@ -147,7 +142,7 @@ struct NewRow {
     holds: AtomicBool,
 }
 
-impl Rider for NewRow {
+impl CommitHook for NewRow {
     fn writes(&self, _: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
         let (Some(view), Ok(details)) = (commit.view_id(self.view), &self.record.details) else {
             return Ok(Vec::new());

@@ -7,7 +7,7 @@ use super::entry::{self, Basis, Entry};
 use super::rows;
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
-use crate::lake::{CommitContext, Rider};
+use crate::lake::{CommitContext, CommitHook};
 use crate::store::{Rows, Statement};
 
 /// How many views one commit stamps, which is all that a crash can lose.
@@ -103,10 +103,10 @@ fn settle(engine: &dyn Engine, lake: &Attached, limit: usize, retry_invalid: boo
             Err(cause) => reports.push(Report::new(engine, entry, Err(cause))),
         }
         if batch.len() == BATCH {
-            store(lake, std::mem::take(&mut batch))?;
+            store(engine, lake, std::mem::take(&mut batch))?;
         }
     }
-    store(lake, batch)?;
+    store(engine, lake, batch)?;
     Ok(reports)
 }
 
@@ -116,18 +116,18 @@ fn is_stamped_after(entry: &Entry, version: i64) -> bool {
 }
 
 /// Goes through a commit, so that the feature fence is checked under the lock.
-fn store(lake: &Attached, stamps: Vec<Statement>) -> Result<()> {
+fn store(engine: &dyn Engine, lake: &Attached, stamps: Vec<Statement>) -> Result<()> {
     if stamps.is_empty() {
         return Ok(());
     }
-    let txn = lake.lake().begin();
-    txn.add_rider(Arc::new(Stamps(stamps)))?;
-    txn.commit().map(drop)
+    let own = lake.begin_own();
+    own.txn.add_hook(Arc::new(Stamps(stamps)))?;
+    engine.commit(&own).map(drop)
 }
 
 struct Stamps(Vec<Statement>);
 
-impl Rider for Stamps {
+impl CommitHook for Stamps {
     fn writes(&self, _: &[Rows], _: &CommitContext) -> Result<Vec<Statement>> {
         Ok(self.0.clone())
     }

@@ -110,7 +110,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
     let (mut settled, mut failure) = (0, None);
     let mut step = |work: &dyn Fn(&Attached) -> Result<usize>| {
         let own = lake.begin_own();
-        match work(&own).and_then(|count| own.txn.commit().map(|_| count)) {
+        match work(&own).and_then(|count| engine.commit(&own).map(|_| count)) {
             Ok(count) => settled += count,
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             // Another maintainer got there first, or the next pass will.

@@ -11,7 +11,7 @@ use self::names::{ConsumedName, Forget, NameHistory};
 use super::conflict::conflict;
 use super::directory::Kind;
 use super::pending::{OffsetMove, Pending};
-use super::query::{Reader, sql};
+use super::query::{Fetch, sql};
 use super::{At, Head, Scan, Transaction, Until};
 use crate::bail;
 use crate::error::Result;
@@ -92,7 +92,7 @@ impl Transaction {
         let mut offsets = self.offsets()?;
         offsets.retain(|offset| offset.consumer == consumer);
         if !offsets.is_empty() {
-            self.add_rider(Arc::new(Forget(consumer.to_owned())))?;
+            self.add_hook(Arc::new(Forget(consumer.to_owned())))?;
             self.edit(|pending| {
                 pending.offsets.retain(|(name, _), _| name != consumer);
                 pending.dropped_consumers.insert(consumer.to_owned());

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::error::{Error, Result};
 use crate::format::{SnapshotId, TableDef, TableId};
 use crate::lake::query::{Results, sql};
-use crate::lake::{CommitContext, Rider, Transaction};
+use crate::lake::{CommitContext, CommitHook, Transaction};
 use crate::store::{Rows, Statement};
 use crate::{bail, error};
 
@@ -121,7 +121,7 @@ impl ConsumedName {
             None if !history.predecessors.is_empty() => return Ok(()),
             _ => table,
         };
-        txn.add_rider(Arc::new(Record { name: self, table: meant, offset }))
+        txn.add_hook(Arc::new(Record { name: self, table: meant, offset }))
     }
 }
 
@@ -149,7 +149,7 @@ struct Record {
     offset: SnapshotId,
 }
 
-impl Rider for Record {
+impl CommitHook for Record {
     fn writes(&self, _: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
         let ConsumedName { consumer, schema, name } = &self.name;
         let upsert = |table: TableId| {
@@ -174,7 +174,7 @@ impl Rider for Record {
 /// Removes the records of a consumer that is dropped.
 pub(super) struct Forget(pub String);
 
-impl Rider for Forget {
+impl CommitHook for Forget {
     fn writes(&self, _: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
         let text = "DELETE FROM hoglake_consumed_name WHERE catalog_id = $1 AND consumer_id = $2";
         Ok(vec![sql!(text, commit.catalog_id, &self.0)])

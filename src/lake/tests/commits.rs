@@ -212,14 +212,14 @@ struct Witness {
     seen: Mutex<(Option<TableId>, Option<Outcome>)>,
 }
 
-impl Rider for Witness {
+impl CommitHook for Witness {
     fn reads(&self) -> Vec<Statement> {
         vec![sql!("SELECT 41")]
     }
 
     fn writes(&self, read: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
         if self.refuse {
-            return Err(error!(Conflict, "the rider refuses"));
+            return Err(error!(Conflict, "the hook refuses"));
         }
         self.seen.lock().0 = commit.table_id(self.table);
         Ok(vec![sql!("UPDATE hog_catalog SET snapshot_retention_seconds = $1", read[0].one()?.get::<i64>(0)? + 1)])
@@ -231,17 +231,17 @@ impl Rider for Witness {
 }
 
 #[test]
-fn riders_share_the_commit() {
+fn hooks_share_the_commit() {
     with_two(|a, _| {
-        let alone = started(a, |txn| txn.add_rider(Arc::new(Witness::default())).unwrap());
+        let alone = started(a, |txn| txn.add_hook(Arc::new(Witness::default())).unwrap());
         assert_eq!((alone.commit(), number(a, "SELECT snapshot_retention_seconds FROM hog_catalog")), (Ok(None), 42));
         for refuse in [true, false] {
             let txn = started(a, |txn| create(txn, "u"));
-            let rider = Arc::new(Witness { table: table(&txn, "u").id, refuse, ..Witness::default() });
-            txn.add_rider(rider.clone()).unwrap();
+            let hook = Arc::new(Witness { table: table(&txn, "u").id, refuse, ..Witness::default() });
+            txn.add_hook(hook.clone()).unwrap();
             assert_eq!(txn.commit().is_err(), refuse);
             let outcome = if refuse { Outcome::Abandoned } else { Outcome::Landed(Some(SnapshotId(3))) };
-            assert_eq!(*rider.seen.lock(), (a.begin().table_id("main", "u", None).unwrap(), Some(outcome)));
+            assert_eq!(*hook.seen.lock(), (a.begin().table_id("main", "u", None).unwrap(), Some(outcome)));
         }
     });
 }

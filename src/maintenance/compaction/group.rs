@@ -56,7 +56,7 @@ impl Job<'_> {
         let (txn, survey, group) = (&self.lake.txn, self.survey, self.group);
         let table = &survey.table;
         let settlement = Arc::new(Settlement::new(claim, &table.name));
-        txn.add_rider(settlement.clone())?;
+        txn.add_hook(settlement.clone())?;
         failpoint::hit("compaction.after_claim")?;
 
         // Otherwise damaged rows would go into a new file with a good checksum, and the evidence would be removed.

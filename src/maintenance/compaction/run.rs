@@ -159,7 +159,7 @@ impl Run<'_> {
         if !self.request.joined {
             let (author, message) = (Some("compaction".to_owned()), Some("Remove duplicates".to_owned()));
             lake.txn.set_commit_info(CommitInfo { author, message, ..CommitInfo::default() });
-            lake.txn.commit()?;
+            self.engine.commit(&lake)?;
             failpoint::hit("compaction.after_commit")?;
         }
         Ok(GroupReport { tally, ..GroupReport::new(table, Some(group), Status::Compacted) })

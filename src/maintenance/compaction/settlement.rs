@@ -9,7 +9,7 @@ use super::claim::{Claim, Staleness};
 use super::dedup;
 use crate::error::Result;
 use crate::format::{FileId, SnapshotId};
-use crate::lake::{CommitContext, Lake, Outcome, Rider, failpoint};
+use crate::lake::{CommitContext, CommitHook, Lake, Outcome, failpoint};
 use crate::store::{Rows, Statement};
 use crate::{bail, cells};
 
@@ -97,7 +97,7 @@ fn settle(tickets: Vec<i64>, outcome: &str) -> Statement {
     )
 }
 
-impl Rider for Settlement {
+impl CommitHook for Settlement {
     fn reads(&self) -> Vec<Statement> {
         let untouched = Statement::new(
             "SELECT removal_id FROM hog_file_removal

@@ -2,27 +2,45 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use crate::catalog::{Batch, Catalog, Query};
 use crate::error::Result;
 use crate::format::{FileId, NamespaceId, SnapshotId, TableId, ViewId};
 use crate::store::{Rows, Statement};
 
 /// Reads, checks and writes inside a commit's metadata transaction, at no extra round trip.
-///
-/// A commit that is overtaken starts its metadata transaction again, so `reads` and `writes` may each be called
-/// more than once. They run while the commit lock is held, and must not use the transaction or the store.
-pub trait Rider: Any + Send + Sync {
-    /// Statements to run just after the commit lock is taken.
+pub trait CommitHook: Any + Send + Sync {
+    /// What to read just after the commit lock is taken. Its result is the function that gives the hook's writes.
+    ///
+    /// A commit that is overtaken starts its metadata transaction again, and calls this again. The function runs
+    /// while the commit lock is held, and must neither use the transaction nor send queries.
+    fn prepare(self: Arc<Self>, _catalog: Catalog) -> Query<HookWrites> {
+        // TRANSITIONAL: this body, `reads` and `writes` go when the last hook implements `prepare`.
+        Vec::from_iter(self.reads().into_iter().map(Query::untyped)).into_query().map(|read| {
+            hook_writes(move |_, commit| {
+                Ok(self.writes(&read, commit)?.into_iter().map(|it| Query::untyped(it).map(drop)).collect())
+            })
+        })
+    }
+
     fn reads(&self) -> Vec<Statement> {
         Vec::new()
     }
 
-    /// Given one result per statement of `reads`, what to run after the commit's own writes.
-    /// An error refuses the whole commit.
-    fn writes(&self, read: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>>;
+    fn writes(&self, _read: &[Rows], _commit: &CommitContext) -> Result<Vec<Statement>> {
+        Ok(Vec::new())
+    }
 
-    /// Called once, when the rider's fate is known. Rolling back, also to a savepoint, gives [`Outcome::Abandoned`].
+    /// Called once, when the hook's fate is known. Rolling back, also to a savepoint, gives [`Outcome::Abandoned`].
     fn finished(&self, _outcome: Outcome) {}
+}
+
+/// Gives what to run after the commit's own writes. An error refuses the whole commit.
+pub type HookWrites = Box<dyn FnOnce(Catalog, &CommitContext) -> Result<Query<()>> + Send>;
+
+pub fn hook_writes(writes: impl FnOnce(Catalog, &CommitContext) -> Result<Query<()>> + Send + 'static) -> HookWrites {
+    Box::new(writes)
 }
 
 /// How a transaction ended.
@@ -36,7 +54,7 @@ pub enum Outcome {
     InDoubt(uuid::Uuid),
 }
 
-/// What a commit has settled by the time its riders write.
+/// What a commit has settled by the time its hooks write.
 #[derive(Debug, Clone, Default)]
 pub struct CommitContext {
     pub catalog_id: i64,

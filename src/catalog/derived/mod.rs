@@ -1,0 +1,1 @@
+//! Statements on the metadata of views, materialized views and their program archive.

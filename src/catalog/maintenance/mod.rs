@@ -1,0 +1,1 @@
+//! Statements of maintenance: compaction, expiry, cleanup, statistics and checks.

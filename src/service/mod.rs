@@ -1,0 +1,26 @@
+//! The commit pipeline. Every lake transaction commits through here, whoever began it.
+
+use crate::derived::{materialized, views, windows};
+use crate::engine::{Attached, Engine};
+use crate::error::Result;
+use crate::format::SnapshotId;
+use crate::maintenance::compaction;
+
+/// Ends the transaction, whatever the result. Returns the last snapshot that it made.
+pub fn commit(engine: &dyn Engine, lake: &Attached) -> Result<Option<SnapshotId>> {
+    // Refreshing writes rows, so it comes before the steps that look at what was written.
+    let prepared = materialized::refresh_outdated(engine, lake);
+    let fragmented = materialized::fragmented_tables(lake).unwrap_or_default();
+    let runs = materialized::PendingRuns::of(lake);
+    let committed = prepared.inspect_err(|_| lake.txn.rollback()).and_then(|()| {
+        windows::before_commit(engine, lake);
+        views::before_commit(&lake.txn);
+        lake.txn.commit()
+    });
+    let snapshot = committed.map_err(|cause| runs.record_failure(lake, cause))?;
+    if !fragmented.is_empty() {
+        // The commit stands even if this fails, and the next refresh tries again.
+        drop(compaction::tidy(engine, lake, fragmented));
+    }
+    Ok(snapshot)
+}
