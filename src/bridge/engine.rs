@@ -21,7 +21,7 @@ unsafe impl Send for Host {}
 // SAFETY: as above.
 unsafe impl Sync for Host {}
 
-// SAFETY: a watch holds a weak pointer that never changes, and reads one atomic flag through it.
+// SAFETY: a watch holds a weak pointer that never changes, and uses one atomic flag through it.
 unsafe impl Send for ffi::Watch {}
 // SAFETY: as above.
 unsafe impl Sync for ffi::Watch {}
@@ -29,7 +29,8 @@ unsafe impl Sync for ffi::Watch {}
 impl Host {
     pub fn interrupt(&self) -> Interrupt {
         let watch = self.watch();
-        Interrupt::new(move || watch.interrupted())
+        let same = watch.clone();
+        Interrupt::of_statement(move || watch.interrupted(), move || same.interrupt())
     }
 }
 

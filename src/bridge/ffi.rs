@@ -322,6 +322,7 @@ mod generated {
         fn user_functions(self: &Pinned) -> Result<Vec<String>>;
 
         type Watch;
+        fn interrupt(self: &Watch);
         fn interrupted(self: &Watch) -> bool;
 
         type Host;

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
+use uuid::Uuid;
 
 use super::additions::{Addition, Fingerprint, NewAdditions, Offer};
 use super::file::{FieldNames, Partition, StatsState, WrittenFile};
+use super::ownership::marker;
 use super::pending::NewFile;
 use super::staging::check_file_count;
 use super::storage::sync_files;
@@ -65,12 +67,20 @@ impl Transaction {
             size: file.fingerprint.map(|found| found.size),
             spellings: &file.spellings,
         });
+        refuse_files_of_other_lakes(lake, table, &candidates)?;
         let mut known = lake.known_files(table.id, &offers.collect::<Vec<_>>())?;
         let mut record = NewAdditions::new(lake, table.id, &table.name, self.head()?.read_at, &known);
+        let change = self.change_of(table.id);
+        if change.as_ref().is_some_and(|change| change.truncated) {
+            // A TRUNCATE and a call in one transaction are a reload. The lake's own files are still not added.
+            let had = std::mem::take(&mut known.added);
+            for spelling in candidates.iter().filter(|it| had.contains_key(&it.identity)).flat_map(|it| &it.spellings) {
+                known.registered.remove(spelling);
+            }
+        }
         for earlier in self.hooks::<NewAdditions>().iter().filter(|earlier| earlier.table == table.id) {
             known.added.extend(earlier.additions());
         }
-        let change = self.change_of(table.id);
         known.registered.extend(change.iter().flat_map(|change| change.new_files()).map(|new| new.file.path.clone()));
 
         let (mut offered, mut described, mut listed, mut live) = (Vec::new(), Vec::new(), HashSet::new(), None);
@@ -88,6 +98,11 @@ impl Transaction {
                     true
                 }
                 (Some(_), _) => false,
+                (None, Some(_)) if spellings.iter().any(|spelling| known.lost.contains(spelling)) => bail!(
+                    InvalidInput,
+                    "{}: hog_drop_files took it out, and cleanup will remove it; move it to another path and add that",
+                    refusal(given, table)
+                ),
                 (None, _) => !spellings.iter().any(|spelling| known.registered.contains(spelling)),
             };
             if !is_new {
@@ -244,6 +259,27 @@ impl LiveRows {
 
 fn refusal(given: &str, table: &TableDef) -> String {
     format!("cannot add {given} to table \"{}\"", table.name)
+}
+
+/// Another lake's cleanup would not know that this one needs the file. A lake's files are `data/.../<uuid>.parquet`.
+fn refuse_files_of_other_lakes(lake: &Lake, table: &TableDef, files: &[Candidate]) -> Result<()> {
+    let mut checked = HashSet::from([paths::identity(lake.data_path())]);
+    for Candidate { given, identity, .. } in files {
+        if paths::file_name(identity).strip_suffix(".parquet").is_none_or(|stem| Uuid::parse_str(stem).is_err()) {
+            continue;
+        }
+        for root in identity.match_indices("/data").map(|(end, _)| &identity[..end]) {
+            if checked.insert(root.to_owned()) && matches!(lake.storage().size(&marker::path_in(root)), Ok(Some(_))) {
+                bail!(
+                    InvalidInput,
+                    "{}: it belongs to the lake in {root}, whose cleanup may remove it; copy the file first, or use \
+                     INSERT ... SELECT",
+                    refusal(given, table)
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 fn overwritten() -> Error {

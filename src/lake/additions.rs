@@ -64,6 +64,8 @@ pub(super) struct Known {
     stored: HashMap<String, Addition>,
     /// The stored paths of those that are in the table's file rows.
     pub registered: HashSet<String>,
+    /// Those of `registered` that `hog_drop_files` took out.
+    pub lost: HashSet<String>,
 }
 
 /// A file to look up.
@@ -95,7 +97,8 @@ impl Lake {
                 offers.iter().filter_map(|offer| offer.size).collect::<Vec<_>>()
             ),
             sql!(
-                "SELECT path FROM hog_data_file WHERE catalog_id = $1 AND table_id + 0 = $2 AND path {in $3}",
+                "SELECT path, EXISTS (SELECT 1 FROM hoglake_lost_file l WHERE l.catalog_id = $1 AND l.data_file_id = f.data_file_id)
+                 FROM hog_data_file f WHERE catalog_id = $1 AND table_id + 0 = $2 AND path {in $3}",
                 self.catalog_id(),
                 table.0,
                 offers.iter().flat_map(|offer| offer.spellings).cloned().collect::<Vec<_>>()
@@ -110,7 +113,10 @@ impl Lake {
         let mut by_age: Vec<_> = stored.iter().collect();
         by_age.sort_by_key(|(_, addition)| addition.row_id_end);
         let added = by_age.into_iter().map(|(place, it)| (paths::identity(&self.absolute_path(place)), *it)).collect();
-        Ok(Known { added, stored, registered: results.take()?.column(0)?.into_iter().collect() })
+        let registered =
+            results.take()?.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect::<Result<Vec<_>>>()?;
+        let lost = registered.iter().filter(|(_, is_lost)| *is_lost).map(|(path, _)| String::clone(path)).collect();
+        Ok(Known { added, stored, lost, registered: registered.into_iter().map(|(path, _)| path).collect() })
     }
 
     /// The stored paths under which the lake itself would know the added files that have one of these names.

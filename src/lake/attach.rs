@@ -253,6 +253,18 @@ fn open_store(
         lock_timeout: options.settings.lock_timeout,
         secret: options.secret.clone(),
     };
+    if let (Location::Postgres(_), Some(path), true) = (location, data_path, store_options.create && !read_only) {
+        // Tables that a refused attach left in an empty database would spoil a dump that is about to be loaded there.
+        let open_existing = || Store::open(location, &StoreOptions { create: false, ..store_options.clone() });
+        match open_existing() {
+            Err(cause) if cause.kind == ErrorKind::Catalog => {}
+            opened => return opened,
+        }
+        if let Err(taken) = marker::check_free(storage, path, None) {
+            // The marker may be that of another process, which has just created this lake.
+            return open_existing().map_err(|_| taken);
+        }
+    }
     Store::open(location, &store_options).map_err(|cause| {
         if cause.kind == ErrorKind::Catalog && options.create_if_not_exists && !can_create && !read_only {
             return error!(Catalog, "there is no lake in {}; to create one, give a DATA_PATH", location.redacted());

@@ -183,7 +183,11 @@ impl<'a> Commit<'a> {
     }
 
     fn run(&mut self) -> Result<Ending> {
-        if let Some(snapshot) = self.txn.seen.lock().replay_of {
+        let replay_of = self.txn.seen.lock().replay_of;
+        if let Some(snapshot) = replay_of {
+            // A catalog that has been restored since may lack the earlier commit.
+            self.lake.head()?;
+            self.txn.head()?;
             return Ok(Ending::Repeated(snapshot));
         }
         failpoint::hit("commit.before_files")?;

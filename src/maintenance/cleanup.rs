@@ -6,7 +6,8 @@ use super::drain::{self, Due};
 use super::ledger::{Task, Trigger};
 use super::retention::Policy;
 use super::run::{Budget, DAY, HOUR, Report, Run, time};
-use super::{orphans, uploads};
+use super::{orphans, uploads, verify};
+use crate::bail;
 use crate::error::Result;
 use crate::lake::failpoint;
 use crate::lake::query::sql;
@@ -77,6 +78,10 @@ fn clean(run: Run, Options { orphans, older_than, dry_run }: Options) -> Result<
     let now = if dry_run { lake.head()? } else { lake.head_for_writing(&mut lake.store())? }.read_at;
     if orphans {
         lake.check_sole_ownership()?;
+        verify::check_complete(run)?;
+        if !dry_run && let Some(obstacle) = lake.removal_obstacle()? {
+            bail!(Permission, "cannot remove orphans: {obstacle}");
+        }
     }
     let due = Due {
         now,

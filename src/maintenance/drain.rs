@@ -176,8 +176,11 @@ impl Drainer<'_> {
 
     fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<Fate> {
         let storage = self.run.lake().storage();
-        if !self.due.dry_run {
-            self.run.lake().check_right_to_remove()?;
+        if !self.due.dry_run
+            && let Some(obstacle) = self.run.lake().removal_obstacle()?
+        {
+            sample(&mut report.errors, format!("cannot remove {path}: {obstacle}"));
+            return Ok(Fate::Failed);
         }
         let removed = match self.due.dry_run {
             true => storage.size(path).map(|size| size.is_some()),

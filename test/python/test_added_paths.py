@@ -109,3 +109,16 @@ def test_a_file_that_was_restored_with_another_time_is_the_same_file(db, tmp_pat
     write(path, [1])
     os.utime(path, (0, 0))
     assert (add(db, path), db.column("FROM t")) == (["skipped"], [1])
+
+
+def test_a_truncate_in_the_same_transaction_makes_it_a_reload(db, tmp_path):
+    add = f"CALL hog_add_files('reloaded', '{tmp_path}/x.parquet')"
+    db.run(f"CREATE TABLE reloaded (i BIGINT); COPY (FROM range(3) r(i)) TO '{tmp_path}/x.parquet'; {add}")
+    for _ in range(2):
+        db.run(f"DELETE FROM reloaded WHERE i = 1; BEGIN; TRUNCATE reloaded; {add}; {add}; COMMIT; {add}")
+        assert db.column("FROM reloaded") == [0, 1, 2]
+
+
+def test_the_files_of_another_lake_are_refused(db, tmp_path):
+    db.run(f"ATTACH 'hoglake:{tmp_path}/other' AS other; CREATE TABLE other.t AS SELECT 1 AS i; CREATE TABLE mine (i INT)")
+    db.fails(f"CALL hog_add_files('mine', '{tmp_path}/other/**/*.parquet')", "belongs to the lake", "copy the file")

@@ -1,5 +1,6 @@
 """Checksums find damaged files, and hog_drop_files takes lost ones out of their table."""
 
+import os
 import zlib
 from pathlib import Path
 
@@ -156,3 +157,13 @@ def test_what_cannot_be_dropped(lake, db, lost):
     db.fails(drop(files_of(db)[-1]), BAD_INPUT, "roll back")
     db.run("ROLLBACK")
     assert db.value("SELECT count(*) FROM t") == 29
+
+
+def test_a_dropped_file_that_turns_up_must_be_moved_to_be_added(lake, db, tmp_path):
+    db.run("CREATE TABLE found AS SELECT 1 AS i")
+    path = db.value("SELECT path FROM hog_files('found')")
+    db.run("CALL hog_drop_files('found', ?)", path)
+    db.fails(f"CALL hog_add_files('found', '{path}')", "cleanup will remove it", "another path")
+    os.rename(path, tmp_path / "found.parquet")
+    db.run(f"CALL hog_add_files('found', '{tmp_path}/found.parquet')")
+    assert db.column("FROM found") == [1]

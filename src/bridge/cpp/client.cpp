@@ -148,6 +148,11 @@ std::shared_ptr<rs::Watch> Client::watch() const noexcept {
 			auto open = context.lock();
 			return open && open->IsInterrupted();
 		}
+		void interrupt() const noexcept override {
+			if (auto open = context.lock()) {
+				open->Interrupt();
+			}
+		}
 		weak_ptr<ClientContext> context;
 	};
 	auto watch = std::make_shared<ConnectionWatch>();

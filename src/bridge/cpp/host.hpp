@@ -58,6 +58,7 @@ public:
 class Watch {
 public:
 	virtual ~Watch() = default;
+	virtual void interrupt() const noexcept = 0;
 	virtual bool interrupted() const noexcept = 0;
 };
 

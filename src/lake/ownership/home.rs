@@ -15,7 +15,7 @@ pub struct Home {
     timeline: u32,
     /// The newest last.
     addresses: Vec<String>,
-    /// Where this run of the server was reached. Emptied in `former` once that is known to have stopped.
+    /// Where this run of the server was reached.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     endpoints: Vec<Endpoint>,
     /// The server that this one was taken to have replaced, for no other reason than its later timeline.
@@ -49,17 +49,10 @@ impl Home {
         self.database == site.database && self.instance == site.instance && self.former.is_none()
     }
 
-    /// The address of the former primary, unless it is known to have stopped. Until then this server may be a copy that
-    /// was restored from a physical backup.
+    /// The address of the former primary. Nothing shows whether that has failed, or runs on while this server is a copy
+    /// that was restored from a physical backup.
     pub fn rival(&self) -> Option<&str> {
-        self.former.as_deref().filter(|former| !former.endpoints.is_empty()).map(Self::address)
-    }
-
-    /// Tries the former primary's addresses, and notes if it has stopped.
-    pub fn look_for_rival(&mut self) {
-        if let Some(former) = self.former.as_mut().filter(|former| Endpoint::all_refuse(&former.endpoints)) {
-            former.endpoints.clear();
-        }
+        self.former.as_deref().map(Self::address)
     }
 
     /// What to record if the catalog at `site` is the owner. `None` if it is a copy.

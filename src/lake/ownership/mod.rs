@@ -60,16 +60,6 @@ struct Confirmation {
     at: i64,
 }
 
-/// What to do besides reading the marker.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Look {
-    Only,
-    /// Write to it what is new about this catalog's site.
-    Update,
-    /// The same, after trying whether the former primary has stopped.
-    ForRival,
-}
-
 impl Ownership {
     pub fn observe(&self, credentials: Credentials) {
         *self.credentials.lock() = credentials;
@@ -98,24 +88,18 @@ impl Lake {
         if !paths::is_local(self.data_path()) && !self.lease_is_due() {
             return Ok(());
         }
-        self.confirm_ownership(Look::Update)
+        self.confirm_ownership(true)
     }
 
-    /// [`Self::check_ownership`] for a removal, which cannot be undone if this catalog turns out to be a copy.
-    pub fn check_right_to_remove(&self) -> Result<()> {
+    /// [`Self::check_ownership`] for a removal. Returns why files must stay, if this catalog may be a copy after all.
+    pub fn removal_obstacle(&self) -> Result<Option<String>> {
         self.check_ownership()?;
-        let rival = || self.ownership.confirmed.lock().as_ref().and_then(|it| it.rival.clone());
-        if rival().is_some() {
-            self.confirm_ownership(Look::ForRival)?;
-        }
-        if let Some(rival) = rival() {
-            bail!(
-                Permission,
-                "cannot remove files: this server was promoted or restored from {rival}, which may still be running \
-                 and need them. If this server has replaced it, attach once with TAKE_OVER"
-            );
-        }
-        Ok(())
+        Ok(self.ownership.confirmed.lock().as_ref().and_then(|it| it.rival.as_ref()).map(|rival| {
+            format!(
+                "this server was promoted or restored from {rival}, which may still need its files. If this server has \
+                 replaced it for good, attach once with TAKE_OVER"
+            )
+        }))
     }
 
     /// Makes a folder inside the data path, but never the data path itself.
@@ -141,7 +125,7 @@ impl Lake {
     /// Must not be called inside a catalog transaction.
     pub(super) fn establish_ownership(&self) -> Result<()> {
         if self.ownership.age().is_none() {
-            self.confirm_ownership(Look::Update)?;
+            self.confirm_ownership(true)?;
         }
         let credentials = self.ownership.credentials();
         if !credentials.recorded {
@@ -162,7 +146,8 @@ impl Lake {
         }
     }
 
-    fn confirm_ownership(&self, look: Look) -> Result<()> {
+    /// Reads the marker. With `update`, also writes to it what is new about this catalog's site.
+    fn confirm_ownership(&self, update: bool) -> Result<()> {
         let (at, credentials) = (now(), self.ownership.credentials());
         let earlier = self.ownership.site();
         let site = match &earlier {
@@ -172,16 +157,11 @@ impl Lake {
         if site.stamp != credentials.stamp {
             bail!(Conflict, "{} was restarted or replaced just now; try again", self.store().describe());
         }
-        let (found, mut wanted) = self.judge_marker(&credentials, &site).inspect_err(|_| {
+        let (found, wanted) = self.judge_marker(&credentials, &site).inspect_err(|_| {
             self.ownership.confirmed.lock().take();
         })?;
-        if look == Look::Only {
+        if !update {
             return Ok(());
-        }
-        let rival_in = |marker: &Marker| Some(marker.home.as_ref()?.rival()?.to_owned());
-        // Just after a failover is when the former primary is most likely to refuse connections.
-        if look == Look::ForRival || found.as_ref().and_then(rival_in).is_none() {
-            wanted.home.iter_mut().for_each(Home::look_for_rival);
         }
         // One more way to reach the same database is only worth noting, and only once: two containers that see one
         // folder at different paths must not take turns to rewrite the marker.
@@ -192,7 +172,8 @@ impl Lake {
                 written?;
             }
         }
-        *self.ownership.confirmed.lock() = Some(Confirmation { credentials, site, rival: rival_in(&wanted), at });
+        let rival = wanted.home.as_ref().and_then(Home::rival).map(str::to_owned);
+        *self.ownership.confirmed.lock() = Some(Confirmation { credentials, site, rival, at });
         Ok(())
     }
 
@@ -225,8 +206,9 @@ impl Lake {
             bail!(
                 Permission,
                 "cannot write: this catalog does not own the data path {data_path}; the catalog in {} does. A copy \
-                 of a catalog can only read. To make this one the owner, which ends the other's writing, attach with \
-                 TAKE_OVER. To keep both, copy the files and attach with TAKE_OVER and the new DATA_PATH",
+                 of a catalog can only read. For a copy that writes, copy the files too, and attach with TAKE_OVER and \
+                 their new DATA_PATH. Only if that catalog is gone for good, attach with TAKE_OVER alone: this one \
+                 can then remove files that the other needs",
                 marker.home.as_ref().map_or("another database", Home::address)
             );
         }
@@ -283,7 +265,7 @@ impl Lake {
         if let Some(marker) = marker::neighbour(&**self.storage(), self.data_path())? {
             return marker::overlaps(self.data_path(), &marker);
         }
-        self.confirm_ownership(Look::Only)
+        self.confirm_ownership(false)
     }
 
     /// Call between listing the files and the last look at which are registered. From then on no commit can register

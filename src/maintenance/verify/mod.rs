@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::ledger::Task;
 use super::run::{MAX_SAMPLES, Report, Run};
+use crate::bail;
 use crate::error::Result;
 use crate::lake::query::sql;
 
@@ -43,6 +44,19 @@ impl Report for Verdict {
 
 fn status(passed: bool) -> &'static str {
     if passed { "pass" } else { "fail" }
+}
+
+/// Fails if the catalog visibly lacks rows. Its files would then look like orphans.
+pub fn check_complete(run: Run) -> Result<()> {
+    let text = format!("{} LIMIT 1", rules::missing_rows().join(" UNION ALL "));
+    match run.lake().store().query(sql!(text, run.catalog()))?.column::<String>(0)?.pop() {
+        Some(sign) => bail!(
+            InvalidInput,
+            "cannot remove orphans: the catalog is incomplete ({sign}), so files that it has lost track of may still \
+             be needed. If it was restored from a dump, restore it again in full"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// The rules are checked on one consistent view. It writes nothing but its row in the ledger, and that only if it may.

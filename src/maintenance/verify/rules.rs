@@ -21,6 +21,34 @@ pub fn all() -> Vec<(&'static str, Vec<String>)> {
     ]
 }
 
+/// Signs that rows are missing, as after a dump that was loaded in part.
+pub fn missing_rows() -> Vec<String> {
+    let without = |table: &str, condition: &str, fault: &str| {
+        let condition = format!(
+            "r.dropped_snapshot IS NULL AND {condition}
+             AND NOT EXISTS (SELECT 1 FROM {table} v WHERE v.catalog_id = $1 AND v.table_id = r.table_id)"
+        );
+        rule("hog_table", &condition, &format!("table <r.table_id> {fault}, but has no row in {table}"))
+    };
+    let has_change = |kind: &str| {
+        format!(
+            "EXISTS (SELECT 1 FROM hog_snapshot_change s WHERE s.catalog_id = $1 AND s.object_id = r.table_id
+                AND s.kind = '{kind}' AND s.snapshot_id >= c.earliest_snapshot_id)"
+        )
+    };
+    vec![
+        rule(
+            "hog_catalog",
+            "r.next_table_id > 1 AND NOT EXISTS (SELECT 1 FROM hog_table t WHERE t.catalog_id = $1)",
+            "tables were created, but hog_table has none",
+        ),
+        without("hog_table_version", "TRUE", "exists"),
+        without("hog_column", "TRUE", "exists"),
+        without("hog_table_stats", "TRUE", "exists"),
+        without("hog_data_file", &has_change("table_inserted_into"), "was written to"),
+    ]
+}
+
 /// A query for the rows `r` of `source` that meet `condition`, with the catalog's own row as `c`.
 /// In `sentence`, what stands between `<` and `>` is SQL.
 fn rule(source: &str, condition: &str, sentence: &str) -> String {

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::CATALOG_FILE;
+use crate::bail;
+use crate::error::Result;
 
 /// A device and an inode. No other file gets them while a connection has this one open.
 type FileId = (u64, u64);
@@ -38,8 +40,29 @@ impl CatalogFiles {
         }
     }
 
-    /// Whether the log was deleted since `earlier`, and nobody has begun another.
-    pub fn lost_only_the_log(&self, earlier: &Self) -> bool {
-        self.database == earlier.database && earlier.log.is_some() && self.log.is_none()
+    /// Whether, since `earlier`, the log was deleted and nobody has begun another, or the database was replaced
+    /// without it.
+    pub fn separates_the_log(&self, earlier: &Self) -> bool {
+        let lost_the_log = self.database == earlier.database && self.log.is_none();
+        let left_behind = self.database != earlier.database && self.database.is_some() && self.log == earlier.log;
+        earlier.log.is_some() && (lost_the_log || left_behind)
     }
+}
+
+/// The status time of the database, which a copy cannot set as it can the modification time.
+pub fn last_write(folder: &Path) -> Option<(i64, i64)> {
+    fs::metadata(folder.join(CATALOG_FILE)).ok().map(|metadata| (metadata.ctime(), metadata.ctime_nsec()))
+}
+
+/// A "copy" made of links, as by `cp -al` or `cp -rs`, would write to the original's catalog.
+pub fn refuse_links(catalog: &Path) -> Result<()> {
+    if fs::symlink_metadata(catalog).is_ok_and(|metadata| metadata.is_symlink() || metadata.nlink() > 1) {
+        bail!(
+            Permission,
+            "'{}' is a symbolic link or has several hard links, so writing to it would change another lake too. \
+             Replace it with a real copy, or attach with READ_ONLY",
+            catalog.display()
+        );
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! The embedded catalog: one SQLite file in the lake's folder.
 
+mod checkpoints;
 mod files;
 mod locks;
 mod machine;
@@ -17,7 +18,8 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::config::DbConfig;
 use rusqlite::{ErrorCode, OpenFlags};
 
-use files::{CatalogFiles, log_path};
+use checkpoints::Checkpoints;
+use files::{CatalogFiles, last_write, log_path, refuse_links};
 use locks::LockFile;
 use values::{Plan, from_sql, to_sql};
 
@@ -75,6 +77,9 @@ impl Folder {
                     "the folder '{shown}' is not a lake: it holds files but no {CATALOG_FILE}. Name a new or empty folder"
                 );
             }
+        }
+        if !options.read_only {
+            refuse_links(&catalog)?;
         }
         locks::install()?;
         let path = fs::canonicalize(path).map_err(failed)?;
@@ -141,6 +146,13 @@ impl Folder {
         }
     }
 
+    /// Returns whether `catalog.sqlite` now holds all of the log. It waits for nobody.
+    fn checkpoint(&self) -> bool {
+        let is_complete = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
+        let opened = self.open_file(false, Duration::ZERO);
+        opened.and_then(|(db, _)| db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], is_complete)) == Ok(true)
+    }
+
     fn open_connection(&self, lock_timeout: Duration) -> Result<Sqlite> {
         let timeout = lock_timeout.max(MIN_OPEN_WAIT);
         let claim = || machine::claim(&self.path.join(CATALOG_FILE));
@@ -164,7 +176,8 @@ impl Folder {
         let _machine = if claimed.is_some() { claimed } else { claim()? };
         let files = if immutable { before } else { CatalogFiles::look(&self.path, false) };
         let turnstile = if self.read_only { None } else { LockFile::open(&self.path, File::options().read(true)).ok() };
-        Ok(Sqlite { db, folder: self.clone(), files, turnstile, held: None, immutable, _machine })
+        let (checkpoints, written) = (Checkpoints::default(), last_write(&self.path));
+        Ok(Sqlite { checkpoints, written, db, folder: self.clone(), files, turnstile, held: None, immutable, _machine })
     }
 }
 
@@ -179,10 +192,14 @@ impl Connector for Folder {
 }
 
 struct Sqlite {
+    /// It comes before `db`, so that it has stopped when that closes.
+    checkpoints: Checkpoints,
     db: rusqlite::Connection,
     folder: Folder,
     /// The files that `db` has open.
     files: CatalogFiles,
+    /// When `catalog.sqlite` had last been written, as of the pages that `db` has cached.
+    written: Option<(i64, i64)>,
     /// The folder itself, locked by the writer that is next in line.
     turnstile: Option<LockFile>,
     /// The file behind a `try_lock`.
@@ -203,12 +220,18 @@ impl Sqlite {
             self.abandon_files();
             *self = self.folder.open_connection(timeout)?;
         }
+        // SQLite trusts its cached pages while the log is unchanged, even if a backup has been copied over the file.
+        let written = last_write(&self.folder.path);
+        if std::mem::replace(&mut self.written, written) != written {
+            self.db.execute_batch("PRAGMA shrink_memory").map_err(|cause| self.folder.classify(&cause))?;
+        }
         Ok(())
     }
 
-    /// Saves the commits in a log that was deleted. Closing must then leave alone whatever has the log's name.
+    /// Saves the commits in a log that was deleted, and empties one that would be applied to another database.
+    /// Closing must then leave alone whatever has the log's name.
     fn abandon_files(&self) {
-        if CatalogFiles::look(&self.folder.path, self.immutable).lost_only_the_log(&self.files) {
+        if CatalogFiles::look(&self.folder.path, self.immutable).separates_the_log(&self.files) {
             let _ = self.db.busy_timeout(MIN_OPEN_WAIT);
             let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         }
@@ -227,6 +250,8 @@ impl Sqlite {
         if !self.has_current_files() {
             return Err(in_doubt(self.files_replaced()));
         }
+        let (folder, files) = (self.folder.clone(), self.files);
+        self.checkpoints.schedule(move || CatalogFiles::look(&folder.path, false) != files || folder.checkpoint());
         Ok(())
     }
 

@@ -8,12 +8,13 @@ import sqlite3
 import struct
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Lake, literal
-from harness.servers import program
+from harness.servers import program, wait_until
 from harness.shell import FailedError
 
 pytestmark = pytest.mark.only("sqlite")
@@ -134,3 +135,48 @@ def test_a_second_machine_is_refused(lake, db, byte):
         found = fcntl.fcntl(file, fcntl.F_OFD_GETLK, struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 2**40, 2**32, 0))
         assert struct.unpack("hhqqi", found)[0] == fcntl.F_RDLCK, "the other machine must see this one too"
     assert lake.connect().column(ROWS) == [1]
+
+
+def wait_for_the_checkpoint(lake, db):
+    """From then on `catalog.sqlite` alone is the whole catalog."""
+
+    def latest():
+        file_alone = sqlite3.connect(f"file:{lake.sqlite_file}?immutable=1", uri=True)
+        with contextlib.closing(file_alone), contextlib.suppress(sqlite3.DatabaseError):
+            return file_alone.execute("SELECT last_snapshot_id FROM hog_catalog").fetchone()[0]
+
+    wait_until(lambda: latest() == db.head())
+    time.sleep(0.3)
+
+
+@pytest.mark.parametrize("restore", ["tar -C {backup} -c . | tar -C {lake} -x", "cp -a {backup}/. {lake}"])
+@pytest.mark.parametrize("first", ["attached", "new"])
+@pytest.mark.parametrize("backup_is_attached", [False, True])
+def test_a_backup_is_unpacked_over_an_attached_lake(lake, tmp_path, restore, first, backup_is_attached):
+    db = lake.connect()
+    db.run("CREATE TABLE t AS FROM range(3) r(i); INSERT INTO t VALUES (3)")
+    if not backup_is_attached:
+        db.close()
+    shutil.copytree(lake.folder, tmp_path / "backup")
+    db = db if backup_is_attached else lake.connect()
+    db.run("INSERT INTO t VALUES (100); DELETE FROM t WHERE i < 2; CREATE TABLE u AS FROM t")
+    wait_for_the_checkpoint(lake, db)
+    subprocess.run(restore.format(backup=tmp_path / "backup", lake=lake.folder), shell=True, check=True)
+    sessions = [db, lake.connect()] if first == "new" else [db]
+    sessions[-1].run("INSERT INTO t VALUES (4)")
+    db.run("INSERT INTO t VALUES (5)")
+    for session in sessions:
+        assert (session.column(ROWS), session.column("SHOW TABLES")) == ([0, 1, 2, 3, 4, 5], ["t"])
+        session.close()
+    assert lake.connect().column(ROWS) == [0, 1, 2, 3, 4, 5]
+    assert lake.metadata("PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.parametrize("links", ["-al", "-rs"])
+def test_a_copy_made_of_links_cannot_write(lake, db, tmp_path, links):
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    db.close()
+    subprocess.run(["cp", links, lake.folder, tmp_path / "copy"], check=True)
+    copy = lake.closing(Lake("sqlite", tmp_path / "copy"))
+    copy.detached().fails(copy.attach_sql(), "link", "real copy")
+    assert copy.connect("READ_ONLY").column(ROWS) == [1]

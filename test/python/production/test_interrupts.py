@@ -7,6 +7,8 @@ import contextlib
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +17,7 @@ import pytest
 
 from harness import Lake
 from harness.servers import LOOPBACK, wait_until
+from harness.session import ROOT
 
 BACKENDS = "SELECT pid FROM pg_stat_activity WHERE application_name = 'hoglake' AND datname = current_database()"
 WAITERS = "SELECT pid FROM pg_locks WHERE NOT granted AND pid IN (" + BACKENDS + ")"
@@ -127,3 +130,43 @@ def test_a_commit_that_waits_for_a_standby_is_reported_as_unknown(own_lake):
     finally:
         wait_for("")
     wait_until(lambda: db.column("FROM t") == [1, 2])
+
+
+CHILD = """
+import sys, hoglake
+con = hoglake.connect(sys.argv[1], setup="SET hoglake_lock_timeout = '1 hour'")
+print("attached", flush=True)
+for sql in sys.stdin:
+    try:
+        con.execute(sql).fetchall()
+        print("finished", flush=True)
+    except BaseException as error:
+        print("interrupted" if "interrupt" in repr(error).lower() else repr(error), flush=True)
+"""
+
+
+def test_a_real_signal_in_python(lake, db):
+    """Python's client looks for signals only between tasks, and never while it binds or commits."""
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    with subprocess.Popen([sys.executable, "-c", CHILD, lake.location], env=variables, **pipes) as child:
+
+        def answer(sql, interrupt):
+            print(sql, file=child.stdin, flush=True)
+            if interrupt:
+                time.sleep(1)
+                child.send_signal(signal.SIGINT)
+            return child.stdout.readline().strip()
+
+        try:
+            assert child.stdout.readline() == "attached\n"
+            with lake.commit_lock() as holder:
+                assert {answer(sql, interrupt=True) for sql in WRITES} == {"interrupted"}
+                if lake.catalog == "postgres":
+                    holder("LOCK TABLE hog_catalog")
+                    assert {answer(sql, interrupt=True) for sql in READS} == {"interrupted"}
+            assert answer("INSERT INTO t VALUES (3)", interrupt=False) == "finished"
+        finally:
+            child.kill()
+    assert db.column("FROM t") == [1, 3]

@@ -338,17 +338,19 @@ class TestServers:
         staging.fails(CLEAN_UP, *NOT_THE_OWNER)
         assert_sound(db, [1, 3, 4])
 
-    def test_a_promoted_copy_removes_nothing_while_its_idle_primary_runs(self, servers):
+    def test_a_promoted_copy_removes_nothing_whether_or_not_its_primary_answers(self, servers):
         lake, primary, standby = servers
-        db = fill(lake.connect())
+        fill(lake.connect()).close()
         standby.catch_up()
         standby.promote()
-        staging = self.through(lake, standby.port)
+        staging, files = self.through(lake, standby.port), lake.stored_files()
         staging.run("DROP TABLE t")
-        staging.fails(CLEAN_UP, "may still be running", f":{primary.port}", "TAKE_OVER")
-        assert_sound(db, [1, 3])
+        staging.fails(CLEAN_UP, "cannot remove orphans", f":{primary.port}", "TAKE_OVER")
         primary.stop()
-        staging.run(CLEAN_UP)
+        errors = staging.value("SELECT errors FROM hog_cleanup('lake', older_than := now())")
+        assert all(f":{primary.port}" in error and "TAKE_OVER" in error for error in errors)
+        assert (len(errors) >= len(files) > 0, lake.stored_files()) == (True, files)
+        lake.connect("TAKE_OVER").run(CLEAN_UP)
         assert not lake.stored_files()
         primary.start()
 

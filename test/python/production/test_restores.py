@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import CONFLICT
+from harness import CONFLICT, Lake
 from harness.backup import restore
 from harness.copies import dump_catalog, restore_catalog
 from harness.servers import program
@@ -164,3 +164,22 @@ def test_a_reader_that_attached_before_hoglakes_own_tables_existed(lake, db):
     assert reader.value("SELECT count(*) FROM hog_materialized_views('lake')") == 1
     lake.metadata("INSERT INTO hoglake_feature SELECT catalog_id, 'future', 'reader' FROM hog_catalog")
     reader.fails("FROM t", "future")
+
+
+@pytest.mark.only("postgres")
+def test_a_refused_attach_leaves_an_empty_database_empty(lake, db, tmp_path):
+    """As when a job starts between `createdb` and the loading of a dump."""
+    empty = lake.closing(Lake("postgres", tmp_path / "empty"))
+    empty.detached().fails(empty.attach_sql(lake.options), "overlaps")
+    assert empty.metadata("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
+
+
+@pytest.mark.parametrize("missing", ["hog_column", "hog_data_file", "hog_table", "hog_table_stats", "hog_table_version"])
+def test_a_catalog_that_was_restored_in_part_removes_no_orphans(lake, db, missing):
+    db.run("CREATE TABLE t AS SELECT 1 AS i")
+    db.close()
+    files = lake.stored_files()
+    lake.metadata(f"DELETE FROM {missing}")
+    sweep = "CALL hog_cleanup('lake', orphans := true, older_than := now())"
+    lake.connect().fails(sweep, "incomplete", missing, "restore it again")
+    assert lake.stored_files() == files

@@ -3,6 +3,8 @@
 //! Whoever starts work for a statement runs it in [`Interrupt::scope`]. Code that waits, however far below, asks a
 //! [`Wait`] at every [`TICK`].
 
+mod sigint;
+
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +18,8 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// up its claims, as long as the catalog answers promptly.
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 
-type Check = Arc<dyn Fn() -> bool + Send + Sync>;
+/// Tells whether the work is cancelled. It is told whether the process has had a SIGINT during the wait.
+type Check = Arc<dyn Fn(bool) -> bool + Send + Sync>;
 
 thread_local! {
     static CURRENT: RefCell<Vec<Check>> = const { RefCell::new(Vec::new()) };
@@ -28,7 +31,18 @@ pub struct Interrupt(Vec<Check>);
 
 impl Interrupt {
     pub fn new(is_cancelled: impl Fn() -> bool + Send + Sync + 'static) -> Self {
-        Self(vec![Arc::new(is_cancelled)])
+        Self(vec![Arc::new(move |_| is_cancelled())])
+    }
+
+    /// For a user's statement, which Ctrl-C cancels too. A client such as Python's looks for that only between tasks.
+    pub fn of_statement(
+        is_cancelled: impl Fn() -> bool + Send + Sync + 'static,
+        cancel: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        Self(vec![Arc::new(move |signalled| {
+            signalled.then(&cancel);
+            is_cancelled()
+        })])
     }
 
     /// That of all the scopes that this thread is in, for work that goes on later or on another thread.
@@ -60,11 +74,12 @@ impl Interrupt {
 /// One wait for something outside the process.
 pub struct Wait {
     next_check: Instant,
+    sigint: Option<sigint::Listener>,
 }
 
 impl Wait {
     pub fn start() -> Self {
-        Self { next_check: Instant::now() + SHORT_WAIT }
+        Self { next_check: Instant::now() + SHORT_WAIT, sigint: None }
     }
 
     /// Fails if the work has been cancelled. It is cheap enough for a tight loop.
@@ -72,7 +87,8 @@ impl Wait {
         let now = Instant::now();
         if now >= self.next_check {
             self.next_check = now + TICK / 2;
-            if Interrupt::current().0.iter().any(|is_cancelled| is_cancelled()) {
+            let signalled = self.sigint.get_or_insert_with(sigint::Listener::start).has_heard();
+            if Interrupt::current().0.iter().any(|is_cancelled| is_cancelled(signalled)) {
                 return Err(error());
             }
         }
