@@ -120,5 +120,7 @@ def test_a_truncate_in_the_same_transaction_makes_it_a_reload(db, tmp_path):
 
 
 def test_the_files_of_another_lake_are_refused(db, tmp_path):
-    db.run(f"ATTACH 'hoglake:{tmp_path}/other' AS other; CREATE TABLE other.t AS SELECT 1 AS i; CREATE TABLE mine (i INT)")
+    db.run(
+        f"ATTACH 'hoglake:{tmp_path}/other' AS other; CREATE TABLE other.t AS SELECT 1 AS i; CREATE TABLE mine (i INT)"
+    )
     db.fails(f"CALL hog_add_files('mine', '{tmp_path}/other/**/*.parquet')", "belongs to the lake", "copy the file")

@@ -40,12 +40,14 @@ impl CatalogFiles {
         }
     }
 
-    /// Whether, since `earlier`, the log was deleted and nobody has begun another, or the database was replaced
-    /// without it.
-    pub fn separates_the_log(&self, earlier: &Self) -> bool {
-        let lost_the_log = self.database == earlier.database && self.log.is_none();
-        let left_behind = self.database != earlier.database && self.database.is_some() && self.log == earlier.log;
-        earlier.log.is_some() && (lost_the_log || left_behind)
+    /// Whether the log was deleted since `earlier`, and nobody has begun another.
+    pub fn lost_only_the_log(&self, earlier: &Self) -> bool {
+        self.database == earlier.database && earlier.log.is_some() && self.log.is_none()
+    }
+
+    /// Whether the database was replaced since `earlier`, and its log was not.
+    pub fn kept_only_the_log(&self, earlier: &Self) -> bool {
+        self.database != earlier.database && self.database.is_some() && self.log.is_some() && self.log == earlier.log
     }
 }
 

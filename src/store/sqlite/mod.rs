@@ -147,10 +147,10 @@ impl Folder {
     }
 
     /// Returns whether `catalog.sqlite` now holds all of the log. It waits for nobody.
-    fn checkpoint(&self) -> bool {
+    fn checkpoint(&self, mode: &str) -> bool {
         let is_complete = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
         let opened = self.open_file(false, Duration::ZERO);
-        opened.and_then(|(db, _)| db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], is_complete)) == Ok(true)
+        opened.and_then(|(db, _)| db.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], is_complete)) == Ok(true)
     }
 
     fn open_connection(&self, lock_timeout: Duration) -> Result<Sqlite> {
@@ -231,9 +231,13 @@ impl Sqlite {
     /// Saves the commits in a log that was deleted, and empties one that would be applied to another database.
     /// Closing must then leave alone whatever has the log's name.
     fn abandon_files(&self) {
-        if CatalogFiles::look(&self.folder.path, self.immutable).separates_the_log(&self.files) {
+        let now = CatalogFiles::look(&self.folder.path, self.immutable);
+        if now.lost_only_the_log(&self.files) {
             let _ = self.db.busy_timeout(MIN_OPEN_WAIT);
             let _ = self.db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        } else if now.kept_only_the_log(&self.files) {
+            // Through a new connection, as others may already have committed to the new database with this log.
+            self.folder.checkpoint("TRUNCATE");
         }
         let _ = self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
     }
@@ -251,7 +255,8 @@ impl Sqlite {
             return Err(in_doubt(self.files_replaced()));
         }
         let (folder, files) = (self.folder.clone(), self.files);
-        self.checkpoints.schedule(move || CatalogFiles::look(&folder.path, false) != files || folder.checkpoint());
+        self.checkpoints
+            .schedule(move || CatalogFiles::look(&folder.path, false) != files || folder.checkpoint("PASSIVE"));
         Ok(())
     }
 

@@ -133,12 +133,15 @@ def test_a_commit_that_waits_for_a_standby_is_reported_as_unknown(own_lake):
 
 
 CHILD = """
-import sys, hoglake
+import sys, time, hoglake
 con = hoglake.connect(sys.argv[1], setup="SET hoglake_lock_timeout = '1 hour'")
 print("attached", flush=True)
 for sql in sys.stdin:
     try:
-        con.execute(sql).fetchall()
+        try:
+            con.execute(sql).fetchall()
+        finally:
+            time.sleep(0.01)  # Python's own handler has had the signal too.
         print("finished", flush=True)
     except BaseException as error:
         print("interrupted" if "interrupt" in repr(error).lower() else repr(error), flush=True)

@@ -309,7 +309,7 @@ class TestServers:
         primary.stop(signal.SIGQUIT)
         standby.promote()
         db = self.through(lake, standby.port)
-        db.run(f"INSERT INTO t VALUES (4); {CLEAN_UP}")
+        db.run("INSERT INTO t VALUES (4)")
         primary.start()
         self.through(lake, primary.port).fails("DROP TABLE t", *NOT_THE_OWNER)
         assert_sound(db, [1, 3, 4])

@@ -174,7 +174,9 @@ def test_a_refused_attach_leaves_an_empty_database_empty(lake, db, tmp_path):
     assert empty.metadata("SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
 
 
-@pytest.mark.parametrize("missing", ["hog_column", "hog_data_file", "hog_table", "hog_table_stats", "hog_table_version"])
+@pytest.mark.parametrize(
+    "missing", ["hog_column", "hog_data_file", "hog_table", "hog_table_stats", "hog_table_version"]
+)
 def test_a_catalog_that_was_restored_in_part_removes_no_orphans(lake, db, missing):
     db.run("CREATE TABLE t AS SELECT 1 AS i")
     db.close()
