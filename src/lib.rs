@@ -4,6 +4,8 @@
 
 mod error;
 
+mod clock;
+
 mod interrupt;
 
 mod format;

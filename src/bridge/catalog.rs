@@ -181,7 +181,9 @@ impl Txn {
     }
 
     pub fn stored_bytes(&self) -> Throws<u64> {
-        self.guard(|| Ok(self.lake.txn.table_summaries()?.iter().map(|it| it.totals.size_bytes.unsigned_abs()).sum()))
+        self.guard(|| {
+            Ok(self.lake.txn.listings().table_summaries()?.iter().map(|it| it.totals.size_bytes.unsigned_abs()).sum())
+        })
     }
 
     pub fn schemas(&self) -> Throws<Vec<String>> {
@@ -205,7 +207,7 @@ impl Txn {
                 if existing == Existing::Replace && txn.namespace(name, None)?.is_some() {
                     self.remove_schema(name, false)?;
                 }
-                txn.create_namespace(name, existing == Existing::Keep).map(drop)
+                txn.ddl().create_namespace(name, existing == Existing::Keep).map(drop)
             })
         })
     }
@@ -222,13 +224,13 @@ impl Txn {
     fn remove_schema(&self, name: &str, cascade: bool) -> Result<()> {
         self.lake.txn.atomically(|| {
             materialized::before_drop_schema(&self.lake, name, cascade)?;
-            self.lake.txn.drop_namespace(name, cascade)
+            self.lake.txn.ddl().drop_namespace(name, cascade)
         })
     }
 
     pub fn tables(&self, schema: &str) -> Throws<Vec<Table>> {
         self.guard(|| {
-            let shown = self.lake.txn.tables(schema, None)?.into_iter().filter(|def| !def.is_hidden());
+            let shown = self.lake.txn.tables(schema, None)?.into_iter().filter(|def| !def.kind.is_hidden());
             Ok(shown.map(|def| self.current(schema, def)).collect())
         })
     }
@@ -251,7 +253,7 @@ impl Txn {
 
     pub fn find_damaged_table(&self, schema: &str, name: &str) -> Throws<Vec<Table>> {
         self.guard(|| {
-            Ok(Vec::from_iter(self.lake.txn.damaged_table(schema, name)?.map(|def| self.current(schema, def))))
+            Ok(Vec::from_iter(self.lake.txn.ddl().damaged_table(schema, name)?.map(|def| self.current(schema, def))))
         })
     }
 
@@ -259,11 +261,11 @@ impl Txn {
         self.guard(|| {
             if draft.existing == Existing::Replace
                 && let Some(old) = self.lake.txn.table(schema, &draft.name, None).unwrap_or_default()
-                && storage::is_view(&old)
+                && old.is_materialized_view()
             {
                 bail!(Catalog, "\"{}\" is a materialized view, so a table cannot replace it; drop it first", old.name);
             }
-            let created = self.lake.txn.create_table(schema, draft.to_table()?, draft.existing.into())?;
+            let created = self.lake.txn.ddl().create_table(schema, draft.to_table()?, draft.existing.into())?;
             Ok(Vec::from_iter(created.map(|def| self.current(schema, def))))
         })
     }

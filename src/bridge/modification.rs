@@ -18,7 +18,7 @@ use crate::format::{
     ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, Purpose,
     ROW_ID_FIELD, Scalar, TableOptions,
 };
-use crate::lake::{PROVISIONAL_ROW_ID, Selection, WrittenFile, is_provisional};
+use crate::lake::{PROVISIONAL_ROW_ID, Selection, WrittenFile, checksums, is_provisional};
 
 const DEFAULT_ROW_GROUP_SIZE: u64 = 122_880;
 
@@ -53,7 +53,7 @@ impl Modification {
         let options = table.def.options();
         Ok(Self {
             partitioner: Partitioner::new(&table.def)?,
-            keeps_rank: updates && !options.dedup_key.is_empty() && table.lake.txn.has_written(table.def.id),
+            keeps_rank: updates && !options.dedup_key.is_empty() && table.lake.txn.dml().has_written(table.def.id),
             updated_own_rows: AtomicBool::new(false),
             files: Mutex::default(),
             removed: Mutex::default(),
@@ -120,7 +120,7 @@ impl Modification {
     pub fn new_file_path(&self) -> Throws<String> {
         self.guard(|| match &self.sink {
             Some(sink) => sink.new_path(),
-            None => self.table.lake.txn.new_file_path(&self.table.def),
+            None => self.table.lake.txn.dml().new_file_path(&self.table.def),
         })
     }
 
@@ -147,7 +147,7 @@ impl Modification {
             let checksum = match file.checksum.try_into() {
                 Ok(checksum) => checksum,
                 // A file system that the user registered has taken the path ahead of ours.
-                Err(_) => self.table.lake.lake().checksum_of(&file.path, file.size, &|| Ok(()))?,
+                Err(_) => checksums::compute(&**self.table.lake.lake().storage(), &file.path, file.size, &|| Ok(()))?,
             };
             self.files.lock().push(WrittenFile {
                 path: file.path.clone(),
@@ -194,7 +194,7 @@ impl Modification {
             }
             let removed = &mut *self.removed.lock();
             let mut displaced = Positions::new();
-            let own = self.table.lake.txn.pending_appends(&self.table.def);
+            let own = self.table.lake.txn.dml().pending_appends(&self.table.def);
             for file in own.files(&Predicate::True)?.iter().filter(|file| !file.explicit_row_ids) {
                 let all = DeletionVector::full(file.record_count.unsigned_abs());
                 let live = match own.selection(file)? {
@@ -212,7 +212,9 @@ impl Modification {
     }
 
     pub fn record_reads(&self, read: &Source) -> Throws<()> {
-        self.guard(|| self.table.lake.txn.record_read(self.table.def.id, Predicate::or(read.reads.lock().clone())))
+        self.guard(|| {
+            self.table.lake.txn.dml().record_read(self.table.def.id, Predicate::or(read.reads.lock().clone()))
+        })
     }
 
     pub fn finish(&self) -> Throws<()> {
@@ -229,9 +231,9 @@ impl Modification {
             let (txn, def) = (&self.table.lake.txn, &self.table.def);
             txn.atomically(|| {
                 if !updated.is_empty() {
-                    txn.delete(def.id, updated)?;
+                    txn.dml().delete(def.id, updated)?;
                 }
-                if files.is_empty() { Ok(()) } else { txn.append(def, files) }
+                if files.is_empty() { Ok(()) } else { txn.dml().append(def, files) }
             })
         })
     }

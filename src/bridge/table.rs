@@ -64,7 +64,7 @@ impl Table {
     }
 
     pub fn is_view(&self) -> bool {
-        storage::is_view(&self.table.def)
+        self.table.def.is_materialized_view()
     }
 
     pub fn comment(&self) -> MaybeText {
@@ -100,7 +100,7 @@ impl Table {
             if let Alter::SetNotNull { path } = &alter {
                 self.check_no_nulls(host, path)?;
             }
-            self.writable()?.lake.txn.alter_table(self.table.def.id, &alter).map(drop)
+            self.writable()?.lake.txn.ddl().alter_table(self.table.def.id, &alter).map(drop)
         })
     }
 
@@ -124,12 +124,12 @@ impl Table {
             (true, true) => materialized::drop_view(&self.table),
             (true, false) => bail!(Catalog, "{} is a materialized view, not a table; use DROP VIEW", self.name),
             (false, true) => bail!(Catalog, "{} is a table, not a view; use DROP TABLE", self.name),
-            (false, false) => self.writable()?.lake.txn.drop_table(self.table.def.id),
+            (false, false) => self.writable()?.lake.txn.ddl().drop_table(self.table.def.id),
         })
     }
 
     pub fn truncate(&self) -> Throws<u64> {
-        self.guard(|| self.writable()?.lake.txn.truncate(self.table.def.id))
+        self.guard(|| self.writable()?.lake.txn.dml().truncate(self.table.def.id))
     }
 
     pub fn modify(&self, updates: bool) -> Throws<Box<Modification>> {

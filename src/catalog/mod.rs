@@ -2,61 +2,38 @@
 //!
 //! Each module covers one subject. Its functions build queries and send nothing; the caller combines them into a
 //! [`Batch`], which takes one round trip. Rules about what to do with the rows belong to the layers above.
+//!
+//! In every statement `$1` is the catalog's id. `visibility` defines which rows a snapshot sees and which are retained,
+//! and [`references`] which files are still needed.
 
+mod handle;
+mod optional;
 mod query;
 mod record;
 mod visibility;
 
+pub mod additions;
+pub mod changes;
+pub mod creations;
+pub mod definitions;
 pub mod derived;
+pub mod features;
+pub mod files;
 pub mod maintenance;
+pub mod names;
+pub mod offsets;
+pub mod ownership;
 pub mod receipts;
+pub mod references;
+pub mod registry;
+pub mod site;
+pub mod snapshot_writer;
+pub mod snapshots;
+pub mod state;
+pub mod statistics;
+pub mod uploads;
 
-pub use query::{Batch, CommitOutcome, Query, Runner};
+pub use handle::{Catalog, Lock};
+pub use query::{Batch, Query, Reply, Request, Runner};
 
-use crate::error::Result;
-pub use crate::store::{Lock, WriteTx};
-use crate::store::{Rows, Statement, Store};
-
-/// One of a database's catalogs, as a handle that is cheap to copy.
-#[derive(Clone, Copy)]
-pub struct Catalog<'a> {
-    store: &'a Store,
-    id: i64,
-}
-
-impl<'a> Catalog<'a> {
-    pub fn new(store: &'a Store, id: i64) -> Self {
-        Self { store, id }
-    }
-
-    /// Runs queries on one consistent view, in one round trip.
-    pub fn read<B: Batch>(mut self, batch: B) -> Result<B::Output> {
-        batch.run(&mut self)
-    }
-
-    /// Starts a write transaction. The locks are taken, in order, with its first batch.
-    pub fn begin(self, locks: &[Lock]) -> WriteTx {
-        self.store.begin(locks)
-    }
-
-    /// A whole write transaction in one round trip, for writes that are safe to repeat.
-    pub fn write<B: Batch>(self, locks: &[Lock], batch: B) -> Result<B::Output> {
-        batch.commit(self.begin(locks))?.into_result()
-    }
-
-    pub fn commit_lock(self) -> Lock {
-        Lock::commit(self.id)
-    }
-
-    /// `query` if the `hoglake_*` table exists, and else its default result. A read-only attach creates no tables, so
-    /// every read of one goes through here.
-    fn if_table<T: Default + Send + 'static>(self, table: &str, query: impl FnOnce() -> Query<T>) -> Query<T> {
-        if self.store.has_table(table) { query() } else { Query::ready(T::default()) }
-    }
-}
-
-impl Runner for Catalog<'_> {
-    fn run_statements(&mut self, statements: &[Statement]) -> Result<Vec<Rows>> {
-        self.store.read(statements)
-    }
-}
+pub use crate::store::{CommitOutcome, LockGuard, WriteTx};

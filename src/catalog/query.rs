@@ -1,9 +1,12 @@
 //! Statements paired with the code that decodes their results.
 
+use std::collections::HashMap;
+use std::hash::Hash;
+
 use super::record::{Columns, Record};
 use crate::error;
 use crate::error::Result;
-use crate::store::{self, Rows, Statement, Store, WriteTx};
+use crate::store::{CommitOutcome, Rows, Statement, Store, WriteTx};
 
 /// Some statements, and how to turn their results into a `T`. Building one sends nothing.
 #[must_use = "a query does nothing until it is run"]
@@ -41,20 +44,58 @@ impl<T: 'static> Query<T> {
         Query { statements, decode: Box::new(|results| convert(decode(results)?)) }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.statements.is_empty()
+    /// Nothing is sent if `is_needless`, and the result is the default one.
+    pub fn unless(self, is_needless: bool) -> Self
+    where
+        T: Default,
+    {
+        if is_needless { Self { statements: Vec::new(), decode: Box::new(|_| Ok(T::default())) } } else { self }
     }
 
-    /// Makes no round trip for an empty query.
-    fn send(self, run: impl FnOnce(&[Statement]) -> Result<Vec<Rows>>) -> Result<T> {
-        let results = if self.is_empty() { Vec::new() } else { run(&self.statements)? };
-        (self.decode)(&mut results.into_iter())
+    /// Sends this query ahead of `request`, in the same round trip.
+    pub fn send_before(mut self, request: Request, runner: &mut dyn Runner) -> Result<(T, Reply)> {
+        self.statements.extend(request.0);
+        let mut results = runner.send(Request(self.statements))?.0.into_iter();
+        Ok(((self.decode)(&mut results)?, Reply(results.collect())))
+    }
+
+    /// All rows, in any collection.
+    pub(super) fn collect<R: Record>(statement: Statement) -> Self
+    where
+        T: IntoIterator<Item = R> + FromIterator<R>,
+    {
+        Self::new(statement, |rows| rows.into_iter().map(|row| Columns::of(&row).take()).collect())
     }
 }
 
 impl<R: Record + 'static> Query<Vec<R>> {
     pub(super) fn all(statement: Statement) -> Self {
-        Self::new(statement, |rows| rows.iter().map(|row| R::decode(&mut Columns::of(row))).collect())
+        Self::collect(statement)
+    }
+
+    pub(super) fn map_each<U: 'static>(self, convert: impl FnMut(R) -> U + Send + 'static) -> Query<Vec<U>> {
+        self.map(|records| records.into_iter().map(convert).collect())
+    }
+}
+
+impl<K: Record + Eq + Hash + 'static, R: Record + 'static> Query<HashMap<K, Vec<R>>> {
+    /// All rows, by their first column.
+    pub(super) fn grouped(statement: Statement) -> Self {
+        Self::new(statement, |rows| {
+            let mut groups: HashMap<K, Vec<R>> = HashMap::new();
+            for row in rows {
+                let (key, record) = Columns::of(&row).take()?;
+                groups.entry(key).or_default().push(record);
+            }
+            Ok(groups)
+        })
+    }
+}
+
+impl Query<bool> {
+    /// Whether the statement returns a row.
+    pub(super) fn exists(statement: Statement) -> Self {
+        Self::new(statement, |rows| Ok(!rows.is_empty()))
     }
 }
 
@@ -82,6 +123,15 @@ impl Query<()> {
     pub(super) fn execute(statement: Statement) -> Self {
         Self::new(statement, |_| Ok(()))
     }
+
+    pub(super) fn execute_all(statements: impl IntoIterator<Item = Statement>) -> Self {
+        statements.into_iter().map(Self::execute).collect()
+    }
+
+    /// These writes, and then `next`.
+    pub fn then(self, next: Self) -> Self {
+        Self::from_iter([self, next])
+    }
 }
 
 /// Writes that run in order, and whose results nobody needs.
@@ -98,25 +148,26 @@ pub trait Batch: Sized {
 
     fn into_query(self) -> Query<Self::Output>;
 
+    /// Makes no round trip if there is no statement to send.
     fn run(self, runner: &mut dyn Runner) -> Result<Self::Output> {
-        self.into_query().send(|statements| runner.run_statements(statements))
+        let Query { statements, decode } = self.into_query();
+        let results = if statements.is_empty() { Vec::new() } else { runner.send(Request(statements))?.0 };
+        decode(&mut results.into_iter())
     }
 
     /// Runs the batch as the last step of `transaction`, and commits in the same round trip.
     fn commit(self, transaction: WriteTx) -> Result<CommitOutcome<Self::Output>> {
         let Query { statements, decode } = self.into_query();
         Ok(match transaction.commit(&statements)? {
-            store::CommitOutcome::Committed(results) => match decode(&mut results.into_iter()) {
+            CommitOutcome::Committed(results) => match decode(&mut results.into_iter()) {
                 Ok(output) => CommitOutcome::Committed(output),
                 // An error would tell the caller that nothing was committed.
                 Err(cause) => CommitOutcome::InDoubt(cause),
             },
-            store::CommitOutcome::InDoubt(cause) => CommitOutcome::InDoubt(cause),
+            CommitOutcome::InDoubt(cause) => CommitOutcome::InDoubt(cause),
         })
     }
 }
-
-pub use store::CommitOutcome;
 
 impl<T: 'static> Batch for Query<T> {
     type Output = T;
@@ -174,26 +225,23 @@ tuple_batches! {
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
 }
 
+/// The statements of a batch, and their results. Only this layer looks into them.
+pub struct Request(pub(super) Vec<Statement>);
+pub struct Reply(pub(super) Vec<Rows>);
+
 /// Where a batch runs: on a consistent view of its own, or in an open write transaction.
 pub trait Runner {
-    fn run_statements(&mut self, statements: &[Statement]) -> Result<Vec<Rows>>;
+    fn send(&mut self, request: Request) -> Result<Reply>;
 }
 
 impl Runner for &Store {
-    fn run_statements(&mut self, statements: &[Statement]) -> Result<Vec<Rows>> {
-        self.read(statements)
+    fn send(&mut self, request: Request) -> Result<Reply> {
+        self.read(&request.0).map(Reply)
     }
 }
 
 impl Runner for WriteTx {
-    fn run_statements(&mut self, statements: &[Statement]) -> Result<Vec<Rows>> {
-        self.run(statements)
-    }
-}
-
-// TRANSITIONAL: lets code that still holds its own SQL join a batch. Goes when the last caller does.
-impl Query<Rows> {
-    pub fn untyped(statement: Statement) -> Self {
-        Self::new(statement, Ok)
+    fn send(&mut self, request: Request) -> Result<Reply> {
+        self.run(&request.0).map(Reply)
     }
 }

@@ -1,5 +1,6 @@
-//! Typed rows.
+//! Typed rows and values.
 
+use crate::clock::SECOND;
 use crate::error::Result;
 use crate::format::{FieldId, FileId, NamespaceId, SnapshotId, SortId, SpecId, TableId, ViewId};
 use crate::store::{Cell, FromCell, Row};
@@ -15,9 +16,8 @@ impl<'a> Columns<'a> {
         Self { row, next: 0 }
     }
 
-    pub(super) fn take<T: FromCell>(&mut self) -> Result<T> {
-        self.next += 1;
-        self.row.get(self.next - 1)
+    pub(super) fn take<R: Record>(&mut self) -> Result<R> {
+        R::decode(self)
     }
 }
 
@@ -28,29 +28,30 @@ pub trait Record: Sized {
 
 impl<T: FromCell> Record for T {
     fn decode(columns: &mut Columns) -> Result<Self> {
-        columns.take()
+        columns.next += 1;
+        columns.row.get(columns.next - 1)
     }
 }
 
 impl<A: Record, B: Record> Record for (A, B) {
     fn decode(columns: &mut Columns) -> Result<Self> {
-        Ok((A::decode(columns)?, B::decode(columns)?))
+        Ok((columns.take()?, columns.take()?))
     }
 }
 
 impl<A: Record, B: Record, C: Record> Record for (A, B, C) {
     fn decode(columns: &mut Columns) -> Result<Self> {
-        Ok((A::decode(columns)?, B::decode(columns)?, C::decode(columns)?))
+        Ok((columns.take()?, columns.take()?, columns.take()?))
     }
 }
 
 /// Declares a struct together with the select list that fills it, `COLUMNS`, so that the two cannot disagree.
 ///
-/// A field is selected by its own name, or by the expression after `=`.
+/// A field is the column of its own name in the table with the alias after `in`, or else the expression after `=`.
 macro_rules! record {
     (
         $(#[$meta:meta])*
-        $vis:vis struct $name:ident {
+        $vis:vis struct $name:ident in $alias:ident {
             $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty $(= $column:literal)?),+ $(,)?
         }
     ) => {
@@ -61,7 +62,7 @@ macro_rules! record {
 
         impl $name {
             pub(in $crate::catalog) const COLUMNS: &'static str =
-                concat!($(", ", $crate::catalog::record::record!(@column $field $($column)?)),+).split_at(2).1;
+                concat!($(", ", $crate::catalog::record::record!(@column $alias $field $($column)?)),+).split_at(2).1;
         }
 
         impl $crate::catalog::record::Record for $name {
@@ -70,10 +71,53 @@ macro_rules! record {
             }
         }
     };
-    (@column $field:ident) => { stringify!($field) };
-    (@column $field:ident $column:literal) => { $column };
+    (@column $alias:ident $field:ident) => { concat!(stringify!($alias), ".", stringify!($field)) };
+    (@column $alias:ident $field:ident $column:literal) => { $column };
 }
 pub(super) use record;
+
+/// Declares an enum that is stored as text. A text that it lacks reads as the variant after `else`, or is an error.
+macro_rules! text_enum {
+    (
+        $(#[$meta:meta])*
+        $vis:vis enum $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),+ $(,)? }
+        $(else $fallback:ident)?
+    ) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $vis enum $name {
+            $($(#[$variant_meta])* $variant),+
+        }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text),+
+                }
+            }
+
+            pub fn parse(text: &str) -> Option<Self> {
+                match text {
+                    $($text => Some(Self::$variant),)+
+                    _ => None$(.or(Some(Self::$fallback)))?,
+                }
+            }
+        }
+
+        impl From<$name> for $crate::store::Cell {
+            fn from(value: $name) -> Self {
+                value.name().into()
+            }
+        }
+
+        impl $crate::store::FromCell for $name {
+            fn from_cell(cell: &$crate::store::Cell) -> Option<Self> {
+                if let $crate::store::Cell::Text(text) = cell { Self::parse(text) } else { None }
+            }
+        }
+    };
+}
+pub(super) use text_enum;
 
 /// A statement with its parameters. `store/statement.rs` has the rules for SQL that works in both dialects.
 macro_rules! sql {
@@ -82,6 +126,12 @@ macro_rules! sql {
     };
 }
 pub(super) use sql;
+
+/// A time that both dialects can hold, whatever a user's interval or infinite timestamp made of it.
+pub(super) fn time(micros: i64) -> Cell {
+    const YEAR_9999: i64 = 253_402_300_799 * SECOND;
+    Cell::Time(micros.clamp(0, YEAR_9999))
+}
 
 macro_rules! id_cells {
     ($($id:ident),+) => {$(

@@ -1,7 +1,8 @@
-//! The one definition of which versioned rows a snapshot sees.
+//! The one definition of which rows a snapshot sees, and of which are retained.
 //!
-//! A row exists from its `begin_snapshot` up to, but not including, its `end_snapshot`. Each function gives a SQL
-//! condition on the row with that alias. A snapshot is given as a SQL expression, such as `$2`.
+//! A versioned row exists from its `begin_snapshot` up to, but not including, its `end_snapshot`. Dropping a table does
+//! not end the rows of its files. Each function gives a SQL condition on the row with that alias. A snapshot is given as
+//! a SQL expression, such as `$2`.
 
 /// The row is part of that snapshot.
 pub(super) fn visible_at(row: &str, snapshot: &str) -> String {
@@ -18,12 +19,41 @@ pub(super) fn ends_after(row: &str, snapshot: &str) -> String {
     format!("({row}.end_snapshot IS NULL OR {row}.end_snapshot > {snapshot})")
 }
 
-/// Some snapshot that can still be read sees the row.
-pub(super) fn retained(row: &str, floor: &str) -> String {
-    ends_after(row, floor)
+/// The row began in the snapshots (`after`, `until`].
+pub(super) fn began_in(row: &str, after: &str, until: &str) -> String {
+    format!("{row}.begin_snapshot > {after} AND {row}.begin_snapshot <= {until}")
 }
 
-/// The opposite of [`retained`], in a form that can use an index.
+/// The row ended in the snapshots (`after`, `until`].
+pub(super) fn ended_in(row: &str, after: &str, until: &str) -> String {
+    format!("{row}.end_snapshot > {after} AND {row}.end_snapshot <= {until}")
+}
+
+/// The row ended so early that no snapshot from `floor` on sees it.
 pub(super) fn expired(row: &str, floor: &str) -> String {
     format!("{row}.end_snapshot <= {floor}")
 }
+
+/// The row belongs to a table that had been dropped by that snapshot.
+pub(super) fn of_table_dropped_by(row: &str, snapshot: &str) -> String {
+    format!(
+        "{row}.table_id IN (SELECT table_id FROM hog_table WHERE catalog_id = $1 AND dropped_snapshot <= {snapshot})"
+    )
+}
+
+/// The latest snapshot reads the file.
+pub(super) fn live_file(file: &str) -> String {
+    format!(
+        "{} AND EXISTS (SELECT 1 FROM hog_table t
+            WHERE t.catalog_id = $1 AND t.table_id = {file}.table_id AND t.dropped_snapshot IS NULL)",
+        live(file)
+    )
+}
+
+/// Some snapshot from `floor` on reads the file.
+pub(super) fn retained_file(file: &str, floor: &str) -> String {
+    format!("({} AND NOT {})", ends_after(file, floor), of_table_dropped_by(file, floor))
+}
+
+/// The earliest snapshot that can be read, as an expression.
+pub(super) const FLOOR: &str = "(SELECT earliest_snapshot_id FROM hog_catalog WHERE catalog_id = $1)";

@@ -22,7 +22,7 @@ pub struct TableRef {
 impl TableRef {
     /// `None` if the schema or the table is missing, or the table is hidden.
     pub fn find(lake: &Attached, schema: &str, name: &str, at: Option<At>) -> Result<Option<Self>> {
-        Ok(Self::find_any(lake, schema, name, at)?.filter(|table| !table.def.is_hidden()))
+        Ok(Self::find_any(lake, schema, name, at)?.filter(|table| !table.def.kind.is_hidden()))
     }
 
     /// Finds hidden tables too.

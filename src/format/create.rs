@@ -28,6 +28,7 @@ impl TableDef {
             name: new.name,
             comment: checked_comment(new.comment)?,
             properties: BTreeMap::new(),
+            kind: new.kind,
             extras: new.extras,
             columns: Vec::new(),
             next_field_id: FieldId(1),

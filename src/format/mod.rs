@@ -41,7 +41,7 @@ pub use partitioner::Partitioner;
 pub use predicate::{Op, Predicate};
 pub use prune::{ColumnBounds, PartitionIndex, Pruner};
 pub use scalar::{ColumnData, ColumnView, Scalar};
-pub use table::{Alter, NewTable, PartitionTerm, SortTerm, TableDef};
+pub use table::{Alter, NewTable, PartitionTerm, SortTerm, TableDef, TableKind};
 pub use types::ColType;
 
 /// The Parquet column that holds row ids in files whose ids do not follow from positions.

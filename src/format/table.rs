@@ -8,12 +8,34 @@ use super::{ColType, Field, FieldId, NamespaceId, PartitionSpec, SortSpec, Table
 use crate::error::Result;
 use crate::{bail, error};
 
+/// What a table is for. It is recorded when the table is created, and never changes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum TableKind {
+    #[default]
+    Plain,
+    MaterializedView,
+    /// State of a materialized view that does not fit in the view's own table.
+    ViewState,
+    /// Holds a window's definition, and no rows.
+    Window,
+    /// The partial aggregates that windows are computed from.
+    Panes,
+}
+
+impl TableKind {
+    /// Whether listings and users' lookups skip such a table.
+    pub fn is_hidden(self) -> bool {
+        !matches!(self, Self::Plain | Self::MaterializedView)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TableDef {
     pub id: TableId,
     pub uuid: Uuid,
     pub namespace: NamespaceId,
     pub name: String,
+    pub kind: TableKind,
     pub comment: Option<String>,
     /// The format's properties: our table options, and whatever other writers keep there.
     pub properties: BTreeMap<String, String>,
@@ -48,6 +70,7 @@ pub struct SortTerm {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct NewTable {
     pub name: String,
+    pub kind: TableKind,
     /// Only a prepared table has one already.
     pub uuid: Option<Uuid>,
     /// Ids, ordinals and stored names are ignored.
@@ -112,12 +135,8 @@ pub enum Alter {
 }
 
 impl TableDef {
-    /// The extra that marks a table of internal state.
-    pub const HIDDEN: &str = "hidden";
-
-    /// Whether listings and users' lookups skip it.
-    pub fn is_hidden(&self) -> bool {
-        self.extras.get(Self::HIDDEN).is_some_and(|value| value == "true")
+    pub fn is_materialized_view(&self) -> bool {
+        self.kind == TableKind::MaterializedView
     }
 
     /// Every field at every depth, parents first.

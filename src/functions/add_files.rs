@@ -32,7 +32,7 @@ fn add_files(call: &Call) -> Result<Bound> {
     ];
     Ok(Bound::action(&table.lake.clone(), columns, move |engine| {
         let (mut rows, mut added) = (Vec::new(), Vec::new());
-        for offered in table.lake.txn.add_files(&table.def, &expand(engine, &patterns)?, defer_stats)? {
+        for offered in table.lake.txn.importer().add_files(&table.def, &expand(engine, &patterns)?, defer_stats)? {
             match offered {
                 Offered::Added(file) => {
                     let (path, partition) = (file.path.clone(), partition_value(&table.def, file.partition.as_deref()));

@@ -62,5 +62,5 @@ fn set(lake: &Attached, info: &CommitInfo) -> Result<bool> {
         );
     }
     lake.txn.set_commit_info(info.clone());
-    lake.txn.is_replay()
+    crate::lake::is_replay(&lake.txn)
 }

@@ -51,7 +51,7 @@ fn compact(call: &Call) -> Result<Bound> {
     let (lake, dry_run) = (target.lake().clone(), request.dry_run);
     let run = move |engine: &dyn Engine| {
         let report = compaction::compact(engine, &lake, &Request { joined: !engine.autocommit(), ..request.clone() })?;
-        let shown = report.groups.iter().filter(|group| !group.table.is_hidden() || group.error.is_some());
+        let shown = report.groups.iter().filter(|group| !group.table.kind.is_hidden() || group.error.is_some());
         shown.map(|group| to_row(&lake, group)).collect()
     };
     Ok(if dry_run { Bound::inspection(COLUMNS, run) } else { Bound::action(target.lake(), COLUMNS, run) })

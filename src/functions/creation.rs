@@ -53,7 +53,7 @@ fn prepare(call: &Call) -> Result<Bound> {
     let (ids_type, ids) = field_ids(None, &numbered.columns);
     let txn = lake.txn.clone();
     let run = move |_: &dyn Engine| {
-        let creation = txn.prepare_table(&schema, table.clone())?;
+        let creation = txn.creations().prepare_table(&schema, table.clone())?;
         Ok(vec![row![creation.id, creation.write_path, ids.clone()]])
     };
     Ok(Bound::action(&lake, &[("operation_id", "VARCHAR"), ("write_path", "VARCHAR"), ("field_ids", &ids_type)], run))
@@ -91,7 +91,7 @@ fn publish(call: &Call) -> Result<Bound> {
         ("row_count", "BIGINT"),
     ];
     Ok(Bound::action(&lake.clone(), columns, move |engine| {
-        let Creation { draft, .. } = lake.lake().creation(id)?;
+        let Creation { draft, .. } = lake.txn.creations().get(id)?;
         let done = publish_once(engine, &lake, id)?;
         let state = if done.snapshot.is_some() { "committed" } else { "pending" };
         Ok(vec![row![draft.namespace, draft.name, state, done.snapshot, done.file_count, done.row_count]])
@@ -102,8 +102,8 @@ fn publish(call: &Call) -> Result<Bound> {
 fn publish_once(engine: &dyn Engine, caller: &Attached, id: Uuid) -> Result<Published> {
     let mut lost_a_race = false;
     loop {
-        let creation = caller.lake().creation(id)?;
-        match (&creation.state, caller.txn.published(id)) {
+        let creation = caller.txn.creations().get(id)?;
+        match (&creation.state, caller.txn.creations().published(id)) {
             (&CreationState::Published(done), _) | (CreationState::Prepared, Some(done)) => return Ok(done),
             (CreationState::Aborted(reason) | CreationState::Rejected(reason), _) => {
                 return Err(creation.refusal(reason));
@@ -111,13 +111,13 @@ fn publish_once(engine: &dyn Engine, caller: &Attached, id: Uuid) -> Result<Publ
             (CreationState::Prepared, None) => {}
         }
         if !engine.autocommit() {
-            caller.txn.obstacle(&creation)?.map_or(Ok(()), |reason| Err(creation.refusal(reason)))?;
+            caller.txn.creations().obstacle(&creation)?.map_or(Ok(()), |reason| Err(creation.refusal(reason)))?;
             create(engine, caller, &creation)?;
             continue;
         }
         let own = caller.begin_own();
-        if let Some(reason) = own.txn.obstacle(&creation)? {
-            own.lake().reject_creation(id, reason)?;
+        if let Some(reason) = own.txn.creations().obstacle(&creation)? {
+            own.txn.creations().reject(id, reason)?;
             continue;
         }
         own.txn.set_commit_info(CommitInfo { idempotency_key: None, ..caller.txn.commit_info() });
@@ -129,7 +129,7 @@ fn publish_once(engine: &dyn Engine, caller: &Attached, id: Uuid) -> Result<Publ
 }
 
 fn create(engine: &dyn Engine, lake: &Attached, creation: &Creation) -> Result<()> {
-    let (def, added) = lake.txn.publish_table(creation)?;
+    let (def, added) = lake.txn.creations().publish_table(creation)?;
     let table = TableRef { lake: lake.clone(), schema: creation.draft.namespace.clone(), def, at: None };
     added_rows::check(engine, &table, &added)
 }
@@ -144,7 +144,7 @@ fn abort(call: &Call) -> Result<Bound> {
         ("files_queued", "BIGINT"),
     ];
     Ok(Bound::action(&lake.clone(), columns, move |_| {
-        let creation = lake.lake().abort_creation(id)?;
+        let creation = lake.txn.creations().abort(id)?;
         let (state, reason) = match creation.state.clone() {
             CreationState::Aborted(reason) => ("aborted", reason),
             CreationState::Rejected(reason) => ("rejected", reason),

@@ -19,7 +19,7 @@ fn drop_files(call: &Call) -> Result<Bound> {
     let (table, paths) = (call.table()?, call.required("files", Call::texts)?);
     storage::refuse_direct_write(&table.def)?;
     Ok(Bound::action(&table.lake.clone(), &[("path", "VARCHAR"), ("rows_lost", "BIGINT")], move |_| {
-        let dropped = table.lake.txn.drop_files(&table.def, &paths)?;
+        let dropped = crate::lake::drop_files(&table.lake.txn, &table.def, &paths)?;
         Ok(dropped.iter().map(|file| row![urls::redact(&file.path), file.row_count()]).collect())
     }))
 }

@@ -1,7 +1,7 @@
 //! The change feed and its consumers.
 
 use super::{Bound, Call, Function, LAKE, Typed};
-use crate::derived::materialized::PIN_PREFIX;
+use crate::derived::materialized::CONSUMER_PREFIX;
 use crate::engine::sql::{CHANGE, ROW_ID, SNAPSHOT, literal};
 use crate::engine::{Row, TableRef};
 use crate::error::Result;
@@ -79,8 +79,8 @@ fn window(call: &Call) -> Result<(TableRef, Scan)> {
         bail!(InvalidInput, "the changes after snapshot {from} cannot end at {to}: give the earlier snapshot first");
     }
     let table = call.engine.table(&call.required("name", Call::text)?, Some(At::Version(to)))?;
-    let rows = table.lake.txn.changes(&table.def, SnapshotId(from), Until::Snapshot(SnapshotId(to)))?;
-    table.lake.txn.refuse_swap_since(&table.schema, &table.def, SnapshotId(from))?;
+    let rows = table.lake.txn.feed().changes(&table.def, SnapshotId(from), Until::Snapshot(SnapshotId(to)))?;
+    table.lake.txn.feed().refuse_swap_since(&table.schema, &table.def, SnapshotId(from))?;
     Ok((table, rows))
 }
 
@@ -89,13 +89,13 @@ fn delta(call: &Call) -> Result<Bound> {
     let table = call.table()?;
     let txn = &table.lake.txn;
     let until = if to == txn.snapshot()?.0 + 1 { Until::Pending } else { Until::Snapshot(SnapshotId(to)) };
-    Ok(Bound::Scan(txn.changes(&table.def, SnapshotId(from), until)?))
+    Ok(Bound::Scan(txn.feed().changes(&table.def, SnapshotId(from), until)?))
 }
 
 fn consumer(call: &Call) -> Result<String> {
     let name = call.required("consumer", Call::text)?;
-    if name.starts_with(PIN_PREFIX) {
-        bail!(InvalidInput, "consumer names that start with '{PIN_PREFIX}' are reserved for materialized views");
+    if name.starts_with(CONSUMER_PREFIX) {
+        bail!(InvalidInput, "consumer names that start with '{CONSUMER_PREFIX}' are reserved for materialized views");
     }
     Ok(name)
 }
@@ -103,7 +103,7 @@ fn consumer(call: &Call) -> Result<String> {
 fn consumed(call: &Call) -> Result<(TableRef, Scan)> {
     let table = call.table()?;
     let consumer = consumer(call)?;
-    let rows = table.lake.txn.consume(&table.def, &consumer, call.flag("resync", false))?;
+    let rows = table.lake.txn.consumers().consume(&table.def, &consumer, call.flag("resync", false))?;
     Ok((table, rows))
 }
 
@@ -144,7 +144,7 @@ fn commit_offset(call: &Call) -> Result<Bound> {
     let snapshot = call.required("committed_snapshot", Call::int)?;
     let columns = &[("consumer", "VARCHAR"), ("table_name", "VARCHAR"), ("committed_snapshot", "BIGINT")];
     Ok(Bound::action(&table.lake.clone(), columns, move |_| {
-        table.lake.txn.commit_offset(&table.def, &consumer, snapshot)?;
+        table.lake.txn.consumers().commit_offset(&table.def, &consumer, snapshot)?;
         Ok(vec![row![&*consumer, &*table.def.name, snapshot]])
     }))
 }
@@ -163,16 +163,18 @@ fn offset_rows(offsets: Vec<ConsumerOffset>) -> Vec<Row> {
         let (schema, table) = offset.table.unzip();
         row![offset.consumer, table, offset.table_uuid, offset.snapshot, offset.lag, schema]
     };
-    offsets.into_iter().filter(|offset| !offset.consumer.starts_with(PIN_PREFIX)).map(to_row).collect()
+    offsets.into_iter().filter(|offset| !offset.consumer.starts_with(CONSUMER_PREFIX)).map(to_row).collect()
 }
 
 fn offsets(call: &Call) -> Result<Bound> {
     let lake = call.lake()?;
-    Ok(Bound::listing(OFFSET_COLUMNS, move |_| lake.txn.offsets().map(offset_rows)))
+    Ok(Bound::listing(OFFSET_COLUMNS, move |_| lake.txn.consumers().offsets().map(offset_rows)))
 }
 
 fn drop_consumer(call: &Call) -> Result<Bound> {
     let lake = call.lake()?;
     let consumer = consumer(call)?;
-    Ok(Bound::action(&lake.clone(), OFFSET_COLUMNS, move |_| lake.txn.drop_consumer(&consumer).map(offset_rows)))
+    Ok(Bound::action(&lake.clone(), OFFSET_COLUMNS, move |_| {
+        lake.txn.consumers().drop_consumer(&consumer).map(offset_rows)
+    }))
 }

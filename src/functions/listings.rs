@@ -89,7 +89,7 @@ fn snapshots(call: &Call) -> Result<Bound> {
             let SnapshotInfo { id, time, schema_version, author, message, .. } = snapshot;
             row![id, Value::Time(time), schema_version, author, message, changes]
         };
-        Ok(lake.txn.snapshots()?.into_iter().map(to_row).collect())
+        Ok(lake.txn.listings().snapshots()?.into_iter().map(to_row).collect())
     }))
 }
 
@@ -114,17 +114,19 @@ fn tables(call: &Call) -> Result<Bound> {
     ];
     Ok(Bound::listing(columns, move |_| {
         let rows =
-            lake.txn.table_summaries()?.into_iter().filter(|summary| !summary.table.is_hidden()).map(|summary| {
-                let (table, totals) = (summary.table, summary.totals);
-                row![
-                    summary.namespace,
-                    &*table.name,
-                    totals.row_count,
-                    totals.file_count,
-                    totals.size_bytes,
-                    table.uuid
-                ]
-            });
+            lake.txn.listings().table_summaries()?.into_iter().filter(|summary| !summary.table.kind.is_hidden()).map(
+                |summary| {
+                    let (table, totals) = (summary.table, summary.totals);
+                    row![
+                        summary.namespace,
+                        &*table.name,
+                        totals.row_count,
+                        totals.file_count,
+                        totals.size_bytes,
+                        table.uuid
+                    ]
+                },
+            );
         Ok(rows.collect())
     }))
 }

@@ -1,6 +1,7 @@
 //! Expiry, cleanup, checks and the maintenance pass.
 
 use super::{Bound, Call, Function, LAKE, Typed};
+use crate::catalog::maintenance::ledger::RunRecord;
 use crate::engine::{Engine, Interval, Row, Value};
 use crate::error::Result;
 use crate::maintenance::retention::{Policy, Receipts};
@@ -328,7 +329,7 @@ fn runs(call: &Call) -> Result<Bound> {
         ("result", "VARCHAR"),
     ];
     Ok(Bound::listing(columns, move |_| {
-        let to_row = |run: ledger::Entry| {
+        let to_row = |run: RunRecord| {
             let (started, finished) = (Value::Time(run.started_at), Value::Time(run.finished_at));
             let result = run.result.map(|json| json.to_string());
             row![run.id, run.task, run.trigger, started, finished, run.status, run.error, result]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Bound, Call, Function, LAKE, NAME, Typed};
 use crate::derived::materialized::history::{self, Summary, Version};
 use crate::derived::materialized::statement::{self, Action, Statement};
-use crate::derived::materialized::{self, Mode, NewView, Refreshed, Run, Status, View, storage};
+use crate::derived::materialized::{self, Mode, NewView, Refreshed, Run, Status, View};
 use crate::engine::{Attached, Engine, Interval, Row, TableRef, Value};
 use crate::error::Result;
 use crate::format::Alter;
@@ -289,7 +289,7 @@ fn change(
     run: impl Fn(&dyn Engine, &TableRef) -> Result<()> + Send + Sync + 'static,
 ) -> Result<Bound> {
     match engine.find_table(name, None)? {
-        Some(view) if storage::is_view(&view.def) => {
+        Some(view) if view.def.is_materialized_view() => {
             Ok(Bound::action(&view.lake.clone(), NO_ROWS, move |engine| run(engine, &view).map(|()| Vec::new())))
         }
         Some(table) => bail!(Catalog, "\"{}\" is a table, not a materialized view", table.def.name),

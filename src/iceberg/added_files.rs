@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::format::footer::{LeafType, Node, NodeKind, TimeUnit};
 use crate::format::{ColType, Field, FieldId, TableDef};
-use crate::lake::{Lake, ScanFile};
+use crate::lake::{Lake, ScanFile, footers};
 
 /// What each name in a file without ids stands for, by its parent. `None` is a field that has been dropped.
 /// Some readers ignore case, so the key is in lower case, and the spellings that occur are beside the field.
@@ -22,10 +22,12 @@ pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &
     for file in files.iter().filter(|file| file.foreign || file.names.is_some()) {
         engine.check_interrupt()?;
         let mut reader = Reader { table, file, meanings: &mut meanings };
-        lake.read_footer(&file.path).and_then(|(footer, ..)| reader.check(&footer.columns)).map_err(|cause| {
-            let way_out = "an UPDATE of its rows writes them in the lake's own form";
-            crate::error::Error::new(cause.kind, format!("the added file {}: {cause}; {way_out}", file.path))
-        })?;
+        footers::read(&**lake.storage(), &file.path).and_then(|(footer, ..)| reader.check(&footer.columns)).map_err(
+            |cause| {
+                let way_out = "an UPDATE of its rows writes them in the lake's own form";
+                crate::error::Error::new(cause.kind, format!("the added file {}: {cause}; {way_out}", file.path))
+            },
+        )?;
     }
     Ok((!meanings.is_empty()).then(|| mapping(&meanings, None, &table.columns)))
 }

@@ -13,10 +13,11 @@ use uuid::Uuid;
 
 use self::manifest::{Context, Entry, Manifest};
 use self::partitions::Specs;
+use crate::catalog::statistics;
+use crate::clock::now;
 use crate::engine::{Engine, TableRef};
 use crate::error::Result;
 use crate::format::{DeletionVector, Predicate, PuffinBlob, SnapshotId, TableDef};
-use crate::lake::query::now;
 use crate::lake::{Lake, ScanFile, sync_files};
 use crate::{bail, error};
 
@@ -60,8 +61,8 @@ impl Folder<'_> {
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<String> {
         let folder = format!("{}/metadata", self.location);
         if self.written.is_empty() {
-            self.lake.check_ownership()?;
-            self.lake.make_folder(&folder)?;
+            self.lake.ownership().check()?;
+            self.lake.ownership().make_folder(&folder)?;
         }
         let path = format!("{folder}/{name}");
         self.written.push(path.clone());
@@ -78,7 +79,9 @@ fn write(
     files: &[ScanFile],
 ) -> Result<Export> {
     let lake = folder.lake;
-    let schema = schema::Schema::of(table, |field| lake.all_have_statistics(files, field))?;
+    let (catalog, ids) = (lake.catalog(), Vec::from_iter(files.iter().map(|file| file.id)));
+    let is_in_every_file = |field| Ok(catalog.read(statistics::count(catalog, &ids, field))? == ids.len());
+    let schema = schema::Schema::of(table, is_in_every_file)?;
     let mapping = added_files::name_mapping(engine, lake, table, files)?;
     let deletion_vectors = files.iter().filter(|file| file.delete_count > 0).count();
     let format_version = if schema.needs_version_3 || deletion_vectors > 0 { 3 } else { 2 };
@@ -88,7 +91,8 @@ fn write(
     let mut manifests = Vec::new();
     for spec in &specs.all {
         for members in spec.files.chunks(FILES_PER_MANIFEST) {
-            let stats = lake.statistics_of(members.iter().map(|(file, _)| file.id))?;
+            let stats = catalog
+                .read(statistics::of_files(catalog, &Vec::from_iter(members.iter().map(|(file, _)| file.id))))?;
             let (mut data, mut deletes) = (Vec::new(), Vec::new());
             for (file, partition) in members {
                 engine.check_interrupt()?;

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::directory::Kind;
-use super::head::Floor;
-use super::query::{Fetch, sql};
-use super::{Partition, Scan, ScanFile, Transaction};
+use super::read::{Partition, Scan, ScanFile};
+use super::transaction::Transaction;
+use crate::catalog::changes::Change;
+use crate::catalog::files::Totals;
+use crate::catalog::names::ObjectKind;
+use crate::catalog::snapshots::Snapshot;
+use crate::catalog::{changes, files, snapshots, state};
 use crate::error::Result;
 use crate::format::{Predicate, SnapshotId, TableDef};
 
@@ -22,20 +25,10 @@ pub struct SnapshotInfo {
     pub changes: Vec<(String, String)>,
 }
 
-/// Of live files. Deleted rows are not counted, but their bytes are.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Totals {
-    pub row_count: i64,
-    pub file_count: i64,
-    pub size_bytes: i64,
-}
-
-impl Totals {
-    fn add(&mut self, file: &ScanFile) {
-        self.row_count = self.row_count.saturating_add(file.row_count());
-        self.file_count += 1;
-        self.size_bytes = self.size_bytes.saturating_add(file.size);
-    }
+fn add(totals: &mut Totals, file: &ScanFile) {
+    totals.row_count = totals.row_count.saturating_add(file.row_count());
+    totals.file_count += 1;
+    totals.size_bytes = totals.size_bytes.saturating_add(file.size);
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -52,90 +45,62 @@ pub struct PartitionSummary {
     pub totals: Totals,
 }
 
-impl Transaction {
+/// Summarizes the lake as a transaction sees it.
+pub struct Listings<'a> {
+    pub(super) txn: &'a Transaction,
+}
+
+impl Listings<'_> {
     /// The retained snapshots up to this transaction's, oldest first.
     pub fn snapshots(&self) -> Result<Vec<SnapshotInfo>> {
-        let (catalog, last) = (self.lake.catalog_id(), self.snapshot()?);
-        let mut results = (&*self.lake).fetch(&[
-            sql!(
-                "SELECT snapshot_id, kind, object_id FROM hog_snapshot_change WHERE catalog_id = $1 AND snapshot_id <= $2",
-                catalog,
-                last.0
-            ),
-            sql!(
-                "SELECT snapshot_id, snapshot_time, schema_version, author, commit_message FROM hog_snapshot
-                 WHERE catalog_id = $1 AND snapshot_id <= $2 ORDER BY snapshot_id",
-                catalog,
-                last.0
-            ),
-        ])?;
-        let directory = self.directory(last)?;
+        let (catalog, last) = (self.txn.lake.catalog(), self.txn.snapshot()?);
+        let (all_changes, snapshots) =
+            self.txn.lake.read((changes::up_to(catalog, last), snapshots::up_to(catalog, last)))?;
+        let directory = self.txn.directory(last)?;
         let directory = directory.read();
         let mut changes: HashMap<SnapshotId, Vec<(String, String)>> = HashMap::new();
-        for row in &results.take()? {
-            let (at, change, id) = (SnapshotId(row.get(0)?), row.get::<String>(1)?, row.get(2)?);
+        for (Change { snapshot: at, object: id, .. }, change) in all_changes {
             let find =
                 |kind, id| directory.by_id(kind, id, at).or_else(|| directory.by_id(kind, id, SnapshotId(at.0 - 1)));
             let kind = match change.split('_').next() {
-                Some("namespace") => Kind::Namespace,
-                Some("view") => Kind::View,
-                _ => Kind::Table,
+                Some("namespace") => ObjectKind::Namespace,
+                Some("view") => ObjectKind::View,
+                _ => ObjectKind::Table,
             };
-            let name = find(kind, id).map(|entry| match find(Kind::Namespace, entry.namespace.0) {
+            let name = find(kind, id).map(|entry| match find(ObjectKind::Namespace, entry.namespace.0) {
                 Some(namespace) => format!("{}.{}", namespace.name, entry.name),
                 None => entry.name.clone(),
             });
             changes.entry(at).or_default().push((change, name.unwrap_or_else(|| format!("#{id}"))));
         }
-        let mut snapshots = Vec::new();
-        for row in &results.take()? {
-            let id = SnapshotId(row.get(0)?);
+        let describe = |Snapshot { id, time, schema_version, author, message }| {
             let mut changes = changes.remove(&id).unwrap_or_default();
             changes.sort();
-            snapshots.push(SnapshotInfo {
-                id,
-                time: row.get(1)?,
-                schema_version: row.get(2)?,
-                author: row.get(3)?,
-                message: row.get(4)?,
-                changes,
-            });
-        }
-        Ok(snapshots)
+            SnapshotInfo { id, time, schema_version, author, message, changes }
+        };
+        Ok(snapshots.into_iter().map(describe).collect())
     }
 
     /// Every table with its totals, this transaction's changes included. The store adds them up.
     pub fn table_summaries(&self) -> Result<Vec<TableSummary>> {
-        let snapshot = self.snapshot()?;
-        let visible = |select: &str| {
-            let text = format!(
-                "{select} WHERE catalog_id = $1 AND begin_snapshot <= $2 AND (end_snapshot IS NULL OR end_snapshot > $2) GROUP BY table_id"
-            );
-            sql!(text, self.lake.catalog_id(), snapshot.0)
-        };
-        let mut results = (&*self.lake).fetch(&[
-            Floor::statement(&self.lake),
-            visible("SELECT table_id, sum(record_count), count(*), sum(file_size_bytes) FROM hog_data_file"),
-            visible("SELECT table_id, sum(delete_count) FROM hog_delete_file"),
-        ])?;
-        Floor::read(results.take()?.one()?, 0)?.admit(snapshot)?;
-        let mut stored: HashMap<i64, Totals> = HashMap::new();
-        for row in &results.take()? {
-            stored.insert(
-                row.get(0)?,
-                Totals { row_count: row.get(1)?, file_count: row.get(2)?, size_bytes: row.get(3)? },
-            );
-        }
-        for row in &results.take()? {
-            stored.entry(row.get(0)?).or_default().row_count -= row.get::<i64>(1)?;
-        }
+        let (catalog, snapshot) = (self.txn.lake.catalog(), self.txn.snapshot()?);
+        let (floor, mut stored) = self.txn.lake.read((state::floor(catalog), files::totals(catalog, snapshot)))?;
+        floor.check_retained(snapshot)?;
         let mut summaries = Vec::new();
-        for namespace in self.namespaces(None)? {
-            for table in self.tables(&namespace.name, None)? {
-                let mut totals = stored.remove(&table.id.0).unwrap_or_default();
-                if self.change_of(table.id).is_some_and(|change| change.changes_rows() || !change.rewrites.is_empty()) {
+        for namespace in self.txn.namespaces(None)? {
+            for table in self.txn.tables(&namespace.name, None)? {
+                let mut totals = stored.remove(&table.id).unwrap_or_default();
+                if self
+                    .txn
+                    .change_of(table.id)
+                    .is_some_and(|change| change.changes_rows() || !change.rewrites.is_empty())
+                {
                     totals = Totals::default();
-                    self.scan(&table, None)?.files(&Predicate::True)?.iter().for_each(|file| totals.add(file));
+                    self.txn
+                        .scan(&table, None)?
+                        .files(&Predicate::True)?
+                        .iter()
+                        .for_each(|file| add(&mut totals, file));
                 }
                 summaries.push(TableSummary { namespace: namespace.name.clone(), table, totals });
             }
@@ -152,7 +117,7 @@ impl Scan {
         for file in &files {
             let key = file.partition.as_ref().map(|partition| (partition.spec.id, &partition.values));
             let empty = || PartitionSummary { partition: file.partition.clone(), totals: Totals::default() };
-            partitions.entry(key).or_insert_with(empty).totals.add(file);
+            add(&mut partitions.entry(key).or_insert_with(empty).totals, file);
         }
         Ok(partitions.into_values().collect())
     }

@@ -1,4 +1,4 @@
-//! Draining the removal queue: claim rows, check that nothing needs their files, remove those, settle the rows.
+//! Draining the removal queue: claim rows, check that nothing needs their files, remove those, and release the rows.
 //!
 //! No catalog transaction is open while files are removed. A commit refuses a path for as long as its row is
 //! undrained, so a file found unreferenced after the claim stays so.
@@ -7,38 +7,22 @@ use std::collections::HashMap;
 
 use uuid::Uuid;
 
-use super::cleanup::Cleanup;
+use super::cleanup_report::Cleanup;
 use super::places::DataPath;
-use super::run::{Budget, HOUR, Run, SECOND, sample, time};
-use crate::cells;
+use super::run::{Budget, Run, sample};
+use crate::catalog::maintenance::removals::{self, Due, Outcome, Release, Removal};
+use crate::catalog::{Lock, LockGuard};
+use crate::clock::SECOND;
 use crate::error::{ErrorKind, Result};
 use crate::lake::failpoint;
-use crate::lake::query::sql;
-use crate::store::{Lock, LockGuard, Statement};
 
 const BATCH: usize = 500;
 /// After this long, a claim counts as left by a worker that died.
 const LEASE: i64 = 900 * SECOND;
-/// A compaction queues its output before it writes it, and gets this long to commit.
-const STAGING_WAIT: i64 = HOUR;
 
-/// A lock of ours beside the format's, held for a whole drain. It ends with its process, so whoever has it knows that
-/// claims marked [`SOLE`] are a dead worker's, and need not wait for their lease.
-const LOCK_CLASS: i32 = 4_740_901;
+/// How the claims of a run that holds [`Lock::Removal`] are named. That lock ends with its process, so whoever has it
+/// knows that other such claims are a dead worker's, and need not wait for their lease.
 const SOLE: &str = "hoglake-sole-";
-
-/// Which rows of the queue to take.
-#[derive(Debug, Clone)]
-pub struct Due {
-    /// The catalog's clock when the run began.
-    pub now: i64,
-    pub queued_before: i64,
-    /// For rows that were kept or failed before.
-    pub tried_before: i64,
-    /// These rows and no others.
-    pub only: Option<Vec<i64>>,
-    pub dry_run: bool,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Fate {
@@ -51,7 +35,7 @@ enum Fate {
     Untouched,
 }
 
-struct Entry {
+struct QueuedFile {
     id: i64,
     path: String,
     fate: Fate,
@@ -60,13 +44,14 @@ struct Entry {
 struct Drainer<'a> {
     run: Run<'a>,
     due: &'a Due,
+    dry_run: bool,
     place: DataPath<'a>,
     /// The name on this run's claims, with the lock if it got it. Set by the first claim.
     identity: Option<(String, Option<LockGuard>)>,
 }
 
-pub fn drain(run: Run, due: &Due, budget: &mut Budget, report: &mut Cleanup) -> Result<()> {
-    let mut drainer = Drainer { run, due, place: DataPath::of(run.lake())?, identity: None };
+pub fn drain(run: Run, due: &Due, dry_run: bool, budget: &mut Budget, report: &mut Cleanup) -> Result<()> {
+    let mut drainer = Drainer { run, due, dry_run, place: DataPath::of(run.lake())?, identity: None };
     // New rows come first, so that those which can never be drained do not use up every run.
     for retries in [false, true] {
         let mut after = 0;
@@ -77,12 +62,12 @@ pub fn drain(run: Run, due: &Due, budget: &mut Budget, report: &mut Cleanup) -> 
                 return Ok(());
             }
             after = last;
-            if !due.dry_run {
+            if !dry_run {
                 drainer.claim(&mut entries)?;
             }
             let outcome = drainer.remove(&mut entries, report);
-            if !due.dry_run {
-                drainer.settle(&entries, report)?;
+            if !dry_run {
+                drainer.release(&entries, report)?;
             }
             outcome?;
         }
@@ -91,61 +76,34 @@ pub fn drain(run: Run, due: &Due, budget: &mut Budget, report: &mut Cleanup) -> 
 }
 
 impl Drainer<'_> {
-    fn find(&self, retries: bool, after: i64) -> Result<Vec<Entry>> {
-        let Due { now, queued_before, tried_before, only, .. } = self.due;
-        let mut values = cells![
-            self.run.catalog(),
-            after,
-            time(*queued_before),
-            time(now - STAGING_WAIT),
-            time(*tried_before),
-            retries
-        ];
-        values.extend(only.clone().map(Into::into));
-        let text = format!(
-            "SELECT removal_id, path FROM hog_file_removal
-             WHERE catalog_id = $1 AND drained_at IS NULL AND removal_id > $2 AND scheduled_at <= $3
-               AND (reason <> 'compaction_staging' OR scheduled_at <= $4)
-               AND (last_attempt_at IS NULL OR last_attempt_at < $5) AND (attempts > 0) = $6 {}
-             ORDER BY removal_id LIMIT {BATCH}",
-            if only.is_some() { "AND removal_id {in $7}" } else { "" }
-        );
-        let rows = self.run.lake().store().query(Statement::new(text, values))?;
-        rows.iter().map(|row| Ok(Entry { id: row.get(0)?, path: row.get(1)?, fate: Fate::Untouched })).collect()
+    fn find(&self, retries: bool, after: i64) -> Result<Vec<QueuedFile>> {
+        let catalog = self.run.catalog();
+        let rows = catalog.read(removals::due(catalog, self.due, retries, after, BATCH))?;
+        Ok(rows.into_iter().map(|Removal { id, path }| QueuedFile { id, path, fate: Fate::Untouched }).collect())
     }
 
     /// Leaves in `entries` those that it got.
-    fn claim(&mut self, entries: &mut Vec<Entry>) -> Result<()> {
-        let (store, catalog) = (self.run.lake().store(), self.run.catalog());
+    fn claim(&mut self, entries: &mut Vec<QueuedFile>) -> Result<()> {
+        let catalog = self.run.catalog();
         let (name, lock) = match &mut self.identity {
             Some(identity) => identity,
             unset => {
-                let lock = store.try_lock(Lock::new(LOCK_CLASS, catalog))?;
+                let lock = catalog.try_lock(Lock::Removal)?;
                 unset.insert((format!("{}{}", if lock.is_some() { SOLE } else { "hoglake-" }, Uuid::new_v4()), lock))
             }
         };
-        let claim = sql!(
-            "UPDATE hog_file_removal SET claimed_at = {now}, claimed_by = $3 WHERE removal_id IN (
-                SELECT removal_id FROM hog_file_removal WHERE catalog_id = $1 AND removal_id {in $2} AND drained_at IS NULL
-                AND (claimed_at IS NULL OR claimed_at < {now} - {micros $4} OR claimed_by LIKE $5) {skip_locked})
-             RETURNING removal_id",
-            catalog,
-            entries.iter().map(|entry| entry.id).collect::<Vec<_>>(),
-            name.as_str(),
-            LEASE,
-            lock.is_some().then(|| format!("{SOLE}%"))
-        );
+        let ids = entries.iter().map(|entry| entry.id).collect();
         failpoint::hit("cleanup.before_claim")?;
-        let claimed: Vec<i64> = store.write(&[], &[claim])?.pop().unwrap_or_default().column(0)?;
+        let claimed = catalog.write(&[], removals::claim(catalog, ids, name, LEASE, lock.is_some().then_some(SOLE)))?;
         entries.retain(|entry| claimed.contains(&entry.id));
         failpoint::hit("cleanup.after_claim")
     }
 
     /// Sets the fate of each entry that it gets to.
-    fn remove(&self, entries: &mut [Entry], report: &mut Cleanup) -> Result<()> {
+    fn remove(&self, entries: &mut [QueuedFile], report: &mut Cleanup) -> Result<()> {
         let lake = self.run.lake();
         let paths: Vec<_> = entries.iter().map(|entry| entry.path.as_str()).collect();
-        let referenced = self.place.referenced(&mut lake.store(), &paths)?;
+        let referenced = self.place.referenced(&mut lake.catalog(), &paths)?;
         let (mut handled, halfway) = (HashMap::new(), entries.len() / 2);
         for (position, entry) in entries.iter_mut().enumerate() {
             self.run.engine.check_interrupt()?;
@@ -176,13 +134,13 @@ impl Drainer<'_> {
 
     fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<Fate> {
         let storage = self.run.lake().storage();
-        if !self.due.dry_run
-            && let Some(obstacle) = self.run.lake().removal_obstacle()?
+        if !self.dry_run
+            && let Some(obstacle) = self.run.lake().ownership().removal_obstacle()?
         {
             sample(&mut report.errors, format!("cannot remove {path}: {obstacle}"));
             return Ok(Fate::Failed);
         }
-        let removed = match self.due.dry_run {
+        let removed = match self.dry_run {
             true => storage.size(path).map(|size| size.is_some()),
             // A file system may also answer `false` for a file that it would not let go of.
             false => storage.remove(path).and_then(|removed| match removed || storage.size(path)?.is_none() {
@@ -206,29 +164,21 @@ impl Drainer<'_> {
     }
 
     /// Writes only where the claim is still ours.
-    fn settle(&self, entries: &[Entry], report: &mut Cleanup) -> Result<()> {
-        const UNCLAIM: &str = "claimed_at = NULL, claimed_by = NULL";
+    fn release(&self, entries: &[QueuedFile], report: &mut Cleanup) -> Result<()> {
         let Some((name, _)) = self.identity.as_ref().filter(|_| !entries.is_empty()) else { return Ok(()) };
-        let update = |fates: &[Fate], assignments: &str| {
-            let ids: Vec<_> =
-                entries.iter().filter(|entry| fates.contains(&entry.fate)).map(|entry| entry.id).collect();
-            let text = format!(
-                "UPDATE hog_file_removal SET {assignments} WHERE removal_id {{in $1}} AND claimed_by = $2 AND drained_at IS NULL"
-            );
-            sql!(text, ids, name)
+        let release = |fates: &[Fate], release| {
+            let ids = entries.iter().filter(|entry| fates.contains(&entry.fate)).map(|entry| entry.id);
+            removals::release(ids.collect(), name, release)
         };
-        let statements = [
-            update(&[Fate::Removed], "drained_at = {now}, drained_outcome = 'deleted'"),
-            update(&[Fate::Missing], "drained_at = {now}, drained_outcome = 'absent'"),
-            update(
-                &[Fate::Referenced, Fate::Refused, Fate::Failed],
-                &format!("attempts = attempts + 1, last_attempt_at = {{now}}, {UNCLAIM}"),
-            ),
-            update(&[Fate::Untouched], UNCLAIM),
+        let releases = vec![
+            release(&[Fate::Removed], Release::Done(Outcome::Deleted)),
+            release(&[Fate::Missing], Release::Done(Outcome::Absent)),
+            release(&[Fate::Referenced, Fate::Refused, Fate::Failed], Release::Tried),
+            release(&[Fate::Untouched], Release::Untried),
         ];
         failpoint::hit("cleanup.before_settle")?;
-        let settled: u64 = self.run.lake().store().write(&[], &statements)?.iter().map(|rows| rows.affected()).sum();
-        report.settled_elsewhere += (entries.len() as u64).saturating_sub(settled);
+        let released: u64 = self.run.catalog().write(&[], releases)?.iter().sum();
+        report.settled_elsewhere += (entries.len() as u64).saturating_sub(released);
         failpoint::hit("cleanup.after_settle")
     }
 }

@@ -3,15 +3,17 @@
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::file_rows::{self, ENDED, OF_DROPPED_TABLE};
-use super::floor::{self, Limits, OWN_VERSIONED, Step};
+use super::file_rows;
+use super::floor::{Limits, Step};
 use super::ledger::{Task, Trigger};
-use super::queue::{Locked, Reason};
-use super::retire::{self, Retirement};
+use super::queue::QueueTx;
+use super::retire::Retirement;
 use super::run::{Budget, Report, Run};
+use crate::catalog::files::FileKind;
+use crate::catalog::maintenance::expiry::{self, Unread};
 use crate::derived::materialized;
 use crate::error::{ErrorKind, Result};
-use crate::lake::query::sql;
+use crate::format::SnapshotId;
 
 /// How many snapshots go under one hold of the commit lock.
 const MAX_STEP: i64 = 10_000;
@@ -40,7 +42,7 @@ impl Report for Expiry {
 }
 
 impl Expiry {
-    fn stand_at(&mut self, step: &Step) {
+    fn record_step(&mut self, step: &Step) {
         self.snapshots_expired += step.snapshots();
         self.offsets_released += step.released.len() as u64;
         self.new_earliest_snapshot_id = step.to.0;
@@ -56,7 +58,7 @@ pub fn expire(run: Run, older_than: Option<i64>) -> Result<Expiry> {
         let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, max_snapshots: MAX_STEP };
         // A pass has just done this. Pins that cannot move only keep more snapshots, which the report then shows.
         if run.trigger == Trigger::Manual
-            && let Err(cause) = materialized::advance_pins(run.engine, run.attached)
+            && let Err(cause) = materialized::advance_offsets(run.engine, run.attached)
             && cause.kind == ErrorKind::Interrupted
         {
             return Err(cause);
@@ -72,20 +74,20 @@ fn advance(run: Run, limits: Limits, budget: &mut Budget, report: &mut Expiry) -
     let lake = run.lake();
     loop {
         // Looking first keeps an idle run away from the commit lock.
-        let head = lake.head_for_writing(&mut lake.store())?;
-        let step = Step::plan(lake, &mut lake.store(), &head, limits)?;
+        let head = lake.writable_head()?;
+        let step = Step::plan(lake, &mut lake.catalog(), &head, limits)?;
         if step.changes_nothing() {
-            report.stand_at(&step);
+            report.record_step(&step);
             return Ok(());
         }
         if !budget.allows_batch()? {
             return Ok(());
         }
-        let mut locked = Locked::begin(lake)?;
+        let mut locked = QueueTx::begin(lake)?;
         let step = Step::plan(lake, &mut locked.tx, &locked.head, limits)?;
         step.apply(lake, &mut locked)?;
         locked.commit("expire.floor")?;
-        report.stand_at(&step);
+        report.record_step(&step);
         if step.snapshots() < MAX_STEP.unsigned_abs() {
             return Ok(());
         }
@@ -94,17 +96,13 @@ fn advance(run: Run, limits: Limits, budget: &mut Budget, report: &mut Expiry) -
 
 /// Also takes what an interrupted run left, and the rows of ours that another program's expiry does not know.
 fn purge(run: Run, budget: &mut Budget, report: &mut Expiry) -> Result<()> {
-    let (lake, floor) = (run.lake(), report.new_earliest_snapshot_id);
-    let has_ended = |table: &str| -> Result<bool> {
-        let text = format!("SELECT 1 FROM {table} WHERE catalog_id = $1 AND end_snapshot <= $2 LIMIT 1");
-        Ok(floor > 0 && !lake.store().query(sql!(text, run.catalog(), floor))?.is_empty())
-    };
-    for table in ["hog_data_file", "hog_delete_file"] {
-        while has_ended(table)? && budget.allows_batch()? {
-            let mut locked = Locked::begin(lake)?;
-            let deleted = match table {
-                "hog_data_file" => file_rows::delete_data_files(lake, &mut locked, ENDED, Reason::Expiry)?,
-                _ => file_rows::delete_ended_vectors(lake, &mut locked)?,
+    let (lake, catalog, floor) = (run.lake(), run.catalog(), SnapshotId(report.new_earliest_snapshot_id));
+    for kind in [FileKind::Data, FileKind::Vector] {
+        while catalog.read(expiry::any_files(catalog, kind, floor))? && budget.allows_batch()? {
+            let mut locked = QueueTx::begin(lake)?;
+            let deleted = match kind {
+                FileKind::Data => file_rows::delete_data_files(lake, &mut locked, Unread::Ended)?,
+                FileKind::Vector => file_rows::delete_ended_vectors(lake, &mut locked)?,
             };
             locked.commit("expire.files")?;
             report.file_rows_purged += deleted.data_files + deleted.vectors;
@@ -112,10 +110,8 @@ fn purge(run: Run, budget: &mut Budget, report: &mut Expiry) -> Result<()> {
             report.delete_files_queued += deleted.queued.vectors;
         }
     }
-    for table in OWN_VERSIONED {
-        if has_ended(table)? {
-            lake.store().write(&[], &[floor::delete_ended(lake, table, floor)])?;
-        }
+    if catalog.read(expiry::any_own_definitions(catalog, floor))? {
+        catalog.write(&[], expiry::delete_own_definitions(catalog, floor))?;
     }
     Ok(())
 }
@@ -124,20 +120,11 @@ fn purge(run: Run, budget: &mut Budget, report: &mut Expiry) -> Result<()> {
 pub fn preview(run: Run, older_than: Option<i64>) -> Result<(Expiry, Retirement)> {
     let lake = run.lake();
     let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, max_snapshots: i64::MAX };
-    let step = Step::plan(lake, &mut lake.store(), &lake.head()?, limits)?;
-    let ours = match lake.has_extensions() {
-        true => {
-            "NOT EXISTS (SELECT 1 FROM hoglake_added_file a WHERE a.catalog_id = $1 AND a.data_file_id = f.data_file_id)"
-        }
-        false => "TRUE",
-    };
-    let text = format!(
-        "SELECT (SELECT count(*) FROM hog_data_file f WHERE f.catalog_id = $1 AND ({ENDED} OR {OF_DROPPED_TABLE}) AND {ours}),
-                (SELECT count(*) FROM hog_delete_file f WHERE f.catalog_id = $1 AND ({ENDED} OR {OF_DROPPED_TABLE}))"
-    );
-    let counts = lake.store().query(sql!(text, run.catalog(), step.to.0))?;
-    let (data_files_queued, delete_files_queued) = (counts.one()?.get(0)?, counts.one()?.get(1)?);
+    let step = Step::plan(lake, &mut lake.catalog(), &lake.head()?, limits)?;
+    let catalog = run.catalog();
+    let counts = (expiry::count_files(catalog, step.to), expiry::count_tables_to_retire(catalog, step.to));
+    let ((data_files_queued, delete_files_queued), tables) = catalog.read(counts)?;
     let mut expiry = Expiry { data_files_queued, delete_files_queued, ..Expiry::default() };
-    expiry.stand_at(&step);
-    Ok((expiry, Retirement { tables: retire::tables_due(lake, step.to)?, ..Retirement::default() }))
+    expiry.record_step(&step);
+    Ok((expiry, Retirement { tables, ..Retirement::default() }))
 }

@@ -6,19 +6,14 @@ use serde::Serialize;
 
 use super::ledger::Task;
 use super::run::{Report, Run, sample};
-use crate::cells;
+use crate::catalog::maintenance::hydration::{self, Description};
+use crate::catalog::{Batch, Lock};
 use crate::error::{ErrorKind, Result};
-use crate::format::footer::{self, FileMatch, Tail};
-use crate::format::{ColumnStats, Field, Predicate, SnapshotId, TableDef, TableId};
-use crate::lake::query::{Fetch, sql};
-use crate::lake::{FieldNames, Lake, ScanFile, failpoint};
-use crate::store::{Lock, Statement};
+use crate::format::footer::{self, Tail};
+use crate::format::{Field, FileId, Predicate, SnapshotId, TableDef, TableId};
+use crate::lake::{FieldNames, Lake, ScanFile, failpoint, footers};
 
 const BATCH: i64 = 200;
-
-/// Live files of tables that are not dropped, as `f`.
-pub(super) const OF_LIVE_TABLE: &str = "f.end_snapshot IS NULL AND EXISTS (SELECT 1 FROM hog_table t
-    WHERE t.catalog_id = f.catalog_id AND t.table_id = f.table_id AND t.dropped_snapshot IS NULL)";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Hydration {
@@ -47,11 +42,7 @@ impl Report for Hydration {
 }
 
 enum Reading {
-    Described {
-        found: FileMatch,
-        footer_size: u32,
-        split_offsets: Option<Vec<i64>>,
-    },
+    Described(Description),
     /// Trying again would not help until someone repairs the file.
     Unusable(String),
 }
@@ -59,34 +50,25 @@ enum Reading {
 pub fn hydrate(run: Run, retry_failed: bool) -> Result<Hydration> {
     run.recorded(Task::Hydrator, || {
         let (lake, catalog) = (run.lake(), run.catalog());
-        lake.head_for_writing(&mut lake.store())?;
-        let (mut report, mut budget, mut after) = (Hydration::default(), run.budget(), -1);
+        lake.writable_head()?;
+        let (mut report, mut budget, mut after) = (Hydration::default(), run.budget(), FileId(-1));
         if retry_failed {
-            let requeue = format!(
-                "UPDATE hog_data_file SET stats_state = 'pending' WHERE catalog_id = $1 AND data_file_id IN (
-                    SELECT f.data_file_id FROM hog_data_file f
-                    WHERE f.catalog_id = $1 AND f.stats_state = 'failed' AND {OF_LIVE_TABLE} {{skip_locked}})"
-            );
-            report.requeued = lake.store().write(&[], &[sql!(requeue, catalog)])?.pop().unwrap_or_default().affected();
+            report.requeued = catalog.write(&[], hydration::requeue_failed(catalog))?;
         }
-        let pending = format!(
-            "SELECT f.data_file_id, f.table_id FROM hog_data_file f WHERE f.catalog_id = $1 AND f.data_file_id > $2
-             AND f.stats_state = 'pending' AND {OF_LIVE_TABLE} ORDER BY f.data_file_id LIMIT {BATCH}"
-        );
         loop {
-            let rows = lake.store().query(sql!(pending.clone(), catalog, after))?;
+            let rows = catalog.read(hydration::pending(catalog, after, BATCH))?;
             if rows.is_empty() || !budget.allows_batch()? {
                 report.truncated = budget.spent;
                 return Ok(report);
             }
-            let mut by_table: BTreeMap<i64, HashSet<i64>> = BTreeMap::new();
-            for row in &rows {
-                after = row.get(0)?;
-                by_table.entry(row.get(1)?).or_default().insert(after);
+            let mut by_table: BTreeMap<TableId, HashSet<FileId>> = BTreeMap::new();
+            for (file, table) in rows {
+                after = file;
+                by_table.entry(table).or_default().insert(file);
             }
             for (table, files) in by_table {
                 report.claimed += files.len() as u64;
-                match hydrate_table(run, TableId(table), &files, &mut report) {
+                match hydrate_table(run, table, &files, &mut report) {
                     Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
                     Err(cause) => sample(&mut report.errors, cause.message),
                     Ok(()) => {}
@@ -97,14 +79,14 @@ pub fn hydrate(run: Run, retry_failed: bool) -> Result<Hydration> {
     })
 }
 
-fn hydrate_table(run: Run, table: TableId, wanted: &HashSet<i64>, report: &mut Hydration) -> Result<()> {
+fn hydrate_table(run: Run, table: TableId, wanted: &HashSet<FileId>, report: &mut Hydration) -> Result<()> {
     let (lake, txn) = (run.lake(), run.lake().begin());
     let Some(table) = txn.table_by_id(table, None)? else { return Ok(()) };
     let mut readings = Vec::new();
-    for file in txn.scan(&table, None)?.files(&Predicate::True)?.iter().filter(|file| wanted.contains(&file.id.0)) {
+    for file in txn.scan(&table, None)?.files(&Predicate::True)?.iter().filter(|file| wanted.contains(&file.id)) {
         run.engine.check_interrupt()?;
         match read(lake, &table, file) {
-            Ok(reading) => readings.push((file.id.0, reading)),
+            Ok(reading) => readings.push((file.id, reading)),
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             Err(cause) => sample(&mut report.errors, format!("{}: {cause}", file.path)),
         }
@@ -115,14 +97,16 @@ fn hydrate_table(run: Run, table: TableId, wanted: &HashSet<i64>, report: &mut H
 /// An error is one that may pass.
 fn read(lake: &Lake, table: &TableDef, file: &ScanFile) -> Result<Reading> {
     let unusable = |cause: &str| Ok(Reading::Unusable(format!("{}: {cause}", file.path)));
-    let Some((size, tail)) = lake.read_tail(&file.path)? else { return unusable("there is no such file") };
+    let Some((size, tail)) = footers::read_tail(&**lake.storage(), &file.path)? else {
+        return unusable("there is no such file");
+    };
     let tail = Tail(&tail);
     let (footer, footer_size) = match tail.footer().and_then(|footer| Ok((footer, tail.footer_size()?))) {
         Ok(read) => read,
         Err(cause) => return unusable(&cause.message),
     };
     if footer.row_count != file.record_count {
-        return unusable(&format!("it has {} rows, and the catalog says {}", footer.row_count, file.record_count));
+        return unusable(&format!("it has {} rows, but the catalog records {}", footer.row_count, file.record_count));
     }
     if let Some(cause) = file.check_unchanged(size, &tail).err().filter(|_| file.foreign) {
         return unusable(&cause.message);
@@ -135,7 +119,8 @@ fn read(lake: &Lake, table: &TableDef, file: &ScanFile) -> Result<Reading> {
             footer::file_stats(&table, &footer)
         }
     };
-    Ok(Reading::Described { found, footer_size, split_offsets: footer.split_offsets(size) })
+    let (stats, missing_field_ids, split_offsets) = (found.stats, found.missing_field_ids, footer.split_offsets(size));
+    Ok(Reading::Described(Description { stats, missing_field_ids, footer_size, split_offsets }))
 }
 
 /// Gives `fields` the names that a file knows them by, and leaves out those that came after it.
@@ -146,85 +131,31 @@ fn restore_names(fields: &mut Vec<Field>, names: &FieldNames) {
     });
 }
 
-/// Files that another process holds or has settled are passed over. So are all of them if a column has changed since
+/// Files that another process has locked or finished are skipped. So are all of them if a column has changed since
 /// `snapshot`: a promotion widens the bounds that exist, and would miss ours.
 fn store(
     lake: &Lake,
     table: TableId,
     snapshot: SnapshotId,
-    readings: Vec<(i64, Reading)>,
+    readings: Vec<(FileId, Reading)>,
     report: &mut Hydration,
 ) -> Result<()> {
-    let catalog = lake.catalog_id();
-    let mut tx = lake.store().begin(&[Lock::bounds(catalog)]);
-    let claim = sql!(
-        "SELECT data_file_id FROM hog_data_file WHERE catalog_id = $1 AND data_file_id {in $2} AND stats_state = 'pending'
-         AND NOT EXISTS (SELECT 1 FROM hog_column WHERE catalog_id = $1 AND table_id = $3 AND begin_snapshot > $4)
-         {skip_locked}",
-        catalog,
-        readings.iter().map(|(id, _)| *id).collect::<Vec<_>>(),
-        table.0,
-        snapshot.0
-    );
-    let claimed: Vec<i64> = tx.fetch(&[claim])?.take()?.column(0)?;
-    let (mut statements, mut stats, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    let catalog = lake.catalog();
+    let mut tx = catalog.begin(&[Lock::Bounds]);
+    let ids: Vec<_> = readings.iter().map(|(id, _)| *id).collect();
+    let claimed = hydration::lock_pending(catalog, table, &ids, snapshot).run(&mut tx)?;
+    let (mut files, mut failures) = (Vec::new(), Vec::new());
     for (id, reading) in readings.into_iter().filter(|(id, _)| claimed.contains(id)) {
-        statements.push(match reading {
+        match reading {
+            Reading::Described(description) => files.push((id, Some(description))),
             Reading::Unusable(cause) => {
                 failures.push(cause);
-                sql!(
-                    "UPDATE hog_data_file SET stats_state = 'failed' WHERE catalog_id = $1 AND data_file_id = $2",
-                    catalog,
-                    id
-                )
+                files.push((id, None));
             }
-            Reading::Described { found, footer_size, split_offsets } => {
-                for ColumnStats { field, value_count, null_count, nan_count, size_bytes, lower, upper } in found.stats {
-                    stats.push(cells![
-                        catalog,
-                        id,
-                        field.0,
-                        value_count,
-                        null_count,
-                        nan_count,
-                        size_bytes,
-                        lower,
-                        upper
-                    ]);
-                }
-                sql!(
-                    "UPDATE hog_data_file SET stats_state = 'provided', missing_field_ids = $3, footer_size = $4,
-                        split_offsets = $5 WHERE catalog_id = $1 AND data_file_id = $2",
-                    catalog,
-                    id,
-                    found.missing_field_ids,
-                    footer_size,
-                    split_offsets
-                )
-            }
-        });
+        }
     }
-    let columns = [
-        "catalog_id",
-        "data_file_id",
-        "field_id",
-        "value_count",
-        "null_count",
-        "nan_count",
-        "size_bytes",
-        "lower_bound",
-        "upper_bound",
-    ];
-    statements.extend([
-        sql!(
-            "DELETE FROM hog_file_column_stats WHERE catalog_id = $1 AND data_file_id {in $2}",
-            catalog,
-            claimed.clone()
-        ),
-        Statement::insert("hog_file_column_stats", &columns, stats),
-    ]);
     failpoint::hit("hydrate.before_commit")?;
-    tx.commit(&statements)?.into_result()?;
+    hydration::store(catalog, files).commit(tx)?.into_result()?;
     report.failed += failures.len() as u64;
     report.hydrated += (claimed.len() - failures.len()) as u64;
     failures.into_iter().for_each(|cause| sample(&mut report.errors, cause));

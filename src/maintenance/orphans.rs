@@ -7,13 +7,17 @@ use std::collections::HashMap;
 
 use uuid::Uuid;
 
-use super::cleanup::Cleanup;
-use super::drain::{self, Due};
+use super::cleanup_report::Cleanup;
+use super::drain;
 use super::places::{DataPath, file_name};
-use super::queue::{FileKind, Locked, Reason};
-use super::run::{Run, SECOND};
+use super::queue::QueueTx;
+use super::run::Run;
+use crate::catalog::creations;
+use crate::catalog::files::FileKind;
+use crate::catalog::maintenance::removals::{Due, Reason};
+use crate::catalog::references::PathList;
+use crate::clock::{SECOND, now};
 use crate::error::Result;
-use crate::lake::query::{now, sql};
 use crate::lake::{FileInfo, failpoint, paths};
 
 const BATCH: usize = 500;
@@ -29,10 +33,10 @@ struct Orphan {
 }
 
 /// Removes the orphans last written before `cutoff`. The caller has checked that the data path is this catalog's.
-pub fn remove(run: Run, cutoff: i64, due: &Due, report: &mut Cleanup) -> Result<()> {
+pub fn remove(run: Run, cutoff: i64, due: &Due, dry_run: bool, report: &mut Cleanup) -> Result<()> {
     let lake = run.lake();
     let orphans = find(run, cutoff)?;
-    if due.dry_run {
+    if dry_run {
         let count = orphans.len() as u64;
         report.removed += count;
         report.orphans_removed += count;
@@ -42,7 +46,7 @@ pub fn remove(run: Run, cutoff: i64, due: &Due, report: &mut Cleanup) -> Result<
     // Commits are judged by their writer's clock, which the names tell, and not by the file system's.
     let fence = orphans.iter().filter_map(|orphan| orphan.named_at).map(|at| at + SECOND).fold(cutoff, i64::max);
     failpoint::hit("orphans.before_cutoff")?;
-    lake.start_orphan_sweep(fence)?;
+    lake.ownership().start_orphan_sweep(fence)?;
     failpoint::hit("orphans.after_cutoff")?;
     let (mut budget, removed_before) = (run.budget(), report.removed);
     for batch in orphans.chunks(BATCH) {
@@ -50,11 +54,11 @@ pub fn remove(run: Run, cutoff: i64, due: &Due, report: &mut Cleanup) -> Result<
             break;
         }
         let files = batch.iter().map(|orphan| (lake.stored_path(&orphan.path), orphan.kind)).collect();
-        let mut locked = Locked::begin(lake)?;
+        let mut locked = QueueTx::begin(lake)?;
         let queued = locked.queue(files, Reason::Abandoned)?;
         locked.commit("orphans.queue")?;
         let at_once = Due { queued_before: i64::MAX, only: Some(queued.ids), ..due.clone() };
-        drain::drain(run, &at_once, &mut run.budget(), report)?;
+        drain::drain(run, &at_once, false, &mut run.budget(), report)?;
     }
     report.orphans_removed = report.removed - removed_before;
     report.truncated |= budget.spent;
@@ -69,26 +73,14 @@ fn find(run: Run, cutoff: i64) -> Result<Vec<Orphan>> {
     for orphan in listing.into_iter().filter_map(|file| candidate(lake.data_path(), file, cutoff)) {
         unknown.entry(file_name(&orphan.path).to_owned()).or_default().push(orphan);
     }
-    let prepared =
-        sql!("SELECT write_path FROM hog_table_creation WHERE catalog_id = $1 AND state = 'prepared'", catalog);
-    let prepared: Vec<String> = lake.store().query(prepared)?.column(0)?;
+    let prepared = catalog.read(creations::open_folders(catalog))?;
     let prepared: Vec<_> =
         prepared.iter().map(|it| paths::normalize(&lake.absolute_path(it))).collect::<Result<_>>()?;
-    let mut sources = vec![
-        ("hog_upload", "state = 'active'"),
-        ("hog_data_file", "TRUE"),
-        ("hog_delete_file", "TRUE"),
-        ("hog_file_removal", "drained_at IS NULL"),
-    ];
-    sources.extend(lake.store().has_table("hoglake_kept_file").then_some(("hoglake_kept_file", "TRUE")));
-    for (table, condition) in sources {
-        let text = format!(
-            "SELECT path FROM {table} WHERE catalog_id = $1 AND path > $2 AND {condition} ORDER BY path LIMIT $3"
-        );
+    for list in PathList::all() {
         let mut after = String::new();
         while !unknown.is_empty() {
             run.engine.check_interrupt()?;
-            let mut page: Vec<String> = lake.store().query(sql!(text.clone(), catalog, after, PAGE))?.column(0)?;
+            let mut page = catalog.read(list.page(catalog, &after, PAGE))?;
             for path in &page {
                 unknown.remove(file_name(path));
             }

@@ -92,7 +92,7 @@ impl Step {
 /// Runs every step, whatever becomes of the others. Returns each one's name, result and duration.
 pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'static str, Progress, Duration)>> {
     let lake = attached.lake();
-    lake.head_for_writing(&mut lake.store())?;
+    lake.writable_head()?;
     let timed = |step: &Step| {
         let started = Instant::now();
         Ok((step.name, step.run(engine, attached)?, started.elapsed()))

@@ -4,11 +4,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::catalog::Runner;
+use crate::catalog::{Batch, Runner, references};
 use crate::error::Result;
 pub use crate::lake::paths::file_name;
-use crate::lake::query::{Fetch, sql};
-use crate::lake::{Lake, MARKER, paths};
+use crate::lake::{Lake, MARKER, additions, paths};
 use crate::store::CATALOG_FILE;
 
 /// A lake's data path, with its links resolved.
@@ -22,7 +21,7 @@ impl<'a> DataPath<'a> {
         Ok(Self { lake, root: paths::normalize(lake.data_path())? })
     }
 
-    /// Where `stored` really leads, if that is inside the data path and not one of the lake's own fixtures.
+    /// Where `stored` really leads, if that is inside the data path and not the marker or the catalog.
     pub fn removable(&self, stored: &str) -> Option<String> {
         let given = self.lake.absolute_path(stored);
         let real = paths::normalize(&given).ok()?;
@@ -52,20 +51,11 @@ impl<'a> DataPath<'a> {
             return Ok(HashSet::new());
         }
         let spellings: Vec<_> = candidates.iter().map(|path| self.spellings(path)).collect();
-        // One statement has one view, so a file on its way from one table to another is seen in either.
-        let mut text = "SELECT path FROM hog_data_file WHERE catalog_id = $1 AND path {in $2}
-             UNION ALL SELECT path FROM hog_delete_file WHERE catalog_id = $1 AND path {in $2}
-             UNION ALL SELECT path FROM hog_upload WHERE catalog_id = $1 AND path {in $2} AND state = 'active'"
-            .to_owned();
-        if self.lake.store().has_table("hoglake_kept_file") {
-            text += " UNION ALL SELECT path FROM hoglake_kept_file WHERE catalog_id = $1 AND path {in $2}";
-        }
-        let asked: Vec<_> = spellings.iter().flatten().cloned().collect();
-        let rows = reader.fetch(&[sql!(text, self.lake.catalog_id(), asked)])?.take()?;
-        let mut named: HashSet<String> = rows.column(0)?.into_iter().collect();
+        let mut named =
+            references::among(self.lake.catalog(), spellings.iter().flatten().cloned().collect()).run(reader)?;
         // A user may have spelled the path in any way at all.
         let names = spellings.iter().flatten().map(|path| file_name(path).to_owned()).collect::<HashSet<_>>();
-        named.extend(self.lake.added_in_data_path(reader, Vec::from_iter(names))?);
+        named.extend(additions::in_data_path(self.lake, reader, Vec::from_iter(names))?);
         let found = candidates.iter().zip(&spellings).filter(|(_, all)| all.iter().any(|path| named.contains(path)));
         Ok(found.map(|(path, _)| (*path).to_owned()).collect())
     }

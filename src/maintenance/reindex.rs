@@ -1,15 +1,16 @@
 //! Rebuilding the Postgres catalog's most bloated index, while writers go on.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde::Serialize;
 
 use super::ledger::Task;
 use super::run::{Report, Run};
+use crate::catalog::Lock;
+use crate::catalog::maintenance::indexes::{self, Index};
 use crate::error::Result;
 use crate::lake::failpoint;
-use crate::lake::query::sql;
-use crate::store::{Dialect, Lock, Statement, Store};
 
 /// An index is bloated at `BLOAT_FACTOR` times its expected size, or at `LARGE_EXCESS` over it. Less than
 /// `SMALL_EXCESS` is within the error of the estimate.
@@ -18,33 +19,6 @@ const LARGE_EXCESS: i64 = 1 << 30;
 const SMALL_EXCESS: i64 = 128 << 10;
 /// Rebuilding more than this takes a decision by whoever runs the database.
 const MAX_EXPECTED: i64 = 16 << 30;
-
-/// The b-trees of the catalog's tables, with the size that a fresh one would have: per row a pointer and an aligned
-/// tuple, on pages that are nine tenths full. A leftover is the invalid copy that an interrupted rebuild made.
-const INDEXES: &str = "
-    SELECT CAST(i.relname AS text), CAST(t.relname AS text), format('%I.%I', n.nspname, i.relname),
-        format('%I.%I', n.nspname, t.relname), pg_relation_size(i.oid),
-        CAST(block.size * (2 + ceil(greatest(i.reltuples, 0) * (4 + 8 * ceil((8 + tuple.width) / 8.0))
-            / (0.9 * (block.size - 40)))) AS bigint),
-        x.indisvalid, NOT x.indisvalid AND i.relname ~ '_cc(new|old)[0-9]*$', pg_has_role(t.relowner, 'USAGE')
-    FROM pg_catalog.pg_index x
-    JOIN pg_catalog.pg_class i ON i.oid = x.indexrelid
-    JOIN pg_catalog.pg_class t ON t.oid = x.indrelid
-    JOIN pg_catalog.pg_namespace n ON n.oid = t.relnamespace
-    JOIN pg_catalog.pg_am am ON am.oid = i.relam AND am.amname = 'btree'
-    CROSS JOIN (SELECT CAST(current_setting('block_size') AS bigint) AS size) AS block
-    CROSS JOIN LATERAL (
-        SELECT coalesce(sum(coalesce(s.avg_width, greatest(a.attlen, 8))), 8) AS width FROM pg_catalog.pg_attribute a
-        LEFT JOIN pg_catalog.pg_stats s ON s.schemaname = n.nspname AND s.tablename = t.relname AND s.attname = a.attname
-        WHERE a.attrelid = t.oid AND a.attnum = ANY (x.indkey)) AS tuple
-    WHERE t.relname ~ '^hog(lake)?_'
-      AND n.oid = (SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = to_regclass('hog_catalog'))";
-
-/// Whether a migration or a retirement holds its lock. A key's high half is the lock's `classid`.
-const BUSY: &str = "
-    SELECT 1 FROM pg_catalog.pg_locks
-    WHERE locktype = 'advisory' AND objsubid = 1 AND CAST(classid AS bigint) IN (1215260492, 4740872)
-      AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())";
 
 #[derive(Debug, Default, Serialize)]
 pub struct Reindex {
@@ -70,86 +44,53 @@ impl Report for Reindex {
     }
 }
 
-struct Index {
-    name: String,
-    table: String,
-    /// The two names as SQL, quoted by the server.
-    sql_name: String,
-    sql_table: String,
-    size: i64,
-    expected: i64,
-    valid: bool,
-    leftover: bool,
-    owned: bool,
+fn excess(index: &Index) -> i64 {
+    index.size - index.expected
 }
 
-impl Index {
-    fn all(store: &Store) -> Result<Vec<Self>> {
-        let index = |row: &crate::store::Row| {
-            Ok(Self {
-                name: row.get(0)?,
-                table: row.get(1)?,
-                sql_name: row.get(2)?,
-                sql_table: row.get(3)?,
-                size: row.get::<Option<i64>>(4)?.unwrap_or_default(),
-                expected: row.get(5)?,
-                valid: row.get(6)?,
-                leftover: row.get(7)?,
-                owned: row.get(8)?,
-            })
-        };
-        store.query(sql!(INDEXES))?.iter().map(index).collect()
-    }
-
-    fn excess(&self) -> i64 {
-        self.size - self.expected
-    }
-
-    fn is_bloated(&self) -> bool {
-        let by_factor = self.size / BLOAT_FACTOR >= self.expected && self.excess() >= SMALL_EXCESS;
-        self.valid && (by_factor || self.excess() >= LARGE_EXCESS)
-    }
+fn is_bloated(index: &Index) -> bool {
+    let by_factor = index.size / BLOAT_FACTOR >= index.expected && excess(index) >= SMALL_EXCESS;
+    index.valid && (by_factor || excess(index) >= LARGE_EXCESS)
 }
 
 pub fn reindex(run: Run) -> Result<Reindex> {
     run.recorded(Task::Reindex, || {
-        let store = run.lake().store();
-        run.lake().head_for_writing(&mut { store })?;
+        let catalog = run.catalog();
+        run.lake().writable_head()?;
         let skipped = |reason| Ok(Reindex { skipped_reason: Some(reason), ..Reindex::default() });
-        if store.dialect() == Dialect::Sqlite {
+        if !indexes::can_bloat(catalog) {
             return skipped("SQLite merges sparse index pages by itself");
         }
-        let Some(_sole_rebuilder) = store.try_lock(Lock::REINDEX)? else {
+        let Some(_sole_rebuilder) = catalog.try_lock(Lock::Reindex)? else {
             return skipped("another process is rebuilding an index");
         };
-        if !store.query(sql!(BUSY))?.is_empty() {
+        if catalog.read(indexes::is_database_busy())? {
             return skipped("a migration or a retirement is running");
         }
-        rebuild_worst(run, store)
+        rebuild_worst(run)
     })
 }
 
-fn rebuild_worst(run: Run, store: &Store) -> Result<Reindex> {
-    let alone = |text: String| {
-        run.engine.check_interrupt()?;
-        store.run_outside_transaction(&Statement::script(text))
-    };
-    let (mut report, indexes) = (Reindex::default(), Index::all(store)?);
+fn rebuild_worst(run: Run) -> Result<Reindex> {
+    let catalog = run.catalog();
+    let (mut report, indexes) = (Reindex::default(), catalog.read(indexes::all())?);
     for index in indexes.iter().filter(|index| index.leftover && index.owned) {
-        alone(format!("DROP INDEX CONCURRENTLY IF EXISTS {}", index.sql_name))?;
+        run.engine.check_interrupt()?;
+        index.drop_concurrently(catalog)?;
         report.invalid_dropped += 1;
     }
     // The estimate is only as good as the row counts, which expiry can change faster than autovacuum looks.
     let large = indexes.iter().filter(|index| index.size >= SMALL_EXCESS && index.owned);
-    for table in large.map(|index| &index.sql_table).collect::<std::collections::BTreeSet<_>>() {
-        alone(format!("ANALYZE {table}"))?;
+    for index in large.map(|index| (&index.table, index)).collect::<BTreeMap<_, _>>().values() {
+        run.engine.check_interrupt()?;
+        index.analyze_table(catalog)?;
     }
-    let mut indexes = Index::all(store)?;
+    let mut indexes = catalog.read(indexes::all())?;
     report.checked = indexes.len() as u64;
-    indexes.retain(Index::is_bloated);
+    indexes.retain(is_bloated);
     report.over_threshold = indexes.len() as u64;
     let eligible = indexes.iter().filter(|index| index.owned && index.expected <= MAX_EXPECTED);
-    let Some(worst) = eligible.max_by_key(|index| index.excess()) else {
+    let Some(worst) = eligible.max_by_key(|index| excess(index)) else {
         report.skipped_reason = Some(match indexes.iter().any(|index| index.owned) {
             _ if indexes.is_empty() => "no index is bloated",
             true => "the bloated indexes are too large to rebuild unattended",
@@ -159,7 +100,8 @@ fn rebuild_worst(run: Run, store: &Store) -> Result<Reindex> {
     };
     failpoint::hit("reindex.before_rebuild")?;
     let started = Instant::now();
-    alone(format!("REINDEX INDEX CONCURRENTLY {}", worst.sql_name))?;
+    run.engine.check_interrupt()?;
+    worst.rebuild_concurrently(catalog)?;
     failpoint::hit("reindex.after_rebuild")?;
     Ok(Reindex {
         index: Some(worst.name.clone()),
@@ -167,7 +109,11 @@ fn rebuild_worst(run: Run, store: &Store) -> Result<Reindex> {
         expected_bytes: Some(worst.expected),
         before_bytes: Some(worst.size),
         duration_ms: started.elapsed().as_millis().try_into().ok(),
-        after_bytes: Index::all(store)?.iter().find(|index| index.name == worst.name).map(|index| index.size),
+        after_bytes: catalog
+            .read(indexes::all())?
+            .iter()
+            .find(|index| index.name == worst.name)
+            .map(|index| index.size),
         ..report
     })
 }

@@ -1,12 +1,11 @@
 //! The retention policy.
 
-use super::run::{DAY, SECOND};
 use crate::bail;
-use crate::catalog::Runner;
+use crate::catalog::maintenance::retention;
+use crate::catalog::{Batch, Query, Runner};
+use crate::clock::{DAY, SECOND};
 use crate::error::Result;
-use crate::lake::query::{Fetch, sql};
 use crate::lake::{Lake, failpoint};
-use crate::store::Lock;
 
 const DEFAULT_RECEIPTS: i64 = 7 * DAY;
 
@@ -31,45 +30,28 @@ pub enum Receipts {
 
 impl Policy {
     pub(super) fn read(lake: &Lake, reader: &mut dyn Runner) -> Result<Self> {
-        let receipts = match lake.store().has_table("hoglake_retention") {
-            true => "(SELECT receipt_seconds FROM hoglake_retention WHERE catalog_id = $1)",
-            false => "CAST(NULL AS bigint)",
-        };
-        let text = format!(
-            "SELECT snapshot_retention_seconds, consumer_floor, {receipts} FROM hog_catalog WHERE catalog_id = $1"
-        );
-        let rows = reader.fetch(&[sql!(text, lake.catalog_id())])?.take()?;
-        let row = rows.one()?;
-        let length = |column| row.get::<Option<i64>>(column).map(|it| it.map(|seconds| seconds.saturating_mul(SECOND)));
+        let stored = retention::get(lake.catalog()).run(reader)?;
+        let micros = |seconds: i64| seconds.saturating_mul(SECOND);
         Ok(Self {
-            snapshots: length(0)?,
-            consumer_floor: row.get(1)?,
-            receipts: length(2)?.unwrap_or(DEFAULT_RECEIPTS),
+            snapshots: stored.snapshot_seconds.map(micros),
+            consumer_floor: stored.consumer_floor,
+            receipts: stored.receipt_seconds.map_or(DEFAULT_RECEIPTS, micros),
         })
     }
 
     /// Stores a policy, and returns it as it was stored.
     pub fn set(lake: &Lake, snapshots: Option<i64>, consumer_floor: bool, receipts: Receipts) -> Result<Self> {
-        let catalog = lake.catalog_id();
-        let mut statements = vec![sql!(
-            "UPDATE hog_catalog SET snapshot_retention_seconds = $2, consumer_floor = $3 WHERE catalog_id = $1",
-            catalog,
-            snapshots.map(|micros| seconds(micros, "snapshots", "NULL keeps them all")).transpose()?,
-            consumer_floor
-        )];
-        statements.extend(match receipts {
-            Receipts::Unchanged => None,
-            Receipts::Default => Some(sql!("DELETE FROM hoglake_retention WHERE catalog_id = $1", catalog)),
-            Receipts::For(micros) => Some(sql!(
-                "INSERT INTO hoglake_retention (catalog_id, receipt_seconds) VALUES ($1, $2)
-                 ON CONFLICT (catalog_id) DO UPDATE SET receipt_seconds = excluded.receipt_seconds",
-                catalog,
-                seconds(micros, "receipts", "NULL keeps them for 7 days")?
-            )),
-        });
-        let mut tx = lake.store().begin(&[Lock::commit(catalog)]);
-        lake.head_for_writing(&mut tx)?;
-        tx.run(&statements)?;
+        let catalog = lake.catalog();
+        let snapshots = snapshots.map(|micros| seconds(micros, "snapshots", "NULL keeps them all")).transpose()?;
+        let receipts = match receipts {
+            Receipts::Unchanged => Query::ready(()),
+            Receipts::Default => retention::set_for_receipts(catalog, None),
+            Receipts::For(micros) => {
+                retention::set_for_receipts(catalog, Some(seconds(micros, "receipts", "NULL keeps them for 7 days")?))
+            }
+        };
+        let (mut tx, _) = lake.lock_commits()?;
+        retention::set_for_snapshots(catalog, snapshots, consumer_floor).then(receipts).run(&mut tx)?;
         let policy = Self::read(lake, &mut tx)?;
         failpoint::hit("retention.before_commit")?;
         tx.commit(&[])?.into_result().map(|_| policy)

@@ -6,24 +6,19 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::ledger::{self, Task, Trigger};
+use crate::catalog::Catalog;
 use crate::engine::settings::CLEANUP_GRACE;
 use crate::engine::{Attached, Engine};
 use crate::error::{ErrorKind, Result};
 use crate::format::SnapshotId;
 use crate::lake::Lake;
-use crate::store::Cell;
-
-/// Lengths of time, in microseconds as the catalog counts them.
-pub const SECOND: i64 = 1_000_000;
-pub const HOUR: i64 = 3600 * SECOND;
-pub const DAY: i64 = 24 * HOUR;
 
 /// How many examples a report gives of what went wrong.
 pub const MAX_SAMPLES: usize = 20;
 
 /// What a task did. Its fields are the ledger's `result`.
 pub trait Report: Serialize {
-    /// How many things it settled.
+    /// How many things it has dealt with.
     fn items(&self) -> u64;
 
     /// Whether it stopped with work left that it could do.
@@ -57,8 +52,8 @@ impl<'a> Run<'a> {
         self.attached.lake()
     }
 
-    pub(super) fn catalog(&self) -> i64 {
-        self.lake().catalog_id()
+    pub(super) fn catalog(&self) -> Catalog<'a> {
+        self.lake().catalog()
     }
 
     /// The snapshot of the caller's explicit transaction, which goes on reading after the task.
@@ -107,12 +102,6 @@ impl Budget<'_> {
         self.batches = self.batches.saturating_sub(1);
         Ok(!self.spent)
     }
-}
-
-/// A time that both dialects can hold, whatever a user's interval or infinite timestamp made of it.
-pub(super) fn time(micros: i64) -> Cell {
-    const YEAR_9999: i64 = 253_402_300_799 * SECOND;
-    Cell::Time(micros.clamp(0, YEAR_9999))
 }
 
 /// Keeps the first few of many messages.

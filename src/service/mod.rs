@@ -15,7 +15,7 @@ pub fn commit(engine: &dyn Engine, lake: &Attached) -> Result<Option<SnapshotId>
     let committed = prepared.inspect_err(|_| lake.txn.rollback()).and_then(|()| {
         windows::before_commit(engine, lake);
         views::before_commit(&lake.txn);
-        lake.txn.commit()
+        crate::lake::commit(&lake.txn)
     });
     let snapshot = committed.map_err(|cause| runs.record_failure(lake, cause))?;
     if !fragmented.is_empty() {

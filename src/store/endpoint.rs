@@ -1,10 +1,11 @@
 //! Where a Postgres server was reached.
 
+use std::fs;
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
-
-use super::site::MACHINE;
+use sha2::{Digest, Sha256};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
@@ -23,3 +24,10 @@ impl Endpoint {
         Self { host, port: port.trim().parse().unwrap_or(5432), machine: is_local.then(|| MACHINE.clone()) }
     }
 }
+
+/// The host's name. Two hosts may share one, so a digest of the machine id follows; the id itself is confidential.
+pub static MACHINE: LazyLock<String> = LazyLock::new(|| {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let digest = Sha256::digest(format!("hoglake {}", read("/etc/machine-id")));
+    format!("{} ({:.8})", read("/proc/sys/kernel/hostname").trim(), hex::encode(digest))
+});

@@ -11,7 +11,6 @@ mod migrate;
 mod pool;
 mod postgres;
 mod process;
-mod site;
 mod sqlite;
 mod statement;
 #[cfg(test)]
@@ -28,13 +27,12 @@ use parking_lot::RwLock;
 
 use backend::Connector;
 pub use cell::{Cell, FromCell, Row, Rows};
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, MACHINE};
 pub use location::Location;
 pub use migrate::KNOWN_FLYWAY_VERSION;
 use pool::{Pool, Purpose};
 pub use postgres::Secret;
 pub use process::Process;
-pub use site::Site;
 pub use sqlite::CATALOG_FILE;
 pub use statement::{Dialect, Statement, quote_identifier};
 pub use transaction::{CommitOutcome, Lock, LockGuard, WriteTx};
@@ -114,6 +112,11 @@ impl Store {
         &self.description
     }
 
+    /// Where a Postgres server was last reached.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        self.pool.connector.endpoint()
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }
@@ -145,14 +148,11 @@ impl Store {
         self.inventory.read().is_complete
     }
 
-    /// While tables are missing, a query for [`has_other_tables`](Self::has_other_tables) to send with another.
-    pub fn watch_tables(&self) -> Option<Statement> {
-        (!self.is_migrated()).then(|| migrate::list_tables(self.dialect))
-    }
-
-    /// Whether tables have come or gone since the last [`refresh`](Self::refresh).
-    pub fn has_other_tables(&self, listing: &Rows) -> Result<bool> {
-        Ok(migrate::table_names(listing)? != self.inventory.read().tables)
+    /// While tables are missing: a query to send with another, and a function that tells from its result whether tables
+    /// have come or gone since the last [`refresh`](Self::refresh).
+    pub fn watch_tables(&self) -> Option<(Statement, impl FnOnce(Rows) -> Result<bool> + use<>)> {
+        let known = (!self.is_migrated()).then(|| self.inventory.read().tables.clone())?;
+        Some((migrate::list_tables(self.dialect), move |listing| Ok(migrate::table_names(&listing)? != known)))
     }
 
     /// Looks again for [`has_table`](Self::has_table) and [`flyway_version`](Self::flyway_version). Returns whether

@@ -97,6 +97,11 @@ impl Statement {
         self
     }
 
+    /// The text of a query.
+    pub fn sql_mut(&mut self) -> Option<&mut Cow<'static, str>> {
+        if let Body::Query { sql, .. } = &mut self.0 { Some(sql) } else { None }
+    }
+
     /// Several statements in the store's own dialect, with no parameters, fragments or results.
     pub fn script(sql: impl Into<Cow<'static, str>>) -> Self {
         Self(Body::Script(sql.into()))

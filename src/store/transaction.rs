@@ -8,38 +8,16 @@ use super::{Rows, Statement};
 use crate::error;
 use crate::error::{Error, Result};
 
-/// The key of an advisory lock. The keys are part of the format: the service takes the same ones.
+/// The key of an advisory lock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Lock(pub(super) i64);
 
 impl Lock {
     pub(super) const MIGRATION: Self = Self(0x486F_674C_616B_6531);
-    /// Rebuilding an index, anywhere in the database.
-    pub const REINDEX: Self = Self::new(4_740_874, 0);
 
     /// Only the low 32 bits of `id` count.
     pub const fn new(class: i32, id: i64) -> Self {
         Self(((class as i64) << 32) | (id & 0xFFFF_FFFF))
-    }
-
-    /// Writing a snapshot, moving the expiry floor, or retiring a batch of files.
-    pub const fn commit(catalog_id: i64) -> Self {
-        Self::new(4_740_871, catalog_id)
-    }
-
-    /// A whole run of retirement.
-    pub const fn retirement(catalog_id: i64) -> Self {
-        Self::new(4_740_872, catalog_id)
-    }
-
-    /// Claiming groups of files to compact.
-    pub const fn compaction_plan(catalog_id: i64) -> Self {
-        Self::new(4_740_873, catalog_id)
-    }
-
-    /// Rewriting bounds for a promoted type. It comes after the commit lock.
-    pub const fn bounds(catalog_id: i64) -> Self {
-        Self::new(4_740_875, catalog_id)
     }
 }
 

@@ -5,24 +5,24 @@ use crate::bridge::boundary::{Throws, guard_waiting};
 use crate::bridge::catalog::Txn;
 use crate::bridge::ffi::{Datum, Existing, Host, MaybeText, Pair};
 use crate::bridge::values::{from_pairs, to_pairs};
-use crate::derived::views::{self, Change, Draft, Entry};
+use crate::derived::views::{self, Change, Draft, LakeView};
 use crate::error::Result;
 
 #[derive(Clone)]
-pub struct View(Entry);
+pub struct View(LakeView);
 
 pub fn find_view(txn: &Txn, schema: &str, name: &str, at: &Datum) -> Throws<Vec<View>> {
     txn.guard(|| {
         let at = at.to_at().map(|at| txn.lake.txn.resolve(at)).transpose()?;
-        Ok(Vec::from_iter(Entry::find(&txn.lake, schema, name, at)?.map(View)))
+        Ok(Vec::from_iter(LakeView::find(&txn.lake, schema, name, at)?.map(View)))
     })
 }
 
 pub fn list_views(txn: &Txn, schema: &str) -> Throws<Vec<View>> {
     txn.guard(|| {
-        let mut entries = Entry::list(&txn.lake, &[schema.to_owned()])?;
+        let mut entries = LakeView::list(&txn.lake, &[schema.to_owned()])?;
         // EXPORT DATABASE writes them in this order, and IMPORT needs a view's sources before the view.
-        entries.sort_by_key(Entry::dependency_count);
+        entries.sort_by_key(LakeView::dependency_count);
         Ok(entries.into_iter().map(View).collect())
     })
 }
@@ -80,7 +80,7 @@ impl View {
     }
 
     pub fn is_suspect(&self) -> Throws<bool> {
-        self.guard(|| Ok(self.0.is_suspect()))
+        self.guard(|| Ok(self.0.may_be_broken()))
     }
 
     pub fn may_lack_sources(&self) -> bool {
@@ -104,6 +104,6 @@ impl View {
     }
 
     pub fn remove(&self) -> Throws<()> {
-        self.guard(|| self.0.lake.txn.drop_view(&self.0.view))
+        self.guard(|| self.0.lake.txn.ddl().drop_view(&self.0.view))
     }
 }

@@ -1,1 +1,5 @@
-//! Statements on the metadata of views, materialized views and their program archive.
+//! The queries of views and materialized views.
+
+pub mod programs;
+pub mod refreshes;
+pub mod views;

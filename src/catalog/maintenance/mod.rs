@@ -1,1 +1,12 @@
-//! Statements of maintenance: compaction, expiry, cleanup, statistics and checks.
+//! The queries of maintenance.
+
+pub mod checks;
+pub mod compaction;
+pub mod expiry;
+pub mod hydration;
+pub mod indexes;
+pub mod ledger;
+pub mod purge;
+pub mod removals;
+pub mod retention;
+pub mod summary;

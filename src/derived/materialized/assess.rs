@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::compiled::{Purpose, upstream};
 use super::placement;
-use super::state::{Mark, State, lost_race};
+use super::state::{RefreshState, SourceState, concurrent_refresh};
 use super::view::{View, view_tables};
 use crate::bail;
 use crate::derived::query::{Change, Compiled};
@@ -69,8 +69,8 @@ pub(super) enum Work {
 
 pub(super) struct Assessment {
     pub compiled: Arc<Compiled>,
-    pub state: Option<State>,
-    /// What a refresh stores as [`State::fingerprint`].
+    pub state: Option<RefreshState>,
+    /// What a refresh stores as [`RefreshState::fingerprint`].
     pub fingerprint: String,
     /// Whether the result depends on what this transaction has written.
     pub reads_own_writes: bool,
@@ -83,7 +83,7 @@ impl Assessment {
     }
 
     pub fn with(view: &View, compiled: Arc<Compiled>) -> Result<Self> {
-        let (txn, state) = (&view.lake.txn, State::read(view)?);
+        let (txn, state) = (&view.lake.txn, RefreshState::read(view)?);
         let mut reads_own_writes = compiled.dependencies.views.iter().any(|(_, view)| is_provisional(view.id.0));
         for source in &compiled.dependencies.sources {
             reads_own_writes |= is_touched(txn, &source.table)?;
@@ -99,7 +99,7 @@ impl Assessment {
     /// The work that `mode` makes of it. Never [`Work::Overtaken`], and `Apply` only if there is a program for it.
     pub fn choose(&self, view: &View, mode: Mode) -> Result<Work> {
         Ok(match (&self.work, mode, &self.compiled.reason) {
-            (Work::Overtaken, ..) => return Err(lost_race(&view.table.name)),
+            (Work::Overtaken, ..) => return Err(concurrent_refresh(&view.table.name)),
             (_, Mode::Full, _) => Work::Recompute("the caller asked for it".to_owned()),
             (Work::Apply { .. }, _, Some(reason)) => Work::Recompute(reason.clone()),
             (Work::Apply { rows, .. }, Mode::Auto, None) => {
@@ -128,11 +128,11 @@ impl Assessment {
 
 fn is_touched(txn: &Transaction, table: &Arc<TableDef>) -> Result<bool> {
     Ok(is_provisional(table.id.0)
-        || txn.has_written(table.id)
+        || txn.dml().has_written(table.id)
         || txn.has_ddl() && txn.table_by_id(table.id, Some(txn.snapshot()?))?.as_ref() != Some(table))
 }
 
-fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: &State) -> Result<Work> {
+fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: &RefreshState) -> Result<Work> {
     let head = txn.head()?;
     let recompute = |reason: &str| Ok(Work::Recompute(reason.to_owned()));
     if state.applied > head.snapshot {
@@ -148,7 +148,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
         return recompute("it reads a virtual column, and the files of a source have changed");
     }
     if let Some(marks) = &state.own_writes {
-        return match Mark::all_hold(txn, marks)? {
+        return match SourceState::all_hold(txn, marks)? {
             true => Ok(Work::Nothing),
             false => recompute("this transaction wrote a source again after refreshing the view"),
         };
@@ -164,7 +164,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
         if txn.table_id(&source.schema, &source.table.name, Some(from))? != Some(source.table.id) {
             return recompute("a source had another name at the last refresh");
         }
-        let Changes::Listed(delta) = txn.list_changes(&source.table, from, Until::Pending)? else {
+        let Changes::Listed(delta) = txn.feed().list_changes(&source.table, from, Until::Pending)? else {
             return recompute("a lost file was dropped from a source");
         };
         let files = delta.files(&Predicate::True)?;
@@ -243,7 +243,7 @@ fn describe(engine: &dyn Engine, view: &View, status: &mut Status) -> Result<Vec
     let snapshot = view.lake.txn.snapshot()?;
     status.every_micros = view.definition.every;
     status.query = Some(view.definition.query.sql(&view.lake.name));
-    status.refreshed = State::read(view)?
+    status.refreshed = RefreshState::read(view)?
         .filter(|state| state.applied <= snapshot)
         .map(|state| if state.own_writes.is_some() { state.refreshed } else { state.refreshed.min(snapshot) });
     let assessment = Assessment::of(engine, view, Purpose::Inspect)?;

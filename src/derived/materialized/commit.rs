@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::archive::{self, Entry};
+use super::archive::{self, PendingRun};
 use super::assess::Mode;
 use super::compiled::in_dependency_order;
 use super::refresh::refresh_one;
-use super::state::{Mark, Refresh, State};
+use super::state::{Refresh, RefreshState, SourceState};
 use super::storage;
 use super::view::View;
 use crate::engine::{Attached, Engine};
@@ -21,7 +21,7 @@ const MAX_SMALL_FILES: usize = 8;
 const MAX_EMPTIED_FILES: usize = 32;
 
 /// The refreshes that a transaction has run, kept so that they can be archived if its commit fails.
-pub struct PendingRuns(Vec<Arc<Entry>>);
+pub struct PendingRuns(Vec<Arc<PendingRun>>);
 
 impl PendingRuns {
     pub fn of(lake: &Attached) -> Self {
@@ -73,8 +73,8 @@ pub fn refresh_outdated(engine: &dyn Engine, lake: &Attached) -> Result<()> {
 }
 
 fn is_outdated(view: &View) -> Result<bool> {
-    match State::read(view)?.and_then(|state| state.own_writes) {
-        Some(marks) => Ok(!Mark::all_hold(&view.lake.txn, &marks)?),
+    match RefreshState::read(view)?.and_then(|state| state.own_writes) {
+        Some(marks) => Ok(!SourceState::all_hold(&view.lake.txn, &marks)?),
         None => Ok(false),
     }
 }

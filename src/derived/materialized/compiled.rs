@@ -16,7 +16,7 @@ use crate::format::TableId;
 const CAPACITY: usize = 1024;
 
 #[derive(Clone)]
-struct Entry {
+struct Cached {
     compiled: Arc<Compiled>,
     /// `None` if the transaction that compiled it had DDL of its own.
     schema_version: Option<i64>,
@@ -26,7 +26,7 @@ struct Entry {
 
 /// By attach name and definition.
 #[derive(Default)]
-struct Cache(Mutex<HashMap<(String, String), Entry>>);
+struct Cache(Mutex<HashMap<(String, String), Cached>>);
 
 /// What a compilation is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,11 +59,11 @@ pub fn compile(
     if entries.len() >= CAPACITY {
         entries.clear();
     }
-    entries.insert(key, Entry { compiled: compiled.clone(), schema_version, user_functions });
+    entries.insert(key, Cached { compiled: compiled.clone(), schema_version, user_functions });
     Ok(compiled)
 }
 
-fn still_holds(lake: &Attached, entry: &Entry, schema_version: Option<i64>) -> Result<bool> {
+fn still_holds(lake: &Attached, entry: &Cached, schema_version: Option<i64>) -> Result<bool> {
     let dependencies = &entry.compiled.dependencies;
     // After any DDL, a plain view's names may resolve to other tables.
     if !dependencies.views.is_empty() && (schema_version.is_none() || schema_version != entry.schema_version) {

@@ -1,23 +1,20 @@
 //! Creating, altering and dropping materialized views.
 
-use std::sync::Arc;
-
 use super::archive::{Operation, Run};
 use super::assess::{Assessment, Work};
 use super::compiled::{Purpose, compile, in_dependency_order, upstream};
 use super::refresh::execute;
-use super::state::{self, Writes};
-use super::storage::{self, COMPANIONS, DEFINITION};
+use super::state;
+use super::storage::DEFINITION;
+use super::tables::{create_storage, release};
 use super::view::{Definition, View};
-use crate::derived::query::{self, Compiled};
+use crate::catalog::features::{self, Feature};
+use crate::derived::query;
 use crate::engine::{Attached, Engine, TableRef};
 use crate::error::Result;
-use crate::format::{Alter, ColType, Field, NewTable, TableDef, names};
-use crate::lake::{OnConflict, Role};
+use crate::format::{Alter, NewTable, names};
+use crate::lake::OnConflict;
 use crate::{bail, error};
-
-/// A writer without it would take a view for a table, and would drop it without its pins.
-const FEATURE: &str = "materialized_views";
 
 /// A CREATE MATERIALIZED VIEW, but for the name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,7 +31,7 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
     names::check_sql("a materialized view", &new.query)?;
     let old = TableRef::find_any(lake, schema, name, None)?;
     let holder = match &old {
-        Some(old) if storage::is_view(&old.def) => Some("materialized view"),
+        Some(old) if old.def.is_materialized_view() => Some("materialized view"),
         Some(_) => Some("table"),
         None => lake.txn.view(schema, name, None)?.map(|_| "view"),
     };
@@ -63,7 +60,7 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
         &definition,
         &compiled,
     )?;
-    lake.txn.add_hook(Arc::new(Writes(vec![lake.lake().require_feature(FEATURE, Role::Writer)])))?;
+    lake.txn.on_commit(|catalog, _| Ok(features::require(catalog, Feature::MaterializedViews)))?;
 
     let view = View { lake: lake.clone(), schema: schema.to_owned(), table, definition };
     let run = Run::start(&view, Operation::Create);
@@ -80,76 +77,17 @@ fn interval(engine: &dyn Engine, lake: &Attached, text: &str) -> Result<i64> {
     })
 }
 
-/// Makes the tables of a view, in place of any table of its name. `table` brings the name and the comments.
-fn create_storage(
-    lake: &Attached,
-    schema: &str,
-    mut table: NewTable,
-    definition: &Definition,
-    compiled: &Compiled,
-) -> Result<Arc<TableDef>> {
-    let mut companions = Vec::new();
-    for columns in &compiled.state_tables {
-        let name = storage::hidden_name();
-        companions.push(name.clone());
-        let columns = columns.iter().map(|column| Field { hidden: false, ..column.clone() }).collect();
-        let companion = NewTable { name, columns, extras: storage::hidden_extras(), ..NewTable::default() };
-        lake.txn.create_table(schema, companion, OnConflict::Error)?;
-    }
-    let commented = |column: &Field| {
-        let comment = table.columns.iter().find(|old| old.name == column.name).and_then(|old| old.comment.clone());
-        Field { comment, ..column.clone() }
-    };
-    table.columns = compiled.columns.iter().map(commented).collect();
-    table.extras.insert(DEFINITION.to_owned(), definition.to_json()?);
-    table.extras.extend((!companions.is_empty()).then(|| (COMPANIONS.to_owned(), companions.join(","))));
-    let created = lake.txn.create_table(schema, table, OnConflict::Replace)?;
-    created.ok_or_else(|| error!(Catalog, "the name of the materialized view is taken"))
-}
-
-/// Replaces the view's tables by empty ones if `compiled` needs other columns, and then returns the new view.
-pub(super) fn fit_storage(view: &View, compiled: &Compiled) -> Result<Option<View>> {
-    let (old, companions) = (&view.table, storage::companions(&view.lake.txn, &view.table)?);
-    if have_same_shape(&old.columns, &compiled.columns, true)
-        && old.columns.iter().map(|it| it.hidden).eq(compiled.columns.iter().map(|it| it.hidden))
-        && companions.len() == compiled.state_tables.len()
-        && companions.iter().zip(&compiled.state_tables).all(|(has, needs)| have_same_shape(&has.columns, needs, true))
-    {
-        return Ok(None);
-    }
-    release(&view.lake, old)?;
-    let (name, comment, columns) = (old.name.clone(), old.comment.clone(), old.columns.clone());
-    let table = NewTable { name, comment, columns, ..NewTable::default() };
-    let table = create_storage(&view.lake, &view.schema, table, &view.definition, compiled)?;
-    Ok(Some(View { table, ..view.clone() }))
-}
-
-fn have_same_shape(these: &[Field], those: &[Field], named: bool) -> bool {
-    these.len() == those.len()
-        && these.iter().zip(those).all(|(this, that)| {
-            (this.ty, &this.declared) == (that.ty, &that.declared)
-                && (!named || this.name == that.name)
-                && have_same_shape(&this.children, &that.children, this.ty == ColType::Struct)
-        })
-}
-
-/// Drops all that belongs to a view but its own table and its archive.
-fn release(lake: &Attached, view: &TableDef) -> Result<()> {
-    storage::companions(&lake.txn, view)?.iter().try_for_each(|companion| lake.txn.drop_table(companion.id))?;
-    state::forget(lake, view.uuid)
-}
-
 /// Works even if the definition is damaged.
 pub fn drop_view(view: &TableRef) -> Result<()> {
     view.lake.txn.atomically(|| {
         release(&view.lake, &view.def)?;
-        view.lake.txn.drop_table(view.def.id)
+        view.lake.txn.ddl().drop_table(view.def.id)
     })
 }
 
 /// Drops the views of a schema that is about to be dropped, or without `cascade` fails if it has any.
 pub fn before_drop_schema(lake: &Attached, schema: &str, cascade: bool) -> Result<()> {
-    for def in lake.txn.tables(schema, None)?.into_iter().filter(|def| storage::is_view(def)) {
+    for def in lake.txn.tables(schema, None)?.into_iter().filter(|def| def.is_materialized_view()) {
         if !cascade {
             bail!(
                 Catalog,
@@ -167,10 +105,10 @@ pub fn before_drop_schema(lake: &Attached, schema: &str, cascade: bool) -> Resul
 pub fn alter(view: &TableRef, alter: &Alter) -> Result<()> {
     let (txn, name) = (&view.lake.txn, &view.def.name);
     match alter {
-        Alter::CommentTable(_) | Alter::CommentColumn { .. } => txn.alter_table(view.def.id, alter).map(drop),
-        Alter::Rename(_) => {
-            txn.atomically(|| state::rename_pins(&view.lake, &view.schema, &*txn.alter_table(view.def.id, alter)?))
-        }
+        Alter::CommentTable(_) | Alter::CommentColumn { .. } => txn.ddl().alter_table(view.def.id, alter).map(drop),
+        Alter::Rename(_) => txn.atomically(|| {
+            state::rename_consumer(&view.lake, &view.schema, &*txn.ddl().alter_table(view.def.id, alter)?)
+        }),
         _ => bail!(
             Binder,
             "\"{name}\" is a materialized view and cannot be altered like a table; change its query with CREATE OR \
@@ -183,5 +121,5 @@ pub fn alter(view: &TableRef, alter: &Alter) -> Result<()> {
 pub fn set_schedule(engine: &dyn Engine, view: &View, every: Option<&str>) -> Result<()> {
     let every = every.map(|text| interval(engine, &view.lake, text)).transpose()?;
     let value = Some(Definition { every, ..view.definition.clone() }.to_json()?);
-    view.lake.txn.alter_table(view.table.id, &Alter::SetExtra { key: DEFINITION.to_owned(), value }).map(drop)
+    view.lake.txn.ddl().alter_table(view.table.id, &Alter::SetExtra { key: DEFINITION.to_owned(), value }).map(drop)
 }

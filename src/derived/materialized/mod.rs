@@ -1,7 +1,7 @@
 //! Materialized views: their statements, refreshes and program archive. [`super::query`] compiles their SQL.
 //!
-//! A refresh runs its program in the caller's transaction. The view's new position, its pins and its archive rows ride
-//! in the same commit, which is refused if another refresh of the view landed first.
+//! A refresh runs its program in the caller's transaction. The view's new position, its offsets and its archive rows go
+//! into the same commit, which is refused if another refresh of the view landed first.
 
 mod archive;
 mod assess;
@@ -9,7 +9,6 @@ mod commit;
 mod compiled;
 mod cost;
 mod ddl;
-mod failure;
 pub mod history;
 mod placement;
 mod refresh;
@@ -17,6 +16,7 @@ mod schedule;
 mod state;
 pub mod statement;
 pub mod storage;
+mod tables;
 mod view;
 
 pub use archive::Run;
@@ -24,6 +24,6 @@ pub use assess::{Mode, Status, next_program, statuses};
 pub use commit::{PendingRuns, fragmented_tables, refresh_outdated};
 pub use ddl::{NewView, alter, before_drop_schema, create, drop_view, set_schedule};
 pub use refresh::{Refreshed, refresh_lake, refresh_view};
-pub use schedule::{advance_pins, maintain};
-pub use state::PIN_PREFIX;
+pub use schedule::{advance_offsets, maintain};
+pub use state::CONSUMER_PREFIX;
 pub use view::View;

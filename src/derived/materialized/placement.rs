@@ -19,7 +19,7 @@ pub(super) fn fingerprint(txn: &Transaction, compiled: &Compiled) -> Result<Stri
         let mut files = match read {
             VirtualColumns::None => break,
             // A row keeps the id that its commit gives it.
-            VirtualColumns::RowId => txn.pending_appends(&source.table).files(&Predicate::True)?,
+            VirtualColumns::RowId => txn.dml().pending_appends(&source.table).files(&Predicate::True)?,
             VirtualColumns::Any => txn.scan(&source.table, None)?.files(&Predicate::True)?,
         };
         files.retain(|file| file.row_count() > 0);

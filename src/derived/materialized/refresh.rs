@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use uuid::Uuid;
 
-use super::archive::{self, Entry, Operation, Program, Run};
+use super::archive::{self, Operation, PendingRun, Program, Run};
 use super::assess::{Assessment, Mode, Strategy, Work};
 use super::compiled::{Purpose, in_dependency_order};
 use super::cost::Timing;
-use super::ddl::fit_storage;
-use super::state::{self, Mark, Refresh, State};
+use super::state::{self, Refresh, RefreshState, SourceState};
+use super::tables::fit_storage;
 use super::view::{View, view_tables};
 use crate::engine::{Attached, Engine};
 use crate::error::{ErrorKind, Result};
@@ -48,7 +48,7 @@ pub fn refresh_view(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<
 
 /// Refreshes just this view, from its sources as they are.
 pub(super) fn refresh_one(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Refreshed> {
-    archive::settle(&view.lake)?;
+    archive::resolve_in_doubt(&view.lake)?;
     let run = Run::start(view, Operation::Refresh);
     let assessment = Assessment::of(engine, view, Purpose::Run)
         .map_err(|cause| view.explain("refresh", archive::record_failure(&view.lake, run.clone(), None, cause)))?;
@@ -100,7 +100,7 @@ pub(super) fn execute(
         let micros = run_statements(engine, view, &program.statements, &run)?;
         failpoint::hit("refresh.after_program")?;
         record(refitted.as_ref().unwrap_or(view), assessment, refitted.is_some(), work, to, micros)?;
-        Entry::add(engine, &view.lake, run.clone(), program.clone())
+        PendingRun::add(engine, &view.lake, run.clone(), program.clone())
     });
     let entry = done.map_err(|cause| archive::record_failure(&view.lake, run, Some(program), cause))?;
     let (id, program_version, micros) = (Some(entry.run.id), entry.run.program_version, entry.run.elapsed_micros);
@@ -129,28 +129,28 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
     if assessment.reads_own_writes {
         // The state will name the commit's own snapshot, so nobody else may change a source before it.
         for source in sources() {
-            txn.assume(Assumption::SameRows(source.id))?;
-            txn.assume(Assumption::NotAltered(source.id))?;
+            txn.dml().assume(Assumption::SameRows(source.id))?;
+            txn.dml().assume(Assumption::NotAltered(source.id))?;
         }
-        own_writes = Some(sources().map(|source| Mark::of(txn, source.id)).collect::<Result<_>>()?);
+        own_writes = Some(sources().map(|source| SourceState::of(txn, source.id)).collect::<Result<_>>()?);
     }
     let before = assessment.state.as_ref().filter(|_| !is_new);
     let timings = before.map(|state| state.timings).unwrap_or_default();
-    let (timings, pinned) = match work {
+    let (timings, sources_to_hold) = match work {
         Work::Apply { rows, .. } => (timings.after_incremental(Timing { micros, rows: *rows }), None),
         _ => {
             // A view that is always recomputed has no use for history.
-            let pinned = sources().filter(|_| dependencies.unstable.is_none()).map(|source| source.uuid).collect();
-            (timings.after_full(Timing { micros, rows: assessment.source_rows(txn)? }), Some(pinned))
+            let sources_to_hold =
+                sources().filter(|_| dependencies.unstable.is_none()).map(|source| source.uuid).collect();
+            (timings.after_full(Timing { micros, rows: assessment.source_rows(txn)? }), Some(sources_to_hold))
         }
     };
     let head = txn.head()?;
     txn.add_hook(Arc::new(Refresh {
-        catalog: view.lake.lake().catalog_id(),
         table: view.table.clone(),
-        pin: state::pin_name(&view.schema, &view.table),
-        sources: pinned,
-        state: State {
+        consumer: state::consumer_name(&view.schema, &view.table),
+        sources: sources_to_hold,
+        state: RefreshState {
             generation: before.and_then(|state| state.generation),
             refreshed: to,
             applied: head.snapshot,

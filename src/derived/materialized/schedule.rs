@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::archive;
 use super::assess::{Assessment, Mode, Strategy, Work};
 use super::compiled::{Purpose, in_dependency_order};
 use super::refresh::refresh_one;
-use super::state::{self, State};
+use super::state::{self, RefreshState};
 use super::view::{View, view_tables};
-use super::{archive, failure};
+use crate::catalog::derived::refreshes;
 use crate::engine::{Attached, Engine};
 use crate::error;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
@@ -15,12 +16,12 @@ use crate::format::TableId;
 
 const MAX_REFRESHES_PER_PASS: usize = 16;
 
-/// Refreshes the stale views whose interval has passed, each in a transaction of its own, and advances the pins of the
+/// Refreshes the stale views whose interval has passed, each in a transaction of its own, and advances the offsets of the
 /// others. A view that fails is left for another interval, and does not stop the others.
 ///
 /// Returns how many it refreshed, and an error for all the views that are failing, whether or not it tried them now.
 pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<Error>)> {
-    archive::settle(lake)?;
+    archive::resolve_in_doubt(lake)?;
     let start = lake.begin_own();
     let (mut scheduled, mut errors) = (Vec::new(), Vec::new());
     for table in view_tables(&start)? {
@@ -29,7 +30,8 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<E
             Err(damaged) => errors.push(damaged),
         }
     }
-    let failed_before = if scheduled.is_empty() { HashMap::new() } else { failure::unresolved(&start)? };
+    let catalog = lake.lake().catalog();
+    let failed_before = catalog.read(refreshes::failures(catalog).unless(scheduled.is_empty()))?;
     let (mut refreshed, mut failed_now) = (0, HashMap::new());
     for view in due(engine, &scheduled)? {
         if refreshed == MAX_REFRESHES_PER_PASS {
@@ -41,15 +43,17 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<E
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             Err(cause) if cause.kind == ErrorKind::Conflict => {}
             Err(cause) => {
-                let own = lake.begin_own();
-                // If it cannot be stored, the next pass tries the view again and meets the failure itself.
-                let _ = failure::record(&own, uuid, &cause).and_then(|()| engine.commit(&own));
+                let (own, message) = (lake.begin_own(), cause.message.clone());
+                // A view is tried once in each interval, and every pass in any process is to report its failure. If that
+                // cannot be stored, the next pass tries the view again and meets the failure itself.
+                let stored = own.txn.on_commit(move |catalog, _| Ok(refreshes::store_failure(catalog, uuid, &message)));
+                let _ = stored.and_then(|()| engine.commit(&own));
                 failed_now.insert(uuid, cause);
             }
         }
     }
-    advance_pins(engine, lake)?;
-    let mut still_failed = if failed_before.is_empty() { failed_before } else { failure::unresolved(&start)? };
+    advance_offsets(engine, lake)?;
+    let mut still_failed = catalog.read(refreshes::failures(catalog).unless(failed_before.is_empty()))?;
     errors.extend(scheduled.iter().filter_map(|view| {
         let stored = still_failed.remove(&view.table.uuid).map(|message| error!(InvalidInput, "{message}"));
         failed_now.remove(&view.table.uuid).or(stored)
@@ -64,7 +68,8 @@ fn refresh(engine: &dyn Engine, own: &Attached, id: TableId, has_failed: bool) -
     in_dependency_order(engine, vec![view.clone()]).map_err(|cause| view.explain("refresh", cause))?;
     let strategy = refresh_one(engine, &view, Mode::Auto)?.strategy;
     if has_failed {
-        failure::clear(own, view.table.uuid)?;
+        let uuid = view.table.uuid;
+        own.txn.on_commit(move |catalog, _| Ok(refreshes::delete_failure(catalog, uuid)))?;
     }
     engine.commit(own).map_err(|cause| view.explain("refresh", cause))?;
     Ok(strategy)
@@ -75,7 +80,7 @@ fn due(engine: &dyn Engine, scheduled: &[View]) -> Result<Vec<View>> {
     let mut waiting = Vec::new();
     for view in scheduled {
         let Some(every) = view.definition.every else { continue };
-        let since = State::read(view)?.map_or(0, |state| state.scheduled_from.saturating_add(every));
+        let since = RefreshState::read(view)?.map_or(0, |state| state.scheduled_from.saturating_add(every));
         if since <= view.lake.txn.head()?.read_at {
             waiting.push((since, view));
         }
@@ -98,13 +103,12 @@ fn sound_views(lake: &Attached) -> Result<Vec<View>> {
     Ok(view_tables(lake)?.into_iter().filter_map(|table| View::of(table).ok()).collect())
 }
 
-/// Moves the pins of every view whose sources are unchanged to the head, in a transaction of its own.
-pub fn advance_pins(engine: &dyn Engine, lake: &Attached) -> Result<()> {
+/// Moves the offsets of every view whose sources are unchanged to the head, in a transaction of its own.
+pub fn advance_offsets(engine: &dyn Engine, lake: &Attached) -> Result<()> {
     let own = lake.begin_own();
-    if !state::is_installed(&own)? {
-        return Ok(());
-    }
-    state::orphans(&own)?.into_iter().try_for_each(|view| state::forget(&own, view))?;
+    own.txn.head()?;
+    let dropped = own.lake().read(refreshes::of_dropped_views(own.lake().catalog()))?;
+    dropped.into_iter().try_for_each(|view| state::forget(&own, view))?;
     for view in sound_views(&own)? {
         engine.check_interrupt()?;
         // A view that does not compile keeps its place, since its source may come back under its name.

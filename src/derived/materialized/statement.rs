@@ -1,6 +1,6 @@
 //! The `MATERIALIZED VIEW` statements, which DuckDB's own parser lacks.
 
-use super::NewView;
+use super::ddl::NewView;
 use crate::engine::sql::{literal, quote, quote_path};
 use crate::engine::tokens::{Kind, Token, tokenize};
 use crate::error::{Error, Result};

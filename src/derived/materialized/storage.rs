@@ -1,10 +1,9 @@
 //! The tables that hold derived state, and who may see and write them.
 //!
-//! A materialized view is a lake table with its definition among its extras. State that does not fit in its hidden
+//! A materialized view is a lake table with its definition among its extras. RefreshState that does not fit in its hidden
 //! columns goes in hidden tables, its companions. Only a pinned connection reaches either, by names that no real table
 //! can have: `"view$state"` is the table with all its columns, and `"view$1"` is its first companion.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -32,18 +31,9 @@ pub fn is_hidden_name(name: &str) -> bool {
     name.strip_prefix(HIDDEN_PREFIX).is_some_and(|id| id.len() == 32 && Uuid::try_parse(id).is_ok())
 }
 
-/// The extras that make a table hidden.
-pub fn hidden_extras() -> BTreeMap<String, String> {
-    BTreeMap::from([(TableDef::HIDDEN.to_owned(), "true".to_owned())])
-}
-
 /// How a pinned connection names `table` to see all its columns and write to it.
 pub fn state_name(lake: &str, schema: &str, table: &TableDef) -> String {
     sql::qualified(lake, schema, &format!("{}$state", table.name))
-}
-
-pub fn is_view(table: &TableDef) -> bool {
-    table.extras.contains_key(DEFINITION)
 }
 
 pub(super) fn companion_names(view: &TableDef) -> impl Iterator<Item = &str> {
@@ -72,7 +62,7 @@ pub fn resolve(lake: &Attached, schema: &str, name: &str, at: Option<At>) -> Res
 
 /// Fails if `table` is a materialized view, whose rows only a refresh may change.
 pub fn refuse_direct_write(table: &TableDef) -> Result<()> {
-    if is_view(table) {
+    if table.is_materialized_view() {
         bail!(
             Binder,
             "\"{}\" is a materialized view and cannot be written directly; change its sources and run REFRESH \

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::storage::{self, DEFINITION};
+use crate::catalog::definitions;
 use crate::derived::{FixedSettings, query};
 use crate::engine::{Attached, Engine, TableRef, sql};
 use crate::error::{Error, Result};
 use crate::format::{TableDef, TableId};
-use crate::store::Statement;
-use crate::{bail, cells, error};
+use crate::{bail, error};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Definition {
@@ -43,7 +43,7 @@ impl View {
     /// Fails if `table` is a plain table.
     pub fn of(table: TableRef) -> Result<Self> {
         let TableRef { lake, schema, def, .. } = table;
-        let Some(json) = def.extras.get(DEFINITION) else {
+        let Some(json) = def.extras.get(DEFINITION).filter(|_| def.is_materialized_view()) else {
             bail!(Catalog, "\"{}\" is a table, not a materialized view", def.name);
         };
         let definition = serde_json::from_str(json).map_err(|cause| {
@@ -82,13 +82,9 @@ pub(super) fn view_tables(lake: &Attached) -> Result<Vec<TableRef>> {
         for schema in lake.txn.namespaces(None)? {
             ids.extend(lake.txn.tables(&schema.name, None)?.iter().map(|table| table.id));
         }
-    } else if lake.lake().has_extensions() {
-        let rows = lake.lake().store().query(Statement::new(
-            "SELECT table_id FROM hoglake_table_extra
-             WHERE catalog_id = $1 AND name = $2 AND begin_snapshot <= $3 AND (end_snapshot IS NULL OR end_snapshot > $3)",
-            cells![lake.lake().catalog_id(), DEFINITION, lake.txn.snapshot()?.0],
-        ))?;
-        ids.extend(rows.column(0)?.into_iter().map(TableId));
+    } else {
+        let (catalog, snapshot) = (lake.lake().catalog(), lake.txn.snapshot()?);
+        ids = catalog.read(definitions::materialized_views(catalog, snapshot))?;
     }
     let mut tables: Vec<_> =
         ids.into_iter().filter_map(|id| table_of_view(lake, id).transpose()).collect::<Result<_>>()?;
@@ -97,7 +93,7 @@ pub(super) fn view_tables(lake: &Attached) -> Result<Vec<TableRef>> {
 }
 
 fn table_of_view(lake: &Attached, id: TableId) -> Result<Option<TableRef>> {
-    let Some(def) = lake.txn.table_by_id(id, None)?.filter(|def| storage::is_view(def)) else { return Ok(None) };
+    let Some(def) = lake.txn.table_by_id(id, None)?.filter(|def| def.is_materialized_view()) else { return Ok(None) };
     let schema = lake.txn.namespace_by_id(def.namespace, None)?;
     Ok(schema.map(|schema| TableRef { lake: lake.clone(), schema: schema.name, def, at: None }))
 }

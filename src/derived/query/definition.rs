@@ -51,7 +51,7 @@ impl Definition {
     }
 
     /// The query of a plain view.
-    pub(super) fn of_view(session: &mut dyn Session, view: &views::Entry) -> Result<Self> {
+    pub(super) fn of_view(session: &mut dyn Session, view: &views::LakeView) -> Result<Self> {
         let (lake, aliases) = (&view.lake, &view.details()?.aliases);
         let mut query = Self::resolved(lake, session, &view.view.sql, |qualifier| match qualifier {
             [] => vec![(lake.name.clone(), view.schema.clone())],

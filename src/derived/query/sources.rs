@@ -104,7 +104,7 @@ impl Dependencies {
             }
             return Ok(true);
         }
-        let Some(entry) = views::Entry::find(lake, schema, name, None)? else { return Ok(false) };
+        let Some(entry) = views::LakeView::find(lake, schema, name, None)? else { return Ok(false) };
         if self.view_query(&entry.schema, &entry.view.name).is_none() {
             let definition = Definition::of_view(session, &entry)?;
             self.view_queries.push(definition.sql(&lake.name));

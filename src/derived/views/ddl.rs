@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::derive::{Derived, Object, derive};
-use super::entry::{Basis, DIALECT, Details, Entry, Record, Stamp};
+use super::derive::derive;
+use super::entry::{DIALECT, LakeView};
+use super::metadata::{Basis, DatedMetadata, Details, Metadata, Object, Record};
 use super::{rows, text};
 use crate::engine::{Attached, Engine};
 use crate::error::{Error, Result};
-use crate::format::{ViewId, names};
-use crate::lake::{CommitContext, CommitHook, Head, NewView, OnConflict, Transaction, View};
-use crate::store::{Rows, Statement};
+use crate::format::names;
+use crate::lake::{NewView, OnConflict, Transaction, View};
 use crate::{bail, error};
 
 /// A CREATE VIEW.
@@ -64,7 +63,7 @@ pub fn create(
     let sql = text::to_stored(&outline, &lake.name, schema, locate)?;
     lake.txn.atomically(|| {
         let view = NewView { name, dialect: DIALECT.to_owned(), sql };
-        let Some(view) = lake.txn.create_view(schema, view, on_conflict)? else { return Ok(()) };
+        let Some(view) = lake.txn.ddl().create_view(schema, view, on_conflict)? else { return Ok(()) };
         let failure = describe(engine, lake, schema, view, Details { aliases, comment, column_comments })?;
         failure.filter(|_| !copied).map_or(Ok(()), Err)
     })
@@ -72,7 +71,7 @@ pub fn create(
 
 /// The format never changes a view's row, so every change ends it and begins another. That makes comments
 /// transactional, visible at past snapshots, and a conflict for whoever changes the view at the same time.
-pub fn alter(engine: &dyn Engine, entry: &Entry, change: Change) -> Result<()> {
+pub fn alter(engine: &dyn Engine, entry: &LakeView, change: Change) -> Result<()> {
     let (mut name, mut details) = (entry.view.name.clone(), entry.details()?.clone());
     match change {
         Change::Rename(to) => name = to,
@@ -89,7 +88,7 @@ pub fn alter(engine: &dyn Engine, entry: &Entry, change: Change) -> Result<()> {
         return Ok(());
     }
     entry.lake.txn.atomically(|| {
-        let view = entry.lake.txn.rename_view(&entry.view, &name)?;
+        let view = entry.lake.txn.ddl().rename_view(&entry.view, &name)?;
         describe(engine, &entry.lake, &entry.schema, view, details).map(drop)
     })
 }
@@ -106,70 +105,18 @@ fn describe(
         bail!(InvalidInput, "a comment cannot hold a NUL character");
     }
     let bare = Arc::new(Record { details: Ok(details.clone()), stamp: None });
-    let entry = Entry { lake: lake.clone(), schema: schema.to_owned(), view, at: None, record: bare };
+    let entry = LakeView { lake: lake.clone(), schema: schema.to_owned(), view, at: None, record: bare };
     let (stamp, failure) = match derive(engine, &entry).and_then(|(it, failure)| Ok((stamp(&lake.txn, it)?, failure))) {
         Ok((stamp, failure)) => (Some(stamp), failure),
         Err(cause) => (None, Some(cause)),
     };
     engine.check_interrupt()?;
     let record = Arc::new(Record { details: Ok(details), stamp });
-    lake.txn.add_hook(Arc::new(NewRow { view: entry.view.id, record, read: lake.txn.head()?, holds: false.into() }))?;
+    rows::insert(&lake.txn, entry.view.id, record)?;
     Ok(failure)
 }
 
-fn stamp(txn: &Transaction, derived: Derived) -> Result<Stamp> {
+fn stamp(txn: &Transaction, derived: Metadata) -> Result<DatedMetadata> {
     let tables: Result<Vec<_>> = derived.tables().filter_map(|id| txn.table_by_id(id, None).transpose()).collect();
-    Ok(Stamp { basis: Basis::Pending(tables?), derived })
-}
-
-/// The records of the views that `txn` has made.
-pub fn pending_records(txn: &Transaction) -> impl Iterator<Item = (ViewId, Arc<Record>)> {
-    txn.hooks::<NewRow>().into_iter().map(|row| (row.view, row.record.clone()))
-}
-
-/// Finds out which new views' metadata has outlasted the rest of the transaction. The others commit without any.
-pub fn before_commit(txn: &Transaction) {
-    for row in txn.hooks::<NewRow>() {
-        row.holds.store(row.record.stamp.as_ref().is_some_and(|stamp| stamp.holds(txn).unwrap_or(false)), Relaxed);
-    }
-}
-
-struct NewRow {
-    view: ViewId,
-    record: Arc<Record>,
-    /// What the transaction read.
-    read: Head,
-    holds: AtomicBool,
-}
-
-impl CommitHook for NewRow {
-    fn writes(&self, _: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
-        let (Some(view), Ok(details)) = (commit.view_id(self.view), &self.record.details) else {
-            return Ok(Vec::new());
-        };
-        let mut statements = vec![rows::insert(commit.catalog_id, view, details)?];
-        let stamp = self.record.stamp.as_ref().filter(|_| self.holds.load(Relaxed));
-        if let Some(derived) = stamp.and_then(|stamp| with_lasting_ids(&stamp.derived, commit)) {
-            // Whoever overtook us may have changed a source. Stamped with the snapshot that we read, it will show.
-            let (snapshot, version) = if commit.head == self.read.snapshot {
-                (commit.snapshot, commit.schema_version)
-            } else {
-                (self.read.snapshot, self.read.schema_version)
-            };
-            statements.push(rows::stamp(commit.catalog_id, view, &derived, snapshot, version)?);
-        }
-        Ok(statements)
-    }
-}
-
-fn with_lasting_ids(derived: &Derived, commit: &CommitContext) -> Option<Derived> {
-    let mut derived = derived.clone();
-    for dependency in &mut derived.dependencies {
-        dependency.object = match dependency.object {
-            Object::Table(id) => Object::Table(commit.table_id(id)?),
-            Object::View(id) => Object::View(commit.view_id(id)?),
-            Object::Missing => Object::Missing,
-        };
-    }
-    Some(derived)
+    Ok(DatedMetadata { basis: Basis::Pending(tables?), derived })
 }

@@ -2,66 +2,20 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
-
-use super::entry::{self, Entry};
+use super::entry::{self, LakeView};
+use super::metadata::{Dependency, Metadata, Object};
 use super::text;
 use crate::bail;
 use crate::engine::{Binding, Engine, Outline};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{TableId, ViewId, names};
-use crate::lake::Transaction;
+use crate::format::{ViewId, names};
 
 /// DuckDB's binder gives up before this, at its default `max_expression_depth`.
 const MAX_DEPTH: usize = 400;
 
-/// A view's metadata.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Derived {
-    /// Names with their SQL types.
-    pub columns: Vec<(String, String)>,
-    /// Direct and transitive.
-    pub dependencies: Vec<Dependency>,
-    /// Whether the columns can change without a snapshot of the lake.
-    pub outside: bool,
-    pub error: Option<String>,
-}
-
-impl Derived {
-    pub fn tables(&self) -> impl Iterator<Item = TableId> {
-        self.dependencies.iter().filter_map(|it| if let Object::Table(id) = it.object { Some(id) } else { None })
-    }
-}
-
-/// A name that a view reads, and what had that name.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Dependency {
-    pub schema: String,
-    pub name: String,
-    pub object: Object,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Object {
-    Table(TableId),
-    View(ViewId),
-    Missing,
-}
-
-impl Object {
-    /// Another writer may give a table and a view one name. Then the table wins.
-    pub fn find(txn: &Transaction, schema: &str, name: &str) -> Result<Self> {
-        Ok(match txn.table_id(schema, name, None)? {
-            Some(id) => Self::Table(id),
-            None => txn.view(schema, name, None)?.map_or(Self::Missing, |view| Self::View(view.id)),
-        })
-    }
-}
-
 /// Binds the view. Fails only for a cause that says nothing about it, such as an interrupt or a lost connection;
 /// any other error comes back beside the metadata.
-pub fn derive(engine: &dyn Engine, entry: &Entry) -> Result<(Derived, Option<Error>)> {
+pub fn derive(engine: &dyn Engine, entry: &LakeView) -> Result<(Metadata, Option<Error>)> {
     let (derived, seen, path, views) = Default::default();
     let mut walk = Walk { engine, entry, derived, seen, path, views };
     let outline = entry::outline(engine, &entry.view).and_then(|outline| {
@@ -87,7 +41,7 @@ pub fn derive(engine: &dyn Engine, entry: &Entry) -> Result<(Derived, Option<Err
 }
 
 /// Fails, naming the broken dependency, if the view cannot be bound.
-pub fn check(engine: &dyn Engine, entry: &Entry) -> Result<()> {
+pub fn check(engine: &dyn Engine, entry: &LakeView) -> Result<()> {
     derive(engine, entry)?.1.map_or(Ok(()), Err)
 }
 
@@ -107,7 +61,7 @@ pub fn source_names(outline: &Outline, schema: &str) -> Vec<String> {
 }
 
 /// Binds one view, and says on failure what it reads.
-fn bind(engine: &dyn Engine, entry: &Entry, outline: &Outline) -> Result<Binding> {
+fn bind(engine: &dyn Engine, entry: &LakeView, outline: &Outline) -> Result<Binding> {
     let cause = match engine.bind(&entry.lake, &entry.select_from(outline)?) {
         Err(cause) if !is_transient(&cause) => cause,
         result => return result,
@@ -127,8 +81,8 @@ fn bind(engine: &dyn Engine, entry: &Entry, outline: &Outline) -> Result<Binding
 /// A depth-first search through the texts of views.
 struct Walk<'a> {
     engine: &'a dyn Engine,
-    entry: &'a Entry,
-    derived: Derived,
+    entry: &'a LakeView,
+    derived: Metadata,
     seen: HashSet<(String, String)>,
     /// The views that lead to the one being visited.
     path: Vec<(ViewId, String)>,
@@ -180,7 +134,7 @@ impl Walk<'_> {
     /// The error of the lowest view that does not bind, or `cause` if all the views below do.
     fn blame(&self, cause: Error) -> Error {
         let check = |(schema, name): &(String, String)| {
-            let Some(inner) = Entry::find(&self.entry.lake, schema, name, None)? else { return Ok(()) };
+            let Some(inner) = LakeView::find(&self.entry.lake, schema, name, None)? else { return Ok(()) };
             let bound =
                 entry::outline(self.engine, &inner.view).and_then(|outline| bind(self.engine, &inner, &outline));
             bound.map(drop).map_err(|cause| cause.context(format_args!("it depends on the view \"{}\"", inner.label())))

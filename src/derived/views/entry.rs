@@ -1,90 +1,16 @@
 //! A view as one transaction sees it, and whether its stored columns still hold.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::derive::{Derived, Object};
-use super::{ddl, rows, text};
+use super::metadata::{Details, Metadata, Record};
+use super::{rows, text};
 use crate::engine::{Attached, Engine, Outline, Select};
 use crate::error::{Error, Result};
-use crate::format::{SnapshotId, TableDef};
-use crate::lake::{Transaction, View};
-
-/// What the user said about a view besides its query.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Details {
-    pub aliases: Vec<String>,
-    pub comment: Option<String>,
-    pub column_comments: BTreeMap<String, String>,
-}
-
-/// What we keep about a view.
-#[derive(Debug)]
-pub struct Record {
-    /// An error if the row is damaged.
-    pub details: Result<Details>,
-    pub stamp: Option<Stamp>,
-}
-
-/// A view's metadata, with what it was derived from.
-#[derive(Debug)]
-pub struct Stamp {
-    pub derived: Derived,
-    pub basis: Basis,
-}
-
-#[derive(Debug)]
-pub enum Basis {
-    /// A committed state, which may be before or after the reader's.
-    Stored {
-        schema_version: i64,
-        /// Whether the snapshots in between are all retained, and none changed a table that the view depends on.
-        undisturbed: bool,
-    },
-    /// These definitions, inside the reader's own transaction.
-    Pending(Vec<Arc<TableDef>>),
-}
-
-impl Stamp {
-    /// Whether every dependency is, for `txn`, what it was when the metadata was derived.
-    pub fn holds(&self, txn: &Transaction) -> Result<bool> {
-        match &self.basis {
-            Basis::Pending(tables) => {
-                for table in tables {
-                    if txn.table_by_id(table.id, None)?.as_ref() != Some(table) {
-                        return Ok(false);
-                    }
-                }
-            }
-            Basis::Stored { schema_version, undisturbed } => {
-                let head = txn.head()?;
-                if head.schema_version != *schema_version && !undisturbed {
-                    return Ok(false);
-                }
-                if txn.has_ddl() {
-                    for id in self.derived.tables() {
-                        if txn.table_by_id(id, None)? != txn.table_by_id(id, Some(head.snapshot))? {
-                            return Ok(false);
-                        }
-                    }
-                }
-            }
-        }
-        // A view's row never changes, so its id stands for its definition.
-        for dependency in &self.derived.dependencies {
-            if Object::find(txn, &dependency.schema, &dependency.name)? != dependency.object {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-}
+use crate::format::SnapshotId;
+use crate::lake::View;
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct LakeView {
     pub lake: Attached,
     pub schema: String,
     pub view: Arc<View>,
@@ -92,7 +18,7 @@ pub struct Entry {
     pub(super) record: Arc<Record>,
 }
 
-impl Entry {
+impl LakeView {
     /// Costs a round trip only if there is such a view.
     pub fn find(lake: &Attached, schema: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Self>> {
         let Some(view) = lake.txn.view(schema, name, at)? else { return Ok(None) };
@@ -111,7 +37,6 @@ impl Entry {
 
     fn load(lake: &Attached, views: Vec<(String, Arc<View>)>, at: Option<SnapshotId>) -> Result<Vec<Self>> {
         let mut records = rows::load(&lake.txn, views.iter().map(|(_, view)| view.id))?;
-        records.extend(ddl::pending_records(&lake.txn));
         let entry = |(schema, view): (String, Arc<View>)| {
             let blank = || Arc::new(Record { details: Ok(Details::default()), stamp: None });
             Self { lake: lake.clone(), schema, record: records.remove(&view.id).unwrap_or_else(blank), view, at }
@@ -141,19 +66,21 @@ impl Entry {
     }
 
     /// The stored metadata, if no dependency in the lake has changed since. A check that fails counts as a change.
-    pub(super) fn settled(&self) -> Option<&Derived> {
+    pub(super) fn current_metadata(&self) -> Option<&Metadata> {
         let stamp = self.record.stamp.as_ref().filter(|_| self.at.is_none())?;
         stamp.holds(&self.lake.txn).unwrap_or(false).then_some(&stamp.derived)
     }
 
     /// The names and SQL types of its columns, if they are known without binding it.
     pub fn current_columns(&self) -> Option<&[(String, String)]> {
-        self.settled().filter(|derived| !derived.outside && derived.error.is_none()).map(|it| it.columns.as_slice())
+        self.current_metadata()
+            .filter(|derived| !derived.outside && derived.error.is_none())
+            .map(|it| it.columns.as_slice())
     }
 
     /// Whether the lake may have changed in a way that breaks it.
-    pub fn is_suspect(&self) -> bool {
-        self.at.is_none() && self.settled().is_none_or(|derived| derived.error.is_some())
+    pub fn may_be_broken(&self) -> bool {
+        self.at.is_none() && self.current_metadata().is_none_or(|derived| derived.error.is_some())
     }
 
     /// Whether its text may name nothing in the lake. The text never changes, so a stale stamp can tell too.

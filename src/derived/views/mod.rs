@@ -2,17 +2,19 @@
 //!
 //! A view's SQL is stored without the name that the lake was attached as (`text`). Its columns and dependencies are
 //! stored with the snapshot that they were derived at (`derive`, `rows`), and are used only while the snapshot changes
-//! show that no dependency has changed (`entry`). Otherwise the view is bound again, so `revalidate` saves work but is
+//! show that no dependency has changed (`metadata`). Otherwise the view is bound again, so `revalidate` saves work but is
 //! never needed for a right answer.
 
 mod ddl;
 mod derive;
 mod entry;
+mod metadata;
 mod revalidate;
 mod rows;
 mod text;
 
-pub use ddl::{Change, Draft, alter, before_commit, create};
+pub use ddl::{Change, Draft, alter, create};
 pub use derive::check;
-pub use entry::Entry;
+pub use entry::LakeView;
 pub use revalidate::{Report, maintain, revalidate, survey};
+pub use rows::before_commit;

@@ -1,18 +1,17 @@
 //! Reporting the state of each view, and storing fresh metadata for those that lack it.
 
-use std::sync::Arc;
-
-use super::derive::{Derived, derive, source_names};
-use super::entry::{self, Basis, Entry};
+use super::derive::{derive, source_names};
+use super::entry::{self, LakeView};
+use super::metadata::{Basis, Metadata};
 use super::rows;
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
-use crate::lake::{CommitContext, CommitHook};
-use crate::store::{Rows, Statement};
+use crate::format::ViewId;
+use crate::lake::Head;
 
 /// How many views one commit stamps, which is all that a crash can lose.
 const BATCH: usize = 100;
-/// How many views a pass of maintenance settles.
+/// How many views a pass of maintenance handles.
 const PER_PASS: usize = 1000;
 
 /// How a view stands.
@@ -28,9 +27,9 @@ pub struct Report {
 
 impl Report {
     /// Without metadata a view is pending, and an error then says why none could be derived.
-    fn new(engine: &dyn Engine, entry: &Entry, derived: Result<Option<&Derived>>) -> Self {
+    fn new(engine: &dyn Engine, entry: &LakeView, derived: Result<Option<&Metadata>>) -> Self {
         let (state, error) = match derived {
-            Ok(Some(Derived { error: None, .. })) => ("current", None),
+            Ok(Some(Metadata { error: None, .. })) => ("current", None),
             Ok(Some(derived)) => ("invalid", derived.error.clone()),
             Ok(None) => ("pending", None),
             Err(cause) => ("pending", Some(cause.message)),
@@ -41,20 +40,20 @@ impl Report {
     }
 }
 
-fn all(lake: &Attached) -> Result<Vec<Entry>> {
-    Entry::list(lake, &lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect::<Vec<_>>())
+fn all(lake: &Attached) -> Result<Vec<LakeView>> {
+    LakeView::list(lake, &lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect::<Vec<_>>())
 }
 
 /// Every view's state. Binds only those whose state the lake's snapshots cannot vouch for.
 pub fn survey(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
-    let report = |entry: &Entry| {
+    let report = |entry: &LakeView| {
         engine.check_interrupt()?;
-        Ok(match entry.settled() {
+        Ok(match entry.current_metadata() {
             // A missing macro or extension may have arrived since an error was stored.
             Some(stored) if stored.outside || stored.error.is_some() => match derive(engine, entry) {
                 Ok((now, _)) => Report::new(engine, entry, Ok((stored.outside || now.error.is_some()).then_some(&now))),
                 Err(cause) => {
-                    Report::new(engine, entry, Ok(Some(&Derived { error: Some(cause.message), ..stored.clone() })))
+                    Report::new(engine, entry, Ok(Some(&Metadata { error: Some(cause.message), ..stored.clone() })))
                 }
             },
             stored => Report::new(engine, entry, Ok(stored)),
@@ -63,31 +62,34 @@ pub fn survey(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
     all(lake)?.iter().map(report).collect()
 }
 
-/// Settles up to `limit` views: the pending ones, and then invalid ones that have become valid. It commits by itself,
+/// Stores metadata for up to `limit` views: the pending ones, and then invalid ones that have become valid. It commits by itself,
 /// and makes no snapshot. A view that cannot be judged, say because a file is out of reach, is reported as pending.
 pub fn revalidate(engine: &dyn Engine, lake: &Attached, limit: usize) -> Result<Vec<Report>> {
     // A stamp must describe a committed state.
     let lake = if lake.txn.has_ddl() { lake.begin_own() } else { lake.clone() };
-    settle(engine, &lake, limit, true)
+    derive_missing(engine, &lake, limit, true)
 }
 
-/// Does a bounded share of the work that is due, in transactions of its own. Returns how many views it settled.
+/// Does a bounded share of the work that is due, in transactions of its own. Returns how many views it handled.
 pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
-    Ok(settle(engine, &lake.begin_own(), PER_PASS, false)?.iter().filter(|report| report.state != "pending").count())
+    Ok(derive_missing(engine, &lake.begin_own(), PER_PASS, false)?
+        .iter()
+        .filter(|report| report.state != "pending")
+        .count())
 }
 
-fn settle(engine: &dyn Engine, lake: &Attached, limit: usize, retry_invalid: bool) -> Result<Vec<Report>> {
+fn derive_missing(engine: &dyn Engine, lake: &Attached, limit: usize, retry_invalid: bool) -> Result<Vec<Report>> {
     lake.lake().ensure_writable()?;
     let head = lake.txn.head()?;
     let mut entries = all(lake)?;
     entries.retain(|entry| !is_stamped_after(entry, head.schema_version));
-    let (pending, mut invalid): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.settled().is_none());
-    invalid.retain(|entry| retry_invalid && entry.is_suspect());
+    let (pending, mut invalid): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.current_metadata().is_none());
+    invalid.retain(|entry| retry_invalid && entry.may_be_broken());
     let due = pending.into_iter().map(|entry| (entry, false)).chain(invalid.into_iter().map(|entry| (entry, true)));
 
-    let (mut reports, mut batch, mut settled) = (Vec::new(), Vec::new(), 0);
+    let (mut reports, mut batch, mut stored) = (Vec::new(), Vec::new(), 0);
     for (entry, was_invalid) in due {
-        if settled == limit {
+        if stored == limit {
             break;
         }
         let derived = derive(engine, entry);
@@ -95,40 +97,36 @@ fn settle(engine: &dyn Engine, lake: &Attached, limit: usize, retry_invalid: boo
         match derived {
             Ok((_, Some(_))) | Err(_) if was_invalid => {}
             Ok((derived, _)) => {
-                let catalog = lake.lake().catalog_id();
-                batch.push(rows::stamp(catalog, entry.view.id, &derived, head.snapshot, head.schema_version)?);
                 reports.push(Report::new(engine, entry, Ok(Some(&derived))));
-                settled += 1;
+                batch.push((entry.view.id, derived));
+                stored += 1;
             }
             Err(cause) => reports.push(Report::new(engine, entry, Err(cause))),
         }
         if batch.len() == BATCH {
-            store(engine, lake, std::mem::take(&mut batch))?;
+            store(engine, lake, head, std::mem::take(&mut batch))?;
         }
     }
-    store(engine, lake, batch)?;
+    store(engine, lake, head, batch)?;
     Ok(reports)
 }
 
-fn is_stamped_after(entry: &Entry, version: i64) -> bool {
+fn is_stamped_after(entry: &LakeView, version: i64) -> bool {
     let basis = entry.record.stamp.as_ref().map(|stamp| &stamp.basis);
     matches!(basis, Some(Basis::Stored { schema_version, .. }) if *schema_version > version)
 }
 
 /// Goes through a commit, so that the feature fence is checked under the lock.
-fn store(engine: &dyn Engine, lake: &Attached, stamps: Vec<Statement>) -> Result<()> {
-    if stamps.is_empty() {
+fn store(engine: &dyn Engine, lake: &Attached, head: Head, views: Vec<(ViewId, Metadata)>) -> Result<()> {
+    if views.is_empty() {
         return Ok(());
     }
     let own = lake.begin_own();
-    own.txn.add_hook(Arc::new(Stamps(stamps)))?;
+    own.txn.on_commit(move |catalog, _| {
+        views
+            .iter()
+            .map(|(view, derived)| rows::store(catalog, *view, derived, head.snapshot, head.schema_version))
+            .collect()
+    })?;
     engine.commit(&own).map(drop)
-}
-
-struct Stamps(Vec<Statement>);
-
-impl CommitHook for Stamps {
-    fn writes(&self, _: &[Rows], _: &CommitContext) -> Result<Vec<Statement>> {
-        Ok(self.0.clone())
-    }
 }

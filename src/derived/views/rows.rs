@@ -1,74 +1,106 @@
-//! The table `hoglake_view`.
+//! Loading and storing what is kept about views.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::Serialize;
 
-use super::derive::Derived;
-use super::entry::{Basis, Details, Record, Stamp};
+use super::metadata::{Basis, DatedMetadata, Details, Metadata, Object, Record};
+use crate::catalog::derived::views::{self, NewMetadata, StoredView};
+use crate::catalog::{Catalog, Query};
+use crate::error;
 use crate::error::Result;
 use crate::format::{SnapshotId, ViewId};
-use crate::lake::{Transaction, is_provisional};
-use crate::store::{Cell, Row, Statement};
-use crate::{cells, error};
+use crate::lake::{CommitContext, CommitHook, Head, HookWrites, Transaction, hook_writes, is_provisional};
 
-/// The last column says whether the snapshots between the stamp and `$3` prove that no source table changed. Expiry
-/// removes the change rows below the floor, so the floor is read in the same statement.
-const LOAD: &str = "
-    SELECT v.view_id, v.details, v.derived, v.schema_version,
-           {least}(v.snapshot_id, $3) + 1 >= c.earliest_snapshot_id AND NOT EXISTS (
-               SELECT 1 FROM hog_snapshot_change s
-               WHERE s.catalog_id = $1 AND s.object_id {in v.table_ids}
-                 AND s.kind IN ('table_created', 'table_altered', 'table_dropped')
-                 AND s.snapshot_id > {least}(v.snapshot_id, $3) AND s.snapshot_id <= {greatest}(v.snapshot_id, $3))
-    FROM hoglake_view v JOIN hog_catalog c ON c.catalog_id = v.catalog_id
-    WHERE v.catalog_id = $1 AND v.view_id {in $2}";
-
-/// Selecting from `hog_view` skips a view that has expired meanwhile.
-const STAMP: &str = "
-    INSERT INTO hoglake_view (catalog_id, view_id, details, derived, table_ids, snapshot_id, schema_version)
-    SELECT catalog_id, view_id, $3, $4, $5, $6, $7 FROM hog_view WHERE catalog_id = $1 AND view_id = $2
-    ON CONFLICT (catalog_id, view_id) DO UPDATE
-    SET derived = excluded.derived, table_ids = excluded.table_ids, snapshot_id = excluded.snapshot_id,
-        schema_version = excluded.schema_version
-    WHERE hoglake_view.snapshot_id IS NULL OR hoglake_view.snapshot_id <= excluded.snapshot_id";
-
-/// The records of those committed views that have one, judged against the snapshot of `txn`.
-pub fn load(txn: &Transaction, views: impl Iterator<Item = ViewId>) -> Result<HashMap<ViewId, Arc<Record>>> {
-    let ids: Vec<_> = views.map(|id| id.0).filter(|id| !is_provisional(*id)).collect();
-    let lake = txn.lake();
-    if ids.is_empty() || !lake.store().has_table("hoglake_view") {
-        return Ok(HashMap::new());
-    }
-    let rows = lake.query(Statement::new(LOAD, cells![lake.catalog_id(), ids, txn.snapshot()?.0]))?;
-    (&rows).into_iter().map(|row| Ok((ViewId(row.get(0)?), Arc::new(read(row)?)))).collect()
+/// The records of those views that have one, as `txn` sees them.
+pub fn load(txn: &Transaction, ids: impl Iterator<Item = ViewId>) -> Result<HashMap<ViewId, Arc<Record>>> {
+    let (lake, committed) = (txn.lake(), Vec::from_iter(ids.filter(|id| !is_provisional(id.0))));
+    let stored = lake.read(views::load(lake.catalog(), &committed, txn.snapshot()?))?;
+    let pending = txn.hooks::<NewRow>().into_iter().map(|row| (row.view, row.record.clone()));
+    Ok(stored.into_iter().map(|(id, stored)| (id, Arc::new(parse(stored)))).chain(pending).collect())
 }
 
-fn read(row: &Row) -> Result<Record> {
-    let details = serde_json::from_str(&row.get::<String>(1)?)
+fn parse(stored: StoredView) -> Record {
+    let details = serde_json::from_str(&stored.details)
         .map_err(|cause| error!(Io, "its row in hoglake_view is damaged ({cause}); create the view again"));
     // Metadata that cannot be read is derived again.
-    let derived = row.get::<Option<String>>(2)?.and_then(|json| serde_json::from_str(&json).ok());
-    let undisturbed = row.get::<Option<bool>>(4)?.unwrap_or(false);
-    let basis = row.get::<Option<i64>>(3)?.map(|schema_version| Basis::Stored { schema_version, undisturbed });
-    let stamp = derived.zip(basis).filter(|_| details.is_ok()).map(|(derived, basis)| Stamp { derived, basis });
-    Ok(Record { details, stamp })
+    let derived = stored.metadata.and_then(|json| serde_json::from_str(&json).ok());
+    let undisturbed = stored.sources_unchanged.unwrap_or(false);
+    let basis = stored.schema_version.map(|schema_version| Basis::Stored { schema_version, undisturbed });
+    let stamp = derived.zip(basis).filter(|_| details.is_ok()).map(|(derived, basis)| DatedMetadata { derived, basis });
+    Record { details, stamp }
 }
 
-/// Gives a new view its row, without metadata.
-pub fn insert(catalog: i64, view: ViewId, details: &Details) -> Result<Statement> {
-    let sql = "INSERT INTO hoglake_view (catalog_id, view_id, details) VALUES ($1, $2, $3)";
-    Ok(Statement::new(sql, cells![catalog, view.0, json(details)?]))
+/// Stores metadata that was derived at `snapshot`.
+pub fn store(
+    catalog: Catalog,
+    view: ViewId,
+    derived: &Metadata,
+    snapshot: SnapshotId,
+    schema_version: i64,
+) -> Result<Query<()>> {
+    let (json, default_details) = (to_json(derived)?, to_json(&Details::default())?);
+    let new = NewMetadata { json, sources: derived.tables().collect(), snapshot, schema_version, default_details };
+    Ok(views::store_metadata(catalog, view, new))
 }
 
-/// Stores metadata, unless what is there describes a later snapshot. Details that are there stay.
-pub fn stamp(catalog: i64, view: ViewId, derived: &Derived, at: SnapshotId, schema_version: i64) -> Result<Statement> {
-    let tables: Vec<_> = derived.tables().map(|id| id.0).collect();
-    let (details, derived) = (json(&Details::default())?, json(derived)?);
-    Ok(Statement::new(STAMP, cells![catalog, view.0, details, derived, tables, at.0, schema_version]))
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|cause| error!(Io, "cannot encode a view's row: {cause}"))
 }
 
-fn json(value: &impl Serialize) -> Result<Cell> {
-    serde_json::to_string(value).map(Cell::Json).map_err(|cause| error!(Io, "cannot encode a view's row: {cause}"))
+/// Puts the record of a view that `txn` has made into its commit.
+pub fn insert(txn: &Transaction, view: ViewId, record: Arc<Record>) -> Result<()> {
+    txn.add_hook(Arc::new(NewRow { view, record, read: txn.head()?, holds: false.into() }))
+}
+
+/// Finds out which new views' metadata is still right at the end of the transaction. The others commit without any.
+pub fn before_commit(txn: &Transaction) {
+    for row in txn.hooks::<NewRow>() {
+        row.holds.store(row.record.stamp.as_ref().is_some_and(|stamp| stamp.holds(txn).unwrap_or(false)), Relaxed);
+    }
+}
+
+struct NewRow {
+    view: ViewId,
+    record: Arc<Record>,
+    /// What the transaction read.
+    read: Head,
+    holds: AtomicBool,
+}
+
+impl NewRow {
+    fn writes(&self, catalog: Catalog, commit: &CommitContext) -> Result<Query<()>> {
+        let (Some(view), Ok(details)) = (commit.view_id(self.view), &self.record.details) else {
+            return Ok(Query::ready(()));
+        };
+        let row = views::insert(catalog, view, to_json(details)?);
+        let stamp = self.record.stamp.as_ref().filter(|_| self.holds.load(Relaxed));
+        let Some(derived) = stamp.and_then(|stamp| with_final_ids(&stamp.derived, commit)) else { return Ok(row) };
+        // A concurrent commit may have changed a source. That shows if the metadata names the snapshot that was read.
+        let (snapshot, version) = match commit.head == self.read.snapshot {
+            true => (commit.snapshot, commit.schema_version),
+            false => (self.read.snapshot, self.read.schema_version),
+        };
+        Ok(row.then(store(catalog, view, &derived, snapshot, version)?))
+    }
+}
+
+impl CommitHook for NewRow {
+    fn prepare(self: Arc<Self>, _: Catalog) -> Query<HookWrites> {
+        Query::ready(hook_writes(move |catalog, commit| self.writes(catalog, commit)))
+    }
+}
+
+fn with_final_ids(derived: &Metadata, commit: &CommitContext) -> Option<Metadata> {
+    let mut derived = derived.clone();
+    for dependency in &mut derived.dependencies {
+        dependency.object = match dependency.object {
+            Object::Table(id) => Object::Table(commit.table_id(id)?),
+            Object::View(id) => Object::View(commit.view_id(id)?),
+            Object::Missing => Object::Missing,
+        };
+    }
+    Some(derived)
 }

@@ -112,7 +112,7 @@ impl<'a> Sources<'a> {
         now: i64,
     ) -> Result<Self> {
         let scan = lake.txn.scan(table, at)?;
-        let listed = if at.is_some() { scan.clone() } else { lake.txn.pending_appends(table) };
+        let listed = if at.is_some() { scan.clone() } else { lake.txn.dml().pending_appends(table) };
         let mut all = Self::of(lake, layout, scan, at, listed.files(&Predicate::True)?, layout.grid.all())?;
         let with_rows =
             all.files.iter().filter(|placed| placed.file.row_count() > 0).map(|placed| placed.panes.clone());
@@ -144,7 +144,9 @@ impl<'a> Sources<'a> {
     /// Whether any of it is the transaction's own work, which may yet be undone.
     pub fn is_pending(&self) -> bool {
         let txn = &self.lake.txn;
-        txn.has_ddl() || txn.has_written(self.scan.table().id) || self.files.iter().any(|it| it.file.snapshot.is_none())
+        txn.has_ddl()
+            || txn.dml().has_written(self.scan.table().id)
+            || self.files.iter().any(|it| it.file.snapshot.is_none())
     }
 
     /// For each of `panes`, the fragment that would cover all of it.
@@ -252,7 +254,7 @@ impl<'a> Sources<'a> {
         let mut then = Sources::new(self.lake, self.layout, &earlier, Some(before), self.panes.clone())?;
         let mut then = then.cover_within(session, fragments, generations)?;
 
-        let changes = txn.changes(table, before, self.at.map_or(Until::Pending, Until::Snapshot))?;
+        let changes = txn.feed().changes(table, before, self.at.map_or(Until::Pending, Until::Snapshot))?;
         let touched = self.count_rows(session, changes, &runs(moved.into_keys()))?;
         let touched: BTreeSet<_> = touched.into_keys().map(|(_, pane)| pane).collect();
         for (pane, cover) in

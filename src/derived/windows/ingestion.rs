@@ -13,7 +13,7 @@ use crate::format::TableDef;
 
 /// Runs just before a user's transaction commits, and adds the panes of its new rows to it.
 pub fn before_commit(engine: &dyn Engine, lake: &Attached) {
-    for source in lake.txn.written_tables() {
+    for source in lake.txn.dml().written_tables() {
         for panes in PaneTable::fed_by(lake, &source).unwrap_or_default() {
             // Readers build whatever no pane covers, so a failure here costs them time and nothing else.
             let _ = lake.txn.atomically(|| cover_appends(engine, lake, &source, &panes));
@@ -43,7 +43,7 @@ fn cover_appends(engine: &dyn Engine, lake: &Attached, source: &Arc<TableDef>, p
     if let Some(piece) = sources.build(session, coverage.iter())? {
         let fragments = sources.whole(session, coverage.into_keys())?;
         panes.append(session, &fragments, &piece)?;
-        lake.txn.mark_expendable(panes.table.id)?;
+        lake.txn.dml().mark_expendable(panes.table.id)?;
     }
     Ok(())
 }

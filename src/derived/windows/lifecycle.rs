@@ -99,7 +99,7 @@ pub fn list(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Status>> {
 /// Returns what the window was. The windows that shared its panes keep them.
 pub fn drop_window(engine: &dyn Engine, window: &Window) -> Result<Status> {
     let status = Status::of(engine, window)?;
-    window.lake.txn.drop_table(window.table.id)?;
+    window.lake.txn.ddl().drop_table(window.table.id)?;
     sweep(engine, &window.lake)?;
     Ok(status)
 }

@@ -18,7 +18,9 @@ use crate::derived::materialized::storage;
 use crate::derived::query::Source;
 use crate::engine::{Attached, Session, Staged, Value, sql};
 use crate::error::{ErrorKind, Result};
-use crate::format::{Alter, ColType, DeletionVector, Field, FileId, NewTable, Op, Predicate, Scalar, TableDef};
+use crate::format::{
+    Alter, ColType, DeletionVector, Field, FileId, NewTable, Op, Predicate, Scalar, TableDef, TableKind,
+};
 use crate::lake::{OnConflict, Scan, ScanFile};
 use crate::{bail, error};
 
@@ -76,7 +78,10 @@ impl PaneTable {
     }
 
     pub fn all(lake: &Attached) -> Result<Vec<Self>> {
-        hidden_tables(lake, LAYOUT)?.into_iter().map(|(schema, table)| Self::read(lake, &schema, table)).collect()
+        hidden_tables(lake, TableKind::Panes)?
+            .into_iter()
+            .map(|(schema, table)| Self::read(lake, &schema, table))
+            .collect()
     }
 
     /// The tables that commits to `source` feed. It costs nothing to learn that there are none.
@@ -94,7 +99,7 @@ impl PaneTable {
     /// Makes the table unless it is there.
     pub fn ensure(lake: &Attached, session: &mut dyn Session, source: &Source, layout: &Layout) -> Result<Self> {
         let name = Self::name(layout)?;
-        lake.txn.alter_table(source.table.id, &link(&name, Some(String::new())))?;
+        lake.txn.ddl().alter_table(source.table.id, &link(&name, Some(String::new())))?;
         if let Some(found) = Self::find(lake, &source.schema, layout)? {
             return Ok(found);
         }
@@ -103,14 +108,13 @@ impl PaneTable {
         for column in session.describe(&piece)? {
             columns.push(column.field?);
         }
-        let mut extras = storage::hidden_extras();
-        extras.insert(LAYOUT.to_owned(), to_json(layout)?);
+        let extras = [(LAYOUT.to_owned(), to_json(layout)?)].into();
         // One file for each write, in row groups small enough to merge in parallel. Each is read many times,
         // and sketches hardly compress.
         let options = [("target_file_size", "1000GB"), ("row_group_size", "16384"), ("compression", "uncompressed")];
         let options = options.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let table = NewTable { name, columns, options, extras, ..NewTable::default() };
-        match lake.txn.create_table(&source.schema, table, OnConflict::Error)? {
+        let table = NewTable { name, kind: TableKind::Panes, columns, options, extras, ..NewTable::default() };
+        match lake.txn.ddl().create_table(&source.schema, table, OnConflict::Error)? {
             Some(table) => Self::read(lake, &source.schema, table),
             None => bail!(Catalog, "the table of a window's panes could not be created"),
         }
@@ -124,10 +128,10 @@ impl PaneTable {
 
     pub fn remove(&self) -> Result<()> {
         if let Some(source) = self.source()? {
-            self.lake.txn.alter_table(source.id, &link(&self.table.name, None))?;
+            self.lake.txn.ddl().alter_table(source.id, &link(&self.table.name, None))?;
         }
         self.lake.lake().local::<Manifests>().0.lock().remove(&self.table.uuid);
-        self.lake.txn.drop_table(self.table.id)
+        self.lake.txn.ddl().drop_table(self.table.id)
     }
 
     pub fn bytes(&self) -> Result<i64> {
@@ -236,7 +240,7 @@ impl PaneTable {
              FROM (({piece}) UNION ALL BY NAME (SELECT unnest($panes) AS pane, unnest($covers) AS covers))",
             storage::state_name(&self.lake.name, &self.schema, &self.table)
         );
-        let written = || self.lake.txn.pending_appends(&self.table).file_count();
+        let written = || self.lake.txn.dml().pending_appends(&self.table).file_count();
         self.lake.txn.atomically(|| {
             let before = written()?;
             session.query(&insert, &[("panes", panes.into()), ("covers", covers.into())])?;
@@ -250,8 +254,8 @@ impl PaneTable {
     /// Ends committed files. Unlike TRUNCATE, this does not conflict with writers that add panes meanwhile.
     pub fn retire(&self, files: &[ScanFile]) -> Result<()> {
         let rows = files.iter().map(|file| (file.id, DeletionVector::full(file.record_count.cast_unsigned())));
-        self.lake.txn.delete(self.table.id, rows)?;
-        self.lake.txn.rewrite(&self.table, files, Vec::new()).map(drop)
+        self.lake.txn.dml().delete(self.table.id, rows)?;
+        self.lake.txn.dml().rewrite(&self.table, files, Vec::new()).map(drop)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::derived::materialized::storage;
 use crate::derived::{FixedSettings, query};
 use crate::engine::{Attached, Engine, Session};
 use crate::error::{Error, Result};
-use crate::format::{Alter, ColType, Field, NewTable, TableDef};
+use crate::format::{Alter, ColType, Field, NewTable, TableDef, TableKind};
 use crate::lake::OnConflict;
 use crate::{bail, error};
 
@@ -89,7 +89,7 @@ impl Window {
 
     /// By schema and name.
     pub(super) fn all(lake: &Attached) -> Result<Vec<Self>> {
-        let tables = hidden_tables(lake, EXTRA)?.into_iter();
+        let tables = hidden_tables(lake, TableKind::Window)?.into_iter();
         let mut all: Vec<_> = tables.map(|(schema, table)| Self::read(lake, &schema, table)).collect::<Result<_>>()?;
         all.sort_by(|a, b| (&a.schema, a.name()).cmp(&(&b.schema, b.name())));
         Ok(all)
@@ -102,11 +102,16 @@ impl Window {
     }
 
     pub(super) fn insert(lake: &Attached, schema: &str, definition: Definition) -> Result<Self> {
-        let mut extras = storage::hidden_extras();
-        extras.insert(EXTRA.to_owned(), to_json(&(&definition, Placement::UNPLANNED))?);
+        let extras = [(EXTRA.to_owned(), to_json(&(&definition, Placement::UNPLANNED))?)].into();
         let columns = vec![Field::new("unused", ColType::Boolean)];
-        let table = NewTable { name: table_name(&definition.name), columns, extras, ..NewTable::default() };
-        match lake.txn.create_table(schema, table, OnConflict::Ignore)? {
+        let table = NewTable {
+            name: table_name(&definition.name),
+            kind: TableKind::Window,
+            columns,
+            extras,
+            ..NewTable::default()
+        };
+        match lake.txn.ddl().create_table(schema, table, OnConflict::Ignore)? {
             Some(table) => Self::read(lake, schema, table),
             None => bail!(Catalog, "window \"{}\" already exists; drop it with hog_drop_window first", definition.name),
         }
@@ -114,7 +119,8 @@ impl Window {
 
     pub(super) fn place(&mut self, placement: Placement) -> Result<()> {
         let value = Some(to_json(&(&self.definition, &placement))?);
-        self.table = self.lake.txn.alter_table(self.table.id, &Alter::SetExtra { key: EXTRA.to_owned(), value })?;
+        self.table =
+            self.lake.txn.ddl().alter_table(self.table.id, &Alter::SetExtra { key: EXTRA.to_owned(), value })?;
         self.placement = placement;
         Ok(())
     }
@@ -143,12 +149,12 @@ pub fn hidden_name(identity: &str) -> String {
     format!("_hog_state_{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes()).simple())
 }
 
-/// The hidden tables that have `extra`, with their schemas.
-pub fn hidden_tables(lake: &Attached, extra: &str) -> Result<Vec<(String, Arc<TableDef>)>> {
+/// The hidden tables of one kind, with their schemas.
+pub fn hidden_tables(lake: &Attached, kind: TableKind) -> Result<Vec<(String, Arc<TableDef>)>> {
     let mut found = Vec::new();
     for schema in lake.txn.namespaces(None)? {
         for (id, _) in lake.txn.table_names(&schema.name, None)?.iter().filter(|(_, it)| storage::is_hidden_name(it)) {
-            let table = lake.txn.table_by_id(*id, None)?.filter(|table| table.extras.contains_key(extra));
+            let table = lake.txn.table_by_id(*id, None)?.filter(|table| table.kind == kind);
             found.extend(table.map(|table| (schema.name.clone(), table)));
         }
     }

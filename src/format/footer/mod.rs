@@ -9,7 +9,9 @@ mod tail;
 
 use std::panic::catch_unwind;
 
-pub use matching::{FileMatch, file_stats, match_file};
+#[cfg(test)]
+pub use matching::FileMatch;
+pub use matching::{file_stats, match_file};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 pub use schema::{LeafType, Node, NodeKind, TimeUnit};
 pub use tail::Tail;

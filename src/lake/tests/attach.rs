@@ -5,7 +5,9 @@ use crate::store::testing::reference_schema;
 fn processes_that_create_one_lake_at_once_all_attach() {
     each_fresh(|fresh| {
         let ids = std::thread::scope(|scope| {
-            [(); 4].map(|()| scope.spawn(|| open(fresh).catalog_id())).map(|t| t.join().unwrap())
+            [(); 4]
+                .map(|()| scope.spawn(|| number(&open(fresh), "SELECT max(catalog_id) FROM hog_catalog")))
+                .map(|t| t.join().unwrap())
         });
         assert_eq!(ids, [ids[0]; 4]);
         assert_eq!(open(fresh).begin().namespaces(None).unwrap()[0].name, "main");
@@ -40,10 +42,10 @@ fn data_paths_are_kept_apart() {
             assert!(!Path::new(&neighbour.text).exists());
         }
         let other = open_with(fresh, at("other", format!("{data}2"))).unwrap();
-        lake.check_sole_ownership().unwrap();
+        lake.ownership().check_sole().unwrap();
         std::fs::copy(files_under(Path::new(other.data_path())).remove(0), files_under(Path::new(data)).remove(0))
             .unwrap();
-        assert_fails(lake.check_sole_ownership(), ErrorKind::InvalidInput, "another catalog");
+        assert_fails(lake.ownership().check_sole(), ErrorKind::InvalidInput, "another catalog");
     });
 }
 
@@ -73,7 +75,7 @@ fn a_pinned_lake_reads_the_past_and_takes_no_writes() {
             |version| open_with(fresh, AttachOptions { snapshot: Some(At::Version(version)), ..options(fresh) });
         let past = pinned(created.0).unwrap();
         assert!(values(&past, "t").is_empty());
-        assert_fails(past.begin().create_namespace("s", false), ErrorKind::Permission, "read-only");
+        assert_fails(past.begin().ddl().create_namespace("s", false), ErrorKind::Permission, "read-only");
         assert_fails(pinned(9), ErrorKind::InvalidInput, "the latest is 3");
     });
 }
@@ -82,10 +84,10 @@ fn a_pinned_lake_reads_the_past_and_takes_no_writes() {
 fn unknown_features_fence_writers_and_readers() {
     with_two(|a, b| {
         let txn = started(a, |txn| insert(txn, "t", &[50]));
-        b.store().write(&[], &[b.require_feature("teleport", Role::Writer)]).unwrap();
+        execute(b, "INSERT INTO hoglake_feature SELECT catalog_id, 'teleport', 'writer' FROM hog_catalog");
         assert_fails(txn.commit(), ErrorKind::Unsupported, "'teleport'");
         assert_eq!(values(a, "t").len(), 5);
-        b.store().write(&[], &[b.require_feature("warp", Role::Reader)]).unwrap();
+        execute(b, "INSERT INTO hoglake_feature SELECT catalog_id, 'warp', 'reader' FROM hog_catalog");
         assert_fails(a.begin().snapshot(), ErrorKind::Unsupported, "'warp'");
     });
 }
@@ -102,9 +104,9 @@ fn a_database_of_the_service_attaches_as_it_is() {
     ));
     std::fs::create_dir_all(&data).unwrap();
     let read_only = open_with(&fresh, AttachOptions { read_only: true, ..options(&fresh) }).unwrap();
-    assert!(!read_only.has_extensions() && read_only.begin().namespaces(None).unwrap().is_empty());
+    assert!(!read_only.store().is_migrated() && read_only.begin().namespaces(None).unwrap().is_empty());
     run(&open(&fresh), |txn| {
-        txn.create_namespace("main", false).unwrap();
+        txn.ddl().create_namespace("main", false).unwrap();
         create(txn, "t");
         insert(txn, "t", &[1]);
     });
@@ -120,16 +122,20 @@ fn a_database_of_the_service_attaches_as_it_is() {
     let txn = started(&beside, |txn| create(txn, "u"));
     let field = Field { default: Some("1".to_owned()), ..Field::new("w", ColType::Int) };
     let with_default = Alter::AddColumn { parent: Vec::new(), field, if_not_exists: false };
-    assert_fails(txn.alter_table(table(&txn, "t").id, &with_default), ErrorKind::Unsupported, "default");
+    assert_fails(txn.ddl().alter_table(table(&txn, "t").id, &with_default), ErrorKind::Unsupported, "default");
     std::fs::write(format!("{data}/x.parquet"), [0; 64]).unwrap();
     assert_fails(
-        txn.add_files(&table(&txn, "t"), &[format!("{data}/x.parquet")], false),
+        txn.importer().add_files(&table(&txn, "t"), &[format!("{data}/x.parquet")], false),
         ErrorKind::Unsupported,
         "in the data path, s3://",
     );
     fresh.seed_postgres(
         "UPDATE hog_data_file SET missing_field_ids = true; UPDATE flyway_schema_history SET version = '28'",
     );
-    assert_fails(txn.alter_table(table(&txn, "t").id, &add_column("w")), ErrorKind::Unsupported, "without field ids");
+    assert_fails(
+        txn.ddl().alter_table(table(&txn, "t").id, &add_column("w")),
+        ErrorKind::Unsupported,
+        "without field ids",
+    );
     assert_fails(txn.commit(), ErrorKind::Unsupported, "version 28");
 }

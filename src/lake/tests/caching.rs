@@ -36,9 +36,9 @@ fn listing_takes_a_few_round_trips_and_skips_a_damaged_table() {
         let txn = b.begin();
         assert_eq!(round_trips(b, || assert_eq!(txn.tables("main", None).unwrap().len(), 1000)), 3);
         assert_fails(txn.table("main", "u0", None), ErrorKind::Io, "table \"u0\" is damaged");
-        txn.drop_table(txn.table_id("main", "u0", None).unwrap().unwrap()).unwrap();
+        txn.ddl().drop_table(txn.table_id("main", "u0", None).unwrap().unwrap()).unwrap();
         txn.commit().unwrap();
-        let summaries = b.begin().table_summaries().unwrap();
+        let summaries = b.begin().listings().table_summaries().unwrap();
         assert_eq!((summaries.len(), summaries[0].totals.row_count), (1000, 5));
     });
 }

@@ -1,8 +1,9 @@
 use parking_lot::Mutex;
 
 use super::*;
+use crate::catalog::maintenance::retention;
+use crate::catalog::{Catalog, Query, state};
 use crate::format::{PartitionTerm, TableId};
-use crate::store::Rows;
 
 fn head(lake: &Arc<Lake>) -> SnapshotId {
     lake.begin().snapshot().unwrap()
@@ -54,7 +55,7 @@ fn work_that_cancels_out_leaves_nothing() {
             delete(txn, "t", 5);
             create(txn, "u");
             insert(txn, "u", &[1]);
-            txn.drop_table(table(txn, "u").id).unwrap();
+            txn.ddl().drop_table(table(txn, "u").id).unwrap();
         });
         assert_eq!((txn.commit(), data_files(a)), (Ok(None), 2));
     });
@@ -135,7 +136,7 @@ fn files_keep_the_spec_that_they_were_written_under() {
             let table = table(txn, "t");
             let file =
                 WrittenFile { partition: Some(vec![Some(value.to_owned())]), ..write(txn, &table, &[(None, 7)]) };
-            txn.append(&table, vec![file]).unwrap();
+            txn.dml().append(&table, vec![file]).unwrap();
         };
         values(a, "t");
         run(a, |txn| {
@@ -156,15 +157,16 @@ fn files_keep_the_spec_that_they_were_written_under() {
 fn files_that_cleanup_may_take_are_refused() {
     with_two(|a, b| {
         let txn = started(a, |txn| insert(txn, "t", &[50]));
-        let path = a.stored_path(&txn.pending_appends(&table(&txn, "t")).files(&Predicate::True).unwrap()[0].path);
-        let queue = "INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason) VALUES ($1, $2, 'data', 'snapshot_expiry')";
-        b.store().write(&[], &[sql!(queue, b.catalog_id(), path)]).unwrap();
+        let path =
+            a.stored_path(&txn.dml().pending_appends(&table(&txn, "t")).files(&Predicate::True).unwrap()[0].path);
+        let row = format!("SELECT catalog_id, '{path}', 'data', 'snapshot_expiry' FROM hog_catalog");
+        execute(b, &format!("INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason) {row}"));
         assert_fails(txn.commit(), ErrorKind::InvalidInput, "queued for removal");
 
         let [unclaimed, claimed, too_late] = [50, 60, 70].map(|value| started(a, |txn| insert(txn, "t", &[value])));
-        claimed.claim_files().unwrap();
-        b.start_orphan_sweep(i64::MAX).unwrap();
-        too_late.claim_files().unwrap();
+        claimed.dml().claim_files().unwrap();
+        b.ownership().start_orphan_sweep(i64::MAX).unwrap();
+        too_late.dml().claim_files().unwrap();
         assert_fails(unclaimed.commit(), ErrorKind::Conflict, "orphan removal");
         assert_fails(too_late.commit(), ErrorKind::Conflict, "orphan removal");
         claimed.commit().unwrap();
@@ -179,16 +181,20 @@ fn views_have_a_history() {
     with_two(|a, b| {
         let view = |sql: &str| NewView { name: "w".to_owned(), dialect: "duckdb".to_owned(), sql: sql.to_owned() };
         let first = run(a, |txn| {
-            txn.create_namespace("s", false).unwrap();
-            txn.create_view("s", view("SELECT 1"), OnConflict::Error).unwrap();
+            txn.ddl().create_namespace("s", false).unwrap();
+            txn.ddl().create_view("s", view("SELECT 1"), OnConflict::Error).unwrap();
         });
         let second = run(b, |txn| {
-            let replaced = txn.create_view("s", view("SELECT 2"), OnConflict::Replace).unwrap().unwrap();
-            txn.rename_view(&replaced, "x").unwrap();
-            assert_fails(txn.create_table("s", new_table("X"), OnConflict::Replace), ErrorKind::Catalog, "is a view");
-            assert_fails(txn.drop_namespace("s", false), ErrorKind::Catalog, "CASCADE");
+            let replaced = txn.ddl().create_view("s", view("SELECT 2"), OnConflict::Replace).unwrap().unwrap();
+            txn.ddl().rename_view(&replaced, "x").unwrap();
+            assert_fails(
+                txn.ddl().create_table("s", new_table("X"), OnConflict::Replace),
+                ErrorKind::Catalog,
+                "is a view",
+            );
+            assert_fails(txn.ddl().drop_namespace("s", false), ErrorKind::Catalog, "CASCADE");
         });
-        run(a, |txn| txn.drop_namespace("s", true).unwrap());
+        run(a, |txn| txn.ddl().drop_namespace("s", true).unwrap());
         for txn in [a.begin(), b.begin()] {
             let listed = |at| {
                 txn.views("s", at)
@@ -213,16 +219,16 @@ struct Witness {
 }
 
 impl CommitHook for Witness {
-    fn reads(&self) -> Vec<Statement> {
-        vec![sql!("SELECT 41")]
-    }
-
-    fn writes(&self, read: &[Rows], commit: &CommitContext) -> Result<Vec<Statement>> {
-        if self.refuse {
-            return Err(error!(Conflict, "the hook refuses"));
-        }
-        self.seen.lock().0 = commit.table_id(self.table);
-        Ok(vec![sql!("UPDATE hog_catalog SET snapshot_retention_seconds = $1", read[0].one()?.get::<i64>(0)? + 1)])
+    fn prepare(self: Arc<Self>, catalog: Catalog) -> Query<HookWrites> {
+        state::floor(catalog).map(|floor| {
+            hook_writes(move |catalog, commit| {
+                if self.refuse {
+                    return Err(error!(Conflict, "the hook refuses"));
+                }
+                self.seen.lock().0 = commit.table_id(self.table);
+                Ok(retention::set_for_snapshots(catalog, Some(floor.snapshot.0 + 42), true))
+            })
+        })
     }
 
     fn finished(&self, outcome: Outcome) {
@@ -240,7 +246,7 @@ fn hooks_share_the_commit() {
             let hook = Arc::new(Witness { table: table(&txn, "u").id, refuse, ..Witness::default() });
             txn.add_hook(hook.clone()).unwrap();
             assert_eq!(txn.commit().is_err(), refuse);
-            let outcome = if refuse { Outcome::Abandoned } else { Outcome::Landed(Some(SnapshotId(3))) };
+            let outcome = if refuse { Outcome::Abandoned } else { Outcome::Committed(Some(SnapshotId(3))) };
             assert_eq!(*hook.seen.lock(), (a.begin().table_id("main", "u", None).unwrap(), Some(outcome)));
         }
     });

@@ -11,7 +11,7 @@ fn race(ours: Step, theirs: &[Step], expected: Result<&[i64], &str>) {
                 run(b, step);
             }
             if expired {
-                run(b, |txn| txn.create_namespace("unrelated", false).unwrap());
+                run(b, |txn| txn.ddl().create_namespace("unrelated", false).unwrap());
                 expire(b);
             }
             match expected {
@@ -31,14 +31,14 @@ const DELETE_2: Step = |txn| drop(delete(txn, "t", 2));
 const DELETE_3: Step = |txn| drop(delete(txn, "t", 3));
 const INSERT_50: Step = |txn| insert(txn, "t", &[50]);
 const COMPACT: Step = |txn| compact(txn, "t");
-const TRUNCATE: Step = |txn| assert!(txn.truncate(table(txn, "t").id).is_ok());
-const DROP: Step = |txn| txn.drop_table(table(txn, "t").id).unwrap();
-const REPLACE: Step = |txn| drop(txn.create_table("main", new_table("t"), OnConflict::Replace).unwrap());
+const TRUNCATE: Step = |txn| assert!(txn.dml().truncate(table(txn, "t").id).is_ok());
+const DROP: Step = |txn| txn.ddl().drop_table(table(txn, "t").id).unwrap();
+const REPLACE: Step = |txn| drop(txn.ddl().create_table("main", new_table("t"), OnConflict::Replace).unwrap());
 const ADD_COLUMN: Step = |txn| alter(txn, "t", add_column("w"));
 const NOT_NULL: Step = |txn| alter(txn, "t", Alter::SetNotNull { path: vec!["v".to_owned()] });
 const INSERT_WITHOUT_STATS: Step = |txn| {
     let table = table(txn, "t");
-    txn.append(&table, vec![WrittenFile { stats: Vec::new(), ..write(txn, &table, &[(None, 50)]) }]).unwrap();
+    txn.dml().append(&table, vec![WrittenFile { stats: Vec::new(), ..write(txn, &table, &[(None, 50)]) }]).unwrap();
 };
 
 #[test]
@@ -110,13 +110,13 @@ fn a_compaction_needs_its_inputs_as_planned() {
 fn assumptions_are_checked() {
     let same_rows: Step = |txn| {
         values_in(txn);
-        txn.assume(Assumption::SameRows(table(txn, "t").id)).unwrap();
+        txn.dml().assume(Assumption::SameRows(table(txn, "t").id)).unwrap();
         create(txn, "derived");
     };
     race(same_rows, &[COMPACT, ADD_COLUMN], Ok(&[1, 2, 3, 11, 12]));
     race(same_rows, &[DELETE_2], Err("deleted rows"));
     let not_altered: Step = |txn| {
-        txn.assume(Assumption::NotAltered(table(txn, "t").id)).unwrap();
+        txn.dml().assume(Assumption::NotAltered(table(txn, "t").id)).unwrap();
         compact(txn, "t");
     };
     race(not_altered, &[ADD_COLUMN], Err("altered"));
@@ -134,18 +134,18 @@ fn names_are_checked_at_the_head() {
 
 #[test]
 fn no_table_lands_in_a_dropped_schema() {
-    let create: Step = |txn| drop(txn.create_table("s", new_table("u"), OnConflict::Error).unwrap());
-    let drop_schema: Step = |txn| txn.drop_namespace("s", true).unwrap();
+    let create: Step = |txn| drop(txn.ddl().create_table("s", new_table("u"), OnConflict::Error).unwrap());
+    let drop_schema: Step = |txn| txn.ddl().drop_namespace("s", true).unwrap();
     for (ours, theirs, words) in
         [(create, drop_schema, "dropped its schema"), (drop_schema, create, "created the table \"u\"")]
     {
         for expired in [false, true] {
             with_two(|a, b| {
-                run(a, |txn| txn.create_namespace("s", false).unwrap());
+                run(a, |txn| txn.ddl().create_namespace("s", false).unwrap());
                 let txn = started(a, ours);
                 run(b, theirs);
                 if expired {
-                    run(b, |txn| txn.create_namespace("unrelated", false).unwrap());
+                    run(b, |txn| txn.ddl().create_namespace("unrelated", false).unwrap());
                     expire(b);
                 }
                 assert_fails(txn.commit(), ErrorKind::Conflict, if expired { "conflict on" } else { words });

@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::query::sql;
 use super::*;
 use crate::error;
 use crate::error::{ErrorKind, Result};
@@ -19,13 +18,20 @@ use crate::format::{
     Alter, ColType, ColumnStats, DeletionVector, Field, FieldId, FileId, NewTable, Op, Predicate, Scalar, SnapshotId,
     TableDef,
 };
+use crate::store::Statement;
 use crate::store::testing::{Fresh, each_fresh};
-use crate::store::{Lock, Statement};
 
 /// The field of every test table's first column.
 const VALUE: FieldId = FieldId(1);
 
 type StoredRow = (Option<i64>, i64);
+
+impl Transaction {
+    /// The lake's own step of the commit pipeline.
+    fn commit(&self) -> Result<Option<SnapshotId>> {
+        commit(self)
+    }
+}
 
 struct Disk;
 
@@ -139,7 +145,7 @@ fn new_table(name: &str) -> NewTable {
 }
 
 fn create(txn: &Transaction, name: &str) {
-    txn.create_table("main", new_table(name), OnConflict::Error).unwrap();
+    txn.ddl().create_table("main", new_table(name), OnConflict::Error).unwrap();
 }
 
 fn table(txn: &Transaction, name: &str) -> Arc<TableDef> {
@@ -147,7 +153,7 @@ fn table(txn: &Transaction, name: &str) -> Arc<TableDef> {
 }
 
 fn alter(txn: &Transaction, name: &str, alter: Alter) {
-    txn.alter_table(table(txn, name).id, &alter).unwrap();
+    txn.ddl().alter_table(table(txn, name).id, &alter).unwrap();
 }
 
 fn add_column(name: &str) -> Alter {
@@ -155,7 +161,7 @@ fn add_column(name: &str) -> Alter {
 }
 
 fn write(txn: &Transaction, table: &TableDef, rows: &[StoredRow]) -> WrittenFile {
-    let (path, bytes) = (txn.new_file_path(table).unwrap(), serde_json::to_vec(rows).unwrap());
+    let (path, bytes) = (txn.dml().new_file_path(table).unwrap(), serde_json::to_vec(rows).unwrap());
     Disk.write(&path, &bytes).unwrap();
     let mut stats = ColumnStats { field: VALUE, value_count: rows.len() as i64, ..ColumnStats::default() };
     let values = || rows.iter().map(|(_, value)| i128::from(*value));
@@ -178,7 +184,7 @@ fn write(txn: &Transaction, table: &TableDef, rows: &[StoredRow]) -> WrittenFile
 
 fn insert(txn: &Transaction, name: &str, values: &[i64]) {
     let (table, rows) = (table(txn, name), values.iter().map(|value| (None, *value)).collect::<Vec<_>>());
-    txn.append(&table, vec![write(txn, &table, &rows)]).unwrap();
+    txn.dml().append(&table, vec![write(txn, &table, &rows)]).unwrap();
 }
 
 struct Found {
@@ -239,15 +245,15 @@ fn delete(txn: &Transaction, name: &str, value: i64) -> Vec<i64> {
     for row in &rows {
         positions.entry(row.file.id).or_default().insert(row.position);
     }
-    txn.record_read(table(txn, name).id, equals(value)).unwrap();
-    assert_eq!(txn.delete(table(txn, name).id, positions).unwrap(), rows.len() as u64);
+    txn.dml().record_read(table(txn, name).id, equals(value)).unwrap();
+    assert_eq!(txn.dml().delete(table(txn, name).id, positions).unwrap(), rows.len() as u64);
     rows.iter().map(|row| row.id).collect()
 }
 
 fn update(txn: &Transaction, name: &str, from: i64, to: i64) {
     let table = table(txn, name);
     for id in delete(txn, name, from) {
-        txn.append(&table, vec![write(txn, &table, &[((!is_provisional(id)).then_some(id), to)])]).unwrap();
+        txn.dml().append(&table, vec![write(txn, &table, &[((!is_provisional(id)).then_some(id), to)])]).unwrap();
     }
 }
 
@@ -255,28 +261,25 @@ fn update(txn: &Transaction, name: &str, from: i64, to: i64) {
 fn compact(txn: &Transaction, name: &str) {
     let (table, scan) = (table(txn, name), scan(txn, name));
     let rows: Vec<_> = read(&scan, &Predicate::True).iter().rev().map(|row| (Some(row.id), row.value)).collect();
-    txn.rewrite(&table, &scan.files(&Predicate::True).unwrap(), vec![write(txn, &table, &rows)]).unwrap();
+    txn.dml().rewrite(&table, &scan.files(&Predicate::True).unwrap(), vec![write(txn, &table, &rows)]).unwrap();
 }
 
-fn execute(lake: &Lake, text: &'static str) {
-    lake.store().write(&[], &[sql!(text)]).unwrap();
+fn execute(lake: &Lake, text: &str) {
+    lake.store().write(&[], &[Statement::new(text.to_owned(), [])]).unwrap();
 }
 
 fn number(lake: &Lake, text: &'static str) -> i64 {
-    lake.store().query(sql!(text)).unwrap().one().unwrap().get(0).unwrap()
+    lake.store().query(Statement::new(text, [])).unwrap().one().unwrap().get(0).unwrap()
 }
 
 /// Moves the floor to the head, and removes every catalog row that the format then allows to go.
 fn expire(lake: &Lake) {
     let floor = "(SELECT earliest_snapshot_id FROM hog_catalog)";
-    let mut statements = vec![
-        sql!("UPDATE hog_catalog SET earliest_snapshot_id = last_snapshot_id, earliest_snapshot_time = {now}"),
-        sql!(format!("DELETE FROM hog_snapshot WHERE snapshot_id < {floor}")),
-    ];
-    let versioned =
-        ["hog_delete_file", "hog_data_file", "hog_table_version", "hog_column", "hog_sort_spec", "hog_view"];
-    statements.extend(versioned.map(|table| sql!(format!("DELETE FROM {table} WHERE end_snapshot <= {floor}"))));
-    lake.store().write(&[Lock::commit(lake.catalog_id())], &statements).unwrap();
+    execute(lake, "UPDATE hog_catalog SET earliest_snapshot_id = last_snapshot_id, earliest_snapshot_time = {now}");
+    execute(lake, &format!("DELETE FROM hog_snapshot WHERE snapshot_id < {floor}"));
+    for table in ["hog_delete_file", "hog_data_file", "hog_table_version", "hog_column", "hog_sort_spec", "hog_view"] {
+        execute(lake, &format!("DELETE FROM {table} WHERE end_snapshot <= {floor}"));
+    }
 }
 
 fn data_files(lake: &Lake) -> usize {
@@ -291,7 +294,7 @@ fn round_trips<T>(lake: &Lake, work: impl FnOnce() -> T) -> u64 {
 
 /// The kinds of change in each snapshot after `since`.
 fn kinds_after(lake: &Arc<Lake>, since: SnapshotId) -> Vec<String> {
-    let snapshots = lake.begin().snapshots().unwrap().into_iter().filter(|snapshot| snapshot.id > since);
+    let snapshots = lake.begin().listings().snapshots().unwrap().into_iter().filter(|snapshot| snapshot.id > since);
     snapshots.map(|snapshot| snapshot.changes.into_iter().map(|(kind, _)| kind).collect::<Vec<_>>().join(" ")).collect()
 }
 

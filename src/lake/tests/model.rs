@@ -51,12 +51,12 @@ impl Model {
                 update(txn, "t", victim, fresh);
                 assert!(open.now.remove(&victim) && open.now.insert(fresh));
             }
-            (15..=17, _) if !txn.has_written(table(txn, "t").id) => {
+            (15..=17, _) if !txn.dml().has_written(table(txn, "t").id) => {
                 compact(txn, "t");
                 open.compacted = true;
             }
             (18, _) if dice.roll(3) == 0 => {
-                assert_eq!(txn.truncate(table(txn, "t").id).unwrap(), std::mem::take(&mut open.now).len() as u64)
+                assert_eq!(txn.dml().truncate(table(txn, "t").id).unwrap(), std::mem::take(&mut open.now).len() as u64)
             }
             _ => alter(txn, "t", add_column(&format!("c{fresh}"))),
         }
@@ -87,7 +87,7 @@ impl Model {
         let past = txn.table("main", "t", Some(*snapshot)).unwrap().unwrap();
         assert_eq!(sorted_values(&txn.scan(&past, Some(*snapshot)).unwrap()), Vec::from_iter(rows.clone()));
         let mut rows = rows.clone();
-        for row in read(&txn.changes(&table(&txn, "t"), *snapshot, Until::Pending).unwrap(), &Predicate::True) {
+        for row in read(&txn.feed().changes(&table(&txn, "t"), *snapshot, Until::Pending).unwrap(), &Predicate::True) {
             assert!(if row.file.change == Some(ChangeKind::Delete) {
                 rows.remove(&row.value)
             } else {

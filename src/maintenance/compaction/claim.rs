@@ -10,11 +10,13 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::plan::Group;
-use crate::error::Result;
-use crate::format::{SnapshotId, TableId};
+use crate::catalog::maintenance::compaction::{self, ClaimKey, Staleness};
+use crate::catalog::maintenance::removals;
+use crate::catalog::{Batch, Lock, Query};
+use crate::error;
+use crate::error::{Error, Result};
+use crate::format::{FileId, SnapshotId, TableId};
 use crate::lake::{Lake, Partition};
-use crate::store::{Lock, Rows, Statement};
-use crate::{cells, error};
 
 /// Short, as it is renewed: this is how long the groups of a process that died stay blocked.
 const LEASE_MICROS: i64 = 60_000_000;
@@ -33,8 +35,7 @@ pub(super) struct Claimant {
 
 pub(super) struct Claim {
     pub claimant: Arc<Claimant>,
-    table: TableId,
-    key: String,
+    key: ClaimKey,
 }
 
 pub(super) enum Claiming {
@@ -53,7 +54,10 @@ impl Claimant {
             while stopped.recv_timeout(RENEW_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let (Some(lake), open) = (watched.upgrade(), open.lock().iter().copied().collect()) else { return };
                 // A lease that lapses costs at worst some work, as the commit checks its inputs anyway.
-                let _ = lake.store().write(&[], &renewal(lake.catalog_id(), id, open));
+                let _ = lake.catalog().write(
+                    &[],
+                    compaction::renew(lake.catalog(), id, LEASE_MICROS).then(removals::renew_tickets(open)),
+                );
             }
         };
         let spawned = std::thread::Builder::new().name("hoglake-lease".to_owned()).spawn(renew);
@@ -63,75 +67,40 @@ impl Claimant {
 
     /// Claims `group`, which was planned at `planned`, unless it overlaps a live claim or its files have changed.
     pub fn claim(self: &Arc<Self>, table: TableId, group: &Group, planned: SnapshotId) -> Result<Claiming> {
-        let (catalog, mut ids) = (self.lake.catalog_id(), group.committed_ids());
+        let (catalog, mut ids) = (self.lake.catalog(), group.committed_ids());
         ids.sort_unstable();
-        let key = group_key(group.partition.as_deref(), &ids);
+        let key = ClaimKey { table, group: group_key(group.partition.as_deref(), &ids), claimant: self.id };
         let reservation = format!("bucket:{}", group_key(group.partition.as_deref(), &[]));
 
-        let mut tx = self.lake.store().begin(&[Lock::compaction_plan(catalog)]);
-        let live = tx.query(Statement::new(
-            "SELECT group_key, input_file_ids FROM hog_compaction_claim
-             WHERE catalog_id = $1 AND table_id = $2 AND expires_at > {now}",
-            cells![catalog, table.0],
-        ))?;
-        // Read after the claims: a claim that is gone by then has either committed, which this sees, or failed.
-        if let Some(staleness) = Staleness::read(&tx.query(Staleness::query(catalog, &ids, planned))?, ids.len())? {
+        let mut tx = catalog.begin(&[Lock::CompactionPlan]);
+        // The files are read after the claims: a claim that is gone by then has either committed, which shows, or failed.
+        let (live, staleness) =
+            (compaction::live_claims(catalog, table), compaction::staleness(catalog, &ids, planned)).run(&mut tx)?;
+        if let Some(staleness) = staleness {
             return Ok(Claiming::Stale(staleness));
         }
-        for row in &live {
-            let (held_key, held) = (row.get::<String>(0)?, row.get::<Vec<i64>>(1)?);
-            if held_key == reservation || held.iter().any(|id| ids.binary_search(id).is_ok()) {
-                return Ok(Claiming::Taken);
-            }
+        let is_ours = |id: &i64| ids.binary_search(&FileId(*id)).is_ok();
+        if live.iter().any(|claim| claim.group == reservation || claim.files.iter().any(is_ours)) {
+            return Ok(Claiming::Taken);
         }
-        let insert = Statement::new(
-            "INSERT INTO hog_compaction_claim
-                 (catalog_id, table_id, group_key, input_file_ids, claimant, claimed_at, expires_at)
-             VALUES ($1, $2, $3, $4, $5, {now}, {now} + {micros $6})
-             ON CONFLICT (catalog_id, table_id, group_key) DO UPDATE SET input_file_ids = excluded.input_file_ids,
-                 claimant = excluded.claimant, claimed_at = excluded.claimed_at, expires_at = excluded.expires_at",
-            cells![catalog, table.0, &key, ids, self.id, LEASE_MICROS],
-        );
-        tx.commit(&[insert])?.into_result()?;
-        Ok(Claiming::Won(Claim { claimant: self.clone(), table, key }))
+        compaction::claim(catalog, &key, &ids, LEASE_MICROS).commit(tx)?.into_result()?;
+        Ok(Claiming::Won(Claim { claimant: self.clone(), key }))
     }
 }
 
 impl Claim {
-    /// Ends the claim of a group that retired the files `retired`.
-    pub fn release(&self, retired: &[i64]) -> Statement {
-        const OURS: &str = "WHERE catalog_id = $1 AND table_id = $2 AND group_key = $3 AND claimant = $4";
+    /// Ends the claim of a group that has replaced the files `inputs`.
+    pub fn release(&self, inputs: &[FileId]) -> Query<()> {
         let lake = &self.claimant.lake;
-        let mut values = cells![lake.catalog_id(), self.table.0, &self.key, self.claimant.id];
-        if retired.is_empty() || !lake.beside_service() {
-            return Statement::new(format!("DELETE FROM hog_compaction_claim {OURS}"), values);
+        match inputs.is_empty() || !lake.beside_service() {
+            true => compaction::release(lake.catalog(), &self.key),
+            false => compaction::extend(lake.catalog(), &self.key, inputs, KEPT_FOR_SERVICE_MICROS),
         }
-        values.extend(cells![retired, KEPT_FOR_SERVICE_MICROS]);
-        let keep = "UPDATE hog_compaction_claim SET input_file_ids = $5, expires_at = {now} + {micros $6}";
-        Statement::new(format!("{keep} {OURS}"), values)
     }
 }
 
-/// Rows that a commit has locked are skipped: it is settling them, and waiting for several could deadlock.
-fn renewal(catalog: i64, claimant: Uuid, tickets: Vec<i64>) -> [Statement; 2] {
-    [
-        Statement::new(
-            "UPDATE hog_compaction_claim SET expires_at = {now} + {micros $3}
-             WHERE catalog_id = $1 AND (table_id, group_key) IN (
-                 SELECT table_id, group_key FROM hog_compaction_claim WHERE catalog_id = $1 AND claimant = $2
-                 AND expires_at > {now} AND expires_at < {now} + {micros $3} {skip_locked})",
-            cells![catalog, claimant, LEASE_MICROS],
-        ),
-        Statement::new(
-            "UPDATE hog_file_removal SET scheduled_at = {now} WHERE removal_id IN (
-                 SELECT removal_id FROM hog_file_removal WHERE removal_id {in $1} AND drained_at IS NULL {skip_locked})",
-            cells![tickets],
-        ),
-    ]
-}
-
 /// The format's key for a group, which every compactor computes alike. `ids` ascend.
-fn group_key(partition: Option<&Partition>, ids: &[i64]) -> String {
+fn group_key(partition: Option<&Partition>, ids: &[FileId]) -> String {
     let mut tokens = match partition {
         Some(partition) => vec![format!("spec={}", partition.spec.id), format!("values={}", partition.values.len())],
         None => vec!["spec=none".to_owned(), "values=-1".to_owned()],
@@ -144,35 +113,10 @@ fn group_key(partition: Option<&Partition>, ids: &[i64]) -> String {
     hex::encode(hash.finalize())
 }
 
-/// How files have changed since they were listed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Staleness {
-    Ended,
-    DeletedFrom,
-}
-
-impl Staleness {
-    /// Asks the files' rows and not the change log, which expiry may have cut.
-    pub fn query(catalog: i64, ids: &[i64], since: SnapshotId) -> Statement {
-        Statement::new(
-            "SELECT count(*), count(d.data_file_id) FROM hog_data_file f
-             LEFT JOIN hog_delete_file d ON d.catalog_id = f.catalog_id AND d.data_file_id = f.data_file_id
-                 AND d.end_snapshot IS NULL AND d.begin_snapshot > $3
-             WHERE f.catalog_id = $1 AND f.data_file_id {in $2} AND f.end_snapshot IS NULL",
-            cells![catalog, ids, since.0],
-        )
-    }
-
-    pub fn read(rows: &Rows, file_count: usize) -> Result<Option<Self>> {
-        let (live, deleted_from): (usize, usize) = (rows.one()?.get(0)?, rows.one()?.get(1)?);
-        Ok(if live < file_count { Some(Self::Ended) } else { (deleted_from > 0).then_some(Self::DeletedFrom) })
-    }
-
-    pub fn to_error(self, table: &str) -> crate::error::Error {
-        let what = if self == Self::Ended { "compacted or truncated" } else { "deleted rows of" };
-        error!(
-            Conflict,
-            "conflict on table \"{table}\": another transaction {what} the files being compacted; compact again"
-        )
-    }
+pub(super) fn stale_error(staleness: Staleness, table: &str) -> Error {
+    let what = if staleness == Staleness::Ended { "compacted or truncated" } else { "deleted rows of" };
+    error!(
+        Conflict,
+        "conflict on table \"{table}\": another transaction {what} the files being compacted; compact again"
+    )
 }

@@ -1,15 +1,14 @@
 //! Last write wins: which rows of a keyed table lose, and which files are known to hold no loser.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::sql::{FILE, POSITION, ROW_ID, quote};
 use crate::engine::{Attached, Engine, Row, Session, Staged, Value};
 use crate::error::Result;
-use crate::format::{ColType, DeletionVector, Field, FieldId, FileId, TableDef, TableId, parse_size};
-use crate::lake::{Lake, Scan, ScanFile, failpoint};
-use crate::store::Statement;
-use crate::{bail, cells, error};
+use crate::format::{ColType, DeletionVector, Field, FieldId, FileId, TableDef, parse_size};
+use crate::lake::{Scan, ScanFile, failpoint};
+use crate::{bail, error};
 
 /// Losers come back as bitmaps of this many positions, so that millions of them are few rows.
 const BLOCK: u64 = 4096;
@@ -89,10 +88,10 @@ pub(super) fn losers(
     progress(0.0, 0.3);
     session.execute(&format!("CREATE TEMP TABLE {STAGED} AS {fresh}"))?;
     if deduped_rows > fresh_rows.saturating_mul(4) {
-        // Of a large settled partition, only the rows whose key came again take part.
+        // Of a large partition that has no duplicates, only the rows whose key came again take part.
         let same: Vec<_> =
-            key_names.iter().map(|key| format!("settled.{key} IS NOT DISTINCT FROM fresh.{key}")).collect();
-        deduped = format!("FROM ({deduped}) AS settled SEMI JOIN {STAGED} AS fresh ON {}", same.join(" AND "));
+            key_names.iter().map(|key| format!("earlier.{key} IS NOT DISTINCT FROM fresh.{key}")).collect();
+        deduped = format!("FROM ({deduped}) AS earlier SEMI JOIN {STAGED} AS fresh ON {}", same.join(" AND "));
     }
     if deduped_rows > 0 {
         progress(0.3, 0.2);
@@ -161,33 +160,4 @@ pub(super) fn rule(table: &TableDef) -> Option<String> {
     let key: Vec<_> = key.iter().map(ToString::to_string).collect();
     let spec = table.partition.as_ref().map_or_else(|| "none".to_owned(), |spec| spec.id.to_string());
     (!key.is_empty()).then(|| format!("key={} spec={spec}", key.join(",")))
-}
-
-pub(super) fn marked_files(lake: &Lake, table: TableId, rule: &str) -> Result<HashSet<FileId>> {
-    if !lake.store().has_table("hoglake_deduped_file") {
-        return Ok(HashSet::new());
-    }
-    let rows = lake.store().query(Statement::new(
-        "SELECT data_file_id FROM hoglake_deduped_file WHERE catalog_id = $1 AND table_id = $2 AND rule = $3",
-        cells![lake.catalog_id(), table.0, rule],
-    ))?;
-    Ok(rows.column(0)?.into_iter().map(FileId).collect())
-}
-
-/// Marks those of `files` that are live.
-pub(super) fn mark(catalog: i64, files: Vec<i64>, rule: &str) -> Statement {
-    Statement::new(
-        "INSERT INTO hoglake_deduped_file (catalog_id, data_file_id, table_id, rule)
-         SELECT catalog_id, data_file_id, table_id, $3 FROM hog_data_file
-         WHERE catalog_id = $1 AND data_file_id {in $2} AND end_snapshot IS NULL
-         ON CONFLICT (catalog_id, data_file_id) DO UPDATE SET rule = excluded.rule",
-        cells![catalog, files, rule],
-    )
-}
-
-pub(super) fn unmark(catalog: i64, files: &[i64]) -> Statement {
-    Statement::new(
-        "DELETE FROM hoglake_deduped_file WHERE catalog_id = $1 AND data_file_id {in $2}",
-        cells![catalog, files],
-    )
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::claim::Claim;
 use super::dedup::{self, Losers};
+use super::hook::GroupHook;
 use super::plan::{Group, Survey};
 use super::report::Tally;
 use super::rewrite::copy_rows;
-use super::settlement::Settlement;
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
 use crate::format::DeletionVector;
@@ -46,7 +46,7 @@ pub(super) struct Job<'a> {
 
 impl Job<'_> {
     /// Counts the duplicates and changes nothing.
-    pub fn rehearse(mut self) -> Result<Tally> {
+    pub fn dry_run(mut self) -> Result<Tally> {
         let duplicates = self.losers()?.values().map(DeletionVector::len).sum();
         Ok(Tally { duplicates, ..Tally::default() })
     }
@@ -55,8 +55,8 @@ impl Job<'_> {
     pub fn perform(mut self, claim: Claim) -> Result<Tally> {
         let (txn, survey, group) = (&self.lake.txn, self.survey, self.group);
         let table = &survey.table;
-        let settlement = Arc::new(Settlement::new(claim, &table.name));
-        txn.add_hook(settlement.clone())?;
+        let hook = Arc::new(GroupHook::new(claim, &table.name));
+        txn.add_hook(hook.clone())?;
         failpoint::hit("compaction.after_claim")?;
 
         // Otherwise damaged rows would go into a new file with a good checksum, and the evidence would be removed.
@@ -66,12 +66,12 @@ impl Job<'_> {
         let (mut tally, losers) = (Tally::default(), self.losers()?);
         let bins = if group.dedups { survey.bins(self.survivors(&losers)?) } else { vec![group.files.clone()] };
         if group.dedups {
-            txn.assume(Assumption::NotAltered(table.id))?;
+            txn.dml().assume(Assumption::NotAltered(table.id))?;
         }
         if !losers.is_empty() {
             // Had a winner been deleted meanwhile, its runner-up would have to stay.
-            settlement.terms.lock().witnesses = Some((group.committed_ids(), survey.snapshot));
-            tally.duplicates = txn.delete_duplicates(table.id, losers)?;
+            hook.result.lock().compared = Some((group.committed_ids(), survey.snapshot));
+            tally.duplicates = txn.dml().delete_duplicates(table.id, losers)?;
         }
 
         let size = |files: &[ScanFile]| files.iter().map(|file| file.size).fold(0, i64::saturating_add);
@@ -80,22 +80,22 @@ impl Job<'_> {
             let span = self.span.take(size(inputs) as f64, bytes_left);
             bytes_left -= size(inputs) as f64;
             self.engine.report_progress(span.start, span.length);
-            let outputs = copy_rows(self.engine, self.lake, table, inputs, group.partition.as_deref(), &settlement)?;
+            let outputs = copy_rows(self.engine, self.lake, table, inputs, group.partition.as_deref(), &hook)?;
             failpoint::hit("compaction.after_write")?;
             tally.files_retired += inputs.len();
             tally.bytes_retired = tally.bytes_retired.saturating_add(size(inputs));
             tally.bytes_written += outputs.iter().map(|file| file.size).sum::<i64>();
             tally.written.extend(outputs.iter().map(|file| file.path.clone()));
-            let registered = txn.rewrite(table, inputs, outputs)?;
-            settlement.terms.lock().outputs.extend(registered);
+            let registered = txn.dml().rewrite(table, inputs, outputs)?;
+            hook.result.lock().outputs.extend(registered);
         }
 
-        let retired: HashSet<_> = bins.iter().flatten().map(|file| file.id.0).collect();
+        let retired: HashSet<_> = bins.iter().flatten().map(|file| file.id).collect();
         let kept = group.committed_ids().into_iter().filter(|id| !retired.contains(id)).collect();
         let is_deduped = group.dedups || group.files.iter().all(|file| survey.is_deduped(file));
-        let mut terms = settlement.terms.lock();
-        terms.deduped = survey.rule.clone().filter(|_| is_deduped).map(|rule| (rule, kept));
-        terms.retired = retired.into_iter().collect();
+        let mut result = hook.result.lock();
+        result.deduped = survey.rule.clone().filter(|_| is_deduped).map(|rule| (rule, kept));
+        result.inputs = retired.into_iter().collect();
         Ok(tally)
     }
 

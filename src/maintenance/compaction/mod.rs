@@ -7,18 +7,20 @@ mod claim;
 pub mod dedup;
 mod filter;
 mod group;
+mod hook;
 mod packing;
 mod plan;
 mod report;
+mod request;
 mod rewrite;
 mod run;
-mod settlement;
 
 use std::time::Instant;
 
 pub use filter::PartitionFilter;
 pub use packing::Effort;
 pub use report::{GroupReport, Report, Status};
+pub use request::Request;
 
 use super::ledger::{self, Task, Trigger};
 use crate::engine::{Attached, Engine};
@@ -28,24 +30,8 @@ use crate::format::TableId;
 /// How many groups one pass of maintenance compacts at most.
 pub(super) const GROUPS_PER_PASS: usize = 32;
 
-/// What a run is to do.
-#[derive(Debug, Clone, Default)]
-pub struct Request {
-    /// `None` for all the lake's tables.
-    pub tables: Option<Vec<TableId>>,
-    pub partition: Option<PartitionFilter>,
-    /// The run stops after it has compacted this many groups.
-    pub max_groups: Option<usize>,
-    pub dry_run: bool,
-    pub effort: Effort,
-    /// Whether the groups become part of the caller's transaction. Otherwise each commits by itself.
-    pub joined: bool,
-}
-
-impl Request {
-    fn routine() -> Self {
-        Self { max_groups: Some(GROUPS_PER_PASS), effort: Effort::Routine, ..Self::default() }
-    }
+fn routine() -> Request {
+    Request { max_groups: Some(GROUPS_PER_PASS), effort: Effort::Routine, ..Request::default() }
 }
 
 /// Compacts on a user's request. A group that fails is in the report; an error means that the run itself stopped.
@@ -56,12 +42,12 @@ pub fn compact(engine: &dyn Engine, lake: &Attached, request: &Request) -> Resul
 /// Does a bounded share of the work that is due, in transactions of its own. It writes its own row in the run ledger,
 /// unless it found nothing to do.
 pub fn pass(engine: &dyn Engine, lake: &Attached) -> Result<Report> {
-    recorded(engine, lake, &Request::routine(), Trigger::Loop)
+    recorded(engine, lake, &routine(), Trigger::Loop)
 }
 
 /// Routine work on a few tables, for a writer that tidies up after itself. It leaves no row in the ledger.
 pub fn tidy(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>) -> Result<Report> {
-    run::run(engine, lake, &Request { tables: Some(tables), ..Request::routine() })
+    run::run(engine, lake, &Request { tables: Some(tables), ..routine() })
 }
 
 fn recorded(engine: &dyn Engine, lake: &Attached, request: &Request, trigger: Trigger) -> Result<Report> {
@@ -69,7 +55,7 @@ fn recorded(engine: &dyn Engine, lake: &Attached, request: &Request, trigger: Tr
     if request.dry_run {
         return run::run(engine, lake, request);
     }
-    lake.lake().head_for_writing(&mut lake.lake().store())?;
+    lake.lake().writable_head()?;
     let report = run::run(engine, lake, request);
     if trigger == Trigger::Manual || !report.as_ref().is_ok_and(|report| report.groups.is_empty()) {
         ledger::record(lake.lake(), Task::Compaction, trigger, started, report.as_ref().map(Report::counters));

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use super::dedup;
 use super::packing::{Effort, Packer, Piece};
-use super::{Request, dedup};
-use crate::cells;
+use super::request::Request;
+use crate::catalog::definitions;
+use crate::catalog::maintenance::compaction;
 use crate::error::Result;
-use crate::format::{FileId, PartitionValues, Predicate, SnapshotId, TableDef, Transform};
+use crate::format::{DEFAULT_TARGET_FILE_SIZE, FileId, PartitionValues, Predicate, SnapshotId, TableDef, Transform};
 use crate::lake::{Partition, ScanFile, Transaction, is_provisional};
-use crate::store::Statement;
-
-const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
 
 /// Files that are compacted in one commit.
 pub(super) struct Group {
@@ -27,8 +26,8 @@ impl Group {
         self.files.iter().map(|file| file.size as f64).sum()
     }
 
-    pub fn committed_ids(&self) -> Vec<i64> {
-        self.files.iter().filter(|file| file.snapshot.is_some()).map(|file| file.id.0).collect()
+    pub fn committed_ids(&self) -> Vec<FileId> {
+        self.files.iter().filter(|file| file.snapshot.is_some()).map(|file| file.id).collect()
     }
 }
 
@@ -63,19 +62,13 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn take(txn: &Transaction, table: Arc<TableDef>, request: &Request) -> Result<Self> {
-        let (store, catalog) = (txn.lake().store(), txn.lake().catalog_id());
+        let catalog = txn.lake().catalog();
         let (snapshot, rule) = (txn.snapshot()?, dedup::rule(&table));
-        let deduped = rule.as_ref().map(|rule| dedup::marked_files(txn.lake(), table.id, rule)).transpose()?;
+        let deduped = catalog.read(rule.as_ref().map(|rule| compaction::deduped_files(catalog, table.id, rule)))?;
         let sorted_since = match &table.sort {
             None => None,
             Some(sort) if is_provisional(sort.id.0) => Some(SnapshotId(i64::MAX)),
-            Some(sort) => {
-                let rows = store.query(Statement::new(
-                    "SELECT begin_snapshot FROM hog_sort_spec WHERE catalog_id = $1 AND table_id = $2 AND sort_id = $3",
-                    cells![catalog, table.id.0, sort.id.0],
-                ))?;
-                rows.first().map(|row| row.get(0).map(SnapshotId)).transpose()?
-            }
+            Some(sort) => catalog.read(definitions::sorted_since(catalog, table.id, sort.id))?,
         };
         let target = table.options().target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE);
         // A transaction cannot compact its own outputs again, so it has just one round.
@@ -86,7 +79,7 @@ impl Survey {
     /// The groups that move files into the live partition spec, and those within its partitions, longest due first.
     pub fn plan(&self, txn: &Transaction, request: &Request, horizon: &Horizon) -> Result<(Vec<Group>, Vec<Group>)> {
         let mut files = txn.scan(&self.table, None)?.files(&Predicate::True)?;
-        let appended = txn.pending_appends(&self.table).files(&Predicate::True)?;
+        let appended = txn.dml().pending_appends(&self.table).files(&Predicate::True)?;
         let appended: HashSet<_> = appended.iter().map(|file| file.id).collect();
         files.retain(|file| {
             (file.snapshot.is_some() || self.rule.is_some() && appended.contains(&file.id))

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::claim::Staleness;
 use super::plan::Group;
+use crate::catalog::maintenance::compaction::Staleness;
 use crate::error::{Error, ErrorKind};
 use crate::format::TableDef;
 use crate::lake::{Partition, ScanFile};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::settlement::Settlement;
+use super::hook::GroupHook;
 use crate::engine::sql::ROW_ID;
 use crate::engine::{Attached, Engine, FileSink, Session, Staged};
 use crate::error::Result;
@@ -18,7 +18,7 @@ struct Outputs {
     purpose: Purpose,
     txn: Arc<Transaction>,
     table: Arc<TableDef>,
-    settlement: Arc<Settlement>,
+    hook: Arc<GroupHook>,
     files: Mutex<Vec<WrittenFile>>,
 }
 
@@ -28,8 +28,8 @@ impl FileSink for Outputs {
     }
 
     fn new_path(&self) -> Result<String> {
-        let path = self.txn.new_file_path(&self.table)?;
-        self.settlement.open_ticket(&path)?;
+        let path = self.txn.dml().new_file_path(&self.table)?;
+        self.hook.open_ticket(&path)?;
         Ok(path)
     }
 
@@ -47,7 +47,7 @@ pub(super) fn copy_rows(
     table: &Arc<TableDef>,
     inputs: &[ScanFile],
     partition: Option<&Partition>,
-    settlement: &Arc<Settlement>,
+    hook: &Arc<GroupHook>,
 ) -> Result<Vec<WrittenFile>> {
     if inputs.iter().all(|file| file.row_count() == 0) {
         return Ok(Vec::new());
@@ -62,11 +62,11 @@ pub(super) fn copy_rows(
     if layout.partition.is_none() && layout.sort.is_none() && !comes_in_id_order(&mut *session, &source, inputs)? {
         layout.sort = Some(SortSpec { id: SortId(0), fields: Vec::new() });
     }
-    let (txn, settlement) = (lake.txn.clone(), settlement.clone());
+    let (txn, hook) = (lake.txn.clone(), hook.clone());
     let size = inputs.iter().map(|file| file.size.unsigned_abs()).fold(0, u64::saturating_add);
     let target = table.options().target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE);
     let purpose = if size < target / INTERIM_SHARE { Purpose::Interim } else { Purpose::Lasting };
-    let outputs = Arc::new(Outputs { purpose, txn, table: table.clone(), settlement, files: Mutex::default() });
+    let outputs = Arc::new(Outputs { purpose, txn, table: table.clone(), hook, files: Mutex::default() });
     let sink = session.stage(Staged::Files(Arc::new(layout), outputs.clone()))?;
     session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}"))?;
 

@@ -3,23 +3,23 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::claim::{Claimant, Claiming, Staleness};
+use super::claim::{Claimant, Claiming, stale_error};
 use super::group::{Job, Span};
+use super::packing::Effort;
 use super::plan::{Group, Horizon, Survey};
 use super::report::{GroupReport, Report, Status};
-use super::{Effort, Request};
+use super::request::Request;
+use crate::catalog::maintenance::compaction;
 use crate::engine::{Attached, Engine};
 use crate::error;
 use crate::error::{ErrorKind, Result};
-use crate::format::{FileId, SnapshotId, TableDef};
+use crate::format::{FileId, SnapshotId, TableDef, TableKind};
 use crate::lake::{CommitInfo, failpoint};
 
 /// How often files that other transactions keep changing are tried.
 const ATTEMPTS: usize = 4;
 /// Every round leaves fewer files due, and few runs need three. This bounds one whose catalog says otherwise.
 const ROUNDS: usize = 32;
-/// The extra that marks a table of window panes. A pane's rows must stay in one file, so windows merge their own.
-const PANES: &str = "panes";
 
 struct Run<'a> {
     engine: &'a dyn Engine,
@@ -43,7 +43,8 @@ pub(super) fn run(engine: &dyn Engine, lake: &Attached, request: &Request) -> Re
             namespaces.iter().try_for_each(|it| txn.tables(&it.name, None).map(|more| tables.extend(more)))?;
         }
     }
-    tables.retain(|table| !table.extras.contains_key(PANES));
+    // A pane's rows must stay in one file, so windows merge their own.
+    tables.retain(|table| table.kind != TableKind::Panes);
     if request.effort == Effort::Routine && !tables.is_empty() {
         // Passes are bounded, so each starts elsewhere: a busy table must not starve those after it.
         let first = head.read_at.unsigned_abs() as usize % tables.len();
@@ -122,9 +123,9 @@ impl Run<'_> {
             }
             let mut report = GroupReport::failed(&survey.table, Some(group), cause);
             if report.status == Status::Conflict {
-                let (lake, ids) = (self.lake.lake(), group.committed_ids());
-                let rows = lake.store().query(Staleness::query(lake.catalog_id(), &ids, survey.snapshot));
-                report.staleness = rows.and_then(|rows| Staleness::read(&rows, ids.len())).unwrap_or_default();
+                let catalog = self.lake.lake().catalog();
+                let staleness = compaction::staleness(catalog, &group.committed_ids(), survey.snapshot);
+                report.staleness = catalog.read(staleness).unwrap_or_default();
             }
             Ok(report)
         })
@@ -134,7 +135,7 @@ impl Run<'_> {
         let (table, lake) = (&survey.table, self.transaction());
         let job = Job { engine: self.engine, lake: &lake, survey, group, span };
         if self.request.dry_run {
-            return Ok(GroupReport { tally: job.rehearse()?, ..GroupReport::new(table, Some(group), Status::Planned) });
+            return Ok(GroupReport { tally: job.dry_run()?, ..GroupReport::new(table, Some(group), Status::Planned) });
         }
         if lake.txn.table_by_id(table.id, None)?.as_ref() != Some(table) {
             let name = &table.name;
@@ -150,7 +151,7 @@ impl Run<'_> {
         let claim = match claimant.claim(table.id, group, survey.snapshot)? {
             Claiming::Won(claim) => claim,
             Claiming::Taken => return Ok(GroupReport::new(table, Some(group), Status::Claimed)),
-            Claiming::Stale(staleness) => return Err(staleness.to_error(&table.name)),
+            Claiming::Stale(staleness) => return Err(stale_error(staleness, &table.name)),
         };
         let tally = lake.txn.atomically(|| {
             let tally = job.perform(claim)?;

@@ -1,15 +1,14 @@
 //! Checks that a catalog keeps the format's rules, and that its files are what it says they are.
 
 mod files;
-mod rules;
 
 use serde::Serialize;
 
 use super::ledger::Task;
 use super::run::{MAX_SAMPLES, Report, Run};
 use crate::bail;
+use crate::catalog::maintenance::checks::{self, Violations};
 use crate::error::Result;
-use crate::lake::query::sql;
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -20,8 +19,8 @@ pub struct Check {
 }
 
 impl Check {
-    fn new(check: &'static str, violations: u64, samples: Vec<String>) -> Self {
-        Self { check, status: status(violations == 0), violations, samples }
+    fn new(check: &'static str, Violations { count, samples }: Violations) -> Self {
+        Self { check, status: status(count == 0), violations: count, samples }
     }
 }
 
@@ -48,8 +47,7 @@ fn status(passed: bool) -> &'static str {
 
 /// Fails if the catalog visibly lacks rows. Its files would then look like orphans.
 pub fn check_complete(run: Run) -> Result<()> {
-    let text = format!("{} LIMIT 1", rules::missing_rows().join(" UNION ALL "));
-    match run.lake().store().query(sql!(text, run.catalog()))?.column::<String>(0)?.pop() {
+    match run.catalog().read(checks::sign_of_missing_rows(run.catalog()))? {
         Some(sign) => bail!(
             InvalidInput,
             "cannot remove orphans: the catalog is incomplete ({sign}), so files that it has lost track of may still \
@@ -62,21 +60,11 @@ pub fn check_complete(run: Run) -> Result<()> {
 /// The rules are checked on one consistent view. It writes nothing but its row in the ledger, and that only if it may.
 pub fn verify(run: Run, with_files: bool) -> Result<Verdict> {
     run.recorded(Task::Verify, || {
-        let rules = rules::all();
-        let statement = |(_, queries): &(&str, Vec<String>)| {
-            let text = format!(
-                "WITH violations (sample) AS ({}) SELECT sample, count(*) OVER () FROM violations
-                 ORDER BY sample LIMIT {MAX_SAMPLES}",
-                queries.join(" UNION ALL ")
-            );
-            sql!(text, run.catalog())
-        };
-        let results = run.lake().store().read(&rules.iter().map(statement).collect::<Vec<_>>())?;
-        let mut checks = Vec::new();
-        for ((name, _), rows) in rules.iter().zip(results) {
-            checks.push(Check::new(name, rows.first().map_or(Ok(0), |row| row.get(1))?, rows.column(0)?));
+        let mut found = run.catalog().read(checks::all(run.catalog(), MAX_SAMPLES))?;
+        if with_files {
+            found.push(("files", files::check(run)?));
         }
-        checks.extend(with_files.then(|| files::check(run)).transpose()?);
+        let checks: Vec<_> = found.into_iter().map(|(name, violations)| Check::new(name, violations)).collect();
         let status = status(checks.iter().all(|check| check.violations == 0));
         Ok(Verdict { catalog: run.lake().catalog_name().to_owned(), status, checks })
     })

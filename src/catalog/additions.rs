@@ -1,0 +1,141 @@
+//! `hoglake_addition`: the files that users have added to each table. A row outlives the file's own.
+
+use std::collections::HashMap;
+
+use super::creations::FOLDER_OF_FILE;
+use super::record::{record, sql};
+use super::visibility::of_table_dropped_by;
+use super::{Catalog, Query};
+use crate::cells;
+use crate::format::{FileId, SnapshotId, TableId};
+use crate::store::Statement;
+
+const TABLE: &str = "hoglake_addition";
+
+record! {
+    /// A file that a table has had.
+    #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+    pub struct Addition in a {
+        pub size: i64 = "a.size_bytes",
+        /// `None` if an earlier release added the file.
+        pub tail_checksum: Option<u32>,
+        /// Its rows got ids below this one.
+        pub row_id_end: i64,
+    }
+}
+
+/// Where an added file is.
+#[derive(Clone)]
+pub struct Place {
+    /// The stored form of its canonical path.
+    pub path: String,
+    pub file_name: String,
+    pub in_data_path: bool,
+}
+
+pub fn insert(catalog: Catalog, rows: impl Iterator<Item = (TableId, Place, Addition)>) -> Query<()> {
+    let columns =
+        ["catalog_id", "table_id", "place", "file_name", "in_data_path", "size_bytes", "tail_checksum", "row_id_end"];
+    let rows = rows.map(|(table, place, Addition { size, tail_checksum, row_id_end })| {
+        cells![catalog, table, place.path, place.file_name, place.in_data_path, size, tail_checksum, row_id_end]
+    });
+    Query::execute(Statement::insert(TABLE, &columns, rows).suffix("ON CONFLICT DO NOTHING"))
+}
+
+/// By stored path.
+pub fn at_places(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<HashMap<String, Addition>> {
+    let text = format!(
+        "SELECT a.place, {} FROM hoglake_addition a WHERE a.catalog_id = $1 AND a.table_id = $2 AND a.place {{in $3}}",
+        Addition::COLUMNS
+    );
+    Query::collect(sql!(text, catalog, table, places))
+}
+
+/// Those that have one of `names`, and one of `places` or of `sizes`. `+ 0` steers both planners to the index on names.
+pub fn like(
+    catalog: Catalog,
+    table: TableId,
+    names: Vec<String>,
+    places: Vec<String>,
+    sizes: Vec<i64>,
+) -> Query<HashMap<String, Addition>> {
+    let text = format!(
+        "SELECT a.place, {} FROM hoglake_addition a WHERE a.catalog_id = $1 AND a.table_id + 0 = $2
+         AND a.file_name {{in $3}} AND (a.place {{in $4}} OR a.size_bytes {{in $5}})",
+        Addition::COLUMNS
+    );
+    Query::collect(sql!(text, catalog, table, names, places, sizes))
+}
+
+/// Those of the stored `paths` that a file row of the table has, and whether `hog_drop_files` has dropped that file.
+pub fn registered(catalog: Catalog, table: TableId, paths: Vec<String>) -> Query<HashMap<String, bool>> {
+    Query::collect(sql!(
+        "SELECT f.path, EXISTS (SELECT 1 FROM hoglake_lost_file l WHERE l.catalog_id = $1 AND l.data_file_id = f.data_file_id)
+         FROM hog_data_file f WHERE f.catalog_id = $1 AND f.table_id + 0 = $2 AND f.path {in $3}",
+        catalog,
+        table,
+        paths
+    ))
+}
+
+/// The places of the added files in the data path that have one of `names`.
+pub fn in_data_path(catalog: Catalog, names: Vec<String>) -> Query<Vec<String>> {
+    let text = "SELECT place FROM hoglake_addition WHERE catalog_id = $1 AND file_name {in $2} AND in_data_path";
+    catalog.if_table(TABLE, Query::all(sql!(text, catalog, names)))
+}
+
+pub fn delete(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<()> {
+    let text = "DELETE FROM hoglake_addition WHERE catalog_id = $1 AND table_id = $2 AND place {in $3}";
+    Query::execute(sql!(text, catalog, table, places))
+}
+
+/// Notes that the table may hold rows of these files, whose ids are below its next one.
+pub fn note_rows(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<()> {
+    let text = "UPDATE hoglake_addition
+                SET row_id_end = (SELECT next_row_id FROM hog_table_stats WHERE catalog_id = $1 AND table_id = $2)
+                WHERE catalog_id = $1 AND table_id = $2 AND place {in $3}";
+    Query::execute(sql!(text, catalog, table, places))
+}
+
+/// Notes that no row of these files is left, so that other files may take their paths.
+pub fn note_no_rows(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<()> {
+    let text = "UPDATE hoglake_addition SET row_id_end = 0 WHERE catalog_id = $1 AND table_id = $2 AND place {in $3}";
+    Query::execute(sql!(text, catalog, table, places))
+}
+
+/// Forgets the files of the tables that were dropped by `floor`, except those that cleanup must go on keeping.
+pub fn delete_of_dropped_tables(catalog: Catalog, floor: SnapshotId) -> Query<()> {
+    let dropped = of_table_dropped_by(TABLE, "$2");
+    Query::execute(sql!(
+        format!("DELETE FROM {TABLE} WHERE catalog_id = $1 AND NOT in_data_path AND {dropped}"),
+        catalog,
+        floor
+    ))
+}
+
+record! {
+    /// An external file that an earlier release registered, and that has no row here yet.
+    pub struct Unrecorded in f {
+        pub id: FileId = "f.data_file_id",
+        pub table: TableId = "f.table_id",
+        pub path: String,
+        pub size: i64 = "f.file_size_bytes",
+        pub row_id_end: i64 = "f.row_id_start + f.record_count",
+    }
+}
+
+/// Each with the folder that its table was prepared with. The newest come first, and so win if a path was added twice.
+pub fn unrecorded(catalog: Catalog, limit: i64) -> Query<Vec<(Unrecorded, Option<String>)>> {
+    let text = format!(
+        "SELECT {}, {FOLDER_OF_FILE} FROM hoglake_added_file a CROSS JOIN hog_data_file f
+         WHERE a.catalog_id = $1 AND f.catalog_id = $1 AND f.data_file_id = a.data_file_id AND NOT a.recorded
+         ORDER BY a.data_file_id DESC LIMIT $2",
+        Unrecorded::COLUMNS
+    );
+    Query::all(sql!(text, catalog, limit))
+}
+
+pub fn mark_recorded(catalog: Catalog, files: &[FileId]) -> Query<()> {
+    let text = "UPDATE hoglake_added_file SET recorded = TRUE WHERE catalog_id = $1 AND data_file_id {in $2}";
+    Query::execute(sql!(text, catalog, files))
+}

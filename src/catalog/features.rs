@@ -1,0 +1,49 @@
+//! `hoglake_feature`: what a lake uses that an earlier release would misread, and so must refuse.
+
+use super::record::{sql, text_enum};
+use super::{Catalog, Query};
+
+text_enum! {
+    /// The features that this release implements.
+    pub enum Feature {
+        ColumnExtensions = "column_extensions",
+        AddedFiles = "added_files",
+        TableExtras = "table_extras",
+        /// A writer without it would take a view for a table, and would drop it without its offsets.
+        MaterializedViews = "materialized_views",
+    }
+}
+
+text_enum! {
+    /// Who must understand a feature.
+    pub enum Role {
+        /// Everyone.
+        Reader = "reader",
+        Writer = "writer",
+    }
+}
+
+/// Makes releases without `feature` refuse this catalog.
+pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
+    let role = match feature {
+        Feature::ColumnExtensions | Feature::AddedFiles => Role::Reader,
+        Feature::TableExtras | Feature::MaterializedViews => Role::Writer,
+    };
+    Query::execute(sql!(
+        "INSERT INTO hoglake_feature (catalog_id, name, required_of) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        catalog,
+        feature,
+        role
+    ))
+}
+
+/// An expression for all of a catalog's features, which [`unknown`] reads.
+pub(super) const LIST: &str =
+    "(SELECT string_agg(required_of || ':' || name, ',') FROM hoglake_feature WHERE catalog_id = $1)";
+
+/// The features in `list` that this release lacks.
+pub(super) fn unknown(list: &str) -> Vec<(Role, String)> {
+    let features = list.split(',').filter_map(|pair| pair.split_once(':'));
+    let unknown = features.filter(|(_, name)| Feature::parse(name).is_none());
+    unknown.map(|(role, name)| (Role::parse(role).unwrap_or(Role::Writer), name.to_owned())).collect()
+}

@@ -1,0 +1,44 @@
+//! The one definition of which files the catalog still needs. Cleanup removes no file that is referenced here.
+
+use std::collections::HashSet;
+
+use super::record::sql;
+use super::{Catalog, Query};
+
+/// The rows that reference the file in their `path`: a table, and a condition.
+const REFERENCES: [(&str, &str); 4] = [
+    ("hog_upload", "state = 'active'"),
+    ("hog_data_file", "TRUE"),
+    ("hog_delete_file", "TRUE"),
+    ("hoglake_kept_file", "TRUE"),
+];
+
+/// Those of the stored `paths` that are referenced. One statement has one view, so a file on its way from one table to
+/// another is seen in either.
+pub fn among(catalog: Catalog, paths: Vec<String>) -> Query<HashSet<String>> {
+    let part = |(table, condition)| {
+        format!("SELECT path FROM {table} WHERE catalog_id = $1 AND path {{in $2}} AND {condition}")
+    };
+    Query::collect(sql!(REFERENCES.map(part).join(" UNION ALL "), catalog, paths))
+}
+
+/// One of the lists that together hold every path that the catalog knows: those referenced, and those queued for removal.
+#[derive(Clone, Copy)]
+pub struct PathList(&'static str, &'static str);
+
+impl PathList {
+    /// In the order that files move through them, so that reading one after the other misses none.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let lists = REFERENCES.into_iter().chain([("hog_file_removal", "drained_at IS NULL")]);
+        lists.map(|(table, condition)| Self(table, condition))
+    }
+
+    /// The next paths after `after`, in the database's order.
+    pub fn page(self, catalog: Catalog, after: &str, limit: i64) -> Query<Vec<String>> {
+        let Self(table, condition) = self;
+        let text = format!(
+            "SELECT path FROM {table} WHERE catalog_id = $1 AND path > $2 AND {condition} ORDER BY path LIMIT $3"
+        );
+        Query::all(sql!(text, catalog, after, limit))
+    }
+}

@@ -1,0 +1,168 @@
+//! One attached catalog: its database, its files, and whether it may be written.
+
+use std::sync::{Arc, OnceLock};
+
+use uuid::Uuid;
+
+use super::service;
+use crate::bail;
+use crate::catalog::features::Role;
+use crate::catalog::registry::Identity;
+use crate::catalog::snapshots::Snapshot;
+use crate::catalog::state::{Counters, State};
+use crate::catalog::{Batch, Catalog, Runner, state};
+use crate::error::Result;
+use crate::format::SnapshotId;
+use crate::lake::ids::is_provisional;
+use crate::lake::storage::{FileInfo, Paths, Storage, paths};
+use crate::store::Store;
+
+pub struct Attachment {
+    store: Store,
+    storage: Arc<dyn Storage>,
+    pub(super) identity: Identity,
+    paths: Paths,
+    /// The past snapshot that every transaction reads, if the lake was attached at one.
+    pub(in crate::lake) fixed_snapshot: OnceLock<Snapshot>,
+}
+
+impl Attachment {
+    pub(super) fn new(store: Store, storage: Arc<dyn Storage>, identity: Identity) -> Self {
+        let paths = Paths::new(store.folder(), &identity.stored_data_path);
+        Self { store, storage, identity, paths, fixed_snapshot: OnceLock::new() }
+    }
+
+    pub fn catalog(&self) -> Catalog<'_> {
+        Catalog::new(&self.store, self.identity.catalog_id)
+    }
+
+    pub(in crate::lake) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn storage(&self) -> &Arc<dyn Storage> {
+        &self.storage
+    }
+
+    pub fn catalog_name(&self) -> &str {
+        &self.identity.name
+    }
+
+    /// Absolute, without a trailing slash.
+    pub fn data_path(&self) -> &str {
+        &self.paths.data
+    }
+
+    /// Where the file is that a catalog row calls `stored`.
+    pub fn absolute_path(&self, stored: &str) -> String {
+        self.paths.absolute(stored)
+    }
+
+    /// The same for a folder, with a trailing slash.
+    pub fn absolute_folder(&self, stored: &str) -> String {
+        format!("{}/", self.absolute_path(stored).trim_end_matches('/'))
+    }
+
+    /// What a catalog row calls the file at `absolute`.
+    pub fn stored_path(&self, absolute: &str) -> String {
+        self.paths.stored(absolute)
+    }
+
+    /// The stored paths that the lake itself would give the file with this [`paths::identity`], if it may be in the data path.
+    ///
+    /// A mount point or an HTTP endpoint reaches the data path in a way that no rule for spellings can follow. But the
+    /// lake's own paths have a UUID, so a path that ends like one of them is taken for it.
+    pub fn own_spellings(&self, place: &str) -> Vec<String> {
+        let is_unique = |part: &str| Uuid::try_parse(part.strip_suffix(".parquet").unwrap_or(part)).is_ok();
+        let endings = place.match_indices("/data/").filter_map(|(at, _)| place.get(at + 1..));
+        let endings = endings.filter(|ending| ending.split('/').any(is_unique));
+        let inside = paths::below(&paths::identity(self.data_path()), place).into_iter().chain(endings);
+        inside.map(|rest| self.stored_path(&format!("{}/{rest}", self.data_path()))).collect()
+    }
+
+    /// Whether a file was written into the `folder` that its table was prepared with, and so is the lake's own. Both
+    /// paths are stored ones.
+    pub fn is_in_prepared_folder(&self, path: &str, folder: Option<&str>) -> bool {
+        folder.is_some_and(|folder| paths::below(&self.absolute_path(folder), &self.absolute_path(path)).is_some())
+    }
+
+    /// Everything in a folder from [`Self::absolute_folder`], by name.
+    pub fn list_folder(&self, folder: &str) -> Result<Vec<FileInfo>> {
+        let mut files = self.storage.glob(&format!("{}**", paths::escape_glob(folder)))?;
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(files)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.store.is_read_only()
+    }
+
+    /// Whether the hoglake service manages this database too.
+    pub fn beside_service(&self) -> bool {
+        self.store.flyway_version().is_some()
+    }
+
+    /// Fails, saying why, unless this lake takes writes. It costs no round trip.
+    pub fn ensure_writable(&self) -> Result<()> {
+        if let Some(Snapshot { id, .. }) = self.fixed_snapshot.get() {
+            bail!(Permission, "the lake is attached read-only at snapshot {id}; attach its latest state to write");
+        }
+        if self.is_read_only() {
+            bail!(Permission, "the lake is attached read-only; attach it without READ_ONLY to write");
+        }
+        service::check_lake(self.store.flyway_version(), self.data_path())?;
+        if !self.store.is_migrated() {
+            bail!(
+                Catalog,
+                "cannot write: tables are missing from {}. If an older backup was restored there, detach the lake \
+                 and attach it again, which adds them",
+                self.store.describe()
+            );
+        }
+        Ok(())
+    }
+
+    /// The catalog's state, for work that uses no cache.
+    pub(super) fn read_state(&self, runner: &mut dyn Runner) -> Result<State> {
+        self.check_state(state::read(self.catalog(), SnapshotId(0), Default::default()).run(runner)?)
+    }
+
+    /// Fails unless the catalog is whole, and is still the one that was attached.
+    pub(in crate::lake) fn check_state(&self, state: Option<State>) -> Result<State> {
+        let (name, place) = (self.catalog_name(), self.store.describe());
+        let Some(state) = state else { bail!(Catalog, "the catalog '{name}' has been removed from {place}") };
+        if state.site_stamp.is_none() {
+            bail!(Io, "{place} lacks its indexes, so a restore of it has not finished; try again when it has");
+        }
+        let Identity { created_at, stored_data_path: moved, .. } = &state.identity;
+        if *created_at != self.identity.created_at {
+            bail!(Catalog, "the catalog '{name}' in {place} was replaced by another lake; detach it and attach again");
+        }
+        if *moved != self.identity.stored_data_path {
+            bail!(
+                Catalog,
+                "the files of the catalog '{name}' in {place} have moved to {moved}; detach it and attach again"
+            );
+        }
+        let Counters { head, schema_version, namespace, table, view, file } = state.counters;
+        let ids = [head.0, state.floor.snapshot.0, schema_version, namespace, table, view, file];
+        if ids.iter().any(|id| *id < 0 || is_provisional(*id)) {
+            bail!(Io, "the counters in hog_catalog are damaged; restore the catalog from a backup");
+        }
+        Ok(state)
+    }
+}
+
+/// Fails if the lake uses a feature that this release lacks, and that one in `role` must understand.
+pub fn check_features(state: &State, role: Role) -> Result<()> {
+    let is_needed = |(required_of, _): &&(Role, String)| role == Role::Writer || *required_of == Role::Reader;
+    if let Some((required_of, name)) = state.unknown_features.iter().find(is_needed) {
+        let action = if *required_of == Role::Reader { "read or write" } else { "write to" };
+        bail!(
+            Unsupported,
+            "cannot {action} this lake: it uses the feature '{name}', which hoglake {} lacks; upgrade hoglake",
+            env!("CARGO_PKG_VERSION")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Pointing a catalog at a data path that its files were moved or copied to.
+
+use std::collections::HashMap;
+
+use super::marker;
+use crate::catalog::ownership::{Move, StoredFile};
+use crate::catalog::registry::Identity;
+use crate::catalog::{Batch, WriteTx, ownership, registry};
+use crate::error::Result;
+use crate::format::SnapshotId;
+use crate::lake::attach::attachment::Attachment;
+use crate::lake::storage::paths;
+use crate::{bail, error};
+
+/// A move whose files have been found at their destination.
+pub struct Relocation<'a> {
+    lake: &'a Attachment,
+    to: &'a str,
+    /// The newest snapshot whose files were looked for.
+    checked: SnapshotId,
+    /// Paths that reach a file of the old data path in another way than the lake spells it, with their new ones.
+    respelled: Vec<(String, String)>,
+}
+
+impl<'a> Relocation<'a> {
+    /// Fails unless `to` has each file of the data path that a retained snapshot reads, at its recorded size.
+    pub fn check(lake: &'a Attachment, to: &'a str, checked: SnapshotId) -> Result<Self> {
+        let (storage, catalog) = (&**lake.storage(), lake.catalog());
+        if let Some(marker) = marker::neighbour(storage, to)? {
+            return marker::overlaps(to, &marker);
+        }
+        let listed = storage.glob(&format!("{}/**/*", paths::escape_glob(to)))?;
+        let sizes: HashMap<_, _> = listed.into_iter().map(|file| (file.path, file.size)).collect();
+        let (old_root, old_prefix) = (paths::identity(lake.data_path()), prefix(lake, lake.data_path()));
+        let mut respelled = Vec::new();
+        for (StoredFile { path: stored, size, is_live }, is_retained) in catalog.read(ownership::all_files(catalog))? {
+            let old = lake.absolute_path(&stored);
+            let new = match stored.strip_prefix(&old_prefix) {
+                Some(rest) => format!("{to}/{rest}"),
+                None => {
+                    let place = paths::identity(&old);
+                    let Some(rest) = paths::below(&old_root, &place) else { continue };
+                    respelled.push((stored, format!("{}{rest}", prefix(lake, to))));
+                    format!("{to}/{rest}")
+                }
+            };
+            // A file that only history reads need not arrive if it was lost before the move.
+            let is_needed = || is_live || is_retained && matches!(storage.size(&old), Ok(Some(_)));
+            let found = sizes.get(&new).copied().map_or_else(|| storage.size(&new), |size| Ok(Some(size)))?;
+            if found != Some(size) && is_needed() {
+                let fault = found.map_or("is missing".to_owned(), |found| format!("has {found} bytes, not {size}"));
+                bail!(Io, "cannot take over {to}: {new} {fault}. Copy all of {} there first", lake.data_path());
+            }
+        }
+        Ok(Self { lake, to, checked, respelled })
+    }
+
+    /// Rewrites the paths, in a transaction that holds the commit lock and has found `head`.
+    pub fn apply(self, tx: &mut WriteTx, head: SnapshotId) -> Result<()> {
+        let Self { lake, to, .. } = self;
+        let catalog = lake.catalog();
+        if head != self.checked {
+            return Err(error!(Conflict, "cannot take over {to} while others write to the lake; stop them, and retry"));
+        }
+        let others = registry::all().run(tx)?.into_iter().filter(|other| other.catalog_id != lake.identity.catalog_id);
+        for Identity { name, stored_data_path: path, .. } in others {
+            if paths::overlap(&lake.absolute_path(&path), to) {
+                bail!(
+                    InvalidInput,
+                    "the data path {to} overlaps {path} of the catalog '{name}'; choose a separate one"
+                );
+            }
+        }
+        let canonical = |path| format!("{}/", lake.stored_path(&paths::identity(path)));
+        let change = Move {
+            prefix: (prefix(lake, lake.data_path()), prefix(lake, to)),
+            canonical_prefix: (canonical(lake.data_path()), canonical(to)),
+            files: self.respelled,
+        };
+        ownership::move_data_path(catalog, &change).run(tx)
+    }
+}
+
+/// What the stored paths of the files in `data_path` begin with.
+fn prefix(lake: &Attachment, data_path: &str) -> String {
+    let is_current = data_path == lake.data_path();
+    let stored =
+        if is_current { lake.stored_path(data_path) } else { paths::portable(lake.store().folder(), data_path) };
+    format!("{stored}/")
+}

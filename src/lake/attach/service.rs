@@ -1,0 +1,72 @@
+//! What the hoglake service would misread, and so is refused where it shares the catalog.
+
+use crate::bail;
+use crate::error::Result;
+use crate::format::{Alter, FieldId, TableDef};
+use crate::lake::storage::paths;
+use crate::store::KNOWN_FLYWAY_VERSION;
+
+/// `version` is that of the service's schema. Without one there is no service.
+pub fn check_lake(version: Option<i64>, data_path: &str) -> Result<()> {
+    match version {
+        Some(version) if version > KNOWN_FLYWAY_VERSION => bail!(
+            Unsupported,
+            "cannot write: the hoglake service has migrated this database to version {version}, and this extension \
+             knows up to {KNOWN_FLYWAY_VERSION}; upgrade it, or attach with READ_ONLY"
+        ),
+        Some(_) if !data_path.starts_with("s3://") => bail!(
+            Unsupported,
+            "cannot write: the hoglake service shares this database and handles only s3:// data paths, not {data_path}"
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_alter(table: &TableDef, alter: &Alter, has_files_without_ids: impl Fn() -> Result<bool>) -> Result<()> {
+    let name = &table.name;
+    match alter {
+        Alter::AddColumn { field, .. } if field.default.is_some() || field.initial_default.is_some() => bail!(
+            Unsupported,
+            "cannot add a column with a default to \"{name}\": the hoglake service shares this catalog and would read \
+             NULL in existing rows; add the column, then SET DEFAULT and UPDATE"
+        ),
+        Alter::AddColumn { .. } | Alter::RenameColumn { .. } if has_files_without_ids()? => bail!(
+            Unsupported,
+            "cannot add or rename a column of \"{name}\" while it has files without field ids: the hoglake service \
+             shares this catalog and would misread them; rewrite them with hog_compact first"
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_added_path(data_path: &str, path: &str) -> Result<()> {
+    if !is_plain(data_path, path) {
+        bail!(
+            Unsupported,
+            "the hoglake service shares this catalog, and takes only plain paths in the data path, {data_path}; copy the \
+             file there"
+        );
+    }
+    Ok(())
+}
+
+/// `converted` are the time fields that an added file holds in another form than the table does.
+pub fn check_added_columns(table: &TableDef, converted: &[FieldId]) -> Result<()> {
+    if let Some(field) = converted.first() {
+        bail!(
+            Unsupported,
+            "column {} holds times in a form that the hoglake service, which shares this catalog, would misread; load \
+             the file with INSERT instead",
+            table.label_of(*field)
+        );
+    }
+    Ok(())
+}
+
+fn is_plain(data_path: &str, path: &str) -> bool {
+    paths::below(data_path, path).is_some_and(|rest| {
+        !rest.contains(|c: char| c.is_whitespace() || c == '\\')
+            && !rest.to_ascii_uppercase().contains("%2F")
+            && rest.split('/').all(|segment| !matches!(segment, "" | "." | ".."))
+    })
+}

@@ -1,0 +1,363 @@
+//! The commit protocol: files first, then one short metadata transaction under the commit lock.
+//!
+//! `docs/transactions.md` gives the steps and the invariants.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::allocation::Allocation;
+use super::conflict::{ConcurrentChanges, check_names, check_table};
+use super::idempotency::{fingerprint, receipt_key, repeated};
+use super::offsets::{check_offsets, lock_offsets, write_offsets};
+use super::rebase;
+use super::snapshot_rows::{NewVector, SnapshotRows};
+use crate::catalog::maintenance::removals;
+use crate::catalog::offsets::Offset;
+use crate::catalog::receipts::Receipt;
+use crate::catalog::site::Site;
+use crate::catalog::state::State;
+use crate::catalog::{Batch, CommitOutcome, Lock, WriteTx, receipts, snapshots, uploads};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::{FileId, SnapshotId, TableId};
+use crate::lake::failpoint;
+use crate::lake::read::{Anchor, FileSet, Head, Lake, TableChange, Topic, load};
+use crate::lake::storage::sync_files;
+use crate::lake::transaction::{CommitInfo, HookWrites, Outcome, Pending, Transaction, queued_for_removal};
+use crate::{bail, error, interrupt};
+
+/// An overtaken delete lets go of the lock this many times to rewrite its vectors. Then it keeps the lock while it
+/// does, so that it cannot be overtaken forever.
+const UNLOCKED_RETRIES: usize = 1;
+
+/// The pauses between attempts to learn whether a commit without a reply landed.
+const IN_DOUBT_PAUSES: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
+
+/// How a commit that was not refused ended.
+enum Ending {
+    Committed(Option<SnapshotId>),
+    /// Its idempotency key had been committed, as this snapshot.
+    Repeated(SnapshotId),
+    InDoubt(Error),
+}
+
+/// The last step of `service::commit`, which is its only caller.
+///
+/// Ends the transaction, whatever the result. Returns the last snapshot that it made, or that its idempotency key
+/// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
+pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
+    let deleting = txn.peek(|pending| {
+        pending.tables.values().filter(|c| !c.deletes.is_empty()).map(|c| c.def.clone()).collect::<Vec<_>>()
+    });
+    let folders: Result<_> = deleting.iter().map(|table| Ok((table.id, txn.folder_of(table)?))).collect();
+    let mut pending = txn.end()?;
+    for change in pending.tables.values_mut().filter(|change| !change.deletes.is_empty()) {
+        Arc::make_mut(change).discard_emptied_files();
+    }
+    if pending.is_empty() {
+        txn.staging.discard_from(0);
+        return Ok(None);
+    }
+    let hooks = pending.hooks.clone();
+    let ended = Commit::new(txn, pending, folders).and_then(|mut commit| {
+        let ending = commit.run()?;
+        if !matches!(ending, Ending::Repeated(_)) {
+            txn.staging.release(&commit.written_paths());
+        }
+        Ok((ending, commit.receipt))
+    });
+    txn.staging.discard_from(0);
+    let (outcome, result) = match ended {
+        Ok((Ending::Committed(snapshot), _)) => (Outcome::Committed(snapshot), Ok(snapshot)),
+        Ok((Ending::Repeated(snapshot), _)) => (Outcome::Abandoned, Ok(Some(snapshot))),
+        Ok((Ending::InDoubt(cause), receipt)) => {
+            let unknown = error!(
+                Io,
+                "it is unknown whether the commit landed, so its files are kept: {cause}. It did if \
+                 hog_commit_receipt holds the key {receipt}"
+            );
+            (Outcome::InDoubt(receipt), Err(unknown))
+        }
+        Err(cause) => (Outcome::Abandoned, Err(cause)),
+    };
+    hooks.iter().for_each(|hook| hook.finished(outcome));
+    result
+}
+
+struct Commit<'a> {
+    txn: &'a Transaction,
+    lake: &'a Lake,
+    pending: Pending,
+    info: CommitInfo,
+    receipt: Uuid,
+    /// The snapshot that `pending` is known to be right for.
+    base: SnapshotId,
+    /// The catalog's clock when the transaction began.
+    began: i64,
+    /// The file lists at `base`, as far as they were loaded.
+    file_sets: HashMap<TableId, Arc<FileSet>>,
+    /// Where each table's vectors go.
+    folders: HashMap<TableId, String>,
+    /// Written and synced, by the data file that they apply to.
+    vectors: HashMap<FileId, NewVector>,
+}
+
+/// What is read with the lock, in the same round trip.
+struct Locked {
+    head: Head,
+    state: State,
+    receipt: Option<Receipt>,
+    queued_paths: Vec<String>,
+    claims: HashSet<String>,
+    offsets: Vec<Offset>,
+    allocation: Allocation,
+    hooks: Vec<HookWrites>,
+}
+
+impl<'a> Commit<'a> {
+    fn new(txn: &'a Transaction, pending: Pending, folders: Result<HashMap<TableId, String>>) -> Result<Self> {
+        let (head, info) = (txn.head()?, txn.info.lock().clone());
+        let seen: Vec<_> = txn.seen.lock().files.values().cloned().collect();
+        let file_sets = seen.iter().filter_map(|files| Some((files.table.id, files.loaded.lock().clone()?))).collect();
+        let key = receipt_key(&info);
+        Ok(Self {
+            txn,
+            lake: &txn.lake,
+            pending,
+            info,
+            receipt: key.unwrap_or(txn.staging.owner),
+            base: head.snapshot,
+            began: head.read_at,
+            file_sets,
+            folders: folders?,
+            vectors: HashMap::new(),
+        })
+    }
+
+    fn run(&mut self) -> Result<Ending> {
+        let replay_of = self.txn.seen.lock().replay_of;
+        if let Some(snapshot) = replay_of {
+            // A catalog that has been restored since may lack the earlier commit.
+            self.lake.head()?;
+            self.txn.head()?;
+            return Ok(Ending::Repeated(snapshot));
+        }
+        failpoint::hit("commit.before_files")?;
+        self.write_vectors(self.written_paths())?;
+        failpoint::hit("commit.after_files")?;
+        self.txn.staging.await_renewal();
+        if self.lake.ownership().lease_is_due() {
+            // The check that counts comes under the lock, and then finds its request made.
+            self.lake
+                .ownership()
+                .check()
+                .or_else(|cause| if cause.kind == ErrorKind::Io { Err(cause) } else { Ok(()) })?;
+        }
+        let mut attempt = 0;
+        loop {
+            let mut tx = self.lake.catalog().begin(&self.locks());
+            let mut locked = self.lock(&mut tx)?;
+            if let Some(snapshot) = repeated(&self.info, locked.receipt.take())? {
+                return Ok(Ending::Repeated(snapshot));
+            }
+            self.check_files(&locked)?;
+            check_offsets(&self.pending, std::mem::take(&mut locked.offsets), &locked.head, self.began)?;
+            let overtaken = self.catch_up(&mut tx, &locked.head)?;
+            if !overtaken.is_empty() && attempt < UNLOCKED_RETRIES {
+                drop(tx);
+                self.move_deletes(&overtaken, locked.head.floor)?;
+                attempt += 1;
+                continue;
+            }
+            self.move_deletes(&overtaken, locked.head.floor)?;
+            return self.write(tx, locked);
+        }
+    }
+
+    fn locks(&self) -> Vec<Lock> {
+        let widens = self.pending.tables.values().any(|change| !change.widened().is_empty());
+        [Lock::Commit].into_iter().chain(widens.then_some(Lock::Bounds)).collect()
+    }
+
+    /// The files of ours that the commit registers.
+    fn written_paths(&self) -> HashSet<String> {
+        let files = self.pending.tables.values().flat_map(|change| change.new_files()).filter(|new| !new.file.foreign);
+        let stored = files.map(|new| &new.file.path).chain(self.vectors.values().map(|vector| &vector.path));
+        stored.map(|path| self.lake.absolute_path(path)).collect()
+    }
+
+    /// Makes each file's vector hold its committed positions and ours, and syncs the new ones along with `unsynced`.
+    fn write_vectors(&mut self, mut unsynced: HashSet<String>) -> Result<()> {
+        let mut earlier = std::mem::take(&mut self.vectors);
+        for (table, change) in &self.pending.tables {
+            for (id, removal) in &change.deletes {
+                let supersedes = removal.file.vector_id();
+                if let Some(vector) = earlier.remove(id).filter(|vector| vector.supersedes == supersedes) {
+                    self.vectors.insert(*id, vector);
+                    continue;
+                }
+                let folder = self.folders.get(table).map_or(self.lake.data_path(), String::as_str);
+                let path = self.txn.staging.new_path(folder, "hoglake-dv-", "puffin")?;
+                let positions = Arc::new(removal.file.deleted(self.lake)?.union(&removal.rows));
+                let bytes = positions.encode(&self.lake.absolute_path(&removal.file.path));
+                self.lake.storage().write(&path, &bytes)?;
+                let size = i64::try_from(bytes.len()).unwrap_or(i64::MAX);
+                self.vectors.insert(*id, NewVector { path: self.lake.stored_path(&path), size, positions, supersedes });
+                unsynced.insert(path);
+            }
+        }
+        sync_files(unsynced.iter().map(String::as_str))
+    }
+
+    /// Takes the lock and reads all that an undisturbed commit needs.
+    fn lock(&self, tx: &mut WriteTx) -> Result<Locked> {
+        let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
+        // A compaction's outputs are queued on purpose, by their staging tickets.
+        let appended =
+            self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
+        let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
+        let batch = (
+            lake.writer_state_query(),
+            removals::waiting(catalog, paths),
+            uploads::lock_active(catalog, staging.owner).unless(!staging.has_claims()),
+            lock_offsets(catalog, &self.pending),
+            Allocation::query(catalog, &self.pending),
+            receipts::find(catalog, self.receipt).unless(self.info.idempotency_key.is_none()),
+            Vec::from_iter(self.pending.hooks.iter().map(|hook| hook.clone().prepare(catalog))),
+        );
+        let (observation, queued_paths, claims, offsets, allocation, receipt, hooks) = batch.run(tx)?;
+        let (head, state) = lake.observe_as_writer(observation)?;
+        // It fails if the catalog has turned out to hold another history than the transaction read.
+        self.txn.head()?;
+        Ok(Locked { head, state, receipt, queued_paths, claims, offsets, allocation, hooks })
+    }
+
+    /// Refuses files that cleanup may remove, or may have removed.
+    fn check_files(&self, locked: &Locked) -> Result<()> {
+        if let Some(path) = locked.queued_paths.first() {
+            return Err(queued_for_removal(&self.lake.absolute_path(path)));
+        }
+        if let Some(path) =
+            self.txn.staging.endangered(&self.written_paths(), locked.state.orphan_cutoff, &locked.claims)
+        {
+            bail!(
+                Conflict,
+                "orphan removal ran after {path} was written, and may have removed it; run the transaction again"
+            );
+        }
+        Ok(())
+    }
+
+    /// Checks for conflicts and moves `base` to the head. Returns the tables whose deletes have yet to be moved.
+    fn catch_up(&mut self, tx: &mut WriteTx, head: &Head) -> Result<Vec<(TableId, ConcurrentChanges)>> {
+        let lake = self.lake;
+        let mut overtaken = Vec::new();
+        for (id, change) in &mut self.pending.tables {
+            let Some(base) = change.base.clone().filter(|_| change.matters()) else { continue };
+            let before = self.file_sets.get(id).cloned();
+            let Some(concurrent) = rebase::find_concurrent_changes(lake, tx, change, &base, before, self.base, head)?
+            else {
+                continue;
+            };
+            match check_table(change, &base, &concurrent, head.floor) {
+                Err(_) if change.expendable => {
+                    *change = Arc::new(TableChange::new(Some(base.clone()), base));
+                    continue;
+                }
+                verdict => verdict?,
+            }
+            if let Some(current) = concurrent.def.clone().filter(|current| *current != base) {
+                let change: &mut TableChange = Arc::make_mut(change);
+                (change.base, change.def) = (Some(current.clone()), current);
+            }
+            self.file_sets.extend(concurrent.now.clone().map(|now| (*id, now)));
+            if rebase::deletes_are_overtaken(change, &concurrent) {
+                overtaken.push((*id, concurrent));
+            }
+        }
+        if self.pending.changes_definitions() && !lake.cache.lock().log.is_same(Topic::Names, self.base, head.snapshot)
+        {
+            check_names(&self.pending, &load::directory(lake, tx, head.snapshot)?.read(), head.snapshot)?;
+        }
+        self.base = head.snapshot;
+        Ok(overtaken)
+    }
+
+    fn move_deletes(&mut self, overtaken: &[(TableId, ConcurrentChanges)], floor: SnapshotId) -> Result<()> {
+        for (id, concurrent) in overtaken {
+            if let Some(change) = self.pending.tables.get_mut(id) {
+                Arc::make_mut(change).deletes = rebase::move_deletes(self.lake, change, concurrent, floor)?;
+            }
+        }
+        self.write_vectors(HashSet::new())
+    }
+
+    fn write(&self, tx: WriteTx, locked: Locked) -> Result<Ending> {
+        let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
+        let rows = SnapshotRows::new(lake, &self.pending, &self.vectors, locked.state.counters, locked.allocation);
+        let (snapshot_rows, mut context, cache_update) = rows.build(&self.info)?;
+        context.receipt = self.receipt;
+        let claims = staging.has_claims().then(|| {
+            uploads::mark_registered(
+                catalog,
+                staging.owner,
+                self.written_paths().iter().map(|path| lake.stored_path(path)).collect(),
+            )
+        });
+        let receipt = Receipt { snapshot: context.snapshot, fingerprint: Some(fingerprint(&self.info)) };
+        let writes = (
+            snapshot_rows,
+            write_offsets(catalog, &self.pending),
+            claims,
+            receipts::insert(catalog, self.receipt, receipt, context.schema_version),
+            locked.hooks.into_iter().map(|writes| writes(catalog, &context)).collect::<Result<Vec<_>>>()?,
+            snapshots::get(catalog, context.snapshot),
+        );
+
+        lake.ownership().check()?;
+        let site = lake.ownership().site();
+        failpoint::hit("commit.before_metadata")?;
+        let outcome = match failpoint::hit("commit.request") {
+            Ok(()) => writes.commit(tx)?,
+            Err(lost) => {
+                drop(tx);
+                CommitOutcome::InDoubt(lost)
+            }
+        };
+        let made = (context.snapshot > context.head).then_some(context.snapshot);
+        match (outcome, failpoint::hit("commit.reply")) {
+            (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.resolve_in_doubt(cause, made.is_some(), site),
+            (CommitOutcome::Committed((.., snapshot)), Ok(())) => {
+                let time = snapshot.map(|snapshot| snapshot.time);
+                cache_update.apply(lake, &locked.head, Anchor { snapshot: context.snapshot, time });
+                Ok(Ending::Committed(made))
+            }
+        }
+    }
+
+    /// Asks the receipt whether a commit without a reply landed. Taking the lock waits until it has or never will.
+    fn resolve_in_doubt(&self, cause: Error, makes_snapshot: bool, site: Option<Site>) -> Result<Ending> {
+        for pause in IN_DOUBT_PAUSES {
+            if interrupt::sleep(pause).is_err() || failpoint::hit("commit.settle").is_err() {
+                break;
+            }
+            let store = self.lake.store();
+            let mut tx = self.lake.catalog().begin(&[Lock::Commit]);
+            if let Ok(receipt) = receipts::find(self.lake.catalog(), self.receipt).run(&mut tx) {
+                return match repeated(&self.info, receipt)? {
+                    Some(snapshot) => Ok(Ending::Committed(makes_snapshot.then_some(snapshot))),
+                    // The former primary may come back with the commit, which then needs its files.
+                    None if !site.as_ref().is_some_and(|site| site.continues_in(store, &mut tx) == Ok(true)) => {
+                        continue;
+                    }
+                    None if store.erase_failed_commit(tx).is_err() => continue,
+                    None => Err(cause.context("the commit did not land, and can be tried again")),
+                };
+            }
+        }
+        Ok(Ending::InDoubt(cause))
+    }
+}

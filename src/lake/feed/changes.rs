@@ -1,0 +1,216 @@
+//! The change feed: which rows of which files each snapshot inserted or deleted.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::bail;
+use crate::catalog::changes::{Operation, Origin, table_history};
+use crate::catalog::files::Which;
+use crate::catalog::{definitions, files, state};
+use crate::error::Result;
+use crate::format::{FileId, Predicate, SnapshotId, TableDef};
+use crate::lake::attach::At;
+use crate::lake::ids::is_provisional;
+use crate::lake::read::{
+    ChangeKind, FileRow, Lake, Positions, Scan, ScanFile, TableChange, VectorFile, assemble_files,
+};
+use crate::lake::storage::urls;
+use crate::lake::transaction::Transaction;
+use crate::lake::write::dropped_files;
+
+/// Where a window of changes ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Until {
+    Snapshot(SnapshotId),
+    /// The transaction's snapshot, and then its own changes as if they were the next one.
+    Pending,
+}
+
+/// What the feed has for a window.
+pub enum Changes {
+    Listed(Scan),
+    /// Some are rows of this file, which has been dropped because it cannot be read.
+    Lost(String),
+}
+
+/// Lists the changes to tables, as far as a transaction sees them.
+pub struct Feed<'a> {
+    pub(in crate::lake) txn: &'a Transaction,
+}
+
+impl Feed<'_> {
+    /// The changes to `table` in the snapshots after `from`, oldest first. `table` is the definition at `to`.
+    pub fn changes(&self, table: &Arc<TableDef>, from: SnapshotId, to: Until) -> Result<Scan> {
+        match self.list_changes(table, from, to)? {
+            Changes::Listed(rows) => Ok(rows),
+            Changes::Lost(path) => bail!(
+                InvalidInput,
+                "cannot list the changes of table \"{}\" since snapshot {from}: they include rows of {}, which \
+                 hog_drop_files has dropped; start after that, or call hog_consume with resync := true",
+                table.name,
+                urls::redact(&path)
+            ),
+        }
+    }
+
+    /// The same, for a caller that can do without changes that are lost.
+    pub fn list_changes(&self, table: &Arc<TableDef>, from: SnapshotId, to: Until) -> Result<Changes> {
+        let own = self.txn.snapshot()?;
+        let last = match to {
+            Until::Snapshot(to) => self.txn.resolve(At::Version(to.0))?,
+            Until::Pending => own,
+        };
+        if from > last || from.0 < -1 {
+            bail!(
+                InvalidInput,
+                "cannot list the changes from snapshot {from} to snapshot {last}: the first must not be later, or below 0"
+            );
+        }
+        let (mut files, mut lost) = (Vec::new(), dropped_files(self.txn));
+        if from < last && !is_provisional(table.id.0) {
+            files = committed_changes(&self.txn.lake, table, (from, last), self.txn.head()?.floor, &mut lost)?;
+        }
+        if let Some(change) = self.txn.change_of(table.id).filter(|_| to == Until::Pending) {
+            files.extend(self.pending_changes(&change, SnapshotId(own.0 + 1))?);
+        }
+        files.retain(|file| file.row_count() > 0);
+        if let Some(file) = files.iter().find(|file| lost.contains(&file.id)) {
+            return Ok(Changes::Lost(file.path.clone()));
+        }
+        files.sort_by_key(|file| (file.snapshot, file.change, file.row_id_start, file.id));
+        Ok(Changes::Listed(Scan::of_files(self.txn.lake.clone(), table.clone(), files)))
+    }
+
+    /// Fails if the name of `table`, in `schema`, stood for another table at the retained snapshot `from`.
+    pub fn refuse_swap_since(&self, schema: &str, table: &TableDef, from: SnapshotId) -> Result<()> {
+        if from >= self.txn.head()?.floor
+            && self.txn.table_id(schema, &table.name, Some(from))?.is_some_and(|id| id != table.id)
+        {
+            bail!(
+                InvalidInput,
+                "table \"{}\" was replaced after snapshot {from}, and changes cannot be listed across that; start \
+                 from a snapshot after the replacement, or call hog_consume with resync := true",
+                table.name
+            );
+        }
+        Ok(())
+    }
+
+    /// Every row at the transaction's snapshot, as an insert by the snapshot of its file.
+    pub(in crate::lake) fn all_as_inserts(&self, table: &Arc<TableDef>) -> Result<Scan> {
+        let mut files = match self.txn.change_of(table.id).map_or(Some(table.clone()), |change| change.base.clone()) {
+            Some(base) => self.committed_scan(&base)?.files(&Predicate::True)?,
+            None => Vec::new(),
+        };
+        files.iter_mut().for_each(|file| file.change = Some(ChangeKind::Insert));
+        Ok(Scan::of_files(self.txn.lake.clone(), table.clone(), files))
+    }
+
+    fn committed_scan(&self, base: &Arc<TableDef>) -> Result<Scan> {
+        Ok(Scan::of_table(self.txn.lake.clone(), base.clone(), Some(self.txn.committed(base)?), None))
+    }
+
+    fn pending_changes(&self, change: &TableChange, at: SnapshotId) -> Result<Vec<ScanFile>> {
+        if change.replaces.is_some() {
+            bail!(
+                InvalidInput,
+                "table \"{}\" was replaced in this transaction, so its changes cannot be listed",
+                change.def.name
+            );
+        }
+        let mut files = Vec::new();
+        if let Some(base) = change.base.as_ref().filter(|_| change.truncated) {
+            let ended = self.committed_scan(base)?.files(&Predicate::True)?;
+            files.extend(ended.into_iter().map(|file| mark(file, ChangeKind::Delete, at)));
+        }
+        for removal in change.deletes.values().filter(|removal| !is_provisional(removal.file.id.0)) {
+            let rows = Some(Positions::Known(removal.rows.clone()));
+            files.push(mark(ScanFile::new(&self.txn.lake, &removal.file, rows, Vec::new()), ChangeKind::Delete, at));
+        }
+        for new in &change.appended {
+            let kind = change_kind(change.operation().origin_of_file(new.file.explicit_row_ids));
+            files.push(mark(ScanFile::live(&self.txn.lake, &new.file, Some(change)), kind, at));
+        }
+        Ok(files)
+    }
+}
+
+fn mark(mut file: ScanFile, kind: ChangeKind, at: SnapshotId) -> ScanFile {
+    (file.change, file.snapshot) = (Some(kind), Some(at));
+    file
+}
+
+fn change_kind(origin: Origin) -> ChangeKind {
+    if origin == Origin::Update { ChangeKind::UpdatePostimage } else { ChangeKind::Insert }
+}
+
+/// Adds to `lost` those of the files that have been dropped. `first_floor` is the floor when the transaction began.
+fn committed_changes(
+    lake: &Lake,
+    table: &TableDef,
+    (from, to): (SnapshotId, SnapshotId),
+    first_floor: SnapshotId,
+    lost: &mut HashSet<FileId>,
+) -> Result<Vec<ScanFile>> {
+    let (catalog, id, span) = (lake.catalog(), table.id, (from, to));
+    let (floor, creation, history, all_vectors, dropped, loaded) = lake.read((
+        state::floor(catalog),
+        definitions::creation(catalog, id),
+        table_history(catalog, id, from, to),
+        files::vectors_of_changed(catalog, id, span),
+        files::lost_among_changed(catalog, id, span),
+        files::load(catalog, id, Which::Changed(span), &[]),
+    ))?;
+    let created = creation.snapshot;
+    if created > from && creation.is_replacement {
+        bail!(
+            InvalidInput,
+            "table \"{}\" was replaced in snapshot {created}, and changes cannot be listed across that; start from \
+             snapshot {created}, or call hog_consume with resync := true",
+            table.name
+        );
+    }
+    // The floor's own changes can be listed, unless they ended rows: expiry is free to remove those.
+    if from.0 < floor.snapshot.0 - 1 || history.removals().contains_key(&floor.snapshot) {
+        let overtaken = floor.check_retained(from).err().filter(|_| from >= first_floor);
+        let cause = overtaken.unwrap_or_else(|| floor.expired(from));
+        return Err(cause.context(format_args!("cannot list the changes of table \"{}\"", table.name)));
+    }
+    let mut vectors: HashMap<FileId, Vec<(SnapshotId, Arc<VectorFile>)>> = HashMap::new();
+    for record in all_vectors {
+        let (begin, (file, vector)) = (record.begin, VectorFile::of_record(record, &lake.meter));
+        vectors.entry(file).or_default().push((begin, vector));
+    }
+    lost.extend(dropped);
+
+    let is_change = |at: &SnapshotId| from < *at && *at <= to && history.operation(*at) != Some(Operation::Compaction);
+    let mut changes = Vec::new();
+    for FileRow { file, end, .. } in assemble_files(catalog, &mut { lake }, table, loaded)? {
+        let file = Arc::new(file);
+        let mut versions = vectors.remove(&file.id).unwrap_or_default().into_iter().peekable();
+        let mut emit = |kind, at, only: Option<&Arc<VectorFile>>, except: Option<&Arc<VectorFile>>| {
+            let stored = |vector: &Arc<VectorFile>| Positions::Stored(vector.clone());
+            changes.push(mark(
+                ScanFile::new(lake, &file, only.map(stored), except.into_iter().map(stored).collect()),
+                kind,
+                at,
+            ));
+        };
+        // Rows that were deleted in the snapshot that added them were never there.
+        let mut deleted = versions.next_if(|(at, _)| Some(*at) == file.snapshot).map(|(_, vector)| vector);
+        if let Some(at) = file.snapshot.filter(is_change) {
+            let origin = history.origin_of_file(at, file.explicit_row_ids, floor.snapshot);
+            emit(change_kind(origin.unwrap_or(Origin::Update)), at, None, deleted.as_ref());
+        }
+        for (at, vector) in versions {
+            if is_change(&at) {
+                emit(ChangeKind::Delete, at, Some(&vector), deleted.as_ref());
+            }
+            deleted = Some(vector);
+        }
+        if let Some(at) = end.filter(is_change) {
+            emit(ChangeKind::Delete, at, None, deleted.as_ref());
+        }
+    }
+    Ok(changes)
+}

@@ -1,0 +1,8 @@
+//! The change feed, and consumers' offsets in it.
+
+mod changes;
+mod consumers;
+mod swaps;
+
+pub use changes::{Changes, Feed, Until};
+pub use consumers::{ConsumerOffset, Consumers};

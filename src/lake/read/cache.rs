@@ -1,0 +1,210 @@
+//! Definitions and file lists of recently used tables, under a byte budget.
+//!
+//! Everything here describes one snapshot and never changes. The [`ChangeLog`] says which other snapshots it also
+//! describes. The exception is a file's `stats_state`, which a hydrator changes without a snapshot.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use super::change_log::{ChangeLog, Topic};
+use super::directory::Directory;
+use super::file_set::FileSet;
+use super::lineage::Lineage;
+use super::memory::{Charge, Meter};
+use crate::catalog::statistics::MissingStats;
+use crate::format::{Field, SnapshotId, TableDef, TableId};
+
+/// How many versions of a table's definition and file list are kept, for older transactions and time travel.
+const VERSIONS: usize = 4;
+
+/// A file list that this many of our own commits have extended, and nobody has read, is let go.
+const MAX_UNREAD_COMMITS: u32 = 1000;
+
+#[derive(Default)]
+struct TableEntry {
+    /// Each with a snapshot that it describes; the newest addition last.
+    definitions: Vec<(SnapshotId, Arc<TableDef>, Charge)>,
+    file_sets: Vec<(SnapshotId, Arc<FileSet>)>,
+    last_used: u64,
+    unread_commits: u32,
+    probed: bool,
+}
+
+impl TableEntry {
+    fn missing_stats(&self) -> MissingStats {
+        self.file_sets.iter().max_by_key(|(at, _)| *at).map(|(_, set)| set.missing_stats).unwrap_or_default()
+    }
+}
+
+pub struct Cache {
+    pub lineage: Lineage,
+    pub log: ChangeLog,
+    pub directory: Option<Arc<RwLock<Directory>>>,
+    pub budget: usize,
+    meter: Meter,
+    tables: HashMap<TableId, TableEntry>,
+    /// The tables whose newest cached list has files without statistics.
+    missing_stats: HashMap<TableId, MissingStats>,
+    clock: u64,
+}
+
+impl Cache {
+    pub fn new(meter: Meter, budget: usize) -> Self {
+        let (lineage, log, tables, missing_stats) = Default::default();
+        Self { lineage, log, directory: None, budget, meter, tables, missing_stats, clock: 0 }
+    }
+
+    pub fn clear(&mut self, epoch: u64) {
+        *self = Self { lineage: Lineage { epoch, newest: None }, ..Self::new(self.meter.clone(), self.budget) };
+    }
+
+    /// Takes all the changes in (since, head], and lets go of the file lists of the tables that they drop.
+    pub fn advance(&mut self, since: SnapshotId, head: SnapshotId, changes: Vec<(SnapshotId, Topic)>) {
+        for (_, topic) in &changes {
+            if let Topic::Existence(id) = topic {
+                self.forget_files(*id);
+            }
+        }
+        self.log.extend(since, head, changes);
+    }
+
+    pub fn definition(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<TableDef>> {
+        let entry = self.tables.get_mut(&id)?;
+        self.clock += 1;
+        entry.last_used = self.clock;
+        let mut versions = entry.definitions.iter_mut().rev();
+        let (at, def, _) = versions.find(|(at, ..)| self.log.is_same(Topic::Definition(id), *at, snapshot))?;
+        *at = snapshot.max(*at);
+        Some(def.clone())
+    }
+
+    /// Returns the cached `Arc` if it holds an equal definition already.
+    pub fn add_definition(&mut self, def: TableDef, snapshot: SnapshotId) -> Arc<TableDef> {
+        let charge = self.meter.charge(definition_size(&def));
+        let versions = &mut self.touch(def.id).definitions;
+        let def =
+            versions.iter().find(|(_, held, _)| **held == def).map_or_else(|| Arc::new(def), |held| held.1.clone());
+        push_version(versions, (snapshot, def.clone(), charge));
+        def
+    }
+
+    pub fn file_set(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<FileSet>> {
+        let set = self.peek_file_set(id, snapshot)?;
+        self.touch(id).unread_commits = 0;
+        Some(set)
+    }
+
+    /// The list for one of our own commits to extend, if anyone still reads it.
+    pub fn file_set_to_extend(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<FileSet>> {
+        let entry = self.tables.get_mut(&id)?;
+        entry.unread_commits = entry.unread_commits.saturating_add(1);
+        if entry.unread_commits > MAX_UNREAD_COMMITS {
+            self.forget_files(id);
+        }
+        self.peek_file_set(id, snapshot)
+    }
+
+    fn peek_file_set(&mut self, id: TableId, snapshot: SnapshotId) -> Option<Arc<FileSet>> {
+        let mut versions = self.tables.get_mut(&id)?.file_sets.iter_mut().rev();
+        let (at, set) = versions.find(|(at, _)| self.log.is_same(Topic::Files(id), *at, snapshot))?;
+        *at = snapshot.max(*at);
+        Some(set.clone())
+    }
+
+    /// True once for a table that has no file list, until the table is evicted.
+    pub fn is_first_look(&mut self, id: TableId) -> bool {
+        let entry = self.touch(id);
+        !std::mem::replace(&mut entry.probed, true) && entry.file_sets.is_empty()
+    }
+
+    /// The newest list from before `snapshot`.
+    pub fn earlier_file_set(&self, id: TableId, snapshot: SnapshotId) -> Option<(SnapshotId, Arc<FileSet>)> {
+        self.tables.get(&id)?.file_sets.iter().filter(|(at, _)| *at < snapshot).max_by_key(|(at, _)| *at).cloned()
+    }
+
+    pub fn add_file_set(&mut self, id: TableId, snapshot: SnapshotId, set: Arc<FileSet>) {
+        let entry = self.touch(id);
+        push_version(&mut entry.file_sets, (snapshot, set));
+        match entry.missing_stats() {
+            missing_stats if missing_stats == MissingStats::default() => self.missing_stats.remove(&id),
+            missing_stats => self.missing_stats.insert(id, missing_stats),
+        };
+    }
+
+    pub fn forget_files(&mut self, id: TableId) {
+        self.missing_stats.remove(&id);
+        if let Some(entry) = self.tables.get_mut(&id) {
+            entry.file_sets.clear();
+            entry.unread_commits = 0;
+        }
+    }
+
+    pub fn forget_table(&mut self, id: TableId) {
+        self.missing_stats.remove(&id);
+        self.tables.remove(&id);
+    }
+
+    pub fn lacks_stats(&self) -> bool {
+        !self.missing_stats.is_empty()
+    }
+
+    /// Forgets the file lists that statistics have arrived for. `stored` is what the catalog says is still missing.
+    pub fn forget_hydrated(&mut self, stored: &HashMap<TableId, MissingStats>) {
+        let outdated = self.missing_stats.iter().filter(|(id, held)| stored.get(id) != Some(held));
+        for id in outdated.map(|(id, _)| *id).collect::<Vec<_>>() {
+            self.forget_files(id);
+        }
+    }
+
+    /// The directory, brought up to `snapshot` if no name has changed on the way.
+    pub fn directory_at(&self, snapshot: SnapshotId) -> Option<Arc<RwLock<Directory>>> {
+        let directory = self.directory.clone()?;
+        let to = directory.read().to;
+        if to < snapshot && self.log.is_same(Topic::Names, to, snapshot) {
+            let mut directory = directory.write();
+            directory.to = snapshot.max(directory.to);
+        }
+        Some(directory)
+    }
+
+    /// Once over budget, lets the least recently used tables go until a tenth of it is free.
+    pub fn evict(&mut self) {
+        if self.meter.bytes() <= self.budget {
+            return;
+        }
+        let mut tables: Vec<_> = self.tables.iter().map(|(id, entry)| (entry.last_used, *id)).collect();
+        tables.sort_unstable();
+        for (_, id) in tables {
+            if self.meter.bytes() <= self.budget - self.budget / 10 {
+                break;
+            }
+            self.forget_table(id);
+        }
+    }
+
+    fn touch(&mut self, id: TableId) -> &mut TableEntry {
+        self.clock += 1;
+        let entry = self.tables.entry(id).or_default();
+        entry.last_used = self.clock;
+        entry
+    }
+}
+
+fn push_version<T>(versions: &mut Vec<T>, version: T) {
+    if versions.len() >= VERSIONS {
+        versions.remove(0);
+    }
+    versions.push(version);
+}
+
+fn definition_size(def: &TableDef) -> usize {
+    let field = |field: &Field| {
+        let texts = [&field.default, &field.initial_default, &field.comment].into_iter().flatten();
+        let labels = field.labels().unwrap_or_default();
+        size_of::<Field>() + 2 * field.name.len() + texts.chain(labels).map(|text| text.len() + 24).sum::<usize>()
+    };
+    let pairs = def.properties.iter().chain(&def.extras).map(|(key, value)| key.len() + value.len() + 64);
+    size_of::<TableDef>() + def.fields().map(field).chain(pairs).sum::<usize>()
+}

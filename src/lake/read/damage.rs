@@ -1,0 +1,66 @@
+//! Finding and explaining damage to the files of a scan.
+
+use super::expired_files::expiry_conflict;
+use super::scan::{Scan, ScanFile};
+use crate::catalog::files;
+use crate::catalog::files::FileKind;
+use crate::error;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::{FileId, Predicate};
+use crate::lake::ids::is_provisional;
+use crate::lake::storage::{InterruptCheck, checksums, urls};
+
+/// How many files are compared with their checksums side by side.
+const THREADS: usize = 8;
+
+impl Scan {
+    /// Why reading the listed `files` failed, if expiry explains it.
+    pub fn expiry_conflict(&self, files: &[ScanFile]) -> Option<Error> {
+        self.expiry_conflict_of(&files.iter().map(|file| (file.id, file.path.as_str())).collect::<Vec<_>>())
+    }
+
+    /// The error for a listed file that cannot be opened.
+    pub fn unreadable(&self, id: FileId, path: &str, cause: &str) -> Error {
+        self.expiry_conflict_of(&[(id, path)]).unwrap_or_else(|| self.damaged(path, cause))
+    }
+
+    fn expiry_conflict_of(&self, files: &[(FileId, &str)]) -> Option<Error> {
+        let conflict = expiry_conflict(self.lake(), FileKind::Data, files)?;
+        Some(conflict.context(format_args!("cannot read table \"{}\"", self.table().name)))
+    }
+
+    /// The error for a listed file that is missing, or is not as it was committed.
+    pub fn damaged(&self, path: &str, cause: &str) -> Error {
+        let (name, shown) = (&self.table().name, urls::redact(path));
+        error!(
+            Io,
+            "cannot read {shown} of table \"{name}\": {}. If the file is lost or damaged, restore it, or give up its \
+             rows with hog_drop_files",
+            cause.replace(path, &shown).trim_end_matches('.')
+        )
+    }
+
+    /// Compares the files that the scan takes rows from, as far as they have checksums. A deletion vector carries its
+    /// own, which is compared whenever it is read.
+    pub fn compare_checksums(&self, interrupt: InterruptCheck) -> Result<()> {
+        let (lake, mut files) = (self.lake(), self.files(&Predicate::True)?);
+        files.retain(|file| file.row_count() > 0 && !is_provisional(file.id.0));
+        let ids: Vec<_> = files.iter().map(|file| file.id).collect();
+        let stored = lake.catalog().read(files::checksums(lake.catalog(), &ids))?;
+        let expected: Vec<_> = files.iter().filter_map(|file| Some((file, *stored.get(&file.id)?))).collect();
+        let compare = |(file, checksum): &(&ScanFile, u32)| {
+            interrupt()?;
+            let compared =
+                checksums::compare(&**lake.storage(), &file.path, file.size.unsigned_abs(), *checksum, interrupt);
+            compared.map_err(|cause: Error| match cause.kind {
+                ErrorKind::Interrupted | ErrorKind::Permission => cause,
+                _ => self.unreadable(file.id, &file.path, &cause.message),
+            })
+        };
+        std::thread::scope(|scope| {
+            let shares = expected.chunks(expected.len().div_ceil(THREADS).max(1));
+            let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(compare))).collect();
+            workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
+        })
+    }
+}

@@ -1,0 +1,136 @@
+//! The names of all schemas, tables and views, over a span of snapshots.
+//!
+//! DuckDB asks a lake about every function and temp table that a query names, so a miss must cost nothing. That
+//! takes knowing all names, which is cheap: no definition is loaded for it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use uuid::Uuid;
+
+use crate::catalog::names::{NO_NAMESPACE, Name, ObjectKind};
+use crate::format::{FieldId, NamespaceId, SnapshotId, TableDef, TableId, TableKind};
+
+/// A schema.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Namespace {
+    pub id: NamespaceId,
+    pub name: String,
+}
+
+impl Name {
+    pub fn of_namespace(id: NamespaceId, name: &str) -> Self {
+        Self::new(ObjectKind::Namespace, id.0, NO_NAMESPACE, name.to_owned())
+    }
+
+    pub fn of_table(table: &TableDef) -> Self {
+        Self::new(ObjectKind::Table, table.id.0, table.namespace, table.name.clone())
+    }
+
+    pub fn to_namespace(&self) -> Namespace {
+        Namespace { id: NamespaceId(self.id), name: self.name.clone() }
+    }
+
+    pub fn to_bare_table(&self) -> TableDef {
+        TableDef {
+            id: TableId(self.id),
+            uuid: Uuid::nil(),
+            namespace: self.namespace,
+            name: self.name.clone(),
+            kind: TableKind::Plain,
+            comment: None,
+            properties: BTreeMap::new(),
+            extras: BTreeMap::new(),
+            columns: Vec::new(),
+            next_field_id: FieldId(1),
+            partition: None,
+            sort: None,
+        }
+    }
+
+    fn is_visible(&self, at: SnapshotId) -> bool {
+        self.begin <= at && self.end.is_none_or(|end| at < end)
+    }
+}
+
+/// Right for every snapshot in `from..=to`. It only ever gains entries and ends, so readers can share it.
+#[derive(Debug, Default)]
+pub struct Directory {
+    pub from: SnapshotId,
+    pub to: SnapshotId,
+    objects: HashMap<(ObjectKind, i64), Vec<Name>>,
+    /// The objects that ever had a name, by its lowercase form.
+    holders: BTreeMap<(ObjectKind, NamespaceId, String), BTreeSet<i64>>,
+    /// How many names have ended since it was loaded.
+    pub ended: usize,
+}
+
+impl Directory {
+    pub fn new(from: SnapshotId, to: SnapshotId, names: Vec<Name>) -> Self {
+        let mut directory = Self { from, ..Self::default() };
+        directory.extend(to, names);
+        Self { ended: 0, ..directory }
+    }
+
+    /// Takes the names of all objects that have changed up to the snapshot `to`.
+    pub fn extend(&mut self, to: SnapshotId, names: Vec<Name>) {
+        names.into_iter().for_each(|name| self.put(name));
+        self.to = to.max(self.to);
+    }
+
+    pub fn covers(&self, snapshot: SnapshotId) -> bool {
+        (self.from..=self.to).contains(&snapshot)
+    }
+
+    pub fn by_id(&self, kind: ObjectKind, id: i64, at: SnapshotId) -> Option<&Name> {
+        self.objects.get(&(kind, id))?.iter().rev().find(|entry| entry.is_visible(at))
+    }
+
+    /// All names of one kind in a schema, or those equal to `name` but for case.
+    pub fn list(&self, kind: ObjectKind, within: NamespaceId, name: Option<&str>, at: SnapshotId) -> Vec<Name> {
+        let first = (kind, within, name.unwrap_or_default().to_ascii_lowercase());
+        let wanted = |key: &(ObjectKind, NamespaceId, String)| {
+            (key.0, key.1) == (kind, within) && (name.is_none() || key.2 == first.2)
+        };
+        let mut entries = Vec::new();
+        for ((_, _, lowercase), ids) in self.holders.range(&first..).take_while(|(key, _)| wanted(key)) {
+            let visible = ids.iter().filter_map(|id| self.by_id(kind, *id, at));
+            entries
+                .extend(visible.filter(|e| e.namespace == within && e.name.eq_ignore_ascii_case(lowercase)).cloned());
+        }
+        entries
+    }
+
+    /// Applies one of our own commits, which took the head from `before` to `after`.
+    pub fn advance(
+        &mut self,
+        before: SnapshotId,
+        after: SnapshotId,
+        ended: &[(ObjectKind, i64, SnapshotId)],
+        begun: Vec<Name>,
+    ) {
+        if self.to != before {
+            return;
+        }
+        for (kind, id, at) in ended {
+            let versions = self.objects.get_mut(&(*kind, *id)).into_iter().flatten();
+            versions.filter(|entry| entry.end.is_none()).for_each(|entry| entry.end = Some(*at));
+        }
+        self.ended += ended.len();
+        begun.into_iter().for_each(|entry| self.put(entry));
+        self.to = after;
+    }
+
+    fn put(&mut self, entry: Name) {
+        self.ended += usize::from(entry.end.is_some());
+        self.holders
+            .entry((entry.kind, entry.namespace, entry.name.to_ascii_lowercase()))
+            .or_default()
+            .insert(entry.id);
+        let versions = self.objects.entry((entry.kind, entry.id)).or_default();
+        // A schema's `begin` comes from a change row, which may have expired since it was last read.
+        match versions.iter_mut().find(|held| held.begin == entry.begin || entry.kind != ObjectKind::Table) {
+            Some(held) => held.end = held.end.or(entry.end),
+            None => versions.push(entry),
+        }
+    }
+}

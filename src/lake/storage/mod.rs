@@ -1,0 +1,13 @@
+//! Paths, URLs and files, with no knowledge of any catalog.
+
+pub mod checksums;
+mod file_system;
+pub mod footers;
+pub mod paths;
+pub mod urls;
+
+pub use checksums::InterruptCheck;
+pub use file_system::{FileInfo, Storage, start_writeback, sync_files, sync_folders};
+pub use footers::Fingerprint;
+pub use paths::Paths;
+pub use urls::Url;

@@ -1,0 +1,162 @@
+//! The files that a transaction has written, until its commit registers them or they are removed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::bail;
+use crate::catalog::files::FileKind;
+use crate::catalog::{Lock, ownership, uploads};
+use crate::clock::{HOUR, now};
+use crate::error::Result;
+use crate::interrupt::Interrupt;
+use crate::lake::read::Lake;
+
+/// A transaction whose oldest file is this old claims its files, and renews the claims as often.
+const CLAIM_AFTER: i64 = HOUR;
+const CLAIM_LEASE: i64 = 24 * HOUR;
+
+/// Keeps a commit's metadata transaction, during which no one else commits, within reason.
+const MAX_FILES: usize = 1_000_000;
+
+/// Refuses a transaction that would write, or add, `count` files.
+pub fn check_file_count(count: usize) -> Result<()> {
+    if count > MAX_FILES {
+        bail!(InvalidInput, "a transaction writes or adds at most {MAX_FILES} files; commit the work in parts");
+    }
+    Ok(())
+}
+
+struct Staged {
+    path: String,
+    /// When the path was given out. The file is no older.
+    begun: i64,
+    claimed: bool,
+}
+
+#[derive(Default)]
+struct Files {
+    staged: Vec<Staged>,
+    folders: HashSet<String>,
+    /// When the claims were last renewed, once there are any.
+    renewed: Option<i64>,
+}
+
+pub struct Staging {
+    lake: Arc<Lake>,
+    /// Owns the upload claims.
+    pub owner: Uuid,
+    files: Mutex<Files>,
+    /// Reads the data path's marker while the first file is being written.
+    renewal: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Staging {
+    pub fn new(lake: Arc<Lake>) -> Self {
+        Self { lake, owner: Uuid::now_v7(), files: Mutex::default(), renewal: Mutex::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.files.lock().staged.len()
+    }
+
+    pub fn new_path(&self, folder: &str, prefix: &str, extension: &str) -> Result<String> {
+        let mut files = self.files.lock();
+        check_file_count(files.staged.len() + 1)?;
+        if files.staged.is_empty() && self.lake.ownership().lease_is_due() {
+            let (lake, interrupt) = (self.lake.clone(), Interrupt::current());
+            // The commit checks again, and reports what is wrong.
+            let renew = move || drop(interrupt.scope(|| lake.ownership().check()));
+            self.await_renewal();
+            *self.renewal.lock() = thread::Builder::new().name("hoglake-lease".to_owned()).spawn(renew).ok();
+        }
+        if !files.folders.contains(folder) {
+            self.lake.ownership().make_folder(folder)?;
+            files.folders.insert(folder.to_owned());
+        }
+        let (path, begun) = (format!("{folder}/{prefix}{}.{extension}", Uuid::now_v7()), now());
+        files.staged.push(Staged { path: path.clone(), begun, claimed: false });
+        if files.renewed.is_some() || files.staged.first().is_some_and(|oldest| begun - oldest.begun > CLAIM_AFTER) {
+            self.claim_all(&mut files)?;
+        }
+        Ok(path)
+    }
+
+    pub fn await_renewal(&self) {
+        if let Some(renewal) = self.renewal.lock().take() {
+            let _ = renewal.join();
+        }
+    }
+
+    #[cfg(test)]
+    pub fn claim(&self) -> Result<()> {
+        self.claim_all(&mut self.files.lock())
+    }
+
+    fn claim_all(&self, files: &mut Files) -> Result<()> {
+        let (lake, catalog, time) = (&self.lake, self.lake.catalog(), now());
+        let claim = |file: &Staged| {
+            (
+                lake.stored_path(&file.path),
+                if file.path.ends_with(".puffin") { FileKind::Vector } else { FileKind::Data },
+            )
+        };
+        let unclaimed = files.staged.iter().filter(|file| !file.claimed);
+        let renew = files.renewed.is_none_or(|renewed| time - renewed > CLAIM_AFTER);
+        let claims = uploads::claim(catalog, self.owner, &lake.stored_path(lake.data_path()), unclaimed.map(claim))
+            .then(uploads::renew(catalog, self.owner, CLAIM_LEASE).unless(!renew));
+        // A claim protects only against later sweeps: a file that an earlier one could have taken stays unclaimed.
+        let ((), cutoff) = catalog.write(&[Lock::Commit], (claims, ownership::orphan_cutoff(catalog)))?;
+        for file in &mut files.staged {
+            file.claimed |= cutoff.is_none_or(|cutoff| file.begun >= cutoff);
+        }
+        if renew {
+            files.renewed = Some(time);
+        }
+        Ok(())
+    }
+
+    pub fn has_claims(&self) -> bool {
+        self.files.lock().renewed.is_some()
+    }
+
+    /// One of `paths` that may have been removed as an orphan, given the sweep's cutoff and the claims still active.
+    pub fn endangered(&self, paths: &HashSet<String>, cutoff: Option<i64>, active: &HashSet<String>) -> Option<String> {
+        let at_risk = |file: &&Staged| match file.claimed {
+            true => !active.contains(&self.lake.stored_path(&file.path)),
+            false => cutoff.is_some_and(|cutoff| file.begun < cutoff),
+        };
+        self.files
+            .lock()
+            .staged
+            .iter()
+            .filter(|file| paths.contains(&file.path))
+            .find(at_risk)
+            .map(|file| file.path.clone())
+    }
+
+    /// Lets go of `kept` without removing them.
+    pub fn release(&self, kept: &HashSet<String>) {
+        self.files.lock().staged.retain(|file| !kept.contains(&file.path));
+    }
+
+    /// Removes the files given out after the first `count`. What cannot be removed is left to orphan removal.
+    pub fn discard_from(&self, count: usize) {
+        self.await_renewal();
+        let (discarded, claimed) = {
+            let mut files = self.files.lock();
+            let count = count.min(files.staged.len());
+            (files.staged.split_off(count), files.renewed.is_some())
+        };
+        for file in &discarded {
+            let _ = self.lake.storage().remove(&file.path);
+        }
+        if claimed && !discarded.is_empty() {
+            let paths: Vec<_> = discarded.iter().map(|file| self.lake.stored_path(&file.path)).collect();
+            let _ = self.lake.catalog().write(&[], uploads::delete(self.lake.catalog(), paths));
+        }
+    }
+}

@@ -1,0 +1,443 @@
+//! A transaction's life, and how it sees names and definitions.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use uuid::Uuid;
+
+use super::hook::{CommitContext, CommitHook, Outcome, Writes};
+use super::pending::{CommitInfo, Pending};
+use super::staging::Staging;
+use crate::catalog::names::{NO_NAMESPACE, Name, ObjectKind, View};
+use crate::catalog::{Catalog, Query};
+use crate::error::{Error, Result};
+use crate::format::{NamespaceId, SnapshotId, TableDef, TableId, names};
+use crate::interrupt::Interrupt;
+use crate::lake::attach::At;
+use crate::lake::ids::is_provisional;
+use crate::lake::read::{CommittedFiles, Directory, Head, Lake, Namespace, Scan, TableChange, load};
+use crate::store::Process;
+use crate::{bail, error};
+
+/// Reads one snapshot and its own changes. Dropping it rolls back.
+///
+/// Wherever a method takes `at`, `None` means that view, and `Some` a committed snapshot from [`Self::resolve`].
+pub struct Transaction {
+    pub(in crate::lake) lake: Arc<Lake>,
+    head: Mutex<Option<Head>>,
+    pub(in crate::lake) seen: Mutex<Seen>,
+    /// `None` once the transaction has ended.
+    pending: Mutex<Option<Pending>>,
+    pub(in crate::lake) info: Mutex<CommitInfo>,
+    pub(in crate::lake) staging: Staging,
+    /// Only this process may change or end the transaction.
+    process: Process,
+    interrupt: Interrupt,
+}
+
+/// What has been read so far. Holding it keeps reads repeatable through eviction and expiry.
+#[derive(Default)]
+pub struct Seen {
+    directory: Option<Arc<RwLock<Directory>>>,
+    tables: HashMap<TableId, Arc<TableDef>>,
+    pub files: HashMap<TableId, Arc<CommittedFiles>>,
+    pub offsets: HashMap<(String, Uuid), Option<SnapshotId>>,
+    /// The snapshot that the idempotency key is known to have been committed as.
+    pub replay_of: Option<SnapshotId>,
+}
+
+/// A transaction's changes at one moment.
+#[derive(Clone)]
+pub struct Savepoint {
+    pending: Pending,
+    staged: usize,
+}
+
+impl Transaction {
+    pub(in crate::lake) fn new(lake: Arc<Lake>) -> Self {
+        Self {
+            staging: Staging::new(lake.clone()),
+            lake,
+            head: Mutex::default(),
+            seen: Mutex::default(),
+            pending: Mutex::new(Some(Pending::default())),
+            info: Mutex::default(),
+            process: Process::current(),
+            interrupt: Interrupt::current(),
+        }
+    }
+
+    /// That of the scope in which it began, for its work on other threads.
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
+    }
+
+    pub fn lake(&self) -> &Arc<Lake> {
+        &self.lake
+    }
+
+    /// The catalog as this transaction found it. The first call costs one round trip.
+    pub fn head(&self) -> Result<Head> {
+        let mut head = self.head.lock();
+        match *head {
+            Some(head) => self.lake.check_epoch(head.epoch).map(|()| head),
+            None => Ok(*head.insert(self.lake.starting_head()?)),
+        }
+    }
+
+    /// The snapshot that this transaction reads.
+    pub fn snapshot(&self) -> Result<SnapshotId> {
+        Ok(self.head()?.snapshot)
+    }
+
+    /// The retained snapshot that `at` names, no later than this transaction's.
+    pub fn resolve(&self, at: At) -> Result<SnapshotId> {
+        self.head()?.resolve(self.lake.catalog(), &mut &*self.lake, at)
+    }
+
+    /// Sets what the commit records. Parts left `None` keep their value.
+    pub fn set_commit_info(&self, info: CommitInfo) {
+        let mut current = self.info.lock();
+        current.author = info.author.or(current.author.take());
+        current.message = info.message.or(current.message.take());
+        current.idempotency_key = info.idempotency_key.or(current.idempotency_key.take());
+        current.payload = info.payload.or(current.payload.take());
+    }
+
+    pub fn commit_info(&self) -> CommitInfo {
+        self.info.lock().clone()
+    }
+
+    /// Whether this transaction has changed the rows or the definition of `table`.
+    pub fn has_changed(&self, table: TableId) -> bool {
+        self.change_of(table).is_some_and(|change| change.changes_rows() || change.changes_definition())
+    }
+
+    /// Whether this transaction has created, dropped or altered anything.
+    pub fn has_ddl(&self) -> bool {
+        self.peek(Pending::changes_definitions)
+    }
+
+    pub fn add_hook(&self, hook: Arc<dyn CommitHook>) -> Result<()> {
+        self.edit(|pending| {
+            pending.hooks.push(hook);
+            Ok(())
+        })
+    }
+
+    /// Adds writes to the commit's metadata transaction.
+    pub fn on_commit(
+        &self,
+        writes: impl Fn(Catalog, &CommitContext) -> Result<Query<()>> + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.add_hook(Arc::new(Writes(writes)))
+    }
+
+    /// The hooks of one type that the commit would carry, in the order they were added.
+    pub fn hooks<T: CommitHook>(&self) -> Vec<Arc<T>> {
+        let of_type = |hook: &Arc<dyn CommitHook>| (hook.clone() as Arc<dyn Any + Send + Sync>).downcast().ok();
+        self.peek(|pending| pending.hooks.iter().filter_map(of_type).collect())
+    }
+
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint { pending: self.peek(Pending::clone), staged: self.staging.len() }
+    }
+
+    /// Undoes all changes since `savepoint`, and removes the files written since.
+    pub fn rollback_to(&self, savepoint: &Savepoint) {
+        if !self.process.is_current() {
+            return;
+        }
+        let undone = self.pending.lock().as_mut().map(|pending| std::mem::replace(pending, savepoint.pending.clone()));
+        if let Some(undone) = undone {
+            self.staging.discard_from(savepoint.staged);
+            undone.hooks.iter().skip(savepoint.pending.hooks.len()).for_each(|hook| hook.finished(Outcome::Abandoned));
+        }
+    }
+
+    /// Runs `action`, and undoes its changes if it fails.
+    pub fn atomically<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
+        let savepoint = self.savepoint();
+        action().inspect_err(|_| self.rollback_to(&savepoint))
+    }
+
+    /// Ends the transaction and removes the files that it wrote. Does nothing once it has ended.
+    pub fn rollback(&self) {
+        if let Ok(pending) = self.end() {
+            self.staging.discard_from(0);
+            pending.hooks.iter().for_each(|hook| hook.finished(Outcome::Abandoned));
+        }
+    }
+
+    pub fn namespaces(&self, at: Option<SnapshotId>) -> Result<Vec<Namespace>> {
+        Ok(self.entries(ObjectKind::Namespace, NO_NAMESPACE, None, at)?.iter().map(Name::to_namespace).collect())
+    }
+
+    pub fn namespace(&self, name: &str, at: Option<SnapshotId>) -> Result<Option<Namespace>> {
+        Ok(self.entry(ObjectKind::Namespace, NO_NAMESPACE, name, at)?.as_ref().map(Name::to_namespace))
+    }
+
+    pub fn namespace_by_id(&self, id: NamespaceId, at: Option<SnapshotId>) -> Result<Option<Namespace>> {
+        if let Some(name) = self.peek(|pending| pending.created_namespaces.get(&id).cloned()) {
+            return Ok(Some(Namespace { id, name }));
+        }
+        let snapshot = at.map_or_else(|| self.snapshot(), Ok)?;
+        let entry = self.directory(snapshot)?.read().by_id(ObjectKind::Namespace, id.0, snapshot).cloned();
+        Ok(entry.filter(|entry| at.is_some() || !self.peek(|pending| pending.hides(entry))).map(|e| e.to_namespace()))
+    }
+
+    /// The names of a schema's tables, without loading any. Tables with a damaged definition are among them.
+    pub fn table_names(&self, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<(TableId, String)>> {
+        Ok(self
+            .members(ObjectKind::Table, namespace, at)?
+            .into_iter()
+            .map(|entry| (TableId(entry.id), entry.name))
+            .collect())
+    }
+
+    /// A schema's tables by name, in at most one round trip. One whose definition is damaged is left out:
+    /// looking it up by name says what is wrong.
+    pub fn tables(&self, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<Arc<TableDef>>> {
+        let ids: Vec<_> =
+            self.members(ObjectKind::Table, namespace, at)?.iter().map(|entry| TableId(entry.id)).collect();
+        Ok(self.definitions(&ids, at)?.into_iter().filter_map(|def| def.ok().flatten()).collect())
+    }
+
+    /// The same `Arc` comes back for as long as the definition stays the same and cached.
+    pub fn table(&self, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Arc<TableDef>>> {
+        self.table_id(namespace, name, at)?.map_or(Ok(None), |id| self.table_by_id(id, at))
+    }
+
+    /// Resolves a name without loading the table.
+    pub fn table_id(&self, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<TableId>> {
+        Ok(self.member(ObjectKind::Table, namespace, name, at)?.map(|entry| TableId(entry.id)))
+    }
+
+    pub fn table_by_id(&self, id: TableId, at: Option<SnapshotId>) -> Result<Option<Arc<TableDef>>> {
+        self.definitions(&[id], at)?.pop().unwrap_or(Ok(None))
+    }
+
+    pub fn views(&self, namespace: &str, at: Option<SnapshotId>) -> Result<Vec<Arc<View>>> {
+        Ok(self.members(ObjectKind::View, namespace, at)?.into_iter().filter_map(|entry| entry.view).collect())
+    }
+
+    pub fn view(&self, namespace: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Arc<View>>> {
+        Ok(self.member(ObjectKind::View, namespace, name, at)?.and_then(|entry| entry.view))
+    }
+
+    /// The rows of `table`, which must have been looked up with the same `at`.
+    pub fn scan(&self, table: &Arc<TableDef>, at: Option<SnapshotId>) -> Result<Scan> {
+        if table.columns.is_empty() {
+            // It came from `damaged_table`, and loading it says what is wrong.
+            self.existing_table(table.id)?;
+        }
+        let change = at.is_none().then(|| self.change_of(table.id)).flatten();
+        let committed = match at {
+            _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|change| change.truncated) => None,
+            Some(snapshot) => Some(CommittedFiles::new(table, snapshot, self.head()?.epoch)),
+            None => Some(self.committed(change.as_ref().and_then(|change| change.base.as_ref()).unwrap_or(table))?),
+        };
+        Ok(Scan::of_table(self.lake.clone(), table.clone(), committed, change))
+    }
+
+    /// The files of the committed table `base` at this transaction's snapshot.
+    pub(in crate::lake) fn committed(&self, base: &Arc<TableDef>) -> Result<Arc<CommittedFiles>> {
+        let head = self.head()?;
+        let fresh = || CommittedFiles::new(base, head.snapshot, head.epoch);
+        Ok(self.seen.lock().files.entry(base.id).or_insert_with(fresh).clone())
+    }
+
+    pub(in crate::lake) fn change_of(&self, id: TableId) -> Option<Arc<TableChange>> {
+        self.peek(|pending| pending.tables.get(&id).cloned())
+    }
+
+    /// Looks at the changes so far, of which an ended transaction has none.
+    pub(in crate::lake) fn peek<T>(&self, look: impl FnOnce(&Pending) -> T) -> T {
+        match &*self.pending.lock() {
+            Some(pending) => look(pending),
+            None => look(&Pending::default()),
+        }
+    }
+
+    /// `change` runs under the transaction's mutex, so it must not call back into the transaction.
+    pub(in crate::lake) fn edit<T>(&self, change: impl FnOnce(&mut Pending) -> Result<T>) -> Result<T> {
+        self.lake.ensure_writable()?;
+        self.check_process()?;
+        self.head()?;
+        self.lake.ownership().establish()?;
+        let pending = MutexGuard::try_map(self.pending.lock(), Option::as_mut);
+        change(&mut *pending.map_err(|_| has_ended())?)
+    }
+
+    /// Edits the change of a table that this transaction can see.
+    pub(in crate::lake) fn edit_table<T>(
+        &self,
+        id: TableId,
+        change: impl FnOnce(&mut TableChange) -> Result<T>,
+    ) -> Result<T> {
+        let def = self.existing_table(id)?;
+        self.edit(|pending| {
+            let entry = pending.tables.entry(id).or_insert_with(|| Arc::new(TableChange::new(Some(def.clone()), def)));
+            change(Arc::make_mut(entry))
+        })
+    }
+
+    pub(in crate::lake) fn end(&self) -> Result<Pending> {
+        self.check_process()?;
+        self.pending.lock().take().ok_or_else(has_ended)
+    }
+
+    /// A forked child that committed or rolled back would register or remove its parent's files.
+    fn check_process(&self) -> Result<()> {
+        if !self.process.is_current() {
+            bail!(
+                Conflict,
+                "this transaction belongs to the process that this one was forked from; roll it back here, which \
+                 leaves the parent's as it is, and start a new one"
+            );
+        }
+        Ok(())
+    }
+
+    pub(in crate::lake) fn existing_table(&self, id: TableId) -> Result<Arc<TableDef>> {
+        self.table_by_id(id, None)?.ok_or_else(|| error!(Catalog, "the table with id {id} has been dropped"))
+    }
+
+    pub(in crate::lake) fn existing_namespace(&self, name: &str) -> Result<Namespace> {
+        match self.namespace(name, None)? {
+            Some(namespace) => Ok(namespace),
+            None => bail!(Catalog, "schema \"{name}\" does not exist; create it with CREATE SCHEMA"),
+        }
+    }
+
+    /// The table or view that holds a name.
+    pub(in crate::lake) fn relation(&self, namespace: NamespaceId, name: &str) -> Result<Option<Name>> {
+        match self.entry(ObjectKind::Table, namespace, name, None)? {
+            None => self.entry(ObjectKind::View, namespace, name, None),
+            table => Ok(table),
+        }
+    }
+
+    /// Where the files of `table` go.
+    pub(in crate::lake) fn folder_of(&self, table: &TableDef) -> Result<String> {
+        match self.namespace_by_id(table.namespace, None)? {
+            Some(namespace) => Ok(format!("{}/data/{}/{}", self.lake.data_path(), namespace.name, table.name)),
+            None => bail!(Catalog, "the schema of table \"{}\" has been dropped", table.name),
+        }
+    }
+
+    /// The schema and name of a table, unless it has been dropped.
+    pub(in crate::lake) fn qualified_name(
+        &self,
+        table: TableId,
+        snapshot: SnapshotId,
+    ) -> Result<Option<(String, String)>> {
+        let named = match self.change_of(table) {
+            Some(change) => (!change.dropped).then(|| (change.def.namespace, change.def.name.clone())),
+            None => self
+                .directory(snapshot)?
+                .read()
+                .by_id(ObjectKind::Table, table.0, snapshot)
+                .map(|e| (e.namespace, e.name.clone())),
+        };
+        let Some((namespace, name)) = named else { return Ok(None) };
+        Ok(self.namespace_by_id(namespace, None)?.map(|namespace| (namespace.name, name)))
+    }
+
+    pub(in crate::lake) fn member(
+        &self,
+        kind: ObjectKind,
+        namespace: &str,
+        name: &str,
+        at: Option<SnapshotId>,
+    ) -> Result<Option<Name>> {
+        self.namespace(namespace, at)?.map_or(Ok(None), |namespace| self.entry(kind, namespace.id, name, at))
+    }
+
+    pub(in crate::lake) fn members(
+        &self,
+        kind: ObjectKind,
+        namespace: &str,
+        at: Option<SnapshotId>,
+    ) -> Result<Vec<Name>> {
+        self.namespace(namespace, at)?.map_or(Ok(Vec::new()), |namespace| self.entries(kind, namespace.id, None, at))
+    }
+
+    pub(in crate::lake) fn entry(
+        &self,
+        kind: ObjectKind,
+        within: NamespaceId,
+        name: &str,
+        at: Option<SnapshotId>,
+    ) -> Result<Option<Name>> {
+        let candidates = self.entries(kind, within, Some(name), at)?;
+        Ok(names::resolve(kind.noun(), name, &candidates, |entry| entry.name.as_str())?.cloned())
+    }
+
+    /// All names of one kind in a schema, or those equal to `name` but for case.
+    pub(in crate::lake) fn entries(
+        &self,
+        kind: ObjectKind,
+        within: NamespaceId,
+        name: Option<&str>,
+        at: Option<SnapshotId>,
+    ) -> Result<Vec<Name>> {
+        let snapshot = at.map_or_else(|| self.snapshot(), Ok)?;
+        let mut entries = self.directory(snapshot)?.read().list(kind, within, name, snapshot);
+        if at.is_none() {
+            self.peek(|pending| {
+                entries.retain(|entry| !pending.hides(entry));
+                entries.extend(pending.names(name).filter(|entry| (entry.kind, entry.namespace) == (kind, within)));
+            });
+            entries.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        Ok(entries)
+    }
+
+    pub(in crate::lake) fn directory(&self, snapshot: SnapshotId) -> Result<Arc<RwLock<Directory>>> {
+        self.head()?;
+        let held = self.seen.lock().directory.clone();
+        if let Some(directory) = held.filter(|directory| directory.read().covers(snapshot)) {
+            return Ok(directory);
+        }
+        let directory = load::directory(&self.lake, &mut &*self.lake, snapshot)?;
+        self.seen.lock().directory = Some(directory.clone());
+        Ok(directory)
+    }
+
+    /// One result for each of `ids`.
+    pub(in crate::lake) fn definitions(
+        &self,
+        ids: &[TableId],
+        at: Option<SnapshotId>,
+    ) -> Result<Vec<Result<Option<Arc<TableDef>>>>> {
+        let own = self.snapshot()?;
+        let snapshot = at.unwrap_or(own);
+        let known = |id: TableId| match at.is_none().then(|| self.change_of(id)).flatten() {
+            Some(change) => Some((!change.dropped).then(|| change.def.clone())),
+            None if is_provisional(id.0) => Some(None),
+            None if snapshot == own => self.seen.lock().tables.get(&id).cloned().map(Some),
+            None => None,
+        };
+        let found: Vec<_> = ids.iter().map(|id| (*id, known(*id))).collect();
+        let missing: Vec<_> = found.iter().filter(|(_, def)| def.is_none()).map(|(id, _)| *id).collect();
+        let mut loaded = load::definitions(&self.lake, &mut &*self.lake, &missing, snapshot)?;
+        if snapshot == own {
+            let sound = loaded.iter().filter_map(|(id, def)| Some((*id, def.clone().ok()?)));
+            self.seen.lock().tables.extend(sound);
+        }
+        Ok(found.into_iter().map(|(id, def)| def.map_or_else(|| loaded.remove(&id).transpose(), Ok)).collect())
+    }
+}
+
+fn has_ended() -> Error {
+    error!(InvalidInput, "the transaction has ended; start a new one")
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        self.rollback();
+    }
+}

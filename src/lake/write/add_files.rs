@@ -1,0 +1,317 @@
+//! Registering Parquet files that something else wrote.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use uuid::Uuid;
+
+use super::additions::{NewAdditions, Offer, known_files};
+use super::dml::Dml;
+use crate::catalog::additions::Addition;
+use crate::catalog::files::StatsState;
+use crate::error::{Error, Result};
+use crate::format::footer::{self, Tail};
+use crate::format::{Field, FieldId, FileId, Predicate, TableDef};
+use crate::lake::attach::{marker, service};
+use crate::lake::read::{FieldNames, Lake, NewFile, Partition, ScanFile, WrittenFile};
+use crate::lake::storage::{Fingerprint, Url, footers, paths, sync_files, urls};
+use crate::lake::transaction::{Transaction, check_file_count};
+use crate::{bail, error};
+
+/// What became of one of the paths given to [`Importer::add_files`].
+pub enum Offered {
+    Added(AddedFile),
+    /// The table has had the file at this path.
+    Skipped(String),
+}
+
+/// A file that [`Importer::add_files`] registers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AddedFile {
+    /// Provisional; it finds the file in the transaction's scans.
+    pub id: FileId,
+    pub path: String,
+    pub record_count: i64,
+    pub size: i64,
+    pub partition: Option<Arc<Partition>>,
+    pub stats_state: StatsState,
+    /// Fields whose rules the footer cannot prove. The caller reads them, and rolls back to a savepoint if they fail.
+    pub unproven: Vec<FieldId>,
+    /// Time fields that the file holds in another form, whose values may not all parse.
+    pub needs_normalizing: Vec<FieldId>,
+    /// See [`Footer::kind`].
+    pub kind: u64,
+}
+
+/// A file that has been looked at. Whether it fits the table matters only if the table has not had it.
+struct Candidate<'a> {
+    given: &'a str,
+    path: String,
+    identity: String,
+    /// What a file row could call it.
+    spellings: Vec<String>,
+    /// `None` if there is no such file.
+    fingerprint: Option<Fingerprint>,
+    examined: Result<(NewFile, AddedFile)>,
+}
+
+/// Adds files that another program wrote to the tables of a transaction.
+pub struct Importer<'a> {
+    pub(in crate::lake) txn: &'a Transaction,
+}
+
+impl Importer<'_> {
+    /// Appends to `table`, in list order, those of `files` that it has never had: all of them or none. They stay where
+    /// they are, also on rollback. With `defer_stats` they are checked all the same, and their statistics are left to
+    /// the hydrator.
+    pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<Offered>> {
+        let (lake, candidates) = (&self.txn.lake, self.candidates(table, files, defer_stats)?);
+        let offers = candidates.iter().map(|file| Offer {
+            identity: &file.identity,
+            size: file.fingerprint.map(|found| found.size),
+            spellings: &file.spellings,
+        });
+        refuse_files_of_other_lakes(lake, table, &candidates)?;
+        let mut known = known_files(lake, table.id, &offers.collect::<Vec<_>>())?;
+        let mut record = NewAdditions::new(table.id, &table.name, self.txn.head()?.read_at, &known);
+        let change = self.txn.change_of(table.id);
+        if change.as_ref().is_some_and(|change| change.truncated) {
+            // A TRUNCATE and a call in one transaction are a reload. The lake's own files are still not added.
+            let had = std::mem::take(&mut known.added);
+            for spelling in candidates.iter().filter(|it| had.contains_key(&it.identity)).flat_map(|it| &it.spellings) {
+                known.registered.remove(spelling);
+            }
+        }
+        for earlier in self.txn.hooks::<NewAdditions>().iter().filter(|earlier| earlier.table == table.id) {
+            known.added.extend(earlier.additions());
+        }
+        known
+            .registered
+            .extend(change.iter().flat_map(|change| change.new_files()).map(|new| (new.file.path.clone(), false)));
+
+        let (mut offered, mut described, mut listed, mut live) = (Vec::new(), Vec::new(), HashSet::new(), None);
+        for Candidate { given, path, identity, spellings, fingerprint, examined } in candidates {
+            let is_new = match (known.added.get(&identity), fingerprint) {
+                _ if !listed.insert(identity.clone()) => false,
+                (Some(had), Some(found))
+                    if !Fingerprint { size: had.size, tail_checksum: had.tail_checksum }.admits(found) =>
+                {
+                    let live = match &live {
+                        Some(live) => live,
+                        None => live.insert(LiveRows::of(&self.txn.scan(table, None)?.files(&Predicate::True)?)),
+                    };
+                    if live.may_come_from(&identity, had) {
+                        return Err(overwritten().context(refusal(given, table)));
+                    }
+                    true
+                }
+                (Some(_), _) => false,
+                (None, Some(_)) if spellings.iter().any(|spelling| known.registered.get(spelling) == Some(&true)) => {
+                    bail!(
+                        InvalidInput,
+                        "{}: hog_drop_files took it out, and cleanup will remove it; move it to another path and add that",
+                        refusal(given, table)
+                    )
+                }
+                (None, _) => !spellings.iter().any(|spelling| known.registered.contains_key(spelling)),
+            };
+            if !is_new {
+                offered.push(Offered::Skipped(path));
+                continue;
+            }
+            let (new, added) = examined?;
+            if let Some(fingerprint) = fingerprint {
+                record.push(lake, added.id, &identity, fingerprint);
+            }
+            described.push(new);
+            offered.push(Offered::Added(added));
+        }
+        if !described.is_empty() {
+            self.append_foreign(table, described)?;
+            self.txn.add_hook(Arc::new(record))?;
+        }
+        Ok(offered)
+    }
+
+    /// Appends the files that were written for a prepared table. They become the lake's own.
+    pub(in crate::lake) fn add_uploaded_files(
+        &self,
+        table: &Arc<TableDef>,
+        files: &[String],
+    ) -> Result<Vec<AddedFile>> {
+        let examined = self.candidates(table, files, false)?.into_iter().map(|file| file.examined);
+        let (described, added) = examined.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        self.append_foreign(table, described)?;
+        Ok(added)
+    }
+
+    fn append_foreign(&self, table: &TableDef, files: Vec<NewFile>) -> Result<()> {
+        let paths: Vec<_> = files.iter().map(|new| self.txn.lake.absolute_path(&new.file.path)).collect();
+        // Files on a read-only mount cannot be synced, and need not be.
+        let _ = sync_files(paths.iter().map(String::as_str));
+        Dml { txn: self.txn }.append_described(table.id, files)
+    }
+
+    fn candidates<'a>(
+        &self,
+        table: &Arc<TableDef>,
+        files: &'a [String],
+        defer_stats: bool,
+    ) -> Result<Vec<Candidate<'a>>> {
+        let lake = &self.txn.lake;
+        lake.ensure_writable()?;
+        let earlier: usize = self.txn.peek(|pending| pending.tables.values().map(|change| change.appended.len()).sum());
+        check_file_count(earlier + files.len())?;
+        let names: Arc<FieldNames> = Arc::new(table.fields().map(|field| (field.id, field.name.clone())).collect());
+        let candidate = |given: &'a String| {
+            urls::refuse_credentials(given)?;
+            let (path, identity) = (path_to_register(lake, given)?, paths::identity(given));
+            let tail =
+                footers::read_tail(&**lake.storage(), &path).map_err(|cause| cause.context(refusal(given, table)))?;
+            let fingerprint = tail.as_ref().map(|(size, tail)| Fingerprint::of(*size, &Tail(tail)));
+            let examined = tail
+                .ok_or_else(footers::no_such_file)
+                .and_then(|(size, tail)| self.examine(table, (given, &path), (size, &Tail(&tail)), &names, defer_stats))
+                .map_err(|cause| cause.context(refusal(given, table)));
+            let mut spellings = lake.own_spellings(&identity);
+            spellings.push(lake.stored_path(&path));
+            Ok(Candidate { given, path, identity, spellings, fingerprint, examined })
+        };
+        files.iter().map(candidate).collect()
+    }
+
+    fn examine(
+        &self,
+        table: &Arc<TableDef>,
+        (given, path): (&str, &str),
+        (size, tail): (u64, &Tail),
+        names: &Arc<FieldNames>,
+        defer_stats: bool,
+    ) -> Result<(NewFile, AddedFile)> {
+        let lake = &self.txn.lake;
+        if lake.beside_service() {
+            service::check_added_path(lake.data_path(), path)?;
+        }
+        let (footer, footer_size) = (tail.footer()?, tail.footer_size()?);
+        let matched = footer::match_file(table, &footer)?;
+        if lake.beside_service() {
+            service::check_added_columns(table, &matched.needs_normalizing)?;
+        }
+        let in_folder_name = |field: &&Field| [given, path].iter().any(|path| names_column(path, &field.name));
+        if let Some(column) = table.columns.iter().filter(|it| matched.absent.contains(&it.id)).find(in_folder_name) {
+            bail!(
+                InvalidInput,
+                "column {} is only in the name of its folder, and would read as NULL; \
+                 load it with INSERT ... FROM read_parquet(..., hive_partitioning = true) instead",
+                table.label_of(column.id)
+            );
+        }
+        let written = WrittenFile {
+            path: path.to_owned(),
+            record_count: footer.row_count,
+            size: size.cast_signed(),
+            footer_size: Some(footer_size.into()),
+            split_offsets: footer.split_offsets(size),
+            stats: if defer_stats { Vec::new() } else { matched.stats },
+            partition: matched.partition,
+            ..WrittenFile::default()
+        };
+        let mut new = Dml { txn: self.txn }.describe(table, written)?;
+        new.missing_field_ids = matched.missing_field_ids;
+        let file = Arc::make_mut(&mut new.file);
+        file.foreign = true;
+        file.tail_checksum = Some(tail.checksum());
+        file.names = matched.missing_field_ids.then(|| names.clone());
+        if defer_stats {
+            file.stats_state = StatsState::Pending;
+        }
+        let added = AddedFile {
+            id: file.id,
+            path: path.to_owned(),
+            record_count: file.record_count,
+            size: file.size,
+            partition: file.partition.clone(),
+            stats_state: file.stats_state,
+            unproven: matched.unproven,
+            needs_normalizing: matched.needs_normalizing,
+            kind: footer.kind(),
+        };
+        Ok((new, added))
+    }
+}
+
+/// Where the rows of a table are.
+struct LiveRows {
+    /// The identities of the added files that still have rows.
+    added: HashSet<String>,
+    /// No row that has been compacted or updated has a lower id.
+    first_moved: i64,
+}
+
+impl LiveRows {
+    fn of(files: &[ScanFile]) -> Self {
+        let with_rows = || files.iter().filter(|file| file.row_count() > 0);
+        let moved = with_rows().filter(|file| file.explicit_row_ids).map(|file| file.row_id_start);
+        Self {
+            added: with_rows().filter(|file| file.foreign).map(|file| paths::identity(&file.path)).collect(),
+            first_moved: moved.min().unwrap_or(i64::MAX),
+        }
+    }
+
+    fn may_come_from(&self, identity: &str, addition: &Addition) -> bool {
+        self.added.contains(identity) || self.first_moved < addition.row_id_end
+    }
+}
+
+fn refusal(given: &str, table: &TableDef) -> String {
+    format!("cannot add {given} to table \"{}\"", table.name)
+}
+
+/// Another lake's cleanup would not know that this one needs the file. A lake's files are `data/.../<uuid>.parquet`.
+fn refuse_files_of_other_lakes(lake: &Lake, table: &TableDef, files: &[Candidate]) -> Result<()> {
+    let mut checked = HashSet::from([paths::identity(lake.data_path())]);
+    for Candidate { given, identity, .. } in files {
+        if paths::file_name(identity).strip_suffix(".parquet").is_none_or(|stem| Uuid::parse_str(stem).is_err()) {
+            continue;
+        }
+        for root in identity.match_indices("/data").map(|(end, _)| &identity[..end]) {
+            if checked.insert(root.to_owned()) && matches!(lake.storage().size(&marker::path_in(root)), Ok(Some(_))) {
+                bail!(
+                    InvalidInput,
+                    "{}: it belongs to the lake in {root}, whose cleanup may remove it; copy the file first, or use \
+                     INSERT ... SELECT",
+                    refusal(given, table)
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn overwritten() -> Error {
+    error!(
+        InvalidInput,
+        "it has been overwritten since it was added, and the table may still have its earlier rows; put the earlier \
+         file back, and add the new one under another name"
+    )
+}
+
+/// Whether a segment of `path` has the form `column=value`. Writers escape the name as in a URL.
+fn names_column(path: &str, column: &str) -> bool {
+    let wanted = format!("{}=", column.to_lowercase());
+    let decoded = |segment: &str| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+    let mut readings = path.split('/').flat_map(|it| [it.to_owned(), decoded(it), decoded(&it.replace('+', " "))]);
+    readings.any(|segment| segment.to_lowercase().starts_with(&wanted))
+}
+
+/// A local path gets its one spelling. A URL stays as it is, since its key and its query may have to, and a secret
+/// may be scoped to its scheme. But inside the data path it gets that scheme, by which other programs know it.
+fn path_to_register(lake: &Lake, given: &str) -> Result<String> {
+    let Some(url) = Url::parse(given) else { return paths::normalize(given) };
+    let is_inside = paths::below(&paths::identity(lake.data_path()), &paths::identity(given)).is_some();
+    Ok(match Url::parse(lake.data_path()).filter(|_| is_inside) {
+        Some(own) => given.replacen(url.scheme, own.scheme, 1),
+        None => given.to_owned(),
+    })
+}

@@ -1,0 +1,14 @@
+//! Adding changes to a transaction. Nothing here reaches the catalog before the commit, except prepared tables.
+
+mod add_files;
+pub mod additions;
+mod creation;
+mod ddl;
+mod dml;
+mod lost_files;
+
+pub use add_files::{AddedFile, Importer, Offered};
+pub use creation::{Creation, CreationState, Creations, Published};
+pub use ddl::{Ddl, NewView, OnConflict};
+pub use dml::Dml;
+pub use lost_files::{drop_files, dropped_files};

@@ -1,0 +1,18 @@
+//! What a run of compaction is to do.
+
+use super::filter::PartitionFilter;
+use super::packing::Effort;
+use crate::format::TableId;
+
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    /// `None` for all the lake's tables.
+    pub tables: Option<Vec<TableId>>,
+    pub partition: Option<PartitionFilter>,
+    /// The run stops after it has compacted this many groups.
+    pub max_groups: Option<usize>,
+    pub dry_run: bool,
+    pub effort: Effort,
+    /// Whether the groups become part of the caller's transaction. Otherwise each commits by itself.
+    pub joined: bool,
+}
