@@ -1,9 +1,10 @@
 //! Which DuckDB type each of the format's types is, and which DuckDB types a lake refuses.
 
-use super::ffi::{Column, SqlType};
+use super::ffi::{Column, ColumnBinding, SqlType, StoredColumn};
 use crate::bail;
 use crate::error::Result;
-use crate::format::{ColType, Declared, Field};
+use crate::format::binding::{FieldBinding, FileColumn};
+use crate::format::{ColType, Declared, Field, FieldId};
 
 /// Each type without parameters, with the name of DuckDB's `LogicalTypeId` for it.
 const TYPES: &[(ColType, &str)] = &[
@@ -71,6 +72,7 @@ impl From<&Field> for Column {
             initial_default: field.initial_default.as_deref().into(),
             comment: field.comment.as_deref().into(),
             children: field.children.iter().map(Self::from).collect(),
+            ..Self::default()
         }
     }
 }
@@ -114,6 +116,24 @@ impl Column {
                 .collect::<Result<_>>()?,
             ..field
         })
+    }
+}
+
+impl StoredColumn {
+    pub fn describe(&self) -> FileColumn<'_> {
+        FileColumn {
+            id: self.has_id.then_some(FieldId(self.id)),
+            name: &self.name,
+            container: TYPES.iter().find(|(_, id)| *id == self.container).map(|(ty, _)| *ty),
+            children: self.children.iter().map(Self::describe).collect(),
+        }
+    }
+}
+
+impl From<FieldBinding> for ColumnBinding {
+    fn from(FieldBinding { field, position, members }: FieldBinding) -> Self {
+        let members = members.into_iter().map(Self::from).collect();
+        Self { field: field.0, present: position.is_some(), position: position.unwrap_or_default(), members }
     }
 }
 

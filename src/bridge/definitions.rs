@@ -1,11 +1,12 @@
 //! CREATE TABLE and ALTER TABLE, from C++.
 
 use super::ffi::{AlterKind, Alteration, Column, TableDraft, Term};
+use super::statements::tokenize;
 use super::values::from_pairs;
 use crate::bail;
 use crate::engine::secrets::refuse_login;
 use crate::error::Result;
-use crate::format::{Alter, NewTable, PartitionTerm, SortTerm};
+use crate::format::{Alter, ColType, Field, NewTable, PartitionTerm, SortTerm};
 
 impl TableDraft {
     pub fn to_table(&self) -> Result<NewTable> {
@@ -30,15 +31,36 @@ impl TableDraft {
 }
 
 impl Column {
+    fn to_added_field(&self) -> Result<Field> {
+        let (field, name) = (self.to_field()?, &self.name);
+        if self.has_volatile_default {
+            bail!(
+                Unsupported,
+                "the default of \"{name}\" differs for each row; add the column without IF NOT EXISTS, or without the \
+                 default and then UPDATE it"
+            );
+        }
+        // An initial default is kept as text, which would make a string of any VARIANT.
+        if field.ty == ColType::Variant && field.initial_default.is_some() {
+            bail!(
+                Unsupported,
+                "the default of the VARIANT \"{name}\" has to be written to every row; add the column without it, then \
+                 UPDATE it and SET DEFAULT"
+            );
+        }
+        Ok(field)
+    }
+
     fn refuse_secrets(&self) -> Result<()> {
         // DuckDB names a result column after the text of its expression.
-        refuse_login("the name of a column", &self.name, "name it with AS")?;
+        refuse_login("the name of a column", &self.name, &tokenize(&self.name)?, "name it with AS")?;
         refuse_secret_default(self.default_sql.get().as_deref())
     }
 }
 
 fn refuse_secret_default(sql: Option<&str>) -> Result<()> {
-    refuse_login("the column's default", sql.unwrap_or_default(), "take it out")
+    let sql = sql.unwrap_or_default();
+    refuse_login("the column's default", sql, &tokenize(sql)?, "take it out")
 }
 
 impl Alteration {
@@ -48,7 +70,7 @@ impl Alteration {
             AlterKind::Rename => Alter::Rename(text.unwrap_or_default()),
             AlterKind::AddColumn => {
                 self.column.refuse_secrets()?;
-                Alter::AddColumn { parent: path, field: self.column.to_field()?, if_not_exists: self.if_possible }
+                Alter::AddColumn { parent: path, field: self.column.to_added_field()?, if_not_exists: self.if_possible }
             }
             AlterKind::DropColumn => Alter::DropColumn { path, if_exists: self.if_possible },
             AlterKind::RenameColumn => Alter::RenameColumn { path, to: text.unwrap_or_default() },

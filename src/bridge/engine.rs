@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use cxx::{SharedPtr, UniquePtr};
 
+use super::arrow::ResultRows;
 use super::catalog::Txn;
 use super::ffi::{self, Host, KeyedBatch, NamedDatum, Pinned};
 use super::storage::DuckStorage;
 use super::values::from_pairs;
-use super::views;
+use super::{statements, views};
+use crate::engine::tokens::Token;
 use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
 use crate::format::SnapshotId;
@@ -95,6 +97,13 @@ impl<H: AsHost> Engine for H {
 
     fn fill_secret(&self, options: &mut AttachOptions) -> Result<()> {
         let Some(name) = &options.secret_name else { return Ok(()) };
+        if !self.host().has_secret(name)? {
+            bail!(
+                Binder,
+                "there is no secret \"{name}\" of type hoglake; create it with CREATE SECRET (TYPE hoglake, HOST '...', \
+                 USER '...', PASSWORD '...')"
+            );
+        }
         self.host().secret(name)?.iter().try_for_each(|field| options.secret.set(&field.name, &field.value))
     }
 
@@ -118,6 +127,10 @@ impl<H: AsHost> Engine for H {
 
     fn outline(&self, sql: &str) -> Result<Outline> {
         views::outline(sql)
+    }
+
+    fn tokenize(&self, sql: &str) -> Result<Vec<Token>> {
+        statements::tokenize(sql)
     }
 
     fn describe(&self, sql: &str) -> Result<Vec<ResultColumn>> {
@@ -154,12 +167,17 @@ impl Session for PinnedSession {
         let named =
             |(name, value): &(&str, Value)| NamedDatum { name: (*name).to_owned(), value: value.clone().into() };
         let parameters: Vec<_> = parameters.iter().map(named).collect();
-        let result = self.txn.lake.txn.atomically(|| Ok(self.connection.query(sql, &parameters)?))?;
-        Ok(result.rows.iter().map(|row| row.items.iter().map(|value| value.to_value()).collect()).collect())
+        let mut rows = ResultRows::default();
+        self.txn.lake.txn.atomically(|| Ok(self.connection.query(sql, &parameters, &mut rows)?))?;
+        Ok(rows.0)
     }
 
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>> {
         Ok(result_columns(self.connection.describe(sql)?))
+    }
+
+    fn outline(&self, sql: &str) -> Result<Outline> {
+        views::outline(sql)
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {

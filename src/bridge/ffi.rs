@@ -4,13 +4,14 @@
 
 pub use generated::*;
 
+use super::arrow::ResultRows;
 use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, name_source, open_lake};
 use super::checksum::{RunningChecksum, running_checksum};
 use super::functions::{BoundCall, bind_function, functions};
-use super::modification::Modification;
+use super::modification::{Modification, refuse_variants};
 use super::partition_input::{PartitionInput, partition_input};
-use super::scan::{FileList, RowFilter, Source, opened_files, parse_instant};
-use super::settings::{check_duration, check_size, settings};
+use super::scan::{FileList, RowFilter, ScanPlan, Source, opened_files, parse_instant};
+use super::settings::{check_duration, check_size, secret_fields, settings};
 use super::table::Table;
 use crate::lake::{OpenedFiles, start_writeback};
 
@@ -29,10 +30,6 @@ mod generated {
         /// `items` are the months, days and microseconds.
         Interval,
         List,
-        /// `items` are keys and values in turn.
-        Map,
-        /// `items` are names and values in turn.
-        Struct,
     }
 
     /// A SQL value. An integer is `high` times 2^64 plus `low`.
@@ -86,6 +83,8 @@ mod generated {
         nullable: bool,
         default_sql: MaybeText,
         initial_default: MaybeText,
+        /// Whether the default of an added column differs for each row, so that it has no initial default.
+        has_volatile_default: bool,
         comment: MaybeText,
         children: Vec<Column>,
     }
@@ -182,10 +181,28 @@ mod generated {
         /// Whether nothing else can ever be stored at this path.
         immutable: bool,
         row_id_start: i64,
-        /// The field that holds the row ids, or zero if they follow from positions.
-        row_id_field: i64,
+        /// Whether a column holds the row ids. Otherwise they follow from positions.
+        explicit_row_ids: bool,
         snapshot: Datum,
         change: Datum,
+    }
+
+    /// A column as DuckDB's reader finds it in a file. See `format::binding::FileColumn`.
+    struct StoredColumn {
+        has_id: bool,
+        id: i64,
+        name: String,
+        /// The name of its `LogicalTypeId`, if it has children.
+        container: String,
+        children: Vec<StoredColumn>,
+    }
+
+    /// See `format::binding::FieldBinding`.
+    struct ColumnBinding {
+        field: i64,
+        present: bool,
+        position: usize,
+        members: Vec<ColumnBinding>,
     }
 
     struct SortKey {
@@ -282,9 +299,14 @@ mod generated {
         default_text: String,
     }
 
-    /// A statement's result. Each row is a list.
-    struct QueryRows {
-        rows: Vec<Datum>,
+    struct SecretField {
+        name: String,
+        /// Whether `duckdb_secrets()` hides its value.
+        redacted: bool,
+    }
+
+    struct CallResult {
+        rows: Box<ResultRows>,
         /// If not null, it takes the place of `rows`.
         batch: SharedPtr<Batch>,
     }
@@ -316,7 +338,7 @@ mod generated {
         type Pinned;
         fn collect(self: &Pinned, sql: &str, split: bool) -> Result<Vec<KeyedBatch>>;
         fn stage_batches(self: &Pinned, batches: &[KeyedBatch]) -> Result<String>;
-        fn query(self: &Pinned, sql: &str, parameters: &[NamedDatum]) -> Result<QueryRows>;
+        fn query(self: &Pinned, sql: &str, parameters: &[NamedDatum], rows: &mut ResultRows) -> Result<()>;
         fn describe(self: &Pinned, sql: &str) -> Result<Vec<Column>>;
         fn set(self: &Pinned, name: &str, value: &str) -> Result<()>;
         fn user_functions(self: &Pinned) -> Result<Vec<String>>;
@@ -333,6 +355,8 @@ mod generated {
         fn describe(self: &Host, sql: &str) -> Result<Vec<Column>>;
         fn setting(self: &Host, name: &str) -> Result<Datum>;
         fn user_functions(self: &Host) -> Result<Vec<String>>;
+        /// Whether there is such a secret of our type.
+        fn has_secret(self: &Host, name: &str) -> Result<bool>;
         fn secret(self: &Host, name: &str) -> Result<Vec<Pair>>;
         fn autocommit(self: &Host) -> bool;
         fn held(self: &Host) -> Result<&HeldCommitInfo>;
@@ -351,6 +375,7 @@ mod generated {
 
     extern "Rust" {
         fn settings() -> Vec<SettingInfo>;
+        fn secret_fields() -> Vec<SecretField>;
         fn check_size(value: &Datum) -> Result<()>;
         fn check_duration(value: &Datum) -> Result<()>;
     }
@@ -425,24 +450,32 @@ mod generated {
         fn label(self: &Source) -> String;
         fn columns(self: &Source) -> Vec<Column>;
         fn file_count(self: &Source) -> Result<u64>;
-        fn row_count(self: &Source) -> Result<u64>;
-        fn plan(self: &Source, filter: &Condition) -> Result<Box<FileList>>;
-        /// Notes that the statement's result depends on the rows that pass `filter`.
-        fn note_read(self: &Source, filter: &Condition) -> Result<()>;
+        fn estimate_rows(self: &Source) -> Result<u64>;
+        /// For a count that takes the place of the scan, so that the statement depends on every row.
+        fn count_rows(self: &Source) -> Result<u64>;
+        fn plan(self: &Source, filter: &Condition) -> Result<Box<ScanPlan>>;
         /// Always fails, with the likely reason why the file cannot be opened.
         fn explain_unreadable(self: &Source, file_id: i64, path: &str, cause: &str) -> Result<()>;
     }
 
     extern "Rust" {
+        type ScanPlan;
+        fn file_count(self: &ScanPlan) -> usize;
+        fn estimate_rows(self: &ScanPlan) -> u64;
+        /// The statement then depends on the rows that pass the plan's filter.
+        fn files(self: &ScanPlan) -> &FileList;
+    }
+
+    extern "Rust" {
         type FileList;
         fn count(self: &FileList) -> usize;
-        fn row_count(self: &FileList) -> u64;
         fn entry(self: &FileList, index: usize) -> Result<FileEntry>;
         /// The path without any credentials that an earlier build stored in it.
         fn shown_path(self: &FileList, index: usize) -> Result<String>;
         fn may_match(self: &FileList, index: usize, filter: &Condition) -> Result<bool>;
-        /// The name that a column without a field id must have to be `field`.
-        fn name_in_file(self: &FileList, index: usize, field: i64) -> Result<MaybeText>;
+        /// Where a file with these columns holds each of the table's.
+        fn bind_columns(self: &FileList, index: usize, columns: &[StoredColumn]) -> Result<Vec<ColumnBinding>>;
+        fn row_id_column(self: &FileList, index: usize, columns: &[StoredColumn]) -> Result<usize>;
         /// Fails unless the catalog records as many rows as the file's footer.
         fn check_row_count(self: &FileList, index: usize, found: u64) -> Result<()>;
         /// How much of the end of an added file, which was found to have `size` bytes, `inspect_added` needs.
@@ -494,6 +527,8 @@ mod generated {
         fn assign_partitions(self: &Modification, input: &PartitionInput, numbers: &mut [u32]) -> Result<()>;
         fn writer_options(self: &Modification, rows: u64) -> Result<Vec<Pair>>;
         fn new_file_path(self: &Modification) -> Result<String>;
+        /// Always fails.
+        fn refuse_variants(column: &str) -> Result<()>;
         fn start_writeback(path: &str);
         fn add_file(self: &Modification, lane: Lane, file: &WrittenParquet) -> Result<()>;
         /// Takes rows out of their files. Writes the offsets of those that count, and returns how many there are.
@@ -514,6 +549,21 @@ mod generated {
     }
 
     extern "Rust" {
+        type ResultRows;
+        fn count(self: &ResultRows) -> usize;
+        /// Fills in an `ArrowSchema` and an `ArrowArray`.
+        unsafe fn export_batch(
+            self: &ResultRows,
+            start: usize,
+            count: usize,
+            schema: *mut u8,
+            array: *mut u8,
+        ) -> Result<()>;
+        /// Takes over an `ArrowArray`.
+        unsafe fn import_batch(self: &mut ResultRows, schema: *const u8, array: *mut u8) -> Result<()>;
+    }
+
+    extern "Rust" {
         type BoundCall;
         fn functions() -> Vec<FunctionInfo>;
         fn bind_function(host: &Host, name: &str, arguments: &[Datum], named: &[NamedDatum]) -> Result<Box<BoundCall>>;
@@ -525,6 +575,6 @@ mod generated {
         /// If not null, it takes the place of `columns`.
         fn shape(self: &BoundCall) -> SharedPtr<Batch>;
         fn source(self: &BoundCall, host: &Host) -> Result<Box<Source>>;
-        fn run(self: &BoundCall, host: &Host) -> Result<QueryRows>;
+        fn run(self: &BoundCall, host: &Host) -> Result<CallResult>;
     }
 }

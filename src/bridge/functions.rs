@@ -2,9 +2,10 @@
 
 use cxx::SharedPtr;
 
+use super::arrow::ResultRows;
 use super::boundary::{Throws, guard_waiting};
 use super::engine::host_batch;
-use super::ffi::{Batch, CallKind, Datum, FunctionInfo, Host, MaybeText, NamedDatum, Pair, QueryRows, Signature};
+use super::ffi::{Batch, CallKind, CallResult, Datum, FunctionInfo, Host, MaybeText, NamedDatum, Pair, Signature};
 use super::scan::Source;
 use super::values::to_pairs;
 use crate::engine::{Value, secrets};
@@ -90,16 +91,13 @@ impl BoundCall {
         })
     }
 
-    pub fn run(&self, host: &Host) -> Throws<QueryRows> {
+    pub fn run(&self, host: &Host) -> Throws<CallResult> {
         guard_waiting(&host.interrupt(), || {
             if let Bound::Batch { run, .. } = &self.0 {
-                return Ok(QueryRows { rows: Vec::new(), batch: host_batch(&run(host)?) });
+                return Ok(CallResult { rows: Box::default(), batch: host_batch(&run(host)?) });
             }
             let rows = self.rows().map(|rows| (rows.run)(host)).transpose()?.unwrap_or_default();
-            Ok(QueryRows {
-                rows: rows.into_iter().map(|row| Value::List(row).into()).collect(),
-                batch: SharedPtr::null(),
-            })
+            Ok(CallResult { rows: Box::new(ResultRows(rows)), batch: SharedPtr::null() })
         })
     }
 }

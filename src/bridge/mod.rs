@@ -1,5 +1,6 @@
 //! The Rust half of the bridge to DuckDB. `ffi.rs` declares what crosses, and `cpp/` is the other half.
 
+mod arrow;
 mod boundary;
 mod catalog;
 mod checksum;

@@ -12,6 +12,7 @@ use super::partition_input::PartitionInput;
 use super::scan::Source;
 use super::table::row_id_column;
 use super::values::to_pairs;
+use crate::bail;
 use crate::engine::{FileSink, TableRef};
 use crate::error::Result;
 use crate::format::{
@@ -183,7 +184,7 @@ impl Modification {
     }
 
     pub fn deleted_rows(&self, read: &Source) -> Throws<Box<Source>> {
-        self.guard(|| Ok(Box::new(Source::new(read.scan.only(self.removed.lock().deleted.clone())?))))
+        self.guard(|| Ok(Box::new(read.only(self.removed.lock().deleted.clone())?)))
     }
 
     /// New versions of the transaction's own rows get new ids. To keep their rank, its other rows get new ones too.
@@ -207,14 +208,12 @@ impl Modification {
                 updated.union_with(&untouched);
                 displaced.insert(file.id, untouched);
             }
-            Ok(vec![Source::new(read.scan.only(displaced)?)])
+            Ok(vec![read.only(displaced)?])
         })
     }
 
     pub fn record_reads(&self, read: &Source) -> Throws<()> {
-        self.guard(|| {
-            self.table.lake.txn.dml().record_read(self.table.def.id, Predicate::or(read.reads.lock().clone()))
-        })
+        self.guard(|| self.table.lake.txn.dml().record_read(self.table.def.id, read.read_set()))
     }
 
     pub fn finish(&self) -> Throws<()> {
@@ -257,4 +256,16 @@ fn pick(
         }
     }
     picked
+}
+
+/// For the values of a `VARIANT` column that no shredding would keep unharmed.
+pub fn refuse_variants(column: &str) -> Throws<()> {
+    super::boundary::guard(|| {
+        bail!(
+            Unsupported,
+            "DuckDB's Parquet writer would damage the VARIANT column \"{column}\": it holds strings of exactly 64 bytes \
+             under an empty key, under keys that differ only in case, or in places whose shapes clash. Insert rows of \
+             different shapes separately, or use a JSON column"
+        )
+    })
 }

@@ -1,30 +1,51 @@
 //! Scans, for DuckDB's multi-file reader to walk.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use parking_lot::Mutex;
 
 use super::boundary::{Throws, guard, guard_waiting};
-use super::ffi::{Column, Condition, FileEntry, MaybeText};
+use super::ffi::{Column, ColumnBinding, Condition, FileEntry, StoredColumn};
 use crate::engine::Value;
 use crate::error;
 use crate::error::{Error, Result};
+use crate::format::binding::bind_fields;
 use crate::format::footer::Tail;
-use crate::format::{FieldId, Predicate, ROW_ID_FIELD, time};
+use crate::format::{DeletionVector, FileId, Predicate, ROW_ID_FIELD, time};
 use crate::interrupt::Interrupt;
 use crate::lake::{ChangeKind, OpenedFiles, Scan, ScanFile, Selection, urls};
 
-/// The rows that one statement can read of a table, and what it has asked for of them.
+/// The rows that one statement can read of a table, with its read set: the filters that it has read them by.
+///
+/// Files come only from [`ScanPlan::files`], and an exact count only from [`Self::count_rows`]. Both add to the read
+/// set, so no way of scanning can leave it out.
 #[derive(Clone)]
 pub struct Source {
-    pub scan: Scan,
-    pub reads: Arc<Mutex<Vec<Predicate>>>,
+    scan: Scan,
+    read_set: Arc<Mutex<Vec<Predicate>>>,
     interrupt: Interrupt,
 }
 
 impl Source {
     pub fn new(scan: Scan) -> Self {
-        Self { scan, reads: Arc::default(), interrupt: Interrupt::current() }
+        Self { scan, read_set: Arc::default(), interrupt: Interrupt::current() }
+    }
+
+    /// Every row that the statement's result depends on passes it.
+    pub fn read_set(&self) -> Predicate {
+        Predicate::or(self.read_set.lock().clone())
+    }
+
+    /// Some rows that the statement has read already.
+    pub fn only(&self, positions: impl IntoIterator<Item = (FileId, DeletionVector)>) -> Result<Self> {
+        self.scan.only(positions).map(Self::new)
+    }
+
+    fn note_read(&self, predicate: &Predicate) {
+        let mut read_set = self.read_set.lock();
+        if !read_set.contains(predicate) {
+            read_set.push(predicate.clone());
+        }
     }
 
     pub fn boxed(&self) -> Box<Self> {
@@ -43,30 +64,50 @@ impl Source {
         guard_waiting(&self.interrupt, || Ok(self.scan.file_count()? as u64))
     }
 
-    pub fn row_count(&self) -> Throws<u64> {
+    pub fn estimate_rows(&self) -> Throws<u64> {
         guard_waiting(&self.interrupt, || Ok(self.scan.row_count()?.try_into().unwrap_or(0)))
     }
 
-    pub fn plan(&self, filter: &Condition) -> Throws<Box<FileList>> {
-        guard_waiting(&self.interrupt, || {
-            let mut files = self.scan.files(&filter.to_predicate())?;
-            files.retain(|file| file.row_count() != 0);
-            Ok(Box::new(FileList { scan: self.scan.clone(), files, interrupt: self.interrupt.clone() }))
-        })
+    pub fn count_rows(&self) -> Throws<u64> {
+        self.note_read(&Predicate::True);
+        self.estimate_rows()
     }
 
-    pub fn note_read(&self, filter: &Condition) -> Throws<()> {
+    pub fn plan(&self, filter: &Condition) -> Throws<Box<ScanPlan>> {
         guard_waiting(&self.interrupt, || {
-            let (predicate, mut reads) = (filter.to_predicate(), self.reads.lock());
-            if !reads.contains(&predicate) {
-                reads.push(predicate);
-            }
-            Ok(())
+            let predicate = filter.to_predicate();
+            let mut files = self.scan.files(&predicate)?;
+            files.retain(|file| file.row_count() != 0);
+            let files = FileList { scan: self.scan.clone(), files, interrupt: self.interrupt.clone() };
+            Ok(Box::new(ScanPlan { source: self.clone(), predicate, files, is_read: Once::new() }))
         })
     }
 
     pub fn explain_unreadable(&self, file_id: i64, path: &str, cause: &str) -> Throws<()> {
-        guard_waiting(&self.interrupt, || Err(self.scan.unreadable(crate::format::FileId(file_id), path, cause)))
+        guard_waiting(&self.interrupt, || Err(self.scan.unreadable(FileId(file_id), path, cause)))
+    }
+}
+
+/// The files that may pass one filter. The optimizer makes plans that are never read.
+pub struct ScanPlan {
+    source: Source,
+    predicate: Predicate,
+    files: FileList,
+    is_read: Once,
+}
+
+impl ScanPlan {
+    pub fn file_count(&self) -> usize {
+        self.files.count()
+    }
+
+    pub fn estimate_rows(&self) -> u64 {
+        self.files.files.iter().fold(0, |rows, file| rows.saturating_add(file.row_count().unsigned_abs()))
+    }
+
+    pub fn files(&self) -> &FileList {
+        self.is_read.call_once(|| self.source.note_read(&self.predicate));
+        &self.files
     }
 }
 
@@ -85,10 +126,6 @@ impl FileList {
         self.files.len()
     }
 
-    pub fn row_count(&self) -> u64 {
-        self.files.iter().fold(0, |rows, file| rows.saturating_add(file.row_count().unsigned_abs()))
-    }
-
     pub fn entry(&self, index: usize) -> Throws<FileEntry> {
         guard(|| {
             let file = self.file(index)?;
@@ -105,7 +142,7 @@ impl FileList {
                 footer_size: file.footer_size.map_or(0, i64::unsigned_abs),
                 immutable: !file.foreign,
                 row_id_start: file.row_id_start,
-                row_id_field: if file.explicit_row_ids { ROW_ID_FIELD.0 } else { 0 },
+                explicit_row_ids: file.explicit_row_ids,
                 snapshot: Value::from(file.snapshot).into(),
                 change: Value::from(change).into(),
             })
@@ -148,15 +185,26 @@ impl FileList {
         guard_waiting(&self.interrupt, || self.scan.may_match(self.file(index)?, &filter.to_predicate()))
     }
 
-    pub fn name_in_file(&self, index: usize, field: i64) -> Throws<MaybeText> {
+    pub fn bind_columns(&self, index: usize, columns: &[StoredColumn]) -> Throws<Vec<ColumnBinding>> {
         guard(|| {
-            let field = FieldId(field);
+            let (names, columns) =
+                (&self.file(index)?.names, Vec::from_iter(columns.iter().map(StoredColumn::describe)));
             // Another writer may have registered a file without saying that it lacks ids.
-            let name = match &self.file(index)?.names {
-                Some(names) => names.get(&field),
-                None => self.scan.table().field(field).map(|field| &field.name),
-            };
-            Ok(name.into())
+            let bindings = bind_fields(&columns, &self.scan.table().columns, &|field| match names {
+                Some(names) => names.get(&field.id).map(String::as_str),
+                None => Some(&field.name),
+            });
+            Ok(bindings.into_iter().map(ColumnBinding::from).collect())
+        })
+    }
+
+    pub fn row_id_column(&self, index: usize, columns: &[StoredColumn]) -> Throws<usize> {
+        guard(|| {
+            let found = columns.iter().position(|column| column.has_id && column.id == ROW_ID_FIELD.0);
+            let path = &self.file(index)?.path;
+            found.ok_or_else(|| {
+                self.scan.damaged(path, "the catalog says that it holds row ids, but it has no such column")
+            })
         })
     }
 
@@ -215,7 +263,7 @@ pub fn parse_instant(text: &[u8], in_nanos: bool) -> Throws<i64> {
         let text = String::from_utf8_lossy(text);
         let instant = time::parse_instant(&text).map(|nanos| if in_nanos { nanos } else { nanos.div_euclid(1000) });
         instant.and_then(|instant| instant.try_into().ok()).ok_or_else(|| {
-            error!(InvalidInput, "'{text}' is neither an ISO time nor epoch microseconds; mend or replace the file")
+            error!(InvalidInput, "'{text}' is neither an ISO time nor epoch microseconds; repair or replace the file")
         })
     })
 }

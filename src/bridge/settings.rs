@@ -1,8 +1,9 @@
 //! The settings, for DuckDB to register and check.
 
 use super::boundary::{Throws, guard};
-use super::ffi::{Datum, SettingInfo, SettingKind};
+use super::ffi::{Datum, SecretField, SettingInfo, SettingKind};
 use crate::engine::settings::{self, Kind, Setting};
+use crate::store::Secret;
 
 pub fn settings() -> Vec<SettingInfo> {
     let describe = |setting: &Setting| SettingInfo {
@@ -25,4 +26,9 @@ pub fn check_size(value: &Datum) -> Throws<()> {
 
 pub fn check_duration(value: &Datum) -> Throws<()> {
     guard(|| settings::duration(&value.to_value()).map(drop))
+}
+
+/// The fields of `CREATE SECRET (TYPE hoglake)`.
+pub fn secret_fields() -> Vec<SecretField> {
+    Secret::FIELDS.map(|name| SecretField { name: name.to_owned(), redacted: name == "password" }).into()
 }

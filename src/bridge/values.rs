@@ -18,10 +18,6 @@ impl Datum {
         Self { items: items.into_iter().map(Self::from).collect(), ..Self::of(kind) }
     }
 
-    fn pairs(kind: DatumKind, pairs: Vec<(String, Value)>) -> Self {
-        Self::container(kind, pairs.into_iter().flat_map(|(name, value)| [name.into(), value]))
-    }
-
     fn wide(&self) -> i128 {
         i128::from(self.high) << 64 | i128::from(self.low)
     }
@@ -29,7 +25,7 @@ impl Datum {
     pub fn to_value(&self) -> Value {
         match self.kind {
             DatumKind::Bool => Value::Bool(self.low != 0),
-            DatumKind::Int => i64::try_from(self.wide()).map_or_else(|_| self.wide().to_string().into(), Value::Int),
+            DatumKind::Int => self.wide().into(),
             DatumKind::Float => Value::Float(self.real),
             DatumKind::Text => Value::Text(String::from_utf8_lossy(&self.bytes).into_owned()),
             DatumKind::Bytes => Value::Bytes(self.bytes.clone()),
@@ -69,7 +65,8 @@ impl Datum {
 impl From<Value> for Datum {
     fn from(value: Value) -> Self {
         match value {
-            Value::Null => Self::of(DatumKind::Null),
+            // Only results hold maps and structs, and those go through Arrow.
+            Value::Null | Value::Map(_) | Value::Struct(_) => Self::of(DatumKind::Null),
             Value::Bool(value) => Self::integer(DatumKind::Bool, value.into()),
             Value::Int(value) => Self::integer(DatumKind::Int, value),
             Value::Time(micros) => Self::integer(DatumKind::Time, micros),
@@ -80,8 +77,6 @@ impl From<Value> for Datum {
                 Self::container(DatumKind::Interval, [months.into(), days.into(), micros.into()])
             }
             Value::List(items) => Self::container(DatumKind::List, items),
-            Value::Map(entries) => Self::pairs(DatumKind::Map, entries),
-            Value::Struct(members) => Self::pairs(DatumKind::Struct, members),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod fixed_settings;
 pub mod materialized;
+mod names;
 pub mod query;
 pub mod views;
 pub mod windows;

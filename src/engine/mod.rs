@@ -76,6 +76,9 @@ pub trait Engine: Send + Sync {
     /// Parses one SELECT.
     fn outline(&self, sql: &str) -> Result<Outline>;
 
+    /// Without comments. There are none at all if a quote or a comment is never closed.
+    fn tokenize(&self, sql: &str) -> Result<Vec<tokens::Token>>;
+
     /// The columns of one SELECT, bound as the caller's own statement would be.
     fn describe(&self, sql: &str) -> Result<Vec<ResultColumn>>;
 
@@ -99,6 +102,9 @@ pub trait Session {
 
     /// Binds one statement without running it.
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>>;
+
+    /// As [`Engine::outline`].
+    fn outline(&self, sql: &str) -> Result<Outline>;
 
     /// Changes a setting for this session alone. A locked configuration does not prevent it, so `name` must not come
     /// from a user or from the catalog.

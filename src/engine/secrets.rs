@@ -1,7 +1,7 @@
 //! Finding passwords and keys in SQL, so that they are neither stored nor shown.
 
 use super::Outline;
-use super::tokens::{Kind, tokenize};
+use super::tokens::{Kind, Token};
 use crate::bail;
 use crate::error::Result;
 
@@ -79,13 +79,12 @@ pub fn mask(message: &str) -> String {
 }
 
 /// Refuses SQL that is about to be stored if any string, name or comment in it has a login. `what` says whose it is.
-pub fn refuse_login(what: &str, sql: &str, way_out: &str) -> Result<()> {
-    let tokens = tokenize(sql).unwrap_or_default();
+pub fn refuse_login(what: &str, sql: &str, tokens: &[Token], way_out: &str) -> Result<()> {
     let in_token = tokens.iter().any(|token| match &token.kind {
         Kind::Text(text) | Kind::QuotedName(text) => {
             holds_login(text) && !PATTERN_MARKS.iter().any(|mark| text.contains(mark))
         }
-        Kind::Word(_) | Kind::Symbol(_) => false,
+        Kind::Word(_) | Kind::Other(_) => false,
     });
     // Comments are in the gaps between tokens.
     let starts = [0].into_iter().chain(tokens.iter().map(|token| token.span.end));
@@ -111,7 +110,7 @@ impl Outline {
             None if files.any(|name| holds_secret(name)) => {
                 ("the URL of a file".to_owned(), "give it to DuckDB with CREATE SECRET instead")
             }
-            None => return refuse_login("a string or comment in the query", &self.text, "take it out"),
+            None => return refuse_login("a string or comment in the query", &self.text, &self.tokens, "take it out"),
         };
         bail!(Binder, "{place} has a password or key, and every reader of the lake can see a stored query; {way_out}")
     }

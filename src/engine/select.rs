@@ -1,25 +1,37 @@
 //! What the engine's parser and binder can tell about a SELECT.
 
+use std::ops::Range;
+
+use super::tokens::Token;
+
 /// The names in the text of a SELECT.
 #[derive(Debug, Clone, Default)]
 pub struct Outline {
     /// The text that positions refer to. The parser may have normalized its spaces.
     pub text: String,
+    pub tokens: Vec<Token>,
     /// The tables and views that it reads, CTEs aside, and the first arguments of its table functions.
     pub sources: Vec<Mention>,
-    /// The column references of three or more parts.
     pub columns: Vec<Mention>,
     /// Each table function, with the text constants in its arguments. A named one reads `name=text`, and a NUL stands
     /// for whatever else comes between two of them.
     pub calls: Vec<(String, String)>,
+    /// The functions of every kind that it calls, in lower case, each with whether it has several arguments.
+    pub functions: Vec<(String, bool)>,
+    /// Whether it takes a sample.
+    pub samples: bool,
+    /// Whether it has `DESCRIBE`, `SHOW` or `SUMMARIZE`.
+    pub inspects: bool,
 }
 
 /// A name, where the text has it.
 #[derive(Debug, Clone, Default)]
 pub struct Mention {
     pub parts: Vec<String>,
-    /// The byte at which each part starts.
-    pub starts: Vec<usize>,
+    /// The bytes of each part.
+    pub spans: Vec<Range<usize>>,
+    /// Whether it is written as a string constant.
+    pub is_string: bool,
     /// The table function whose only leading string argument this is, or empty.
     pub function: String,
     /// Whether it chooses a snapshot of its own.

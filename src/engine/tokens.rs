@@ -1,14 +1,15 @@
-//! Just enough of DuckDB's lexer to find keywords and the ends of statements.
+//! The tokens of some SQL. The engine's tokenizer says where each starts; this reads their values.
 
 use std::ops::Range;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Kind {
-    /// A keyword, a bare name or a number.
+    /// A keyword or a bare name.
     Word(String),
     QuotedName(String),
     Text(String),
-    Symbol(char),
+    /// A number, an operator or punctuation.
+    Other(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,61 +18,53 @@ pub struct Token {
     pub span: Range<usize>,
 }
 
+/// What the engine takes a token for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    NameOrKeyword,
+    Text,
+    Other,
+}
+
 impl Token {
+    /// `within` runs from the token's start to that of the next one, so it may end in blanks and comments.
+    pub fn read(sql: &str, within: Range<usize>, class: Class) -> Option<Self> {
+        let text = sql.get(within.clone())?;
+        let bare = || {
+            let ends = [text.find(|c: char| c.is_ascii_whitespace()), text.find("--"), text.find("/*")];
+            let (token, after) = text.split_at(ends.into_iter().flatten().min().unwrap_or(text.len()));
+            (token.to_owned(), after)
+        };
+        let (kind, (value, after)): (fn(String) -> Kind, _) = match (class, text.strip_prefix('"')) {
+            (Class::Text, _) => (Kind::Text, string(text)?),
+            (_, Some(body)) => (Kind::QuotedName, unquote(body, '"', false)?),
+            (Class::NameOrKeyword, None) => (Kind::Word, bare()),
+            (Class::Other, None) => (Kind::Other, bare()),
+        };
+        Some(Self { kind: kind(value), span: within.start..within.end - after.len() })
+    }
+
     pub fn is(&self, keyword: &str) -> bool {
         matches!(&self.kind, Kind::Word(word) if word.eq_ignore_ascii_case(keyword))
     }
-}
 
-/// Comments are left out. `None` if a quote or a comment is never closed.
-pub fn tokenize(sql: &str) -> Option<Vec<Token>> {
-    let mut tokens = Vec::new();
-    let mut rest = sql;
-    loop {
-        rest = skip_blanks(rest)?;
-        let Some(first) = rest.chars().next() else { return Some(tokens) };
-        let (kind, after) = if let Some(body) = rest.strip_prefix('"') {
-            quoted(body, '"', false).map(|(name, after)| (Kind::QuotedName(name), after))?
-        } else if let Some(body) = rest.strip_prefix('\'') {
-            quoted(body, '\'', false).map(|(text, after)| (Kind::Text(text), after))?
-        } else if let Some(body) = rest.strip_prefix("e'").or_else(|| rest.strip_prefix("E'")) {
-            quoted(body, '\'', true).map(|(text, after)| (Kind::Text(text), after))?
-        } else if let Some(tag) = dollar_tag(rest) {
-            rest[tag.len()..].split_once(tag).map(|(text, after)| (Kind::Text(text.to_owned()), after))?
-        } else if is_word_char(first) {
-            let (word, after) = rest.split_at(rest.find(|c| !is_word_char(c) && c != '$').unwrap_or(rest.len()));
-            (Kind::Word(word.to_owned()), after)
-        } else {
-            (Kind::Symbol(first), &rest[first.len_utf8()..])
-        };
-        tokens.push(Token { kind, span: sql.len() - rest.len()..sql.len() - after.len() });
-        rest = after;
+    pub fn is_symbol(&self, symbol: &str) -> bool {
+        matches!(&self.kind, Kind::Other(text) if text == symbol)
     }
 }
 
-fn is_word_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || !c.is_ascii()
-}
-
-fn skip_blanks(mut rest: &str) -> Option<&str> {
-    let mut depth = 0;
-    loop {
-        if let Some(after) = rest.strip_prefix("/*") {
-            (depth, rest) = (depth + 1, after);
-        } else if let Some(after) = rest.strip_prefix("*/").filter(|_| depth > 0) {
-            (depth, rest) = (depth - 1, after);
-        } else if depth > 0 || rest.starts_with(|c: char| c.is_ascii_whitespace()) {
-            rest = &rest[rest.chars().next()?.len_utf8()..];
-        } else if rest.starts_with("--") {
-            rest = rest.trim_start_matches(|c| c != '\n' && c != '\r');
-        } else {
-            return Some(rest);
-        }
+/// The value of the string constant that `text` starts with, and what follows it.
+fn string(text: &str) -> Option<(String, &str)> {
+    if let Some(rest) = text.strip_prefix('$') {
+        let (tag, body) = text.split_at(rest.find('$')? + 2);
+        return body.split_once(tag).map(|(value, after)| (value.to_owned(), after));
     }
+    let (prefix, body) = text.split_once('\'')?;
+    unquote(body, '\'', prefix.eq_ignore_ascii_case("e"))
 }
 
 /// What stands before the closing `quote`, and what follows it.
-fn quoted(body: &str, quote: char, has_escapes: bool) -> Option<(String, &str)> {
+fn unquote(body: &str, quote: char, has_escapes: bool) -> Option<(String, &str)> {
     let (mut text, mut chars) = (String::new(), body.chars());
     loop {
         match chars.next()? {
@@ -81,11 +74,4 @@ fn quoted(body: &str, quote: char, has_escapes: bool) -> Option<(String, &str)> 
             _ => return Some((text, chars.as_str())),
         }
     }
-}
-
-/// The `$tag$` that `rest` starts with.
-fn dollar_tag(rest: &str) -> Option<&str> {
-    let (name, _) = rest.strip_prefix('$')?.split_once('$')?;
-    let is_tag = name.chars().all(is_word_char) && !name.starts_with(|c: char| c.is_ascii_digit());
-    is_tag.then(|| &rest[..name.len() + 2])
 }

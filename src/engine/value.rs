@@ -92,6 +92,7 @@ convert! {
     i64: value => Self::Int(value);
     u64: value => Self::Int(i64::try_from(value).unwrap_or(i64::MAX));
     usize: value => Self::Int(i64::try_from(value).unwrap_or(i64::MAX));
+    i128: value => i64::try_from(value).map_or_else(|_| Self::Text(value.to_string()), Self::Int);
     f64: value => Self::Float(value);
     &str: value => Self::Text(value.to_owned());
     String: value => Self::Text(value);

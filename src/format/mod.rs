@@ -3,6 +3,7 @@
 //! Nothing here does I/O. `docs/types.md` describes the same rules for users.
 
 mod alter;
+pub mod binding;
 pub mod bounds;
 pub mod checksum;
 mod column_rows;

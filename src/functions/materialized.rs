@@ -250,7 +250,8 @@ fn runs(call: &Call) -> Result<Bound> {
 const NO_ROWS: Typed = &[("Success", "BOOLEAN")];
 
 fn run_statement(call: &Call) -> Result<Bound> {
-    let Some(Statement { name, action }) = statement::parse(&call.required("statement", Call::text)?)? else {
+    let sql = call.required("statement", Call::text)?;
+    let Some(Statement { name, action }) = statement::parse(&sql, &call.engine.tokenize(&sql)?)? else {
         bail!(Binder, "{} takes a CREATE, ALTER, REFRESH or DROP MATERIALIZED VIEW statement", call.function);
     };
     let engine = call.engine;

@@ -107,13 +107,20 @@ rust::Vec<rust::String> Client::user_functions() const {
 	return UserFunctions(*OpenDatabase(database));
 }
 
+static unique_ptr<SecretEntry> FindSecret(ClientContext &context, rust::Str name) {
+	auto transaction = CatalogTransaction::GetSystemCatalogTransaction(context);
+	auto entry = SecretManager::Get(context).GetSecretByName(transaction, ToText(name));
+	return entry && entry->secret->GetType() == "hoglake" ? std::move(entry) : nullptr;
+}
+
+bool Client::has_secret(rust::Str name) const {
+	return FindSecret(Caller(), name) != nullptr;
+}
+
 rust::Vec<rs::Pair> Client::secret(rust::Str name) const {
-	auto transaction = CatalogTransaction::GetSystemCatalogTransaction(Caller());
-	auto entry = SecretManager::Get(Caller()).GetSecretByName(transaction, ToText(name));
-	if (!entry || entry->secret->GetType() != "hoglake") {
-		throw BinderException("There is no secret \"%s\" of type hoglake. Make it with CREATE SECRET (TYPE hoglake, "
-		                      "HOST '...', USER '...', PASSWORD '...')",
-		                      ToText(name));
+	auto entry = FindSecret(Caller(), name);
+	if (!entry) {
+		return {};
 	}
 	rust::Vec<rs::Pair> parameters;
 	for (auto &[key, value] : static_cast<const KeyValueSecret &>(*entry->secret).secret_map) {

@@ -19,6 +19,7 @@ public:
 	rust::Vec<rs::Column> describe(rust::Str sql) const override;
 	rs::Datum setting(rust::Str name) const override;
 	rust::Vec<rust::String> user_functions() const override;
+	bool has_secret(rust::Str name) const override;
 	rust::Vec<rs::Pair> secret(rust::Str name) const override;
 	bool autocommit() const noexcept override;
 	const rs::HeldCommitInfo &held() const override;

@@ -63,19 +63,10 @@ static rs::Column ToAddedColumn(ClientContext &context, const ColumnDefinition &
 	auto column = ToColumn(definition);
 	if (definition.HasDefaultValue()) {
 		auto bound = BindConstant(context, definition.DefaultValue(), "DEFAULT value", definition.Type());
-		if (bound->IsVolatile()) {
-			throw NotImplementedException("The default of \"%s\" differs for each row. Add the column without IF NOT "
-			                              "EXISTS, or without the default and then UPDATE it",
-			                              ToText(definition.Name()));
+		column.has_volatile_default = bound->IsVolatile();
+		if (!column.has_volatile_default) {
+			column.initial_default = ToMaybe(ExpressionExecutor::EvaluateScalar(context, *bound, true));
 		}
-		auto value = ExpressionExecutor::EvaluateScalar(context, *bound, true);
-		// The value is kept as text, which would make a string of any VARIANT.
-		if (definition.Type().id() == LogicalTypeId::VARIANT && !value.IsNull()) {
-			throw NotImplementedException("The default of the VARIANT \"%s\" has to be written to every row. Add the "
-			                              "column without it, then UPDATE it and SET DEFAULT",
-			                              ToText(definition.Name()));
-		}
-		column.initial_default = ToMaybe(value);
 	}
 	return column;
 }

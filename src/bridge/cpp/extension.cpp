@@ -77,11 +77,15 @@ void RegisterSecret(ExtensionLoader &loader) {
 		for (auto &[key, value] : input.options) {
 			secret->secret_map[Identifier(StringUtil::Lower(key))] = value;
 		}
-		secret->redact_keys = {"password"};
+		for (auto &field : rs::secret_fields()) {
+			if (field.redacted) {
+				secret->redact_keys.insert(ToName(field.name));
+			}
+		}
 		return std::move(secret);
 	};
-	for (auto key : {"host", "port", "database", "user", "password", "sslmode", "sslrootcert"}) {
-		create.named_parameters[key] = LogicalType::VARCHAR;
+	for (auto &field : rs::secret_fields()) {
+		create.named_parameters[ToName(field.name)] = LogicalType::VARCHAR;
 	}
 	loader.RegisterFunction(std::move(create));
 }

@@ -48,21 +48,21 @@ unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &colu
 	return std::move(result);
 }
 
-rs::Condition LakeFileList::Condition() const {
-	rs::Condition all {};
-	all.test = rs::Test::And;
-	for (auto &filter : filters) {
-		all.parts.push_back(ToCondition(*filter, *source->shape));
+const rs::ScanPlan &LakeFileList::Plan() const {
+	lock_guard<mutex> guard(planning);
+	if (!plan) {
+		rs::Condition all {};
+		all.test = rs::Test::And;
+		for (auto &filter : filters) {
+			all.parts.push_back(ToCondition(*filter, *source->shape));
+		}
+		plan = source->rows->plan(all);
 	}
-	return all;
+	return **plan;
 }
 
 const rs::FileList &LakeFileList::Planned() const {
-	lock_guard<mutex> guard(planning);
-	if (!planned) {
-		planned = source->rows->plan(Condition());
-	}
-	return **planned;
+	return Plan().files();
 }
 
 OpenFileInfo LakeFileList::GetFile(idx_t index) const {
@@ -122,11 +122,11 @@ FileExpandResult LakeFileList::GetExpandResult() const {
 }
 
 idx_t LakeFileList::GetTotalFileCount() const {
-	return Planned().count();
+	return Plan().file_count();
 }
 
 unique_ptr<NodeStatistics> LakeFileList::GetCardinality(ClientContext &) const {
-	auto rows = filters.empty() ? source->rows->row_count() : Planned().row_count();
+	auto rows = filters.empty() ? source->rows->estimate_rows() : Plan().estimate_rows();
 	return make_uniq<NodeStatistics>(rows, rows);
 }
 

@@ -26,8 +26,7 @@ public:
 	bool Tightens() const {
 		return !tightening.empty();
 	}
-	rs::Condition Condition() const;
-	//! The files that may pass the filters.
+	//! The files that may pass the filters, to read.
 	const rs::FileList &Planned() const;
 	//! The place in `Planned` of a file that this list handed out.
 	static idx_t PlannedIndex(const OpenFileInfo &file);
@@ -42,6 +41,7 @@ protected:
 	OpenFileInfo GetFile(idx_t index) const override;
 
 private:
+	const rs::ScanPlan &Plan() const;
 	OpenFileInfo Describe(idx_t planned_index) const;
 
 	Filters filters;
@@ -49,7 +49,7 @@ private:
 	vector<pair<unique_ptr<Expression>, unique_ptr<TableFilter>>> tightening;
 
 	mutable mutex planning;
-	mutable std::optional<rust::Box<rs::FileList>> planned;
+	mutable std::optional<rust::Box<rs::ScanPlan>> plan;
 	mutable mutex lock;
 	//! The planned files that have passed `tightening`, and how many have been tried.
 	mutable vector<idx_t> chosen;

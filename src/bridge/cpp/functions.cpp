@@ -1,3 +1,4 @@
+#include "arrow.hpp"
 #include "batch.hpp"
 #include "client.hpp"
 #include "functions.hpp"
@@ -44,18 +45,20 @@ struct CallState : GlobalTableFunctionState {
 	}
 
 	Client client;
-	std::shared_future<rs::QueryRows> running;
+	std::shared_future<rs::CallResult> running;
 	idx_t next_row = 0;
 	idx_t next_chunk = 0;
+	//! What the last chunk points into.
+	shared_ptr<ArrowArrayWrapper> last_batch;
 };
 
 //! Gives DuckDB's thread back now and then, so that the progress bar moves and SET threads cannot deadlock.
 struct AwaitAction : AsyncTask {
-	explicit AwaitAction(std::shared_future<rs::QueryRows> running) : running(std::move(running)) {}
+	explicit AwaitAction(std::shared_future<rs::CallResult> running) : running(std::move(running)) {}
 	void Execute() override {
 		running.wait_for(50ms);
 	}
-	std::shared_future<rs::QueryRows> running;
+	std::shared_future<rs::CallResult> running;
 };
 
 unique_ptr<TableRef> BindCall(ClientContext &context, TableFunctionBindInput &input) {
@@ -115,7 +118,7 @@ unique_ptr<FunctionData> BindRows(ClientContext &context, TableFunctionBindInput
 	return std::move(data);
 }
 
-void ProduceRows(ClientContext &, TableFunctionInput &input, DataChunk &output) {
+void ProduceRows(ClientContext &context, TableFunctionInput &input, DataChunk &output) {
 	auto &data = input.bind_data->Cast<CallData>();
 	auto &state = input.global_state->Cast<CallState>();
 	auto is_action = data.Call().kind() == rs::CallKind::Action;
@@ -133,15 +136,8 @@ void ProduceRows(ClientContext &, TableFunctionInput &input, DataChunk &output) 
 	if (auto &batch = state.running.get().batch) {
 		return ChunkBatch::Of(*batch).Read(state.next_chunk++, output);
 	}
-	auto &rows = state.running.get().rows;
-	idx_t count = 0;
-	for (; state.next_row < rows.size() && count < STANDARD_VECTOR_SIZE; state.next_row++, count++) {
-		auto &values = rows[state.next_row].items;
-		for (idx_t column = 0; column < MinValue<idx_t>(values.size(), output.ColumnCount()); column++) {
-			output.data[column].SetValue(count, ToValue(values[column]).DefaultCastAs(output.data[column].GetType()));
-		}
-	}
-	compat::SetSize(output, count);
+	state.last_batch = ReadRows(context, *state.running.get().rows, state.next_row, output);
+	state.next_row += output.size();
 }
 
 } // namespace

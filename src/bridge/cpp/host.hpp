@@ -13,7 +13,7 @@ struct HeldCommitInfo;
 struct KeyedBatch;
 struct NamedDatum;
 struct Pair;
-struct QueryRows;
+struct ResultRows;
 struct StoredFile;
 struct Txn;
 
@@ -44,7 +44,7 @@ public:
 class Pinned {
 public:
 	virtual ~Pinned() = default;
-	virtual QueryRows query(rust::Str sql, rust::Slice<const NamedDatum> parameters) const = 0;
+	virtual void query(rust::Str sql, rust::Slice<const NamedDatum> parameters, ResultRows &rows) const = 0;
 	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
 	//! One batch, or with `split` one for each run of equal values in the first column.
 	virtual rust::Vec<KeyedBatch> collect(rust::Str sql, bool split) const = 0;
@@ -73,6 +73,7 @@ public:
 	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
 	virtual Datum setting(rust::Str name) const = 0;
 	virtual rust::Vec<rust::String> user_functions() const = 0;
+	virtual bool has_secret(rust::Str name) const = 0;
 	virtual rust::Vec<Pair> secret(rust::Str name) const = 0;
 	virtual bool autocommit() const noexcept = 0;
 	virtual const HeldCommitInfo &held() const = 0;

@@ -1,4 +1,4 @@
-// How the columns of one Parquet file become those of its table.
+// Reads the columns of one Parquet file as those of its table. Rust says which column holds which field.
 //
 // DuckDB's own mapping would round a filter's constant to the file's type, and cast times in the connection's zone.
 #include "added_files.hpp"
@@ -16,11 +16,29 @@ namespace {
 
 using FileColumns = vector<MultiFileColumnDefinition>;
 
+//! The members of a container. The reader puts those of a map in a struct.
+const FileColumns &MembersOf(const MultiFileColumnDefinition &column) {
+	auto is_map = column.type.id() == LogicalTypeId::MAP && !column.children.empty();
+	return is_map ? column.children[0].children : column.children;
+}
+
+rust::Vec<rs::StoredColumn> ToStoredColumns(const FileColumns &columns, const Value &parent_id) {
+	rust::Vec<rs::StoredColumn> result;
+	for (auto &column : columns) {
+		// The reader gives a column that has no id that of its parent.
+		auto has_id = !column.identifier.IsNull() && !Value::NotDistinctFrom(column.identifier, parent_id);
+		result.push_back({has_id, has_id ? column.GetIdentifierFieldId() : 0, rust::String::lossy(ToText(column.name)),
+		                  column.children.empty() ? "" : LogicalTypeIdToString(column.type.id()),
+		                  ToStoredColumns(MembersOf(column), column.identifier)});
+	}
+	return result;
+}
+
 Value InitialDefault(const rs::Column &column, const LogicalType &type) {
 	auto text = ToValue(column.initial_default);
 	auto value = compat::TryCast(text, type);
 	if (!value) {
-		throw IOException("The catalog's value of column \"%s\" in older rows is damaged: '%s' is no %s",
+		throw IOException("The catalog's value of column \"%s\" in older rows is damaged: '%s' is not a valid %s",
 		                  ToText(column.name), text.ToString(), type.ToString());
 	}
 	return *value;
@@ -47,7 +65,8 @@ public:
 	ColumnMapping(ClientContext &context, MultiFileReaderData &target, const rs::FileList &files, idx_t file_index,
 	              bool filtered)
 	    : context(context), target(target), reader(*target.reader), files(files), file_index(file_index),
-	      file(files.entry(file_index)) {
+	      file(files.entry(file_index)), stored(ToStoredColumns(reader.columns, Value())),
+	      bindings(files.bind_columns(file_index, {stored.data(), stored.size()})) {
 		if (!file.immutable) {
 			misleading = InspectAddedFile(reader, files, file_index, filtered);
 		}
@@ -55,22 +74,22 @@ public:
 
 	bool AddColumn(const rs::Column &column, const LogicalType &type, const ColumnIndex &wanted,
 	               optional_ptr<const TableFilter> filter) {
-		auto position = Find(reader.columns, column.id, Value());
-		if (!position.IsValid()) {
+		auto binding = std::find_if(bindings.begin(), bindings.end(), [&](auto &it) { return it.field == column.id; });
+		if (binding == bindings.end() || !binding->present) {
 			return AddConstant(InitialDefault(column, type), filter);
 		}
-		ReadAsStored(reader, position.GetIndex(), type);
-		auto conversion = Convert(reader.columns[position.GetIndex()], column, type);
+		auto position = binding->position;
+		ReadAsStored(reader, position, type);
+		auto conversion = Convert(reader.columns[position], *binding, column, type);
 		// Unread struct fields can be skipped only where they are at the table's positions.
 		auto whole = !conversion.IsIdentity() || type.id() != LogicalTypeId::STRUCT;
-		Read(whole ? ColumnIndex(position.GetIndex()) : ColumnIndex(position.GetIndex(), wanted.GetChildIndexes()),
-		     conversion, filter);
+		Read(whole ? ColumnIndex(position) : ColumnIndex(position, wanted.GetChildIndexes()), conversion, filter);
 		return true;
 	}
 
 	bool AddVirtualColumn(column_t id, optional_ptr<const TableFilter> filter) {
 		if (id == COLUMN_IDENTIFIER_ROW_ID || id == OWN_ROW_ID) {
-			file.row_id_field ? ReadRowIds(filter) : ReadPositions(file.row_id_start, filter);
+			file.explicit_row_ids ? ReadRowIds(filter) : ReadPositions(file.row_id_start, filter);
 			return true;
 		}
 		switch (id) {
@@ -93,46 +112,16 @@ public:
 	}
 
 private:
-	//! A column binds by its id, and only by name if it has none. The reader gives such a column its parent's id.
-	optional_idx Find(const FileColumns &columns, int64_t field, const Value &parent_id) const {
-		auto has_id = [&](const MultiFileColumnDefinition &column) {
-			return !column.identifier.IsNull() && !Value::NotDistinctFrom(column.identifier, parent_id);
-		};
-		for (idx_t i = 0; i < columns.size(); i++) {
-			if (!columns[i].identifier.IsNull() && columns[i].GetIdentifierFieldId() == field) {
-				return i;
-			}
-		}
-		if (std::all_of(columns.begin(), columns.end(), has_id)) {
-			return optional_idx();
-		}
-		auto name = files.name_in_file(file_index, field);
-		optional_idx found;
-		for (idx_t i = 0; i < columns.size() && name.present; i++) {
-			if (!has_id(columns[i]) && StringUtil::CIEquals(ToText(columns[i].name), ToText(name.text)) &&
-			    (!found.IsValid() || ToText(columns[i].name) == ToText(name.text))) {
-				found = i;
-			}
-		}
-		return found;
-	}
-
-	Conversion Convert(const MultiFileColumnDefinition &local, const rs::Column &column,
-	                   const LogicalType &type) const {
+	static Conversion Convert(const MultiFileColumnDefinition &local, const rs::ColumnBinding &binding,
+	                          const rs::Column &column, const LogicalType &type) {
 		Conversion result(local.type, type);
-		auto container = type.id() == LogicalTypeId::ARRAY ? LogicalTypeId::LIST : type.id();
-		if (column.children.empty() || local.type.id() != container || local.children.empty()) {
-			return result;
-		}
-		auto &stored = container == LogicalTypeId::MAP ? local.children[0].children : local.children;
 		auto members = Members(type);
-		for (idx_t i = 0; i < members.size(); i++) {
+		for (idx_t i = 0; i < binding.members.size(); i++) {
 			auto &member = column.children[i];
 			auto &member_type = members[i].second;
-			auto position = container == LogicalTypeId::STRUCT ? Find(stored, member.id, local.identifier) : i;
-			if (position.IsValid() && position.GetIndex() < stored.size()) {
-				result.members.push_back(Convert(stored[position.GetIndex()], member, member_type));
-				result.members.back().position = position;
+			if (auto &bound = binding.members[i]; bound.present) {
+				result.members.push_back(Convert(MembersOf(local)[bound.position], bound, member, member_type));
+				result.members.back().position = bound.position;
 			} else {
 				result.members.emplace_back(member_type, member_type);
 				result.members.back().fallback = InitialDefault(member, member_type);
@@ -162,12 +151,8 @@ private:
 	}
 
 	void ReadRowIds(optional_ptr<const TableFilter> filter) {
-		auto position = Find(reader.columns, file.row_id_field, Value());
-		if (!position.IsValid()) {
-			throw IOException("The catalog says that \"%s\" holds row ids, but it has no such column. Restore the file",
-			                  reader.GetFileName());
-		}
-		Read(ColumnIndex(position.GetIndex()), {reader.columns[position.GetIndex()].type, LogicalType::BIGINT}, filter);
+		auto position = files.row_id_column(file_index, {stored.data(), stored.size()});
+		Read(ColumnIndex(position), {reader.columns[position].type, LogicalType::BIGINT}, filter);
 	}
 
 	//! The reader can read a column once only, so a repeated one shares the first one's slot.
@@ -204,6 +189,8 @@ private:
 	const rs::FileList &files;
 	idx_t file_index;
 	rs::FileEntry file;
+	rust::Vec<rs::StoredColumn> stored;
+	rust::Vec<rs::ColumnBinding> bindings;
 	//! The positions of the columns whose bounds in the file may be wrong.
 	rust::Vec<size_t> misleading;
 	//! From a column's position in the file to its place among those being read.

@@ -1,4 +1,5 @@
 // A private connection that works inside its caller's lake transaction.
+#include "arrow.hpp"
 #include "batch.hpp"
 #include "client.hpp"
 #include "hoglake/src/bridge/statements/ffi.rs.h"
@@ -85,7 +86,7 @@ public:
 		employer.pins--;
 	}
 
-	rs::QueryRows query(rust::Str sql, rust::Slice<const rs::NamedDatum> parameters) const override {
+	void query(rust::Str sql, rust::Slice<const rs::NamedDatum> parameters, rs::ResultRows &rows) const override {
 		auto statement = Parse(sql);
 		// DuckDB refuses a parameter that the statement does not use.
 		identifier_map_t<BoundParameterData> values;
@@ -94,19 +95,7 @@ public:
 				values.emplace(ToName(parameter.name), BoundParameterData(ToValue(parameter.value)));
 			}
 		}
-		auto result = Run(std::move(statement), std::move(values));
-		rs::QueryRows answer;
-		while (auto chunk = result->Fetch()) {
-			for (idx_t row = 0; row < chunk->size(); row++) {
-				rs::Datum values {};
-				values.kind = rs::DatumKind::List;
-				for (auto &column : chunk->data) {
-					values.items.push_back(ToDatum(column.GetValue(row)));
-				}
-				answer.rows.push_back(std::move(values));
-			}
-		}
-		return answer;
+		AppendRows(*connection.context, *Run(std::move(statement), std::move(values)), rows);
 	}
 
 	rust::Vec<rs::Column> describe(rust::Str sql) const override {

@@ -98,11 +98,9 @@ public:
 	                 MultiFileReaderBindData &) override {}
 
 	unique_ptr<MultiFileReaderGlobalState> InitializeGlobalState(ClientContext &, const MultiFileOptions &,
-	                                                             const MultiFileReaderBindData &,
-	                                                             const MultiFileList &files,
+	                                                             const MultiFileReaderBindData &, const MultiFileList &,
 	                                                             const vector<MultiFileColumnDefinition> &,
 	                                                             const vector<ColumnIndex> &) override {
-		source->rows->note_read(files.Cast<LakeFileList>().Condition());
 		return nullptr;
 	}
 
@@ -166,11 +164,8 @@ vector<PartitionStatistics> CountRows(ClientContext &, GetPartitionStatsInput &i
 	if (input.bind_data->Cast<MultiFileBindData>().file_list->Cast<LakeFileList>().IsFiltered()) {
 		return {};
 	}
-	auto &rows = *SourceOf(*input.bind_data).rows;
-	// A count may replace the scan, and the statement then depends on every row.
-	rows.note_read(rs::Condition {});
 	PartitionStatistics statistics;
-	statistics.count = rows.row_count();
+	statistics.count = SourceOf(*input.bind_data).rows->count_rows();
 	statistics.count_type = CountType::COUNT_EXACT;
 	return {statistics};
 }

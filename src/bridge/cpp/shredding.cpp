@@ -123,11 +123,7 @@ Shredding::Shredding(const ColumnDataCollection &rows, const rust::Vec<rs::Colum
 		auto &root = *(roots[i] = make_uniq<Node>());
 		if (!AllVariants(rows, i, [&](const VariantPart &value) { return root.Learn(value); }) ||
 		    (root.type && !AllVariants(rows, i, [&](const VariantPart &value) { return root.Keeps(value); }))) {
-			throw NotImplementedException(
-			    "DuckDB's Parquet writer would damage the VARIANT column \"%s\": it holds strings of exactly 64 bytes "
-			    "under an empty key, under keys that differ only in case, or in places whose shapes clash. Insert rows "
-			    "of different shapes separately, or use a JSON column",
-			    ToText(columns[i].name));
+			rs::refuse_variants(columns[i].name);
 		}
 	}
 }

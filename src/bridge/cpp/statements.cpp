@@ -60,6 +60,18 @@ ParserOverrideResult OverrideParser(ParserExtensionInfo *, const string &script,
 
 } // namespace
 
+rust::Vec<rs::TokenStart> rs::token_starts(rust::Str sql) {
+	using Type = SimplifiedTokenType;
+	rust::Vec<TokenStart> starts;
+	for (auto &[type, start] : Parser::Tokenize(ToText(sql))) {
+		if (type != Type::SIMPLIFIED_TOKEN_COMMENT) {
+			auto is_word = type == Type::SIMPLIFIED_TOKEN_IDENTIFIER || type == Type::SIMPLIFIED_TOKEN_KEYWORD;
+			starts.push_back({start, is_word, type == Type::SIMPLIFIED_TOKEN_STRING_CONSTANT});
+		}
+	}
+	return starts;
+}
+
 void RegisterStatements(ExtensionLoader &loader) {
 	ParserExtension extension;
 	compat::SetFallbackParser<ParseStatement>(extension);

@@ -128,23 +128,6 @@ Value ToValue(const rs::Datum &datum) {
 		LogicalType element = known == items.end() ? LogicalType::VARCHAR : known->type();
 		return Value::LIST(element, std::move(items));
 	}
-	case rs::DatumKind::Map: {
-		vector<Value> keys, values;
-		for (idx_t i = 0; i + 1 < items.size(); i += 2) {
-			keys.push_back(items[i].DefaultCastAs(LogicalType::VARCHAR));
-			values.push_back(items[i + 1]);
-		}
-		auto known = std::find_if(values.begin(), values.end(), [](const Value &item) { return !item.IsNull(); });
-		LogicalType element = known == values.end() ? LogicalType::VARCHAR : known->type();
-		return Value::MAP(LogicalType::VARCHAR, element, std::move(keys), std::move(values));
-	}
-	case rs::DatumKind::Struct: {
-		child_list_t<Value> members;
-		for (idx_t i = 0; i + 1 < items.size(); i += 2) {
-			members.emplace_back(items[i].ToString(), items[i + 1]);
-		}
-		return Value::STRUCT(std::move(members));
-	}
 	default:
 		return Value();
 	}

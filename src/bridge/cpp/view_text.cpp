@@ -1,4 +1,4 @@
-// Reads the text of views with DuckDB's parser.
+// Reads the text of stored queries with DuckDB's parser.
 #include "view.hpp"
 
 #include "duckdb/parser/expression/list.hpp"
@@ -16,6 +16,8 @@ struct QueryWalker {
 	std::function<void(TableRef &)> on_table = [](TableRef &) {};
 	std::function<void(unique_ptr<ParsedExpression> &)> on_expression = [](unique_ptr<ParsedExpression> &) {};
 	std::function<void(ParsedExpression &)> on_result = [](ParsedExpression &) {};
+	//! Whether any part so far has taken a sample.
+	bool samples = false;
 
 	void Walk(QueryNode &node) {
 		auto outer_ctes = ctes.size();
@@ -28,6 +30,7 @@ struct QueryWalker {
 			for (auto &item : select.select_list) {
 				on_result(*item);
 			}
+			samples |= select.sample != nullptr;
 			WalkAll(select.select_list);
 			WalkAll(select.groups.group_expressions);
 			for (auto clause : {&select.where_clause, &select.having, &select.qualify}) {
@@ -50,6 +53,7 @@ struct QueryWalker {
 
 private:
 	void Walk(TableRef &ref) {
+		samples |= ref.sample != nullptr;
 		switch (ref.type) {
 		case TableReferenceType::BASE_TABLE:
 			if (auto &table = ref.Cast<BaseTableRef>(); IsCte(table)) {
@@ -79,6 +83,9 @@ private:
 			WalkAll(ref.Cast<PivotRef>().aggregates);
 			for (auto &pivot : ref.Cast<PivotRef>().pivots) {
 				WalkAll(pivot.pivot_expressions);
+				for (auto &entry : pivot.entries) {
+					Walk(entry.expr);
+				}
 			}
 			break;
 		case TableReferenceType::SHOW_REF:
@@ -156,13 +163,7 @@ class NameFinder {
 public:
 	explicit NameFinder(const string &sql) {
 		auto select = ParseStoredSelect(sql);
-		auto text = compat::LocatedText(*select, sql);
-		names.text = text;
-		for (auto &token : Parser::Tokenize(text)) {
-			if (token.type != SimplifiedTokenType::SIMPLIFIED_TOKEN_COMMENT) {
-				tokens.push_back(token);
-			}
-		}
+		names.text = compat::LocatedText(*select, sql);
 		QueryWalker walker;
 		walker.on_table = [&](TableRef &ref) {
 			if (ref.type == TableReferenceType::BASE_TABLE) {
@@ -172,35 +173,33 @@ public:
 			} else if (ref.type == TableReferenceType::TABLE_FUNCTION) {
 				AddCall(*ref.Cast<TableFunctionRef>().function);
 			}
+			names.inspects |= ref.type == TableReferenceType::SHOW_REF;
 		};
 		walker.on_expression = [&](unique_ptr<ParsedExpression> &expression) {
-			if (expression->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
-				if (auto &parts = compat::PartsOf(expression->Cast<ColumnRefExpression>()); parts.size() >= 3) {
-					names.columns.push_back(Name(expression->GetQueryLocation(), parts));
-				}
+			if (auto kind = expression->GetExpressionClass(); kind == ExpressionClass::COLUMN_REF) {
+				auto &parts = compat::PartsOf(expression->Cast<ColumnRefExpression>());
+				names.columns.push_back(Name(expression->GetQueryLocation(), parts));
+			} else if (kind == ExpressionClass::FUNCTION) {
+				auto &call = expression->Cast<FunctionExpression>();
+				names.functions.push_back({StringUtil::Lower(compat::NameOf(call)), compat::ArgumentsOf(call).size()});
+			} else if (kind == ExpressionClass::WINDOW) {
+				auto &call = expression->Cast<WindowExpression>();
+				names.functions.push_back({StringUtil::Lower(compat::NameOf(call)), compat::ArgumentCount(call)});
 			}
 		};
 		walker.Walk(*select->node);
+		names.samples = walker.samples;
 	}
 
-	rs::NamesInText names;
+	rs::NamesInText names {};
 
 private:
-	rs::NameInText Name(optional_idx location, const vector<Identifier> &parts) const {
+	static rs::NameInText Name(optional_idx location, const vector<Identifier> &parts) {
 		rs::NameInText name {};
-		auto start = location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX;
-		auto is_before = [&](auto &token) { return token.start < start; };
-		auto token = NumericCast<idx_t>(std::partition_point(tokens.begin(), tokens.end(), is_before) - tokens.begin());
-		// In DuckDB 2.0 `alias: name` starts at the alias.
-		if (token + 1 < tokens.size() && names.text.data()[tokens[token + 1].start] == ':') {
-			token += 2;
-		}
+		name.start = location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX;
 		for (auto &part : parts) {
-			// Every other token is a dot.
-			if (!part.empty() && token < tokens.size()) {
+			if (!part.empty()) {
 				name.parts.push_back(ToText(part));
-				name.starts.push_back(tokens[token].start);
-				token += 2;
 			}
 		}
 		return name;
@@ -228,7 +227,7 @@ private:
 			return;
 		}
 		auto name = Name(arguments[0].value.GetQueryLocation(), {Identifier(*first)});
-		name.function = compat::NameOf(call);
+		name.function = StringUtil::Lower(compat::NameOf(call));
 		name.second_is_text = arguments.size() > 1 && TextOf(arguments[1]);
 		for (auto &[given, value] : arguments) {
 			auto is_pair = value.GetExpressionType() == ExpressionType::COMPARE_EQUAL;
@@ -237,8 +236,6 @@ private:
 		}
 		names.sources.push_back(std::move(name));
 	}
-
-	vector<SimplifiedToken> tokens;
 };
 
 string PrintedQuery(const SelectStatement &query) {

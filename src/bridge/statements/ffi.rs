@@ -20,6 +20,19 @@ mod generated {
         text: String,
     }
 
+    struct TokenStart {
+        start: usize,
+        is_word: bool,
+        is_text: bool,
+    }
+
+    unsafe extern "C++" {
+        include!("tokens.hpp");
+
+        /// Comments are left out.
+        fn token_starts(sql: &str) -> Result<Vec<TokenStart>>;
+    }
+
     extern "Rust" {
         fn recognize(sql: &str) -> Result<Recognition>;
         /// `statement` with the comments and spacing that it has in `script`, if it is there.

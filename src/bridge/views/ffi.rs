@@ -16,7 +16,8 @@ mod generated {
     /// See `engine::Mention`.
     struct NameInText {
         parts: Vec<String>,
-        starts: Vec<usize>,
+        /// The byte at which it starts.
+        start: usize,
         function: String,
         /// The names of the call's arguments.
         options: Vec<String>,
@@ -30,6 +31,14 @@ mod generated {
         sources: Vec<NameInText>,
         columns: Vec<NameInText>,
         calls: Vec<Pair>,
+        functions: Vec<CalledFunction>,
+        samples: bool,
+        inspects: bool,
+    }
+
+    struct CalledFunction {
+        name: String,
+        argument_count: usize,
     }
 
     /// See `engine::Select`.

@@ -10,21 +10,34 @@ use std::sync::Arc;
 use self::ffi::{NameInText, NamesInText, ViewQuery};
 use super::catalog::Txn;
 use super::ffi::Host;
+use super::statements::tokenize;
 use super::values::from_pairs;
+use crate::engine::tokens::{Kind, Token};
 use crate::engine::{Attached, Binding, Engine, Mention, Outline, Select};
 use crate::error::Result;
 
 pub fn outline(sql: &str) -> Result<Outline> {
-    let NamesInText { text, sources, columns, calls } = ffi::names_in_text(sql)?;
+    let NamesInText { text, sources, columns, calls, functions, samples, inspects } = ffi::names_in_text(sql)?;
+    let tokens = tokenize(&text)?;
     // hog_scan(location, name) reads a lake that is not attached.
     let sources = sources.into_iter().filter(|name| !(name.function == "hog_scan" && name.second_is_text));
-    let (sources, columns) = (sources.map(mention).collect(), columns.into_iter().map(mention).collect());
-    Ok(Outline { text, sources, columns, calls: from_pairs(&calls) })
+    let sources = sources.map(|name| mention(name, &tokens)).collect();
+    let columns = columns.into_iter().map(|name| mention(name, &tokens)).collect();
+    let functions = functions.into_iter().map(|it| (it.name, it.argument_count > 1)).collect();
+    Ok(Outline { text, tokens, sources, columns, calls: from_pairs(&calls), functions, samples, inspects })
 }
 
-fn mention(NameInText { parts, starts, function, options, has_at_clause, .. }: NameInText) -> Mention {
+fn mention(NameInText { parts, start, function, options, has_at_clause, .. }: NameInText, tokens: &[Token]) -> Mention {
+    let written = match &tokens[tokens.partition_point(|token| token.span.start < start)..] {
+        // In DuckDB 2.0 `alias: name` starts at the alias.
+        [_, colon, name @ ..] if colon.is_symbol(":") && function.is_empty() => name,
+        name => name,
+    };
+    // Every other token is a dot.
+    let spans = written.iter().step_by(2).take(parts.len()).map(|token| token.span.clone()).collect();
+    let is_string = written.first().is_some_and(|token| matches!(token.kind, Kind::Text(_)));
     let names_a_time = |option: &String| ["snapshot", "as_of"].contains(&option.to_lowercase().as_str());
-    Mention { parts, starts, function, travels: has_at_clause || options.iter().any(names_a_time) }
+    Mention { parts, spans, is_string, function, travels: has_at_clause || options.iter().any(names_a_time) }
 }
 
 fn is_fixed_function(name: &str, returns_table: bool) -> bool {

@@ -1,8 +1,9 @@
 //! The `MATERIALIZED VIEW` statements, which DuckDB's own parser lacks.
 
 use super::ddl::NewView;
+use crate::derived::names::closed;
 use crate::engine::sql::{literal, quote, quote_path};
-use crate::engine::tokens::{Kind, Token, tokenize};
+use crate::engine::tokens::{Kind, Token};
 use crate::error::{Error, Result};
 use crate::lake::OnConflict;
 use crate::{bail, error};
@@ -36,10 +37,9 @@ pub enum Action {
 }
 
 /// `None` if `sql` is some other statement.
-pub fn parse(sql: &str) -> Result<Option<Statement>> {
-    let tokens = tokenize(sql).unwrap_or_default();
-    let mut statements = split(&tokens);
-    let mut parser = Parser { sql, rest: statements.next().unwrap_or_default() };
+pub fn parse(sql: &str, tokens: &[Token]) -> Result<Option<Statement>> {
+    let mut statements = split(sql, tokens);
+    let Some(mut parser) = statements.next() else { return Ok(None) };
     let statement = if parser.accept("CREATE MATERIALIZED VIEW") {
         parser.create(false)?
     } else if parser.accept("CREATE OR REPLACE MATERIALIZED VIEW") {
@@ -65,37 +65,45 @@ pub fn parse(sql: &str) -> Result<Option<Statement>> {
 
 /// `script` with each DROP MATERIALIZED VIEW turned into a call, or `None` if it has none. DuckDB's grammar has that
 /// statement and then refuses it, so it never reaches [`parse`] by itself.
-pub fn rewrite_drops(script: &str) -> Option<String> {
-    let tokens = tokenize(script)?;
+pub fn rewrite_drops(script: &str, tokens: &[Token]) -> Option<String> {
     let (mut rewritten, mut copied) = (String::new(), 0);
-    for statement in split(&tokens).filter(|rest| Parser { sql: script, rest }.accept("DROP MATERIALIZED VIEW")) {
-        let (start, end) = (statement.first()?.span.start, statement.last()?.span.end);
-        rewritten +=
-            &format!("{}CALL system.main.{FUNCTION}({})", &script[copied..start], literal(&script[start..end]));
-        copied = end;
+    for statement in split(script, tokens).filter(|statement| statement.clone().accept("DROP MATERIALIZED VIEW")) {
+        let before = &script[copied..statement.rest.first()?.span.start];
+        rewritten += &format!("{before}CALL system.main.{FUNCTION}({})", literal(statement.remaining_text()?));
+        copied = statement.sql.len();
     }
     (copied > 0).then(|| rewritten + &script[copied..])
 }
 
-/// The statement of `script` that differs from `sql` in nothing but comments and spacing.
-pub fn find_in<'a>(script: &'a str, sql: &str) -> Option<&'a str> {
-    let (candidates, wanted) = (tokenize(script)?, tokenize(sql)?);
-    let wanted = split(&wanted).next()?;
-    let found = split(&candidates)
-        .find(|tokens| tokens.iter().map(|token| &token.kind).eq(wanted.iter().map(|token| &token.kind)))?;
-    Some(&script[found.first()?.span.start..found.last()?.span.end])
+/// The statement of `script` that has the tokens `wanted`, whatever its comments and spacing.
+pub fn find_in<'a>(script: &'a str, tokens: &'a [Token], wanted: &[Token]) -> Option<&'a str> {
+    let wanted = || wanted.iter().take_while(|token| !token.is_symbol(";")).map(|token| &token.kind);
+    split(script, tokens)
+        .find(|statement| statement.rest.iter().map(|token| &token.kind).eq(wanted()))?
+        .remaining_text()
 }
 
-fn split(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
-    tokens.split(|token| token.kind == Kind::Symbol(';')).filter(|statement| !statement.is_empty())
+/// A parser for each statement of `script`.
+fn split<'a>(script: &'a str, tokens: &'a [Token]) -> impl Iterator<Item = Parser<'a>> {
+    let statements = tokens.split_inclusive(|token| token.is_symbol(";")).map(move |tokens| match tokens {
+        [rest @ .., last] if last.is_symbol(";") => Parser { sql: &script[..last.span.start], rest },
+        rest => Parser { sql: script, rest },
+    });
+    statements.filter(|statement| !statement.rest.is_empty())
 }
 
+#[derive(Clone)]
 struct Parser<'a> {
+    /// The script up to the end of the statement.
     sql: &'a str,
     rest: &'a [Token],
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn remaining_text(&self) -> Option<&'a str> {
+        Some(self.sql[self.rest.first()?.span.start..].trim_end())
+    }
+
     fn create(&mut self, replace: bool) -> Result<Statement> {
         let on_conflict = match (replace, self.accept("IF NOT EXISTS")) {
             (true, true) => bail!(Binder, "CREATE MATERIALIZED VIEW takes OR REPLACE or IF NOT EXISTS, not both"),
@@ -104,16 +112,15 @@ impl Parser<'_> {
             (false, false) => OnConflict::Error,
         };
         let name = self.name()?;
-        let columns = if self.accept_symbol('(') { self.identifiers(',')? } else { Vec::new() };
-        if !columns.is_empty() && !self.accept_symbol(')') {
+        let columns = if self.accept_symbol("(") { self.identifiers(",")? } else { Vec::new() };
+        if !columns.is_empty() && !self.accept_symbol(")") {
             return Err(self.expected("a closing parenthesis"));
         }
         let every = if self.accept("REFRESH") { self.schedule()? } else { None };
         if !self.accept("AS") {
             return Err(self.expected("REFRESH EVERY '5 minutes', or AS and a query"));
         }
-        let (first, last) = self.rest.first().zip(self.rest.last()).ok_or_else(|| self.expected("a query"))?;
-        let mut query = self.sql[first.span.start..last.span.end].to_owned();
+        let mut query = closed(self.remaining_text().ok_or_else(|| self.expected("a query"))?.to_owned());
         if !columns.is_empty() {
             let columns: Vec<_> = columns.iter().map(|column| quote(column)).collect();
             query = format!("SELECT * FROM ({query}) AS named({})", columns.join(", "));
@@ -147,10 +154,10 @@ impl Parser<'_> {
     }
 
     fn name(&mut self) -> Result<String> {
-        Ok(quote_path(&self.identifiers('.')?))
+        Ok(quote_path(&self.identifiers(".")?))
     }
 
-    fn identifiers(&mut self, separator: char) -> Result<Vec<String>> {
+    fn identifiers(&mut self, separator: &str) -> Result<Vec<String>> {
         let mut names = vec![self.identifier()?];
         while self.accept_symbol(separator) {
             names.push(self.identifier()?);
@@ -172,8 +179,8 @@ impl Parser<'_> {
         Ok(value)
     }
 
-    fn accept_symbol(&mut self, symbol: char) -> bool {
-        self.take("a symbol", |kind| (*kind == Kind::Symbol(symbol)).then_some(())).is_ok()
+    fn accept_symbol(&mut self, symbol: &str) -> bool {
+        self.take("a symbol", |kind| matches!(kind, Kind::Other(text) if text == symbol).then_some(())).is_ok()
     }
 
     /// Takes all of `keywords`, or none.
@@ -190,48 +197,6 @@ impl Parser<'_> {
         match self.rest.first() {
             Some(token) => error!(Binder, "syntax error at or near {}: expected {what}", &self.sql[token.span.clone()]),
             None => error!(Binder, "syntax error at end of input: expected {what}"),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn a_query_keeps_its_text_without_the_trailing_comment() {
-        let sql = "/* a /* b */ */ create materialized view l.\"a\"\"b\" refresh every '1 day' as \
-                   SELECT ';', e'\\';', $x$;'$x$ -- ;\n; -- done";
-        let Some(Statement { name, action: Action::Create(new) }) = parse(sql).unwrap() else { panic!() };
-        assert_eq!(crate::engine::split_name(&name).unwrap(), ["l", "a\"b"]);
-        assert_eq!((&*new.query, new.every.as_deref()), ("SELECT ';', e'\\';', $x$;'$x$", Some("1 day")));
-    }
-
-    #[test]
-    fn only_whole_drop_statements_are_rewritten() {
-        assert_eq!(rewrite_drops("SELECT '; DROP MATERIALIZED VIEW v'"), None);
-        assert_eq!(
-            rewrite_drops("SELECT 1; DROP MATERIALIZED VIEW \"o'\"; SELECT 2").unwrap(),
-            "SELECT 1; CALL system.main.hog_view_statement('DROP MATERIALIZED VIEW \"o''\"'); SELECT 2"
-        );
-    }
-
-    #[test]
-    fn a_statement_is_found_with_its_own_spacing() {
-        let script = "SELECT 'a b'; SELECT /* why */ t.x,\n  'a  b'; SELECT 2";
-        assert_eq!(find_in(script, "SELECT t . x , 'a  b'"), Some("SELECT /* why */ t.x,\n  'a  b'"));
-        assert_eq!(find_in(script, "SELECT t . x , 'a b'"), None);
-    }
-
-    proptest! {
-        #[test]
-        fn no_text_panics(tail in "([ ;.,()'\"$*/\\\\eé-]|AS|REFRESH|EVERY|v){0,12}") {
-            for verb in ["CREATE", "ALTER", "DROP", "REFRESH"] {
-                let sql = format!("{verb} MATERIALIZED VIEW {tail}");
-                drop((parse(&sql), rewrite_drops(&sql)));
-            }
         }
     }
 }

@@ -1,15 +1,14 @@
-//! A query in the form that is stored: the user's own text, with every table's name settled.
+//! A query in the form that is stored: the user's own text, with every table's name resolved.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::mentions::Mentions;
 use super::plan::list;
 use super::syntax;
 use crate::bail;
-use crate::derived::views;
-use crate::engine::sql::{qualified, quote};
+use crate::derived::{names, views};
+use crate::engine::sql::{literal, qualified, quote};
 use crate::engine::{Attached, Engine, Outline, Session};
 use crate::error::{ErrorKind, Result};
 
@@ -33,6 +32,11 @@ enum Part {
         schema: String,
         name: String,
     },
+    /// The same as the string argument of a function such as `hog_scan`.
+    Argument {
+        schema: String,
+        name: String,
+    },
     /// The lake's name, where it qualifies a column.
     Lake,
 }
@@ -42,12 +46,8 @@ impl Definition {
     pub fn new(engine: &dyn Engine, lake: &Attached, session: &mut dyn Session, sql: &str) -> Result<Self> {
         let mut path = engine.search_path()?;
         path.push((lake.name.clone(), DEFAULT_SCHEMA.into()));
-        // The parser's positions refer to the text once it has made all spaces plain.
-        let outline = engine.outline(sql).ok();
-        outline.iter().try_for_each(Outline::refuse_secrets)?;
-        Self::resolved(lake, session, outline.as_ref().map_or(sql, |it| &it.text), |qualifier| {
-            places_on_path(&path, qualifier)
-        })
+        engine.outline(sql).ok().iter().try_for_each(Outline::refuse_secrets)?;
+        Self::resolved(lake, session, sql, |qualifier| places_on_path(&path, qualifier))
     }
 
     /// The query of a plain view.
@@ -73,49 +73,39 @@ impl Definition {
         places: impl Fn(&[String]) -> Vec<Place>,
     ) -> Result<Self> {
         let sql = one_query(session, sql)?;
-        let mentions = Mentions::of(session, sql)?;
-        if mentions.functions.iter().any(|(name, _)| name == "getvariable") {
+        let outline = session.outline(sql)?;
+        if outline.functions.iter().any(|(name, _)| name == "getvariable") {
             bail!(
                 Binder,
                 "a stored query cannot call getvariable(), as variables end with the connection; write the value"
             );
         }
         let mut edits: Vec<(Range<usize>, Part)> = Vec::new();
-        for table in &mentions.tables {
-            let Some((name, qualifier)) = table.parts.split_last() else { continue };
-            let Some(part) = resolve(lake, session, name, &places(qualifier))? else { continue };
-            let Some(span) = table.span(sql, table.parts.len()) else {
-                bail!(
-                    Unsupported,
-                    "cannot find where the query names {}; write the name without escapes",
-                    table.parts.join(".")
-                );
+        let sources = names::sources(&outline);
+        for source in &sources {
+            let Some((name, qualifier)) = source.parts.split_last() else { continue };
+            let part = match resolve(lake, session, name, &places(qualifier))? {
+                Some(Part::Table { schema, name }) if source.is_argument() => Part::Argument { schema, name },
+                Some(Part::Text(name)) if source.is_argument() => Part::Text(literal(&name)),
+                Some(part) => part,
+                None => continue,
             };
-            edits.push((span, part));
+            edits.push((source.span.clone(), part));
         }
-        let is_table = |name: &String| {
-            mentions.tables.iter().any(|t| t.parts.last().is_some_and(|n| n.eq_ignore_ascii_case(name)))
-        };
-        for column in &mentions.columns {
+        let is_table =
+            |name: &String| sources.iter().any(|it| it.parts.last().is_some_and(|it| it.eq_ignore_ascii_case(name)));
+        for column in &outline.columns {
             if let [first, middle @ .., _] = column.parts.as_slice()
                 && first.eq_ignore_ascii_case(&lake.name)
                 && !is_table(first)
                 && middle.iter().any(is_table)
             {
-                edits.extend(column.span(sql, 1).map(|span| (span, Part::Lake)));
+                edits.extend(column.spans.first().map(|span| (span.clone(), Part::Lake)));
             }
         }
-        edits.sort_by_key(|(span, _)| span.start);
-        let (mut parts, mut done) = (Vec::new(), 0);
-        for (span, part) in edits {
-            // The parser copies some clauses, such as a named window, so that one place can come up twice.
-            if let Some(before) = sql.get(done..span.start) {
-                parts.extend([Part::Text(before.to_owned()), part]);
-                done = span.end;
-            }
-        }
-        parts.push(Part::Text(sql.get(done..).unwrap_or_default().to_owned()));
-        Ok(Self { parts })
+        let (pieces, rest) = names::cut(&outline.text, edits);
+        let parts = pieces.into_iter().flat_map(|(before, part)| [Part::Text(before), part]);
+        Ok(Self { parts: parts.chain([Part::Text(rest.to_owned())]).collect() })
     }
 
     /// The query, for a connection on which its lake is attached as `lake`. It can be put in parentheses.
@@ -132,13 +122,11 @@ impl Definition {
                 Part::Table { schema, name } => {
                     sql += &rename(schema, name).unwrap_or_else(|| qualified(lake, schema, name))
                 }
+                Part::Argument { schema, name } => sql += &literal(&qualified(lake, schema, name)),
                 Part::Lake => sql += &quote(lake),
             }
         }
-        if sql.lines().last().is_some_and(|line| line.contains("--")) {
-            sql.push('\n');
-        }
-        sql
+        names::closed(sql)
     }
 }
 

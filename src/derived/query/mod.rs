@@ -12,7 +12,6 @@ mod functions;
 mod grouped;
 mod layout;
 mod lineage;
-mod mentions;
 mod named_types;
 mod plan;
 mod program;

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::functions::{Functions, PURE_TABLE_FUNCTIONS, VOLATILE_KEYWORDS};
-use super::mentions::Mentions;
 use super::{Definition, named_types};
-use crate::derived::views;
+use crate::derived::{names, views};
 use crate::engine::sql::qualified;
-use crate::engine::{Attached, Session};
+use crate::engine::{Attached, Outline, Session};
 use crate::error::Result;
 use crate::format::TableDef;
 use crate::lake::View;
@@ -74,13 +73,13 @@ impl Dependencies {
         let mut found = Self::default();
         let mut pending = vec![query.sql(&lake.name)];
         while let Some(sql) = pending.pop() {
-            let mentions = Mentions::of(session, &sql)?;
+            let outline = session.outline(&sql)?;
             found.virtual_columns = found.virtual_columns.max(VirtualColumns::named_in(&sql));
-            found.unstable = found.unstable.or_else(|| instability(&mentions, functions));
+            found.unstable = found.unstable.or_else(|| instability(&outline, functions));
             if found.unstable.is_none() {
                 found.unstable = named_types::instability(session, &sql)?;
             }
-            for table in &mentions.tables {
+            for table in names::sources(&outline) {
                 let known = found.view_queries.len();
                 if !found.add(lake, session, &table.parts)? {
                     let name = table.parts.join(".");
@@ -129,19 +128,19 @@ impl Dependencies {
     }
 }
 
-fn instability(mentions: &Mentions, functions: &Functions) -> Option<String> {
-    if let Some(name) = mentions.table_functions.iter().find(|name| !PURE_TABLE_FUNCTIONS.contains(&name.as_str())) {
+fn instability(outline: &Outline, functions: &Functions) -> Option<String> {
+    if let Some((name, _)) = outline.calls.iter().find(|(name, _)| !PURE_TABLE_FUNCTIONS.contains(&name.as_str())) {
         return Some(format!("it reads {name}(), which is outside the lake"));
     }
-    for column in &mentions.columns {
+    for column in &outline.columns {
         if let [name] = column.parts.as_slice()
             && VOLATILE_KEYWORDS.contains(&name.to_ascii_lowercase().as_str())
         {
             return Some(format!("it calls the volatile function {name}"));
         }
     }
-    let called = mentions.functions.iter().find_map(|(name, several)| functions.instability(name, *several));
+    let called = outline.functions.iter().find_map(|(name, several)| functions.instability(name, *several));
     called
-        .or_else(|| mentions.samples.then(|| "it takes a random sample".into()))
-        .or_else(|| mentions.inspects.then(|| "it uses DESCRIBE, SHOW or SUMMARIZE".into()))
+        .or_else(|| outline.samples.then(|| "it takes a random sample".into()))
+        .or_else(|| outline.inspects.then(|| "it uses DESCRIBE, SHOW or SUMMARIZE".into()))
 }

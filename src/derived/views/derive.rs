@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::entry::{self, LakeView};
 use super::metadata::{Dependency, Metadata, Object};
-use super::text;
 use crate::bail;
+use crate::derived::names::{Source, sources};
 use crate::engine::{Binding, Engine, Outline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{ViewId, names};
@@ -51,13 +51,13 @@ fn is_transient(cause: &Error) -> bool {
 
 /// The names that a view in `schema` reads directly, each once.
 pub fn source_names(outline: &Outline, schema: &str) -> Vec<String> {
-    let name = |source: &text::Source| match source.in_lake(schema) {
+    let name = |source: &Source| match source.in_lake(schema) {
         Some((schema, name)) => format!("{schema}.{name}"),
         None if source.parts.len() == 1 => source.parts.concat(),
         None => names::show_path(&source.parts),
     };
     let mut seen = HashSet::new();
-    text::sources(outline).iter().map(name).filter(|name| seen.insert(name.to_lowercase())).collect()
+    sources(outline).iter().map(name).filter(|name| seen.insert(name.to_lowercase())).collect()
 }
 
 /// Binds one view, and says on failure what it reads.
@@ -66,7 +66,7 @@ fn bind(engine: &dyn Engine, entry: &LakeView, outline: &Outline) -> Result<Bind
         Err(cause) if !is_transient(&cause) => cause,
         result => return result,
     };
-    for source in text::sources(outline).iter().filter(|source| !source.travels()) {
+    for source in sources(outline).iter().filter(|source| !source.travels()) {
         let Some((schema, name)) = source.in_lake(&entry.schema) else { continue };
         if Object::find(&entry.lake.txn, schema, name)? == Object::Missing {
             bail!(Catalog, "it reads \"{schema}.{name}\", which does not exist; create that, or replace the view");
@@ -74,7 +74,7 @@ fn bind(engine: &dyn Engine, entry: &LakeView, outline: &Outline) -> Result<Bind
     }
     Err(match source_names(outline, &entry.schema).as_slice() {
         [] => cause,
-        sources => cause.context(format_args!("its query does not fit {}", sources.join(", "))),
+        names => cause.context(format_args!("its query does not fit {}", names.join(", "))),
     })
 }
 
@@ -96,7 +96,7 @@ impl Walk<'_> {
             bail!(Binder, "views are nested more than {MAX_DEPTH} deep; store an inner one as a table");
         }
         self.path.push((id, format!("{schema}.{name}")));
-        for source in text::sources(outline) {
+        for source in sources(outline) {
             match source.in_lake(schema) {
                 // A snapshot expires without any new one to say so.
                 Some(_) if source.travels() => self.derived.outside = true,

@@ -1,10 +1,11 @@
 //! Binding a file's columns to a table's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::conversion::{Conversion, doubtful_epoch};
 use super::{Footer, LeafType, Node, NodeKind};
 use crate::error::Result;
+use crate::format::binding::bind_siblings;
 use crate::format::{
     ColType, ColumnStats, Declared, Field, FieldId, PartitionField, PartitionValues, ROW_ID_COLUMN, ROW_ID_FIELD,
     Scalar, TableDef, Transform, names,
@@ -21,7 +22,7 @@ pub struct FileMatch {
     /// Timestamp fields held as text, integers or INT96, more finely than the table, or with the other kind of zone.
     pub needs_normalizing: Vec<FieldId>,
     /// Fields with a rule that the footer can neither prove nor refute: NOT NULL, an ENUM's labels, an array's size,
-    /// well-formed JSON or times, or the range of a UINTEGER or a timestamp. Only reading their values settles it.
+    /// well-formed JSON or times, or the range of a UINTEGER or a timestamp. Only their values can tell.
     pub unproven: Vec<FieldId>,
     pub stats: Vec<ColumnStats>,
     /// The values of the table's current spec, if the statistics prove that all rows share them.
@@ -65,21 +66,24 @@ struct Matcher<'a> {
 impl Matcher<'_> {
     /// Binds the columns of the file, or the members of the struct at `parent`.
     fn siblings(&mut self, nodes: &[Node], fields: &[Field], parent: &[String]) -> Result<()> {
-        let by_id: HashMap<_, _> = fields.iter().map(|field| (field.id, field)).collect();
-        let mut bound = HashSet::new();
-        for node in nodes {
+        let columns: Vec<_> = nodes.iter().map(|node| (node.id, node.name.as_str())).collect();
+        let positions = bind_siblings(&columns, fields, |field| Some(&field.name));
+        let bound: HashMap<_, _> =
+            positions.iter().zip(fields).filter_map(|(at, field)| Some(((*at)?, field))).collect();
+        for (position, node) in nodes.iter().enumerate() {
             let path = [parent, std::slice::from_ref(&node.name)].concat();
-            let outcome = self.counterpart(node, fields, &by_id, &path).and_then(|field| {
-                if !bound.insert(field.id) {
-                    bail!(InvalidInput, "it has two columns for {}", self.table.label_of(field.id));
-                }
-                self.bind(node, field, &path)
-            });
+            let is_named =
+                |field: &Field| [&field.name, &field.stored_name].iter().any(|it| it.eq_ignore_ascii_case(&node.name));
+            let outcome = match bound.get(&position).copied() {
+                // Ids that disagree with the names are those of another table.
+                Some(field) if !self.strict || is_named(field) => self.bind(node, field, &path),
+                _ => self.refuse_column(node, fields, &path),
+            };
             if self.strict {
                 outcome?;
             }
         }
-        for field in fields.iter().filter(|field| !bound.contains(&field.id)) {
+        for (field, _) in fields.iter().zip(positions).filter(|(_, position)| position.is_none()) {
             if self.strict && !field.nullable {
                 bail!(Constraint, "it lacks column {}, which is NOT NULL", self.table.label_of(field.id));
             }
@@ -88,22 +92,14 @@ impl Matcher<'_> {
         Ok(())
     }
 
-    fn counterpart<'f>(
-        &self,
-        node: &Node,
-        fields: &'f [Field],
-        by_id: &HashMap<FieldId, &'f Field>,
-        path: &[String],
-    ) -> Result<&'f Field> {
-        let is_named =
-            |field: &Field| [&field.name, &field.stored_name].iter().any(|n| n.eq_ignore_ascii_case(&node.name));
-        let numbered = node.id.and_then(|id| by_id.get(&id).copied());
-        if let Some(field) = numbered.filter(|field| !self.strict || is_named(field)) {
-            return Ok(field);
-        }
+    /// Says why a column of the file is none of `fields`.
+    fn refuse_column(&self, node: &Node, fields: &[Field], path: &[String]) -> Result<()> {
+        let numbered = fields.iter().find(|field| Some(field.id) == node.id);
         match (names::resolve("column", &node.name, fields, |field| &field.name)?, node.id) {
-            (Some(field), None) => Ok(field),
-            (Some(field), Some(id)) => Err(ids_disagree(path, id, &format!("its id is {}", field.id))),
+            (Some(field), id) if id.is_none_or(|id| id == field.id) => {
+                bail!(InvalidInput, "it has two columns for {}", self.table.label_of(field.id))
+            }
+            (Some(field), id) => Err(ids_disagree(path, id.unwrap_or_default(), &format!("its id is {}", field.id))),
             (None, id) => match id.zip(numbered) {
                 Some((id, field)) => Err(ids_disagree(path, id, &format!("that is {}", self.table.label_of(field.id)))),
                 None => bail!(

@@ -133,7 +133,8 @@ def test_a_commit_that_waits_for_a_standby_is_reported_as_unknown(own_lake):
 
 
 CHILD = """
-import sys, time, hoglake
+import signal, sys, time, hoglake
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits an ignored SIGINT.
 con = hoglake.connect(sys.argv[1], setup="SET hoglake_lock_timeout = '1 hour'")
 print("attached", flush=True)
 for sql in sys.stdin:

@@ -68,7 +68,7 @@ def test_a_secret_logs_in_over_verified_tls(lake, own_postgres):
     [
         ("PASSWORD 'guess-1234'", "password"),
         ("SSLMODE 'verify-full', SSLROOTCERT 'system'", "certificate"),
-        ("SSLMODE 'perhaps'", "verify-full"),
+        ("SSLMODE 'perhaps'", 'invalid sslmode value: "perhaps"'),
         ("PORT 'high'", "port"),
     ],
 )

@@ -77,6 +77,14 @@ inline void PrintExactly(unique_ptr<ParsedExpression> &expression) {
 	expression->SetAlias(alias);
 }
 
+inline const string &NameOf(const WindowExpression &call) {
+	return call.function_name;
+}
+
+inline idx_t ArgumentCount(const WindowExpression &call) {
+	return call.children.size();
+}
+
 inline const string &NameOf(const FunctionExpression &call) {
 	return call.function_name;
 }

@@ -58,6 +58,14 @@ inline unique_ptr<ParsedExpression> TextConstant(const string &text) {
 
 inline void PrintExactly(unique_ptr<ParsedExpression> &) {}
 
+inline const string &NameOf(const WindowExpression &call) {
+	return ToText(call.FunctionName());
+}
+
+inline idx_t ArgumentCount(const WindowExpression &call) {
+	return call.GetArguments().size();
+}
+
 inline const string &NameOf(const FunctionExpression &call) {
 	return ToText(call.FunctionName());
 }
