@@ -14,8 +14,8 @@ EXIT_CODES = """\
 exit status:
   0  success, or a daemon that was told to stop
   1  a statement, a check or a maintenance task failed
-  2  the command line is wrong
-  3  the lake could not be opened (DuckDB's shell says 1)
+  2  invalid command line
+  3  the lake could not be opened (DuckDB's shell exits with 1)
 """
 ATTACH_OPTIONS = (
     "catalog",
@@ -33,7 +33,7 @@ LONGEST_PAUSE = 365 * SECONDS["d"]
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        # argparse repeats the arguments that it cannot place, and one of them may be a location.
+        # argparse repeats the unrecognized arguments, and one of them may be a location.
         hidden = re.sub(r"(?is)(password\s*=|postgres(?:ql)?:).*", r"\1... (put a location in quotes)", message)
         super().error(hidden)
 
@@ -54,9 +54,9 @@ def port(text: str) -> int:
 
 def sql_text(data: bytes) -> str:
     """Line ends stay as they are, as they may be inside a string."""
-    # DuckDB would run what comes before a NUL, and pass over the rest without a word.
+    # DuckDB would run what comes before a NUL, and silently ignore the rest.
     if b"\0" in data:
-        raise ValueError("it holds a NUL character, as UTF-16 text does; save it as UTF-8, without any NUL")
+        raise ValueError("it contains a NUL character, as UTF-16 text does; save it as UTF-8, without any NUL")
     return data.decode("utf-8-sig")
 
 
@@ -97,9 +97,9 @@ def commands() -> tuple[Parser, dict[str, Parser]]:
     sql.add_argument("sql", metavar="SQL", nargs="?", help="statements; without them or --file, standard input")
     sql.add_argument("-f", "--file", type=sql_file, help="a file of statements")
     for sub in (shell, sql):
-        sub.add_argument("--read-only", action="store_const", const=True, help="write nothing")
-        sub.add_argument("--snapshot-version", metavar="ID", type=int, help="open a past state")
-        sub.add_argument("--snapshot-time", metavar="TIME", help="open the state at a time")
+        sub.add_argument("--read-only", action="store_const", const=True, help="attach the lake read-only")
+        sub.add_argument("--snapshot-version", metavar="ID", type=int, help="open the lake at this snapshot")
+        sub.add_argument("--snapshot-time", metavar="TIME", help="open the lake as it was at this time")
 
     command("status", "show the retention policy and the maintenance backlog").set_defaults(read_only=True)
 
@@ -108,7 +108,9 @@ def commands() -> tuple[Parser, dict[str, Parser]]:
     verify.set_defaults(read_only=True)
 
     maintain = command("maintain", "run one pass of maintenance, or keep running them")
-    maintain.add_argument("--every", metavar="PAUSE", type=duration, help="stay up, and pause this long between passes")
+    maintain.add_argument(
+        "--every", metavar="PAUSE", type=duration, help="keep running, with this pause between passes"
+    )
     maintain.add_argument(
         "--metrics-port", metavar="PORT", type=port, help="serve Prometheus metrics on 127.0.0.1; 0 picks a free port"
     )

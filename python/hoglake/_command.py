@@ -14,11 +14,11 @@ from hoglake import _arguments, _daemon, _shell
 from hoglake._connection import connect
 from hoglake._output import run_script, show, show_record
 
-OK, FAILED, UNOPENED = 0, 1, 3
+OK, FAILED, ATTACH_FAILED = 0, 1, 3
 EXPECTED = (duckdb.Error, OSError, ValueError)
 
 
-class UnopenedError(Exception):
+class AttachError(Exception):
     """The lake could not be attached."""
 
 
@@ -33,9 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (UnopenedError, *EXPECTED) as error:
+    except (AttachError, *EXPECTED) as error:
         print(f"hoglake: {error}", file=sys.stderr)
-        return UNOPENED if isinstance(error, UnopenedError) else FAILED
+        return ATTACH_FAILED if isinstance(error, AttachError) else FAILED
     except (KeyboardInterrupt, RuntimeError) as error:
         if not _shell.is_interrupt(error):
             raise
@@ -50,7 +50,7 @@ def open_lake(args: Namespace) -> duckdb.DuckDBPyConnection:
     try:
         con = connect(args.location, alias="lake", config=None, setup=setup, **options)
     except EXPECTED as cause:
-        raise UnopenedError(cause) from cause
+        raise AttachError(cause) from cause
     interrupt_on_ctrl_c(con)
     return con
 
@@ -70,7 +70,7 @@ def interrupt_on_ctrl_c(con: duckdb.DuckDBPyConnection) -> None:
 
 def shell(args: Namespace) -> int:
     if program := _shell.stock_shell():
-        _shell.become(program, args.location, _arguments.attach_options(args), args.init, args.json)
+        _shell.exec_shell(program, args.location, _arguments.attach_options(args), args.init, args.json)
     if not sys.stdin.isatty():
         return run(args, standard_input())
     with open_lake(args) as con:

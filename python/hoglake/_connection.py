@@ -25,14 +25,14 @@ def extension_path() -> Path:
     for folder in (PACKAGE, *(PACKAGE.parent.parent / "build" / build for build in builds)):
         if (folder / FILE_NAME).is_file():
             return folder / FILE_NAME
-    raise FileNotFoundError(f"{PACKAGE} holds no {FILE_NAME}; install the wheel, or run `make` in the checkout")
+    raise FileNotFoundError(f"{FILE_NAME} is not in {PACKAGE}; install the wheel, or run `make` in the checkout")
 
 
 def load(con: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """Loads hoglake into a DuckDB that allows unsigned extensions, and returns `con`. Loading again does nothing."""
     if con.execute("SELECT current_setting('allow_unsigned_extensions')").fetchall() != [(True,)]:
         raise duckdb.InvalidInputException(
-            "hoglake is an unsigned extension, which DuckDB allows only from the start: "
+            "hoglake is an unsigned extension, which DuckDB allows only at startup: "
             "open the connection with duckdb.connect(config={'allow_unsigned_extensions': True})"
         )
     con.execute(f"LOAD {literal(extension_path())}")
@@ -116,5 +116,5 @@ def identifier(name: str) -> str:
 def quoted(text: str, mark: str) -> str:
     # DuckDB's parser stops at a NUL, and its error would repeat the statement, with any password in it.
     if "\0" in text:
-        raise ValueError("a location, name or option cannot hold a NUL character")
+        raise ValueError("a location, name or option cannot contain a NUL character")
     return mark + text.replace(mark, mark * 2) + mark

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from hoglake._metrics import Metrics
 
 # How long a stop waits for a pass that is stuck on a lock or the network. Maintenance may be killed at any point.
-PATIENCE = 5.0
+STOP_TIMEOUT = 5.0
 PASS = "SELECT task, items, more, elapsed_ms, error FROM hog_maintain('lake')"
-# Without a retention period no pass expires anything, so nothing that holds the floor is in its way.
+# Without a retention period no pass expires anything, so a consumer that holds back expiry blocks nothing.
 HOLD = """
     SELECT floor_held_by, floor_held_snapshots, round(epoch(floor_held_for)) FROM hog_status('lake')
     WHERE floor_held_by IS NOT NULL AND retention IS NOT NULL
@@ -105,7 +105,7 @@ class Maintainer(threading.Thread):
     def finish(self) -> bool:
         """Interrupts the pass, and returns whether the thread has ended."""
         self.stopping.set()
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + STOP_TIMEOUT
         while self.is_alive() and time.monotonic() < deadline:
             # Repeated, because an interrupt that comes between two statements is lost.
             self.con.interrupt()

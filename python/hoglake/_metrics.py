@@ -44,7 +44,7 @@ class Metrics:
             return Counter(f"hoglake_maintenance_{name}", about, [label], registry=registry)
 
         self.passes = counter("passes", "Passes, by whether every task succeeded", "status")
-        self.items = counter("task_items", "What each task got done", "task")
+        self.items = counter("task_items", "Items that each task processed", "task")
         self.failures = counter("task_failures", "Passes in which the task failed", "task")
         self.seconds = counter("task_seconds", "Time spent in each task", "task")
         self.last_success = Gauge(

@@ -1,4 +1,4 @@
-"""Prints results as tables or as JSON. DuckDB spells the values, so every type prints as it does in SQL."""
+"""Prints results as tables or as JSON. DuckDB formats the values, so every type prints as it does in SQL."""
 
 import itertools
 import re
@@ -11,7 +11,7 @@ import duckdb
 from hoglake._connection import literal
 
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)")
-# DuckDB writes NaN and the infinities bare, which JSON does not allow. Strings are matched in order to pass over them.
+# DuckDB writes NaN and the infinities bare, which JSON does not allow. Strings are matched in order to skip them.
 STRING_OR_NON_FINITE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|-?Infinity|NaN')
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 BATCH = 2048
@@ -21,7 +21,7 @@ def run_script(con: duckdb.DuckDBPyConnection, script: str, as_json: bool) -> No
     """Runs the statements in turn, and prints the rows of those that return some."""
     for statement in con.extract_statements(script):
         result: duckdb.DuckDBPyRelation | None = con.sql(statement)
-        if result is None or is_receipt(statement, result):
+        if result is None or is_status_only(statement, result):
             continue
         if statement.type == duckdb.StatementType.EXPLAIN and not as_json:
             print(*(plan for _, plan in result.fetchall()), sep="\n")
@@ -29,7 +29,7 @@ def run_script(con: duckdb.DuckDBPyConnection, script: str, as_json: bool) -> No
             show(result, as_json)
 
 
-def is_receipt(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:
+def is_status_only(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:
     """Whether `result` only says that the statement ran. 1.5 gives one for CHECKPOINT, and 2.0 for every command."""
     if result.columns == ["Count"] and duckdb.ExpectedResultType.CHANGED_ROWS in statement.expected_result_type:
         text = statement.query.encode().lower()

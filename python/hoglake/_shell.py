@@ -24,7 +24,7 @@ def stock_shell() -> Path | None:
     return program if package.version == duckdb.__version__ and program.is_file() else None
 
 
-def become(
+def exec_shell(
     program: Path, location: str, options: Mapping[str, AttachOption], setup: str | None, as_json: bool
 ) -> NoReturn:
     """Replaces this process by the shell. The statements travel in memory, as `ps` would show their secrets."""
@@ -35,7 +35,7 @@ def become(
         f"{attach_statement(location, 'lake', options)};",
         "USE lake;",
         ".output",
-        # A mistake ends a script, and not a person's session.
+        # An error ends a script, but not an interactive session.
         ".bail off" if sys.stdin.isatty() else "",
     ]
     with open(os.memfd_create("hoglake", flags=0), "w", encoding="utf-8") as script:

@@ -149,7 +149,7 @@ impl Parts {
         let partitioned_by = def.partition.iter().flat_map(|spec| &spec.fields).map(|field| field.source);
         let sorted_by = def.sort.iter().flat_map(|spec| &spec.fields).map(|field| field.source);
         if let Some(source) = partitioned_by.chain(sorted_by).find(|source| def.field(*source).is_none()) {
-            bail!(Io, "it is partitioned or sorted by field {source}, which it does not have");
+            bail!(Io, "it is partitioned or sorted by field {source}, which does not exist");
         }
         Ok(def)
     }

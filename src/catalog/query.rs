@@ -20,7 +20,13 @@ type Decoder<T> = Box<dyn FnOnce(&mut std::vec::IntoIter<Rows>) -> Result<T> + S
 impl<T: 'static> Query<T> {
     /// The general form, for a result that is not a plain list of records.
     pub(super) fn new(statement: Statement, decode: impl FnOnce(Rows) -> Result<T> + Send + 'static) -> Self {
-        let missing = || error!(Io, "the catalog returned fewer results than it was sent statements");
+        let missing = || {
+            error!(
+                Io,
+                "internal error in hoglake; please report it: the catalog returned fewer results than statements were \
+                 sent"
+            )
+        };
         Self {
             statements: vec![statement],
             decode: Box::new(move |results| decode(results.next().ok_or_else(missing)?)),

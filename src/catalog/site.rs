@@ -64,7 +64,8 @@ impl Site {
     }
 
     fn of_folder(store: &Store, folder: &Path) -> Result<Self> {
-        let found = fs::metadata(folder).map_err(|cause| error!(Io, "cannot look at {}: {cause}", store.describe()))?;
+        let found = fs::metadata(folder)
+            .map_err(|cause| error!(Io, "cannot read the file metadata of {}: {cause}", store.describe()))?;
         // Another disk can have the same inode number, but not with the same time of birth.
         let birth = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         let birth = birth.map_or_else(|| MACHINE.clone(), |since| since.as_nanos().to_string());

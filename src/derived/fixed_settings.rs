@@ -49,8 +49,8 @@ impl FixedSettings {
         if self.0.get(REGEX).is_some_and(|mode| mode == "partial") && has_match() && later(engine)?.is_empty() {
             bail!(
                 Unsupported,
-                "the query was created in DuckDB 2.0, where ~ matches part of a string; \
-                 run it there, or create it again with regexp_matches"
+                "the query was created in DuckDB 2.0, where ~ matches part of a string; run it in DuckDB 2.0, or \
+                 create it again with regexp_matches"
             );
         }
         Ok(())

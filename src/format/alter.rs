@@ -56,7 +56,7 @@ impl TableDef {
         if !field.nullable && field.initial_default.is_none() {
             bail!(
                 Constraint,
-                "cannot add column {} as NOT NULL without a default, which existing rows would show; give it a \
+                "cannot add column {} as NOT NULL without a default, because existing rows would be NULL; give it a \
                  DEFAULT, or fill it and then SET NOT NULL",
                 names::quote(&field.name)
             );
@@ -86,7 +86,7 @@ impl TableDef {
         siblings.retain(|field| field.id != id);
         if siblings.iter().all(|field| field.hidden) {
             let owner = if parent.is_some() { "struct" } else { "table" };
-            bail!(Catalog, "cannot drop column {label}: it is the only one left in its {owner}; drop the {owner}");
+            bail!(Catalog, "cannot drop column {label}: it is the last one in its {owner}; drop the {owner}");
         }
         Ok(())
     }
@@ -155,7 +155,8 @@ impl TableDef {
             let outer = self.field_mut(outer)?;
             if let Some(text) = &outer.initial_default {
                 let edited = initial_default::edit(text, &path[depth + 1..], edit);
-                let unreadable = || error!(Io, "the stored default of column \"{}\" is no struct: {text}", outer.name);
+                let unreadable =
+                    || error!(Io, "the stored default of column \"{}\" is not a struct: {text}", outer.name);
                 outer.initial_default = Some(edited.ok_or_else(unreadable)?);
             }
         }
@@ -203,11 +204,13 @@ fn not_a_promotion(label: &str, from: &Field, to: &Field) -> Error {
     let allowed: Vec<_> = from.ty.promotions().iter().map(ColType::to_string).collect();
     let (old, new) = (from.type_name(), to.type_name());
     let reason = match from.ty {
-        ColType::Struct if to.ty == from.ty => "a struct's fields change with ADD, DROP and RENAME COLUMN".into(),
+        ColType::Struct if to.ty == from.ty => "use ADD, DROP or RENAME COLUMN to change a struct's fields".into(),
         ColType::List | ColType::Map if to.ty == from.ty => "nothing inside a list or map can be altered".into(),
-        _ if allowed.is_empty() => "the only promotions are TINYINT > SMALLINT > INTEGER > BIGINT, UTINYINT > \
-                                    USMALLINT > UINTEGER and FLOAT > DOUBLE"
-            .into(),
+        _ if allowed.is_empty() => {
+            "the only supported type promotions are TINYINT > SMALLINT > INTEGER > BIGINT, UTINYINT > USMALLINT > \
+             UINTEGER and FLOAT > DOUBLE"
+                .into()
+        }
         _ => format!("{old} can only be promoted to {}", allowed.join(" or ")),
     };
     let new = if old == new { format!("another {new}") } else { new };

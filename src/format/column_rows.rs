@@ -96,7 +96,7 @@ pub fn columns_from_rows(rows: impl IntoIterator<Item = ColumnRow>) -> Result<Ve
     }
     let columns = adopt(None, &mut families, 0)?;
     if let Some((Some(parent), orphans)) = families.iter().min_by_key(|(parent, _)| **parent) {
-        let fault = if ids.contains(parent) { "leads to no top-level column" } else { "does not exist" };
+        let fault = if ids.contains(parent) { "is not inside any top-level column" } else { "does not exist" };
         let name = orphans.first().map_or("", |field| &field.name);
         bail!(Io, "the catalog puts field \"{name}\" inside field {parent}, which {fault}");
     }
@@ -109,7 +109,9 @@ pub fn columns_from_rows(rows: impl IntoIterator<Item = ColumnRow>) -> Result<Ve
 fn from_row(row: ColumnRow) -> Result<Field> {
     let ty = ColType::parse(&row.col_type, row.type_params.as_deref())?;
     let extension: Extension = match &row.extension {
-        Some(json) => serde_json::from_str(json).map_err(|cause| error!(Io, "its details do not parse: {cause}"))?,
+        Some(json) => {
+            serde_json::from_str(json).map_err(|cause| error!(Io, "its details cannot be parsed: {cause}"))?
+        }
         None => Extension::default(),
     };
     let real_name = extension.name.filter(|_| extension.stored_name.as_ref() == Some(&row.name));
@@ -147,7 +149,7 @@ fn adopt(
             bail!(Io, "field {} (\"{}\") in the catalog is malformed: {fault}", field.id, field.name);
         }
         if !names.insert(field.name.clone()) {
-            bail!(Io, "the catalog has two fields named \"{}\" side by side", field.name);
+            bail!(Io, "the catalog has two sibling fields named \"{}\"", field.name);
         }
     }
     Ok(fields)

@@ -34,7 +34,11 @@ impl TableDef {
             }
             // DuckDB adds a column with a computed default by updating every row, and that update missed these files.
             if old.is_none() && field.default.is_some() && field.initial_default.is_none() {
-                bail!(Conflict, "column {} was added with a default that these rows lack", self.label_of(field.id));
+                bail!(
+                    Conflict,
+                    "column {} was added with a default that this transaction's rows do not have",
+                    self.label_of(field.id)
+                );
             }
             let Some(old) = old else { continue };
             if !old.ty.widens_to(field.ty) || old.declared != field.declared {

@@ -84,7 +84,7 @@ impl TableDef {
     pub(super) fn check_field_count(&self) -> Result<()> {
         let count = self.fields().count();
         if count > MAX_FIELDS {
-            bail!(Binder, "a table holds at most {MAX_FIELDS} columns and nested fields, not {count}; split it up");
+            bail!(Binder, "a table can have at most {MAX_FIELDS} columns and nested fields, not {count}; split it up");
         }
         Ok(())
     }
@@ -130,7 +130,9 @@ fn transform_of(term: &PartitionTerm) -> Result<Transform> {
     let function = term.function.to_ascii_lowercase();
     let name = if function.is_empty() { "identity" } else { &function };
     Transform::parse(name, term.argument).map_err(|_| match name {
-        "bucket" => error!(Binder, "bucket takes a count from 1 to {} and a column, as in bucket(8, id)", i32::MAX),
+        "bucket" => {
+            error!(Binder, "bucket requires a bucket count from 1 to {} and a column, as in bucket(8, id)", i32::MAX)
+        }
         _ if Transform::parse(name, None).is_ok() => error!(Binder, "{name} takes only a column, as in {name}(ts)"),
         _ => error!(
             Binder,
@@ -164,16 +166,20 @@ pub(super) fn check_column_name(name: &str) -> Result<()> {
     if name.len() > MAX_COLUMN_NAME_BYTES {
         bail!(
             Binder,
-            "a column name has at most {MAX_COLUMN_NAME_BYTES} bytes, not {}; shorten it with AS",
+            "a column name can have at most {MAX_COLUMN_NAME_BYTES} bytes, not {}; shorten it with AS",
             name.len()
         );
     }
     if name.contains('\0') {
-        bail!(Binder, "a column name cannot hold a NUL character");
+        bail!(Binder, "a column name cannot contain a NUL character");
     }
     // It would hide a virtual column, and compaction would take its values for row ids.
     if name.to_ascii_lowercase().starts_with("_hog$") {
-        bail!(Binder, "{} cannot name a column, as hoglake's own start with _hog$; rename it", names::quote(name));
+        bail!(
+            Binder,
+            "invalid column name {}: names that start with _hog$ are reserved for hoglake; rename the column",
+            names::quote(name)
+        );
     }
     Ok(())
 }
@@ -214,10 +220,10 @@ pub(super) fn checked_comment(comment: Option<String>) -> Result<Option<String>>
     let text = comment.as_deref().unwrap_or_default();
     let length = text.chars().count();
     if length > MAX_COMMENT_LENGTH {
-        bail!(InvalidInput, "a comment holds at most {MAX_COMMENT_LENGTH} characters, and this one has {length}");
+        bail!(InvalidInput, "a comment can have at most {MAX_COMMENT_LENGTH} characters, but this one has {length}");
     }
     if text.contains('\0') {
-        bail!(InvalidInput, "a comment cannot hold a NUL character");
+        bail!(InvalidInput, "a comment cannot contain a NUL character");
     }
     Ok(comment)
 }

@@ -122,7 +122,7 @@ impl DeletionVector {
         let vector = Self(read_buckets(checked_body(blob.bytes)?)?);
         match blob.cardinality {
             Some(stated) if stated != vector.len().to_string() => {
-                Err(damaged(format!("it holds {} positions, but its footer says {stated}", vector.len())))
+                Err(damaged(format!("it contains {} positions, but its footer says {stated}", vector.len())))
             }
             _ => Ok(vector),
         }
@@ -131,7 +131,7 @@ impl DeletionVector {
     /// Checks the vector against the catalog's `delete_count` for it and `record_count` for its data file.
     pub fn check(&self, delete_count: i64, record_count: i64) -> Result<()> {
         if i64::try_from(self.len()) != Ok(delete_count) {
-            return Err(damaged(format!("it holds {} positions, but the catalog says {delete_count}", self.len())));
+            return Err(damaged(format!("it contains {} positions, but the catalog says {delete_count}", self.len())));
         }
         match self.max() {
             Some(last) if i128::from(last) >= i128::from(record_count) => {
@@ -182,9 +182,9 @@ impl<'a> PuffinBlob<'a> {
     /// Finds the blob through the footer, without reading it.
     pub fn locate(file: &'a [u8]) -> Result<Self> {
         if !file.starts_with(FILE_MAGIC) {
-            return Err(damaged("it does not start as a Puffin file does"));
+            return Err(damaged("it does not start with the Puffin magic bytes"));
         }
-        let cut_short = || damaged("its footer is missing or cut short");
+        let cut_short = || damaged("its footer is missing or truncated");
         let (rest, flags) = file.strip_suffix(FILE_MAGIC).and_then(<[u8]>::split_last_chunk).ok_or_else(cut_short)?;
         let (rest, length) = rest.split_last_chunk().ok_or_else(cut_short)?;
         if u32::from_le_bytes(*flags) != 0 {
@@ -194,7 +194,7 @@ impl<'a> PuffinBlob<'a> {
         let (rest, json) = rest.split_at(start);
         let blobs = rest.strip_suffix(FILE_MAGIC).ok_or_else(cut_short)?;
         let footer: PuffinFooter =
-            serde_json::from_slice(json).map_err(|cause| damaged(format!("its footer does not parse: {cause}")))?;
+            serde_json::from_slice(json).map_err(|cause| damaged(format!("its footer cannot be parsed: {cause}")))?;
         let entries: Vec<_> = footer.blobs.iter().filter(|entry| entry.kind == BLOB_TYPE).collect();
         let [entry] = entries[..] else {
             return Err(damaged(format!("it has {} blobs of type {BLOB_TYPE} instead of one", entries.len())));
@@ -221,11 +221,11 @@ fn checked_body(blob: &[u8]) -> Result<&[u8]> {
     if u32::from_be_bytes(*checksum) != crc32fast::hash(body) {
         return Err(damaged("its checksum does not match"));
     }
-    body.strip_prefix(BLOB_MAGIC).ok_or_else(|| damaged("its blob does not start as a deletion vector does"))
+    body.strip_prefix(BLOB_MAGIC).ok_or_else(|| damaged("its blob does not start with the deletion vector magic bytes"))
 }
 
 fn read_buckets(bytes: &[u8]) -> Result<RoaringTreemap> {
-    let cut_short = || damaged("its bitmaps are cut short");
+    let cut_short = || damaged("its bitmaps are truncated");
     let (count, mut rest) = bytes.split_first_chunk().ok_or_else(cut_short)?;
     let mut buckets: Vec<(u32, RoaringBitmap)> = Vec::new();
     for _ in 0..u64::from_le_bytes(*count) {
@@ -236,10 +236,10 @@ fn read_buckets(bytes: &[u8]) -> Result<RoaringTreemap> {
         }
         rest = after;
         let bitmap = RoaringBitmap::deserialize_from(&mut rest);
-        buckets.push((key, bitmap.map_err(|cause| damaged(format!("a bitmap does not parse: {cause}")))?));
+        buckets.push((key, bitmap.map_err(|cause| damaged(format!("a bitmap cannot be parsed: {cause}")))?));
     }
     if !rest.is_empty() {
-        return Err(damaged("bytes follow its last bitmap"));
+        return Err(damaged("it has unexpected bytes after its last bitmap"));
     }
     Ok(RoaringTreemap::from_bitmaps(buckets.into_iter().filter(|(_, bitmap)| !bitmap.is_empty())))
 }

@@ -57,7 +57,11 @@ impl Draft {
     /// Creating it gives the field ids that the table had in [`Self::of`].
     pub fn to_table(&self) -> Result<NewTable> {
         if self.version > NEWEST_VERSION {
-            bail!(Unsupported, "its definition is of version {}; publish it with what prepared it", self.version);
+            bail!(
+                Unsupported,
+                "its definition has the unsupported version {}; publish it with the program that prepared it",
+                self.version
+            );
         }
         Ok(NewTable { name: self.name.clone(), columns: fields(&self.columns)?, ..NewTable::default() })
     }

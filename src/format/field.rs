@@ -127,10 +127,10 @@ impl Field {
                 Some(format!("{} is not a valid decimal", self.ty))
             }
             (_, Some(Declared::Array(size))) if !(1..=MAX_ARRAY_SIZE).contains(size) => {
-                Some(format!("an array has 1 to {MAX_ARRAY_SIZE} elements, not {size}"))
+                Some(format!("an array must have 1 to {MAX_ARRAY_SIZE} elements, not {size}"))
             }
             (_, Some(Declared::Enum(labels))) if labels.iter().collect::<HashSet<_>>().len() < labels.len() => {
-                Some("an ENUM repeats a label".into())
+                Some("an ENUM has a duplicate label".into())
             }
             _ => None,
         }

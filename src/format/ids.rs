@@ -11,7 +11,7 @@ macro_rules! ids {
 
         impl $name {
             /// Carried by an object until it is given an id.
-            #[allow(dead_code, reason = "not every kind of object waits for its id")]
+            #[allow(dead_code, reason = "this kind of object never has a provisional id")]
             pub const UNASSIGNED: Self = Self(-1);
         }
 

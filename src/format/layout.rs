@@ -49,7 +49,7 @@ impl Transform {
             ("day", None) => Self::Day,
             ("hour", None) => Self::Hour,
             (_, None) => bail!(Io, "the partition transform '{name}' is unknown or lacks its parameter"),
-            (_, Some(_)) => bail!(Io, "the partition transform '{name}' cannot take {}", param.unwrap_or_default()),
+            (_, Some(_)) => bail!(Io, "the partition transform '{name}' does not accept {}", param.unwrap_or_default()),
         })
     }
 

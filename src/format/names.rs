@@ -33,8 +33,8 @@ pub fn check(kind: &str, name: &str) -> Result<()> {
     if !conforms(name) {
         bail!(
             Binder,
-            "{} cannot name a {kind} in a lake: a name starts with a letter or underscore, goes on with letters \
-             (A-Z, a-z), digits, underscores or hyphens, and has at most {MAX_LENGTH} characters",
+            "invalid {kind} name {}: a name in a lake must start with a letter or underscore, contain only letters \
+             (A-Z, a-z), digits, underscores or hyphens, and have at most {MAX_LENGTH} characters",
             quote(name)
         );
     }
@@ -46,12 +46,12 @@ pub fn check_sql(what: &str, sql: &str) -> Result<()> {
     if sql.len() > MAX_SQL_BYTES {
         bail!(
             Binder,
-            "the SQL of {what} has at most {MAX_SQL_BYTES} bytes, not {}; put long lists in a table",
+            "the SQL of {what} can have at most {MAX_SQL_BYTES} bytes, not {}; put long lists in a table",
             sql.len()
         );
     }
     if sql.contains('\0') {
-        bail!(Binder, "the SQL of {what} cannot hold a NUL character; write chr(0)");
+        bail!(Binder, "the SQL of {what} cannot contain a NUL character; write chr(0)");
     }
     Ok(())
 }

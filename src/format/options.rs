@@ -80,15 +80,22 @@ impl TableDef {
             }
             let stored = self.stored_value(name, value.trim()).map_err(|cause| cause.context(name))?;
             if stored.chars().count() > MAX_PROPERTY_LENGTH {
-                bail!(InvalidInput, "{name} is too long: a table option holds {MAX_PROPERTY_LENGTH} characters");
+                bail!(
+                    InvalidInput,
+                    "{name} is too long: a table option can have at most {MAX_PROPERTY_LENGTH} characters"
+                );
             }
             self.properties.insert(name.into(), stored);
         }
         if self.properties.len() > MAX_PROPERTIES {
-            bail!(InvalidInput, "a table holds at most {MAX_PROPERTIES} properties; remove some with RESET (name)");
+            bail!(InvalidInput, "a table can have at most {MAX_PROPERTIES} properties; remove some with RESET (name)");
         }
         if given.contains(DEDUP_ORDER) && !self.properties.contains_key(DEDUP_KEY) {
-            bail!(Binder, "{DEDUP_ORDER} chooses among the rows of one key, so set {DEDUP_KEY} too");
+            bail!(
+                Binder,
+                "{DEDUP_ORDER} requires {DEDUP_KEY}, because it chooses among rows with the same key; set {DEDUP_KEY} \
+                 too"
+            );
         }
         self.check_partitions_follow_key()
     }
@@ -121,7 +128,7 @@ impl TableDef {
             _ => {
                 let ids = self.dedup_columns(value)?;
                 if name == DEDUP_ORDER && ids.len() > 1 {
-                    bail!(Binder, "it takes one column, whose highest value wins");
+                    bail!(Binder, "it must name exactly one column; the row with the highest value is kept");
                 }
                 Ok(ids.iter().map(FieldId::to_string).collect::<Vec<_>>().join(","))
             }
@@ -147,8 +154,8 @@ impl TableDef {
         match fields.find(|field| !key.is_empty() && !key.contains(&field.source)) {
             Some(field) => bail!(
                 Binder,
-                "partition column {} is not in the {DEDUP_KEY}, so rows of one key could land in different \
-                 partitions; add it to the key, or partition by key columns only",
+                "partition column {} is not in the {DEDUP_KEY}, so rows with the same key could be written to \
+                 different partitions; add it to the key, or partition by key columns only",
                 self.label_of(field.source)
             ),
             None => Ok(()),

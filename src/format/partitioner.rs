@@ -39,7 +39,7 @@ impl Partitioner {
         let (mut sources, mut terms) = (Vec::new(), Vec::new());
         for field in table.partition.iter().flat_map(|spec| &spec.fields) {
             let source = table.field(field.source).ok_or_else(|| {
-                error!(Io, "table \"{}\" is partitioned by field {}, which it does not have", table.name, field.source)
+                error!(Io, "table \"{}\" is partitioned by field {}, which does not exist", table.name, field.source)
             })?;
             field.transform.check(source.ty, &table.label_of(source.id))?;
             let column = sources.iter().position(|id| *id == source.id).unwrap_or(sources.len());

@@ -40,7 +40,7 @@ impl Transform {
             Self::Hour => "a timestamp",
             Self::Year | Self::Month | Self::Day => "a date or timestamp",
         };
-        bail!(Binder, "cannot partition by {}: {} takes {takes}, not {ty}", self.to_sql(column), self.name())
+        bail!(Binder, "cannot partition by {}: {} requires {takes}, not {ty}", self.to_sql(column), self.name())
     }
 
     /// The partition value of a row whose source column, of type `ty`, holds `value`. NULL gives NULL.
@@ -67,7 +67,10 @@ impl Transform {
         let ty = if self == Self::Identity { ty } else { ColType::Long };
         let text = spelling::spell(ty, reduced).ok_or_else(|| not_of_type(ty))?;
         if text.contains('\0') {
-            bail!(InvalidInput, "a partition value cannot hold a NUL character; remove it, or partition by bucket()");
+            bail!(
+                InvalidInput,
+                "a partition value cannot contain a NUL character; remove it, or partition by bucket()"
+            );
         }
         if text.len() > MAX_PARTITION_VALUE_BYTES {
             bail!(
@@ -142,5 +145,5 @@ pub(super) fn bucket_hash(ty: ColType, value: ScalarRef<'_>) -> Option<u32> {
 }
 
 pub(super) fn not_of_type(ty: ColType) -> Error {
-    error!(InvalidInput, "a partition column holds a value that is not a valid {ty}")
+    error!(InvalidInput, "a partition column contains a value that is not a valid {ty}")
 }

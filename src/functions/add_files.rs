@@ -10,7 +10,8 @@ use crate::{bail, row};
 
 pub const FUNCTIONS: &[Function] = &[Function {
     name: "hog_add_files",
-    description: "Adds existing Parquet files to a table without copying them, all or none. It skips files that the table has had.",
+    description: "Adds existing Parquet files to a table atomically, without copying them. It skips files that were \
+                  added before.",
     example: "CALL hog_add_files('lake.events', 'exports/*.parquet')",
     signatures: &[&[("name", "VARCHAR"), ("files", "VARCHAR")], &[("name", "VARCHAR"), ("files", "VARCHAR[]")]],
     named: &[("defer_stats", "BOOLEAN")],

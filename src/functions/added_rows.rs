@@ -61,7 +61,7 @@ impl Reader<'_> {
         if let Some(file) = files.iter().find(|file| Some(file.id.0) == culprit) {
             bail!(
                 Constraint,
-                "{}: column {} holds a NULL where it is NOT NULL, or malformed JSON",
+                "{}: column {} contains malformed JSON, or a NULL that violates NOT NULL",
                 self.refusal(file),
                 column.name
             );

@@ -24,10 +24,10 @@ fn set_commit_info(call: &Call) -> Result<Bound> {
         payload: call.text("payload").map(String::into_bytes),
     };
     if [&info.author, &info.message].into_iter().flatten().any(|text| text.contains('\0')) {
-        bail!(InvalidInput, "a commit's author and message cannot hold a NUL character");
+        bail!(InvalidInput, "a commit's author and message cannot contain a NUL character");
     }
     if info.idempotency_key.as_deref() == Some("") {
-        bail!(InvalidInput, "an idempotency key cannot be empty; give a text that identifies this load");
+        bail!(InvalidInput, "an idempotency key cannot be empty; pass a string that identifies this load");
     }
     let columns =
         &[("author", "VARCHAR"), ("message", "VARCHAR"), ("idempotency_key", "VARCHAR"), ("replayed", "BOOLEAN")];
@@ -57,7 +57,7 @@ fn set(lake: &Attached, info: &CommitInfo) -> Result<bool> {
     {
         bail!(
             InvalidInput,
-            "this transaction already has the idempotency key '{old}', and can have only one; COMMIT it, then start \
+            "this transaction already has the idempotency key '{old}' and can have only one; COMMIT it, then start \
              another for '{new}'"
         );
     }

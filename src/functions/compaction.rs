@@ -40,7 +40,7 @@ fn compact(call: &Call) -> Result<Bound> {
     match (&target, call.text("partition")) {
         (Target::Lake(_), None) => {}
         (Target::Lake(_), Some(_)) => {
-            bail!(Binder, "'partition' goes with one table, as in hog_compact('lake.table', partition := '...')")
+            bail!(Binder, "'partition' requires a single table, as in hog_compact('lake.table', partition := '...')")
         }
         (Target::Table(table), partition) => {
             let state = companions(&table.lake.txn, &table.def)?;

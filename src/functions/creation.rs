@@ -17,7 +17,7 @@ const OPERATION: &[Typed] =
 pub const FUNCTIONS: &[Function] = &[
     Function {
         name: "hog_prepare_table",
-        description: "Starts a table with a query's columns, and returns a folder in which any process may write its files.",
+        description: "Prepares a table with a query's columns, and returns a folder where any process can write files.",
         example: "CALL hog_prepare_table('lake.events', 'SELECT NULL::BIGINT AS id, NULL::VARCHAR AS kind')",
         signatures: &[&[("name", "VARCHAR"), ("query", "VARCHAR")]],
         named: &[],
@@ -33,7 +33,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_abort_table",
-        description: "Gives up a prepared table, and queues its files for cleanup. It is safe to repeat.",
+        description: "Aborts a prepared table, and queues its files for cleanup. It is safe to repeat.",
         example: "CALL hog_abort_table('lake', '0c6a1b52-6f0e-4f57-9c3e-2d1f8a7b4e90')",
         signatures: OPERATION,
         named: &[],
@@ -76,8 +76,9 @@ fn field_ids(parent: Option<&Field>, fields: &[Field]) -> (String, Value) {
 
 fn operation_id(call: &Call) -> Result<Uuid> {
     let given = call.required("operation_id", Call::text)?;
-    Uuid::try_parse(&given)
-        .map_err(|_| error!(InvalidInput, "'{given}' is no operation id; pass the one that hog_prepare_table returned"))
+    Uuid::try_parse(&given).map_err(|_| {
+        error!(InvalidInput, "invalid operation id '{given}'; pass the one that hog_prepare_table returned")
+    })
 }
 
 fn publish(call: &Call) -> Result<Bound> {
@@ -148,7 +149,11 @@ fn abort(call: &Call) -> Result<Bound> {
         let (state, reason) = match creation.state.clone() {
             CreationState::Aborted(reason) => ("aborted", reason),
             CreationState::Rejected(reason) => ("rejected", reason),
-            _ => bail!(Catalog, "table \"{}\" has been published; remove it with DROP TABLE", creation.draft.name),
+            _ => bail!(
+                Catalog,
+                "table \"{}\" has already been published; remove it with DROP TABLE",
+                creation.draft.name
+            ),
         };
         let queued = uploads::discard(lake.lake(), &creation.write_path)?;
         Ok(vec![row![creation.draft.namespace, creation.draft.name, state, reason, queued]])

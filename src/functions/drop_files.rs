@@ -8,7 +8,7 @@ use crate::row;
 
 pub const FUNCTIONS: &[Function] = &[Function {
     name: "hog_drop_files",
-    description: "Takes lost or damaged data files out of a table without opening them. Their rows are gone.",
+    description: "Drops lost or damaged data files from a table without opening them. The table loses their rows.",
     example: "CALL hog_drop_files('lake.events', 'exports/lost.parquet')",
     signatures: &[&[("name", "VARCHAR"), ("files", "VARCHAR")], &[("name", "VARCHAR"), ("files", "VARCHAR[]")]],
     named: &[],

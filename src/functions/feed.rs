@@ -32,7 +32,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_change_rows",
-        description: "The scan under hog_changes and hog_consume: the changed rows, with only the table's columns.",
+        description: "The scan behind hog_changes and hog_consume: the changed rows, with only the table's columns.",
         example: "FROM hog_change_rows('lake.events', 3, 7)",
         signatures: &[WINDOW, CONSUMER],
         named: RESYNC,
@@ -76,7 +76,7 @@ pub const FUNCTIONS: &[Function] = &[
 fn window(call: &Call) -> Result<(TableRef, Scan)> {
     let (from, to) = (call.required("from", Call::int)?, call.required("to", Call::int)?);
     if from > to {
-        bail!(InvalidInput, "the changes after snapshot {from} cannot end at {to}: give the earlier snapshot first");
+        bail!(InvalidInput, "invalid snapshot range from {from} to {to}: give the earlier snapshot first");
     }
     let table = call.engine.table(&call.required("name", Call::text)?, Some(At::Version(to)))?;
     let rows = table.lake.txn.feed().changes(&table.def, SnapshotId(from), Until::Snapshot(SnapshotId(to)))?;

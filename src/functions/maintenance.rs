@@ -12,7 +12,7 @@ use crate::row;
 pub const FUNCTIONS: &[Function] = &[
     Function {
         name: "hog_set_retention",
-        description: "Stores how long a lake keeps its snapshots. NULL keeps them all.",
+        description: "Sets how long a lake keeps its snapshots. NULL keeps them all.",
         example: "CALL hog_set_retention('lake', INTERVAL 7 DAYS)",
         signatures: &[
             &[("lake", "VARCHAR"), ("interval", "INTERVAL")],
@@ -31,7 +31,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_cleanup",
-        description: "Removes queued files that nothing references, and on request files that no commit registered.",
+        description: "Removes queued files that nothing references, and optionally files that no commit registered.",
         example: "CALL hog_cleanup('lake', orphans := true, dry_run := true)",
         signatures: LAKE,
         named: &[("orphans", "BOOLEAN"), ("older_than", "TIMESTAMPTZ"), ("dry_run", "BOOLEAN")],
@@ -47,7 +47,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_verify",
-        description: "Checks a lake's catalog against the rules of the format, and on request its files.",
+        description: "Checks a lake's catalog against the rules of the format, and optionally its files.",
         example: "FROM hog_verify('lake', files := true)",
         signatures: LAKE,
         named: &[("files", "BOOLEAN")],
@@ -71,7 +71,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_status",
-        description: "The retention policy of a lake, and what maintenance has left to do.",
+        description: "The retention policy of a lake, and its maintenance backlog.",
         example: "FROM hog_status('lake')",
         signatures: LAKE,
         named: &[],

@@ -64,7 +64,8 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_prune_programs",
-        description: "Removes the superseded programs that last ran before a time. With history, all earlier runs go too.",
+        description: "Removes the superseded programs that last ran before a time. With history, it also removes all \
+                      earlier runs.",
         example: "CALL hog_prune_programs('lake', now() - INTERVAL 30 DAY)",
         signatures: &[
             &[("lake", "VARCHAR"), ("older_than", "TIMESTAMPTZ")],
@@ -252,7 +253,7 @@ const NO_ROWS: Typed = &[("Success", "BOOLEAN")];
 fn run_statement(call: &Call) -> Result<Bound> {
     let sql = call.required("statement", Call::text)?;
     let Some(Statement { name, action }) = statement::parse(&sql, &call.engine.tokenize(&sql)?)? else {
-        bail!(Binder, "{} takes a CREATE, ALTER, REFRESH or DROP MATERIALIZED VIEW statement", call.function);
+        bail!(Binder, "{} requires a CREATE, ALTER, REFRESH or DROP MATERIALIZED VIEW statement", call.function);
     };
     let engine = call.engine;
     match action {
@@ -269,8 +270,10 @@ fn run_statement(call: &Call) -> Result<Bound> {
 }
 
 fn create(engine: &dyn Engine, text: &str, new: NewView) -> Result<Bound> {
-    let mut failure =
-        error!(Binder, "a materialized view lives in a lake, and {text} names none; write lake.name, or USE the lake");
+    let mut failure = error!(
+        Binder,
+        "a materialized view must be in a lake, and {text} does not refer to one; write lake.name, or USE the lake"
+    );
     for (lake, schema, name) in engine.candidates(text)? {
         let Some(schema) = lake.txn.namespace(&schema, None)? else {
             failure = error!(Catalog, "schema \"{schema}\" does not exist; create it with CREATE SCHEMA");

@@ -17,7 +17,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_revalidate_views",
-        description: "Binds the views whose sources have changed, and stores their columns. Returns those it settled.",
+        description: "Binds the views whose sources have changed, and stores their columns. Returns the updated views.",
         example: "CALL hog_revalidate_views('lake', max_views := 100)",
         signatures: LAKE,
         named: &[("max_views", "BIGINT")],

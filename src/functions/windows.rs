@@ -9,7 +9,7 @@ use crate::{bail, error, row};
 pub const FUNCTIONS: &[Function] = &[
     Function {
         name: "hog_create_window",
-        description: "Stores an aggregate over the last lookback that is asked again and again, and plans it by cost.",
+        description: "Creates a sliding-window aggregate for repeated queries, and chooses its cheapest strategy.",
         example: "CALL hog_create_window('lake.latency', 'SELECT host, count(*) FROM lake.requests GROUP BY host', \
                   time_column := 'ts', lookback := INTERVAL 1 HOUR, every := INTERVAL 10 MINUTE)",
         signatures: &[&[("name", "VARCHAR"), ("query", "VARCHAR")]],
@@ -25,7 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_window",
-        description: "A window's query over the lookback before ending, which defaults to the last multiple of every.",
+        description: "Evaluates a window up to `ending`, which defaults to the last multiple of its `every` interval.",
         example: "FROM hog_window('lake.latency')",
         signatures: NAME,
         named: &[("ending", "TIMESTAMPTZ")],
@@ -33,7 +33,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_explain_window",
-        description: "Plans a window, or those of a table or lake, afresh. The format is 'table', 'json' or 'html'.",
+        description: "Replans a window, or all windows of a table or lake. The format is 'table', 'json' or 'html'.",
         example: "FROM hog_explain_window('lake.latency')",
         signatures: &[&[("target", "VARCHAR")]],
         named: &[("format", "VARCHAR")],
@@ -41,7 +41,7 @@ pub const FUNCTIONS: &[Function] = &[
     },
     Function {
         name: "hog_windows",
-        description: "A lake's windows, with their strategies, their state and their last evaluation here.",
+        description: "A lake's windows, with their strategies, their state and their last evaluation in this process.",
         example: "FROM hog_windows('lake')",
         signatures: LAKE,
         named: &[],
@@ -108,7 +108,7 @@ fn create(call: &Call) -> Result<Bound> {
 fn forced_strategy(name: &str) -> Result<Option<Strategy>> {
     let strategy = Strategy::ALL.into_iter().find(|strategy| strategy.name().eq_ignore_ascii_case(name));
     if strategy.is_none() && !name.eq_ignore_ascii_case("auto") {
-        bail!(InvalidInput, "there is no strategy '{name}'; choose 'auto', 'rebuild', 'ingest' or 'keep'");
+        bail!(InvalidInput, "unknown strategy '{name}'; choose 'auto', 'rebuild', 'ingest' or 'keep'");
     }
     Ok(strategy)
 }
@@ -148,7 +148,7 @@ fn explain(call: &Call) -> Result<Bound> {
         "table" => Bound::inspection(CANDIDATE, move |engine| Ok(candidates(&plan(engine)?, false))),
         "json" => Bound::inspection(&[("json", "VARCHAR")], move |engine| Ok(vec![row![plan(engine)?.to_json()?]])),
         "html" => Bound::inspection(&[("html", "VARCHAR")], move |engine| Ok(vec![row![plan(engine)?.to_html()]])),
-        other => bail!(InvalidInput, "there is no format '{other}'; choose 'table', 'json' or 'html'"),
+        other => bail!(InvalidInput, "unknown format '{other}'; choose 'table', 'json' or 'html'"),
     })
 }
 

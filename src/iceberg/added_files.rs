@@ -24,7 +24,7 @@ pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &
         let mut reader = Reader { table, file, meanings: &mut meanings };
         footers::read(&**lake.storage(), &file.path).and_then(|(footer, ..)| reader.check(&footer.columns)).map_err(
             |cause| {
-                let way_out = "an UPDATE of its rows writes them in the lake's own form";
+                let way_out = "UPDATE its rows to rewrite them as ordinary lake files";
                 crate::error::Error::new(cause.kind, format!("the added file {}: {cause}; {way_out}", file.path))
             },
         )?;
@@ -81,7 +81,8 @@ impl Reader<'_> {
                 if known.0 != meant {
                     bail!(
                         Unsupported,
-                        "it has no field ids, and in another such file \"{}\" is another column",
+                        "it has no field ids, and the name \"{}\" means a different column in another file without \
+                         field ids",
                         node.name
                     );
                 }
@@ -99,7 +100,7 @@ impl Reader<'_> {
             NodeKind::Leaf { ty, .. } if reads_as(ty, field.ty) => Ok(()),
             NodeKind::Leaf { .. } => bail!(
                 Unsupported,
-                "it holds column {} as a kind of {} that Iceberg does not read as {}",
+                "it stores column {} as a kind of {} that Iceberg does not read as {}",
                 self.table.label_of(field.id),
                 node.kind,
                 field.ty

@@ -37,7 +37,10 @@ pub fn export(engine: &dyn Engine, table: &TableRef) -> Result<Export> {
     txn.lake().ensure_writable()?;
     let snapshot = table.at.map_or_else(|| txn.snapshot(), Ok)?;
     if table.at.is_none() && txn.has_changed(table.def.id) {
-        bail!(InvalidInput, "cannot export \"{name}\" while this transaction has changed it; commit first");
+        bail!(
+            InvalidInput,
+            "cannot export \"{name}\" because it has uncommitted changes in this transaction; commit first"
+        );
     }
     let mut files = txn.scan(&table.def, Some(snapshot))?.files(&Predicate::True)?;
     files.retain(|file| file.row_count() > 0);

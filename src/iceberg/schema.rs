@@ -57,8 +57,8 @@ impl Writer<'_> {
                 let label = self.table.label_of(field.id);
                 bail!(
                     Unsupported,
-                    "rows older than column {label} show the default {default}, which Iceberg cannot state; store it \
-                     in them with UPDATE ... SET {label} = {label}"
+                    "rows written before column {label} was added read as its default {default}, which Iceberg cannot \
+                     represent; write the value to them with UPDATE ... SET {label} = {label}"
                 );
             };
             json["initial-default"] = value;

@@ -145,7 +145,7 @@ impl Drainer<'_> {
             // A file system may also answer `false` for a file that it would not let go of.
             false => storage.remove(path).and_then(|removed| match removed || storage.size(path)?.is_none() {
                 true => Ok(removed),
-                false => Err(crate::error!(Io, "the file system kept it")),
+                false => Err(crate::error!(Io, "the file still exists after it was deleted")),
             }),
         };
         match removed {

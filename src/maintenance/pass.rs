@@ -103,7 +103,7 @@ pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'stati
 /// What `CHECKPOINT` does. It has no rows to report failures in, so the first one is its error.
 pub fn checkpoint(engine: &dyn Engine, attached: &Attached) -> Result<()> {
     let failed = |(name, progress, _): (&str, Progress, _)| {
-        Some(progress.error?.context(format_args!("maintenance ran all its tasks, and the task '{name}' failed")))
+        Some(progress.error?.context(format_args!("maintenance ran all its tasks, but the task '{name}' failed")))
     };
     maintain(engine, attached)?.into_iter().find_map(failed).map_or(Ok(()), Err)
 }

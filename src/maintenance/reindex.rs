@@ -93,7 +93,7 @@ fn rebuild_worst(run: Run) -> Result<Reindex> {
     let Some(worst) = eligible.max_by_key(|index| excess(index)) else {
         report.skipped_reason = Some(match indexes.iter().any(|index| index.owned) {
             _ if indexes.is_empty() => "no index is bloated",
-            true => "the bloated indexes are too large to rebuild unattended",
+            true => "the bloated indexes are too large to rebuild automatically",
             false => "only the owner of the catalog's tables may rebuild their indexes",
         });
         return Ok(report);

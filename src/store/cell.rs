@@ -42,7 +42,7 @@ impl Cell {
             Self::Time(_) => "a time",
             Self::Json(_) => "JSON",
             Self::Ints(_) => "a list of integers",
-            Self::Texts(_) => "a list of texts",
+            Self::Texts(_) => "a list of strings",
         }
     }
 
@@ -153,7 +153,10 @@ impl Row {
         let cell = self.0.get(index).ok_or_else(|| error!(Io, "a catalog query returned no column {index}"))?;
         T::from_cell(cell).ok_or_else(|| {
             let (found, wanted) = (cell.kind(), std::any::type_name::<T>());
-            error!(Io, "the catalog is damaged: column {index} of a query holds {found} that is no valid {wanted}")
+            error!(
+                Io,
+                "the catalog is damaged: column {index} of a query contains {found}, which is not a valid {wanted}"
+            )
         })
     }
 
@@ -178,7 +181,7 @@ impl Rows {
 
     /// The first row, of a query that must have one.
     pub fn one(&self) -> Result<&Row> {
-        self.rows.first().ok_or_else(|| error!(Io, "the catalog is damaged: a row that it must have is missing"))
+        self.rows.first().ok_or_else(|| error!(Io, "the catalog is damaged: a required row is missing"))
     }
 
     /// One column of every row.

@@ -18,7 +18,7 @@ impl Location {
     /// Touches neither the disk nor the network. No error repeats a part of `text` that could be a password.
     pub fn parse(text: &str) -> Result<Self> {
         if text.contains('\0') {
-            bail!(InvalidInput, "a lake's location cannot hold a NUL character");
+            bail!(InvalidInput, "a lake's location cannot contain a NUL character");
         }
         let trimmed = text.trim_start();
         if let Some(rest) = after_scheme(trimmed) {
@@ -30,9 +30,9 @@ impl Location {
         if trimmed.is_empty() || forgot_prefix || holds_credentials(text) {
             bail!(
                 InvalidInput,
-                "a lake's location is a local folder ('hoglake:my_lake') or a Postgres database \
-                 ('hoglake:postgres:host=db dbname=meta', 'hoglake:postgresql://db/meta'). \
-                 To keep the data on S3, set DATA_PATH"
+                "a lake's location must be a local folder ('hoglake:my_lake') or a Postgres database \
+                 ('hoglake:postgres:host=db dbname=meta', 'hoglake:postgresql://db/meta'). To keep the data on S3, \
+                 set DATA_PATH"
             );
         }
         Ok(Self::Embedded(match (text.strip_prefix("~/"), std::env::home_dir()) {

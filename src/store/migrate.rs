@@ -126,7 +126,7 @@ pub fn prepare(store: &Store, options: &StoreOptions) -> Result<()> {
         if inventory.flyway_version.is_some() {
             bail!(
                 Catalog,
-                "{place} holds no lake, and Flyway manages it for another program: set another METADATA_SCHEMA"
+                "{place} contains no lake, and Flyway manages it for another program: set another METADATA_SCHEMA"
             );
         }
         if applied.contains(&FORMAT_VERSION) {
@@ -144,7 +144,8 @@ pub fn prepare(store: &Store, options: &StoreOptions) -> Result<()> {
     store.set_lock_timeout(options.lock_timeout);
     *store.inventory.write() = migrated.map_err(|cause| match (exists, cause.kind) {
         (true, ErrorKind::Permission) => cause.context(format_args!(
-            "the lake in {place} needs tables that may not be created (attach it once as its owner, or with READ_ONLY)"
+            "the lake in {place} needs new tables, and there is no permission to create them (attach it once as its \
+             owner, or with READ_ONLY)"
         )),
         (true, _) => cause.context(format_args!("cannot upgrade the lake in {place}")),
         (false, _) => cause.context(format_args!("cannot create a lake in {place}")),
@@ -197,6 +198,7 @@ fn migrate(store: &Store, options: &StoreOptions) -> Result<Inventory> {
 }
 
 pub fn no_lake(place: &str, options: &StoreOptions) -> Error {
-    let obstacle = if options.read_only { "a read-only attach creates none" } else { "CREATE_IF_NOT_EXISTS is false" };
-    error!(Catalog, "there is no lake in {place}, and {obstacle}: check the location and your rights to it")
+    let obstacle =
+        if options.read_only { "a read-only attach cannot create one" } else { "CREATE_IF_NOT_EXISTS is false" };
+    error!(Catalog, "there is no lake in {place}, and {obstacle}: check the location and your permissions")
 }

@@ -50,7 +50,7 @@ impl<T> CommitOutcome<T> {
     pub fn into_result(self) -> Result<T> {
         match self {
             Self::Committed(rows) => Ok(rows),
-            Self::InDoubt(error) => Err(error.context("the write may or may not have landed")),
+            Self::InDoubt(error) => Err(error.context("the write may or may not have been committed")),
         }
     }
 }

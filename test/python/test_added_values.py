@@ -151,7 +151,7 @@ def test_a_column_that_is_only_in_a_folders_name_is_refused(db, tmp_path, column
         (folder,) = (tmp_path / "out").iterdir()
         folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
     db.run(f"""CREATE TABLE t ("{column}" VARCHAR, n INT)""")
-    db.fails(add(tmp_path / "out/*/*.parquet"), column, "only in the name of its folder")
+    db.fails(add(tmp_path / "out/*/*.parquet"), column, "only in the file's folder name")
 
 
 @pytest.mark.parametrize("name", ["byte_array_decimal", "fixed_length_decimal"])

@@ -58,7 +58,7 @@ def test_the_table_appears_whole_in_one_snapshot_and_repeats_change_nothing(lake
     assert other.rows(table.publish) == result
     table.write("late.parquet")
     assert db.rows(table.publish) == db.rows("CALL hog_publish_table('lake', ?)", uuid.UUID(table.id)) == result
-    db.fails(table.abort, BAD_INPUT, "has been published", "DROP TABLE")
+    db.fails(table.abort, BAD_INPUT, "has already been published", "DROP TABLE")
 
     assert db.rows("SELECT rowid, i FROM t ORDER BY i") == [(i, i) for i in range(6)]
     assert db.files_read("FROM t WHERE i = 4") == (1, 3)
@@ -269,7 +269,7 @@ def test_bad_arguments_are_refused(lake, db):
     for arguments, said in [
         ("'TAKEN', 'SELECT 1 AS i'", "already exists"),
         ("'memory.t', 'SELECT 1 AS i'", "attached lake"),
-        ("'\"a b\"', 'SELECT 1 AS i'", "cannot name a table"),
+        ("'\"a b\"', 'SELECT 1 AS i'", "invalid table name"),
         ("'t', 'DROP TABLE taken'", "one SELECT"),
         ("'t', 'SELECT 1 AS a, 2 AS A'", "already exists"),
         ("'t', 'SELECT INTERVAL 1 DAY AS i'", "cannot store"),
@@ -277,7 +277,7 @@ def test_bad_arguments_are_refused(lake, db):
     ]:
         db.fails(f"CALL hog_prepare_table({arguments})", BAD_INPUT, said)
     for function in ("hog_publish_table", "hog_abort_table"):
-        db.fails(f"CALL {function}('lake', 'seven')", BAD_INPUT, "no operation id")
+        db.fails(f"CALL {function}('lake', 'seven')", BAD_INPUT, "invalid operation id")
         db.fails(f"CALL {function}('lake', uuid())", BAD_INPUT, "has no operation")
     assert states(lake) == []
 

@@ -186,7 +186,7 @@ def test_files_without_ids_get_a_name_mapping(db, check, add):
 
     db.run("ALTER TABLE t ADD id BIGINT")
     add("third", {"id": [3]})
-    db.fails("CALL hog_export_iceberg('t')", "third", '"id" is another column', "UPDATE")
+    db.fails("CALL hog_export_iceberg('t')", "third", '"id" means a different column', "UPDATE")
     db.run("UPDATE t SET id = id WHERE id = 3")
     check()
 

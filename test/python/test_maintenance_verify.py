@@ -28,22 +28,31 @@ DAMAGE = {
         ("UPDATE hog_data_file SET row_id_start = -20 WHERE data_file_id = 1", "file 1 has negative row ids"),
     ],
     "next_row_id": [
-        ("UPDATE hog_table_stats SET next_row_id = 19 WHERE table_id = 1", "file 2 reaches past the next row id, 19"),
-        ("UPDATE hog_data_file SET row_id_start = 9223372036854775807 WHERE data_file_id = 1", "file 1 reaches past"),
+        (
+            "UPDATE hog_table_stats SET next_row_id = 19 WHERE table_id = 1",
+            "file 2 has row ids at or above the table's next row id, 19",
+        ),
+        (
+            "UPDATE hog_data_file SET row_id_start = 9223372036854775807 WHERE data_file_id = 1",
+            "file 1 has row ids at or above",
+        ),
         ("DELETE FROM hog_table_stats WHERE table_id = 4", "table 4 has no row in hog_table_stats"),
     ],
     "delete_vectors": [
         ("UPDATE hog_delete_file SET delete_count = 1 WHERE delete_file_id = 4", "shrinks from 2 rows to 1"),
         ("UPDATE hog_delete_file SET delete_count = 11 WHERE delete_file_id = 4", "deletes 11 of its 10 rows"),
         ("UPDATE hog_delete_file SET end_snapshot = 7 WHERE delete_file_id = 3", "before the previous one ends"),
-        ("UPDATE hog_data_file SET end_snapshot = 8 WHERE data_file_id = 1", "is visible where the file is not"),
-        ("UPDATE hog_delete_file SET table_id = 4", "has no such file in table 4"),
+        (
+            "UPDATE hog_data_file SET end_snapshot = 8 WHERE data_file_id = 1",
+            "is visible in snapshots where its data file is not",
+        ),
+        ("UPDATE hog_delete_file SET table_id = 4", "refers to a data file that is not in table 4"),
     ],
     "snapshot_density": [
         ("DELETE FROM hog_snapshot WHERE snapshot_id = 3", "between 2 and 4 are missing"),
-        ("DELETE FROM hog_snapshot WHERE snapshot_id = 0", "the floor, snapshot 0, is missing"),
-        ("UPDATE hog_catalog SET last_snapshot_id = 9", "snapshot 10 is after the head"),
-        ("UPDATE hog_catalog SET last_snapshot_id = 11", "the head, snapshot 11, is missing"),
+        ("DELETE FROM hog_snapshot WHERE snapshot_id = 0", "the earliest retained snapshot, 0, is missing"),
+        ("UPDATE hog_catalog SET last_snapshot_id = 9", "snapshot 10 is newer than the latest snapshot"),
+        ("UPDATE hog_catalog SET last_snapshot_id = 11", "the latest snapshot, 11, is missing"),
     ],
     "visibility_bounds": [
         ("UPDATE hog_data_file SET begin_snapshot = 99 WHERE data_file_id = 2", "row of file 2 from snapshot 99"),
@@ -52,10 +61,13 @@ DAMAGE = {
         ("UPDATE hog_catalog SET next_file_id = 5", "data_file_id 5 is in use"),
     ],
     "expiry_floor": [
-        ("UPDATE hog_catalog SET earliest_snapshot_id = 1", "snapshot 0 is below the floor"),
+        ("UPDATE hog_catalog SET earliest_snapshot_id = 1", "snapshot 0 is older than the earliest retained snapshot"),
         (OFFSET("slow", 0, 1), "consumer slow is at snapshot 0"),
-        ("UPDATE hog_catalog SET earliest_snapshot_id = 7", "row of table 2 from snapshot 6 has outlived"),
-        ("UPDATE hog_catalog SET earliest_snapshot_id = 11", "the floor, 11, is not between"),
+        (
+            "UPDATE hog_catalog SET earliest_snapshot_id = 7",
+            "row of table 2 from snapshot 6 should have been removed by snapshot expiry",
+        ),
+        ("UPDATE hog_catalog SET earliest_snapshot_id = 11", "the earliest retained snapshot, 11, is not between"),
     ],
     "orphans": [
         ("UPDATE hog_table SET retirement_eligible_at = ? WHERE table_id = 2", "table 2 still has files"),
@@ -67,15 +79,18 @@ DAMAGE = {
         (QUEUE("", "snapshot_expiry", "hog_delete_file"), ".puffin is queued for removal"),
     ],
     "offset_release": [
-        (OFFSET("moved", 9, "3, 4"), "remains after it moved on"),
-        (OFFSET("ahead", 99, 1), "is after the head"),
-        (f"UPDATE hog_consumer_offset SET table_uuid = '{uuid.UUID(int=1)}' WHERE consumer_id = 'ahead'", "no table"),
+        (OFFSET("moved", 9, "3, 4"), "the consumer has moved to the table that replaced it"),
+        (OFFSET("ahead", 99, 1), "is newer than the latest snapshot"),
+        (
+            f"UPDATE hog_consumer_offset SET table_uuid = '{uuid.UUID(int=1)}' WHERE consumer_id = 'ahead'",
+            "unknown table",
+        ),
     ],
     "staging_tickets": [(QUEUE("|| '.new'", "compaction_staging", "hog_data_file"), "open for over 6 hours")],
     "upload_claims": [
-        (UPLOAD(uuid.UUID(int=1), "", "abandoned"), "is abandoned, though a file row names it"),
-        (UPLOAD(uuid.UUID(int=2), "|| '.new'", "active"), "lapsed over an hour ago"),
-        (QUEUE("", "trino_upload", "hog_upload WHERE state = 'active'"), "though it is queued"),
+        (UPLOAD(uuid.UUID(int=1), "", "abandoned"), "is abandoned, although the catalog references the file"),
+        (UPLOAD(uuid.UUID(int=2), "|| '.new'", "active"), "expired over an hour ago"),
+        (QUEUE("", "trino_upload", "hog_upload WHERE state = 'active'"), "although the file is queued"),
     ],
 }
 
@@ -118,8 +133,8 @@ def test_files_are_compared_with_their_rows(lake, db):
     assert {status for status, *_ in report(db).values()} == {"pass"}
     found = dict(sample.split(": ", 1) for sample in violations(db)["files"])
     assert found.keys() == set(map(str, files.values()))
-    assert "bytes, and the catalog says" in found[str(files[1])]
-    assert found[str(files[2])] == "it has 10 rows, and the catalog says 9"
+    assert "bytes, but the catalog records" in found[str(files[1])]
+    assert found[str(files[2])] == "it has 10 rows, but the catalog records 9"
     assert found[str(files[5])] == "it is missing"
     call(db, EXPIRE)
     assert len(violations(db)["files"]) == 3

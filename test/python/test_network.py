@@ -72,7 +72,7 @@ def test_a_commit_whose_reply_is_lost_succeeds_once(db, relay, remote):
 
 def test_a_commit_that_never_arrived_is_not_reported_as_done(db, relay, remote):
     lost = lose_next_commit(relay, Fate.LOSE_REQUEST)
-    with pytest.raises(duckdb.TransactionException, match="did not land"):
+    with pytest.raises(duckdb.TransactionException, match="was not committed"):
         remote.run("INSERT INTO t VALUES (2)")
     assert lost
     assert db.column("FROM t") == remote.column("FROM t") == [1]

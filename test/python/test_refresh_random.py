@@ -11,7 +11,7 @@ from harness.workload import seeds
 VIEWS = 8
 STEPS = 5
 # The only reasons for which a generated query may refresh in full.
-NO_RULE = re.compile("it is recursive|in another letter case|a lambda's parameter")
+NO_RULE = re.compile("it is recursive|in a different letter case|a lambda parameter")
 
 
 @pytest.mark.parametrize("seed", seeds(2))

@@ -207,7 +207,7 @@ def test_the_page_stands_alone_and_escapes_names(db: Session) -> None:
     assert not {"i", "script", "link", "img"} & set(page.tags)
     assert not {"id", "src", "href"} & page.attributes
     assert "url(" not in html
-    for text in (f"main.{odd}", f'by "{odd}"', "ingestion time", "query time, kept", "cannot merge"):
+    for text in (f"main.{odd}", f'by "{odd}"', "ingestion time", "query time, kept", "cannot be merged"):
         assert text in page.text
 
 

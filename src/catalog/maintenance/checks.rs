@@ -108,7 +108,7 @@ fn missing_rows() -> Vec<String> {
         rule(
             "hog_catalog",
             "r.next_table_id > 1 AND NOT EXISTS (SELECT 1 FROM hog_table t WHERE t.catalog_id = $1)",
-            "tables were created, but hog_table has none",
+            "tables were created, but hog_table is empty",
         ),
         without("hog_table_version", "TRUE", "exists"),
         without("hog_column", "TRUE", "exists"),
@@ -145,7 +145,8 @@ fn row_id_tiling() -> Vec<String> {
         rule(
             ranges,
             "r.row_id_start < r.taken_until",
-            "table <r.table_id>: file <r.data_file_id> starts at row id <r.row_id_start>, which another file has",
+            "table <r.table_id>: file <r.data_file_id> starts at row id <r.row_id_start>, which overlaps another \
+             file's row ids",
         ),
         rule("hog_data_file", "r.row_id_start < 0", "table <r.table_id>: file <r.data_file_id> has negative row ids"),
     ]
@@ -158,7 +159,8 @@ fn next_row_id() -> Vec<String> {
         rule(
             files,
             "r.row_id_start > r.next_row_id - CASE WHEN r.explicit_row_ids THEN 1 ELSE r.record_count END",
-            "table <r.table_id>: file <r.data_file_id> reaches past the next row id, <r.next_row_id>",
+            "table <r.table_id>: file <r.data_file_id> has row ids at or above the table's next row id, \
+             <r.next_row_id>",
         ),
         rule(
             "hog_table",
@@ -178,19 +180,19 @@ fn delete_vectors() -> Vec<String> {
         FROM hog_delete_file d WHERE catalog_id = $1
         WINDOW line AS (PARTITION BY data_file_id ORDER BY begin_snapshot, delete_file_id))";
     let vector = |source, condition, fault: &str| {
-        rule(source, condition, &format!("vector <r.delete_file_id> of file <r.data_file_id> {fault}"))
+        rule(source, condition, &format!("deletion vector <r.delete_file_id> of file <r.data_file_id> {fault}"))
     };
     vec![
         vector(with_file, "r.delete_count > r.record_count", "deletes <r.delete_count> of its <r.record_count> rows"),
         vector(
             with_file,
             "r.file_table IS NULL OR r.file_table <> r.table_id",
-            "has no such file in table <r.table_id>",
+            "refers to a data file that is not in table <r.table_id>",
         ),
         vector(
             with_file,
             "r.begin_snapshot < r.file_begin OR r.end_snapshot > r.file_end OR r.end_snapshot IS NULL AND r.file_end IS NOT NULL",
-            "is visible where the file is not",
+            "is visible in snapshots where its data file is not",
         ),
         vector(
             with_previous,
@@ -216,12 +218,16 @@ fn snapshot_density() -> Vec<String> {
             "r.next_id - 1 > r.snapshot_id",
             "the snapshots between <r.snapshot_id> and <r.next_id> are missing",
         ),
-        rule("hog_snapshot", "r.snapshot_id > c.last_snapshot_id", "snapshot <r.snapshot_id> is after the head"),
-        rule("hog_catalog", &lacks("r.last_snapshot_id"), "the head, snapshot <r.last_snapshot_id>, is missing"),
+        rule(
+            "hog_snapshot",
+            "r.snapshot_id > c.last_snapshot_id",
+            "snapshot <r.snapshot_id> is newer than the latest snapshot that hog_catalog records",
+        ),
+        rule("hog_catalog", &lacks("r.last_snapshot_id"), "the latest snapshot, <r.last_snapshot_id>, is missing"),
         rule(
             "hog_catalog",
             &lacks("r.earliest_snapshot_id"),
-            "the floor, snapshot <r.earliest_snapshot_id>, is missing",
+            "the earliest retained snapshot, <r.earliest_snapshot_id>, is missing",
         ),
     ]
 }
@@ -239,7 +245,7 @@ fn visibility_bounds() -> Vec<String> {
         "hog_table",
         "r.created_snapshot > c.last_snapshot_id OR r.dropped_snapshot > c.last_snapshot_id
          OR r.dropped_snapshot < r.created_snapshot",
-        "table <r.table_id> is created or dropped in a snapshot where it cannot be",
+        "table <r.table_id> is created or dropped in an invalid snapshot",
     );
     let counters = [
         ("hog_data_file", "data_file_id", "next_file_id"),
@@ -249,7 +255,7 @@ fn visibility_bounds() -> Vec<String> {
         ("hog_namespace", "namespace_id", "next_namespace_id"),
     ];
     let counters = counters.map(|(table, id, next)| {
-        rule(table, &format!("r.{id} >= c.{next}"), &format!("{id} <r.{id}> is in use, and {next} is <c.{next}>"))
+        rule(table, &format!("r.{id} >= c.{next}"), &format!("{id} <r.{id}> is in use, but {next} is <c.{next}>"))
     });
     versioned.chain([tables]).chain(counters).collect()
 }
@@ -268,19 +274,27 @@ fn describe(table: &str) -> String {
 /// which recover by themselves.
 fn expiry_floor() -> Vec<String> {
     let ended = VERSIONED.map(|table| {
-        rule(table, "r.end_snapshot <= c.earliest_snapshot_id", &format!("{} has outlived its expiry", describe(table)))
+        rule(
+            table,
+            "r.end_snapshot <= c.earliest_snapshot_id",
+            &format!("{} should have been removed by snapshot expiry", describe(table)),
+        )
     });
     let others = [
         rule(
             "hog_catalog",
             "r.earliest_snapshot_id NOT BETWEEN 0 AND r.last_snapshot_id",
-            "the floor, <r.earliest_snapshot_id>, is not between 0 and the head",
+            "the earliest retained snapshot, <r.earliest_snapshot_id>, is not between 0 and the latest snapshot",
         ),
-        rule("hog_snapshot", "r.snapshot_id < c.earliest_snapshot_id", "snapshot <r.snapshot_id> is below the floor"),
+        rule(
+            "hog_snapshot",
+            "r.snapshot_id < c.earliest_snapshot_id",
+            "snapshot <r.snapshot_id> is older than the earliest retained snapshot",
+        ),
         rule(
             "hog_consumer_offset",
             "c.consumer_floor AND r.committed_snapshot < c.earliest_snapshot_id AND r.consumer_id NOT LIKE 'hoglake:%'",
-            "consumer <r.consumer_id> is at snapshot <r.committed_snapshot>, below the floor",
+            "consumer <r.consumer_id> is at snapshot <r.committed_snapshot>, which has expired",
         ),
     ];
     ended.into_iter().chain(others).collect()
@@ -315,7 +329,7 @@ fn orphans() -> Vec<String> {
 
 fn removal_queue() -> Vec<String> {
     let condition = format!("r.drained_at IS NULL AND {IS_REGISTERED}");
-    vec![rule("hog_file_removal", &condition, "<r.path> is queued for removal, and a file row names it")]
+    vec![rule("hog_file_removal", &condition, "<r.path> is queued for removal, but the catalog still references it")]
 }
 
 fn offset_release() -> Vec<String> {
@@ -326,12 +340,12 @@ fn offset_release() -> Vec<String> {
     vec![
         offset(
             &format!("(r.consumer_id, r.table_uuid) IN ({SUPERSEDED_OFFSETS})"),
-            "remains after it moved on to the replacement",
+            "still exists, although the consumer has moved to the table that replaced it",
         ),
-        offset("r.committed_snapshot > c.last_snapshot_id", "is after the head"),
+        offset("r.committed_snapshot > c.last_snapshot_id", "is newer than the latest snapshot"),
         offset(
             "NOT EXISTS (SELECT 1 FROM hog_table t WHERE t.catalog_id = $1 AND t.table_uuid = r.table_uuid)",
-            "is of no table that ever existed",
+            "refers to an unknown table",
         ),
     ]
 }
@@ -344,16 +358,20 @@ fn staging_tickets() -> Vec<String> {
 
 fn upload_claims() -> Vec<String> {
     let queued = "EXISTS (SELECT 1 FROM hog_file_removal q WHERE q.catalog_id = $1 AND q.path = r.path AND q.drained_at IS NULL)";
-    let claim =
-        |condition: String, fault: &str| rule("hog_upload", &condition, &format!("the claim on <r.path> {fault}"));
+    let claim = |condition: String, fault: &str| {
+        rule("hog_upload", &condition, &format!("the upload claim on <r.path> {fault}"))
+    };
     vec![
-        claim(format!("r.state <> 'registered' AND {IS_REGISTERED}"), "is <r.state>, though a file row names it"),
-        claim(format!("r.state = 'active' AND {queued}"), "is active, though it is queued for removal"),
-        claim(format!("r.state = 'active' AND {}", older("r.expires_at", HOUR)), "lapsed over an hour ago"),
+        claim(
+            format!("r.state <> 'registered' AND {IS_REGISTERED}"),
+            "is <r.state>, although the catalog references the file",
+        ),
+        claim(format!("r.state = 'active' AND {queued}"), "is active, although the file is queued for removal"),
+        claim(format!("r.state = 'active' AND {}", older("r.expires_at", HOUR)), "expired over an hour ago"),
     ]
 }
 
 fn compaction_claims() -> Vec<String> {
-    let sentence = "the claim <r.group_key> on table <r.table_id> lapsed over an hour ago";
+    let sentence = "the compaction claim <r.group_key> on table <r.table_id> expired over an hour ago";
     vec![rule("hog_compaction_claim", &older("r.expires_at", HOUR), sentence)]
 }

@@ -29,7 +29,7 @@ impl Mode {
             None | Some("auto") => Self::Auto,
             Some("incremental") => Self::Incremental,
             Some("full") => Self::Full,
-            Some(other) => bail!(InvalidInput, "mode is 'auto', 'incremental' or 'full', not '{other}'"),
+            Some(other) => bail!(InvalidInput, "invalid mode '{other}'; choose 'auto', 'incremental' or 'full'"),
         })
     }
 }
@@ -100,7 +100,7 @@ impl Assessment {
     pub fn choose(&self, view: &View, mode: Mode) -> Result<Work> {
         Ok(match (&self.work, mode, &self.compiled.reason) {
             (Work::Overtaken, ..) => return Err(concurrent_refresh(&view.table.name)),
-            (_, Mode::Full, _) => Work::Recompute("the caller asked for it".to_owned()),
+            (_, Mode::Full, _) => Work::Recompute("a full refresh was requested".to_owned()),
             (Work::Apply { .. }, _, Some(reason)) => Work::Recompute(reason.clone()),
             (Work::Apply { rows, .. }, Mode::Auto, None) => {
                 let timings = self.state.as_ref().map(|state| state.timings).unwrap_or_default();
@@ -150,7 +150,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
     if let Some(marks) = &state.own_writes {
         return match SourceState::all_hold(txn, marks)? {
             true => Ok(Work::Nothing),
-            false => recompute("this transaction wrote a source again after refreshing the view"),
+            false => recompute("this transaction wrote to a source again after refreshing the view"),
         };
     }
     // Beyond the transaction's snapshot, the state can only have been advanced over snapshots that changed no source.
@@ -162,7 +162,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
     for source in &compiled.dependencies.sources {
         // Programs read a source's earlier rows by its name.
         if txn.table_id(&source.schema, &source.table.name, Some(from))? != Some(source.table.id) {
-            return recompute("a source had another name at the last refresh");
+            return recompute("a source was renamed since the last refresh");
         }
         let Changes::Listed(delta) = txn.feed().list_changes(&source.table, from, Until::Pending)? else {
             return recompute("a lost file was dropped from a source");

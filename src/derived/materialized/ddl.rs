@@ -73,7 +73,7 @@ fn interval(engine: &dyn Engine, lake: &Attached, text: &str) -> Result<i64> {
     let rows = engine.pin(lake)?.query("SELECT TRY_CAST($text AS INTERVAL)", &[("text", text.into())])?;
     let micros = rows.iter().flatten().find_map(|value| value.as_interval()).map(|interval| interval.total_micros());
     micros.filter(|micros| *micros > 0).ok_or_else(|| {
-        error!(InvalidInput, "REFRESH EVERY takes a positive interval such as '5 minutes', not '{text}'")
+        error!(InvalidInput, "REFRESH EVERY requires a positive interval such as '5 minutes', not '{text}'")
     })
 }
 

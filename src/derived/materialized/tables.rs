@@ -37,7 +37,7 @@ pub(super) fn create_storage(
     table.extras.insert(DEFINITION.to_owned(), definition.to_json()?);
     table.extras.extend((!companions.is_empty()).then(|| (COMPANIONS.to_owned(), companions.join(","))));
     let created = lake.txn.ddl().create_table(schema, table, OnConflict::Replace)?;
-    created.ok_or_else(|| error!(Catalog, "the name of the materialized view is taken"))
+    created.ok_or_else(|| error!(Catalog, "the name of the materialized view is already in use"))
 }
 
 /// Replaces the view's tables by empty ones if `compiled` needs other columns, and then returns the new view.

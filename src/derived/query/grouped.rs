@@ -41,7 +41,7 @@ impl Grouped {
     }
 
     fn of(plan: Plan, result: Relation, names: Vec<String>, dependencies: &Dependencies) -> Bound<Self> {
-        let other_shape = || unsupported("it is not one aggregation of the rows of one table");
+        let other_shape = || unsupported("it is not a single aggregation over a single table");
         let nodes = plan.below(result.node);
         let first = nodes.iter().find_map(|&id| match &plan[id].op {
             Op::Aggregate { input, keys, aggregates } if plan[id].stored => Some((id, *input, keys, aggregates)),

@@ -112,10 +112,10 @@ impl Layout {
         sources: &[String],
     ) -> Bound<Self> {
         if relation.columns.len() != visible.len() {
-            return unsupported("its select list expands in a way that the compiler does not follow");
+            return unsupported("its select list expands in a way that incremental refresh does not support");
         }
         if visible.iter().any(|(_, field)| field.name.to_ascii_lowercase().contains(MARK)) {
-            return unsupported("one of its columns has a name that refresh programs use");
+            return unsupported("one of its columns has a name that is reserved for refresh programs");
         }
         for id in plan.below(relation.node) {
             split_aggregate(&mut plan, id);
@@ -139,7 +139,7 @@ impl Layout {
             if node == top {
                 let ours = session.describe(&format!("SELECT {} FROM ({stand_in})", list(&outputs)))?;
                 if !ours.iter().map(|column| &column.sql_type).eq(visible.iter().map(|(column, _)| &column.sql_type)) {
-                    return unsupported("its types change when it is taken operator by operator");
+                    return unsupported("its column types change when it is split into one query per operator");
                 }
                 shown = visible.iter().map(|(_, field)| field.clone()).zip(outputs.clone()).collect();
             }
@@ -162,12 +162,12 @@ impl Layout {
         for (position, (column, described)) in columns.into_iter().enumerate() {
             let Ok(field) = described.field else {
                 return unsupported(format!(
-                    "its state would hold the type {}, which a lake cannot store",
+                    "its state would contain the type {}, which a lake cannot store",
                     described.sql_type
                 ));
             };
             if field.walk().any(|part| part.ty == ColType::Variant) {
-                return unsupported("its rows would be matched on a VARIANT");
+                return unsupported("incremental refresh would have to match its rows on a VARIANT value");
             }
             floats.extend(Floats::of(&field).map(|found| (column, found)));
             if let Some(same) = shown.iter().position(|(_, sql)| as_column(sql) == Some(column)) {

@@ -68,7 +68,7 @@ pub fn fault(session: &mut dyn Session, sql: &str) -> Result<Option<String>> {
 pub fn parse(session: &mut dyn Session, sql: &str) -> Result<Result<Json, &'static str>> {
     let text = one_text(session, "SELECT json_serialize_sql(CAST($input AS VARCHAR))", sql.to_owned())?;
     if text.to_ascii_lowercase().contains(MARK) {
-        return Ok(Err("it contains the text hog$, which refresh programs use for their own names"));
+        return Ok(Err("it contains the text hog$, which is reserved for refresh programs"));
     }
     let Ok(mut tree) = serde_json::from_str::<Json>(&quote_doubles(&text)) else {
         return Ok(Err("it is nested too deeply"));
@@ -164,7 +164,7 @@ pub fn print(session: &mut dyn Session, expression: &Json) -> Result<String> {
     });
     let statement = json!({"statements": [{"node": node}]}).to_string();
     let sql = one_text(session, "SELECT json_deserialize_sql(CAST($input AS JSON))", statement)?;
-    sql.strip_prefix("SELECT ").map(str::to_owned).ok_or_else(|| error!(Binder, "cannot read the expression {sql}"))
+    sql.strip_prefix("SELECT ").map(str::to_owned).ok_or_else(|| error!(Binder, "cannot parse the expression {sql}"))
 }
 
 pub fn name_reference(names: &[String]) -> Json {

@@ -177,13 +177,13 @@ impl Merging {
         let source = qualified(&window.lake.name, &grouped.source.schema, &grouped.source.table.name);
         let sql = layout.build(&source, &[]);
         if sql.contains(" COLLATE ") {
-            return Ok(Err("a pane cannot hold a collation".to_owned()));
+            return Ok(Err("a pane cannot store values with a collation".to_owned()));
         }
         if let Some(name) = first_called(&merging.groups(grouped, &layout, &sql), &session.user_functions()?) {
             return Ok(Err(format!("panes need the built-in {name}(), which a user has redefined")));
         }
         let unstorable = session.describe(&sql)?.into_iter().find(|column| column.field.is_err());
-        Ok(unstorable.map_or(Ok(merging), |column| Err(format!("a pane cannot hold a {}", column.sql_type))))
+        Ok(unstorable.map_or(Ok(merging), |column| Err(format!("a pane cannot store the type {}", column.sql_type))))
     }
 
     pub fn states(&self) -> impl Iterator<Item = State> {

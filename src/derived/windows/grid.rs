@@ -30,7 +30,7 @@ impl Cadence {
     pub fn checked(self) -> Result<Self> {
         for (name, length) in [("lookback", self.lookback), ("every", self.every)] {
             if !(1..=1000 * 365 * DAY).contains(&length) {
-                bail!(InvalidInput, "{name} must be a positive interval of at most 1000 years, not zero or negative");
+                bail!(InvalidInput, "{name} must be a positive interval of at most 1000 years");
             }
         }
         let panes = self.lookback / self.width();
@@ -55,13 +55,13 @@ impl Cadence {
     pub fn times(self, ending: Option<i64>, now: i64) -> Result<Range<i64>> {
         let (ending, width) = (ending.unwrap_or(now - now.rem_euclid(self.every)), self.width());
         if !TIMES.contains(&ending) || !TIMES.contains(&(ending - self.lookback)) {
-            bail!(InvalidInput, "ending must be finite, and put the window within the years 1 to 9999");
+            bail!(InvalidInput, "ending must be finite, and the window must lie within the years 1 to 9999");
         }
         let past = ending.rem_euclid(width);
         if past != 0 {
             bail!(
                 InvalidInput,
-                "ending {} UTC is off the pane grid: it must be a multiple of {} since the epoch, such as {} UTC",
+                "ending {} UTC is not on a pane boundary: it must be a multiple of {} since the epoch, such as {} UTC",
                 show_time(ending),
                 show_length(width),
                 show_time(ending - past)

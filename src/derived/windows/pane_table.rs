@@ -116,7 +116,7 @@ impl PaneTable {
         let table = NewTable { name, kind: TableKind::Panes, columns, options, extras, ..NewTable::default() };
         match lake.txn.ddl().create_table(&source.schema, table, OnConflict::Error)? {
             Some(table) => Self::read(lake, &source.schema, table),
-            None => bail!(Catalog, "the table of a window's panes could not be created"),
+            None => bail!(Catalog, "cannot create the table for the window's panes"),
         }
     }
 
@@ -183,7 +183,7 @@ impl PaneTable {
             let query = format!("SELECT {}, fragment, covers FROM {relation} WHERE covers IS NOT NULL", sql::FILE);
             for row in session.query(&query, &[])? {
                 let [Value::Int(file), Value::Int(number), Value::Text(covers)] = &row[..] else {
-                    bail!(Io, "a file of a window's panes is damaged");
+                    bail!(Io, "a pane file of the window is damaged");
                 };
                 let fragment = serde_json::from_str(covers).map_err(|it| error!(Io, "a pane is damaged: {it}"))?;
                 found.entry(FileId(*file)).or_default().push((*number, fragment));

@@ -100,7 +100,7 @@ impl Family {
         let what = if forced.is_some() { "its strategy was rejected" } else { "every strategy was rejected" };
         bail!(
             InvalidInput,
-            "cannot plan window \"{}\", as {what}:{}",
+            "cannot plan window \"{}\" because {what}:{}",
             member.window.name(),
             reasons.collect::<String>()
         )

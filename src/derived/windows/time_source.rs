@@ -23,7 +23,8 @@ pub fn find(session: &mut dyn Session, window: &Window) -> Result<(Relation, Tim
     let (relation, column) = among_named(session, window)?.ok_or_else(|| {
         error!(
             Binder,
-            "the time_column '{}' is in no table or view of lake \"{}\" that the query names; name one that is",
+            "the time_column '{}' is not in any table or view of lake \"{}\" that the query reads; choose a column of \
+             one of them",
             window.definition.time_column,
             window.lake.name
         )

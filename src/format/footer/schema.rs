@@ -133,7 +133,7 @@ fn node(element: &Type, in_map: bool, depth: usize, next_column: &mut usize) -> 
     let children: Vec<Node> = children.collect::<Result<_>>()?;
     if in_map || annotation == ConvertedType::MAP_KEY_VALUE {
         if !repeated || children.len() != 2 {
-            return Err(damaged(format!("the map \"{}\" does not repeat a key and a value", info.name())));
+            return Err(damaged(format!("the map \"{}\" does not consist of repeated key-value pairs", info.name())));
         }
         return Ok(make(NodeKind::Group(ColType::Map), children));
     }

@@ -31,7 +31,7 @@ impl Tail<'_> {
         match end.checked_sub(size) {
             Some(start) => Footer::parse(&self.0[start..end]),
             None => {
-                bail!(InvalidInput, "its footer claims to be longer than the file, so it is damaged or not Parquet")
+                bail!(InvalidInput, "its footer length exceeds the file size, so the file is damaged or not Parquet")
             }
         }
     }

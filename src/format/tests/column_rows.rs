@@ -33,12 +33,12 @@ fn damaged_rows_are_named() {
         assert_fails(columns_from_rows(rows), ErrorKind::Io, phrase);
     };
     check("does not exist", |rows| rows[0].parent_field_id = Some(FieldId(99)));
-    check("leads to no top-level column", |rows| rows[1].parent_field_id = Some(FieldId(3)));
+    check("is not inside any top-level column", |rows| rows[1].parent_field_id = Some(FieldId(3)));
     check("unknown column type 'geometry'", |rows| rows[0].col_type = "geometry".into());
     check("precision", |rows| rows[0].type_params = None);
-    check("do not parse", |rows| rows[0].extension = Some("{".into()));
+    check("cannot be parsed", |rows| rows[0].extension = Some("{".into()));
     check("cannot have 0 fields", |rows| drop(rows.remove(2)));
     check("two versions", |rows| rows.push(rows[0].clone()));
-    check("two fields named", |rows| rows[3].name = "plain".into());
+    check("two sibling fields named", |rows| rows[3].name = "plain".into());
     check("no columns", Vec::clear);
 }

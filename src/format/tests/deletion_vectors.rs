@@ -52,10 +52,10 @@ fn malformed_bitmaps_are_named() {
     roaring::RoaringBitmap::from([3]).serialize_into(&mut bucket).unwrap();
     assert_eq!(DeletionVector::decode(&sealed(1, &bucket)), Ok(DeletionVector::from_iter([3])));
     for (file, phrase) in [
-        (sealed(u64::MAX, &bucket), "cut short"),
+        (sealed(u64::MAX, &bucket), "truncated"),
         (sealed(2, &bucket.repeat(2)), "out of order"),
-        (sealed(0, &bucket), "bytes follow"),
-        (sealed(1, &[0; 12]), "does not parse"),
+        (sealed(0, &bucket), "unexpected bytes after"),
+        (sealed(1, &[0; 12]), "cannot be parsed"),
     ] {
         assert_fails(DeletionVector::decode(&file), ErrorKind::Io, phrase);
     }

@@ -100,6 +100,6 @@ fn an_exact_name_wins_and_an_ambiguous_one_fails() {
 fn object_names_follow_the_rule() {
     assert_eq!(names::check("table", "_my-table_2"), Ok(()));
     for name in ["", "2fast", "a b", "größe", &"x".repeat(129)] {
-        assert_fails(names::check("table", name), ErrorKind::Binder, "starts with a letter or underscore");
+        assert_fails(names::check("table", name), ErrorKind::Binder, "must start with a letter or underscore");
     }
 }

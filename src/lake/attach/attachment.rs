@@ -132,7 +132,11 @@ impl Attachment {
         let (name, place) = (self.catalog_name(), self.store.describe());
         let Some(state) = state else { bail!(Catalog, "the catalog '{name}' has been removed from {place}") };
         if state.site_stamp.is_none() {
-            bail!(Io, "{place} lacks its indexes, so a restore of it has not finished; try again when it has");
+            bail!(
+                Io,
+                "{place} is missing its indexes, which means that a restore has not finished; try again after the \
+                 restore"
+            );
         }
         let Identity { created_at, stored_data_path: moved, .. } = &state.identity;
         if *created_at != self.identity.created_at {
@@ -160,7 +164,8 @@ pub fn check_features(state: &State, role: Role) -> Result<()> {
         let action = if *required_of == Role::Reader { "read or write" } else { "write to" };
         bail!(
             Unsupported,
-            "cannot {action} this lake: it uses the feature '{name}', which hoglake {} lacks; upgrade hoglake",
+            "cannot {action} this lake: it uses the feature '{name}', which hoglake {} does not support; upgrade \
+             hoglake",
             env!("CARGO_PKG_VERSION")
         );
     }

@@ -28,7 +28,8 @@ pub fn create_catalog(
     if store.is_read_only() || !options.create_if_not_exists {
         bail!(
             Catalog,
-            "there is no catalog '{name}' in {place}; name another with CATALOG, or attach so that it may be created"
+            "there is no catalog '{name}' in {place}; choose another with CATALOG, or create it by attaching without \
+             READ_ONLY and with CREATE_IF_NOT_EXISTS"
         );
     }
     if wanted.is_none() && store.folder().is_none() {

@@ -97,7 +97,7 @@ impl AttachOptions {
 
 fn text(name: &str, value: &str) -> Result<String> {
     if value.is_empty() || value.contains('\0') {
-        bail!(Binder, "{name} needs a value that is not empty and holds no NUL character");
+        bail!(Binder, "{name} cannot be empty or contain a NUL character");
     }
     Ok(value.to_owned())
 }
@@ -115,8 +115,8 @@ fn catalog_name(name: &str) -> Result<String> {
     if name.len() > 63 || !name.starts_with(plain) || !name.chars().all(|c| plain(c) || c == '_' || c == '-') {
         bail!(
             Binder,
-            "CATALOG '{name}' is no valid name: use up to 63 lowercase letters, digits, '_' and '-', \
-             starting with a letter or digit"
+            "invalid CATALOG name '{name}'; use up to 63 lowercase letters, digits, '_' and '-', starting with a \
+             letter or digit"
         );
     }
     Ok(name.to_owned())

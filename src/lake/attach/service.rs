@@ -12,7 +12,7 @@ pub fn check_lake(version: Option<i64>, data_path: &str) -> Result<()> {
         Some(version) if version > KNOWN_FLYWAY_VERSION => bail!(
             Unsupported,
             "cannot write: the hoglake service has migrated this database to version {version}, and this extension \
-             knows up to {KNOWN_FLYWAY_VERSION}; upgrade it, or attach with READ_ONLY"
+             supports up to {KNOWN_FLYWAY_VERSION}; upgrade the extension, or attach with READ_ONLY"
         ),
         Some(_) if !data_path.starts_with("s3://") => bail!(
             Unsupported,
@@ -43,8 +43,8 @@ pub fn check_added_path(data_path: &str, path: &str) -> Result<()> {
     if !is_plain(data_path, path) {
         bail!(
             Unsupported,
-            "the hoglake service shares this catalog, and takes only plain paths in the data path, {data_path}; copy the \
-             file there"
+            "the hoglake service shares this catalog and accepts only plain paths inside the data path, {data_path}; \
+             copy the file there"
         );
     }
     Ok(())
@@ -55,8 +55,8 @@ pub fn check_added_columns(table: &TableDef, converted: &[FieldId]) -> Result<()
     if let Some(field) = converted.first() {
         bail!(
             Unsupported,
-            "column {} holds times in a form that the hoglake service, which shares this catalog, would misread; load \
-             the file with INSERT instead",
+            "column {} stores times in a format that the hoglake service, which shares this catalog, would misread; \
+             load the file with INSERT instead",
             table.label_of(*field)
         );
     }

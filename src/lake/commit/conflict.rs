@@ -173,7 +173,7 @@ pub fn check_names(pending: &Pending, directory: &Directory, head: SnapshotId) -
             _ => relation(new.namespace, Some(new.name.as_str())),
         };
         if let Some(holder) = holder {
-            return refuse(new.kind, &new.name, &format!("gave that name to a {}", holder.kind.noun()));
+            return refuse(new.kind, &new.name, &format!("used that name for a {}", holder.kind.noun()));
         }
     }
     for (id, name) in &pending.dropped_namespaces {

@@ -48,7 +48,8 @@ pub fn repeated(info: &CommitInfo, receipt: Option<Receipt>) -> Result<Option<Sn
         let key = info.idempotency_key.as_deref().unwrap_or_default();
         bail!(
             Constraint,
-            "the idempotency key '{key}' was committed with another payload, as snapshot {snapshot}; use a new key"
+            "the idempotency key '{key}' was already committed with a different payload, as snapshot {snapshot}; use \
+             a new key"
         );
     }
     Ok(Some(snapshot))

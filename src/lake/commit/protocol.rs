@@ -76,8 +76,8 @@ pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
         Ok((Ending::InDoubt(cause), receipt)) => {
             let unknown = error!(
                 Io,
-                "it is unknown whether the commit landed, so its files are kept: {cause}. It did if \
-                 hog_commit_receipt holds the key {receipt}"
+                "it is unknown whether the transaction committed, so its files are kept: {cause}. It committed if \
+                 hog_commit_receipt contains the key {receipt}"
             );
             (Outcome::InDoubt(receipt), Err(unknown))
         }
@@ -354,7 +354,7 @@ impl<'a> Commit<'a> {
                         continue;
                     }
                     None if store.erase_failed_commit(tx).is_err() => continue,
-                    None => Err(cause.context("the commit did not land, and can be tried again")),
+                    None => Err(cause.context("the transaction was not committed, and can be retried")),
                 };
             }
         }

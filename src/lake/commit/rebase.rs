@@ -88,13 +88,17 @@ pub fn move_deletes(
         return Ok(moved);
     }
     if !concurrent.is_accounted_for(floor) {
-        return Err(conflict(table, "it was written to and compacted, and the snapshots that tell how have expired"));
+        return Err(conflict(
+            table,
+            "it was written to and compacted, and the snapshots that record those changes have expired",
+        ));
     }
     let carried = follow_into_compacted_files(lake, table, &of_ended_files, concurrent, now, floor).map_err(
         |cause| match cause.kind {
-            ErrorKind::Io => {
-                conflict(table, format_args!("it was compacted, and its rows cannot be followed ({cause})"))
-            }
+            ErrorKind::Io => conflict(
+                table,
+                format_args!("it was compacted, and its rows cannot be traced to the new files ({cause})"),
+            ),
             _ => cause,
         },
     )?;
@@ -102,7 +106,7 @@ pub fn move_deletes(
     Ok(moved)
 }
 
-const SAME_ROW: &str = "another transaction deleted or updated a row that this one deletes or updates";
+const SAME_ROW: &str = "another transaction deleted or updated a row that this transaction deletes or updates";
 
 /// Finds the rows of ended files in the compacted files that are live now, however many compactions lie between.
 fn follow_into_compacted_files(

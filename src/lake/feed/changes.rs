@@ -46,7 +46,7 @@ impl Feed<'_> {
             Changes::Lost(path) => bail!(
                 InvalidInput,
                 "cannot list the changes of table \"{}\" since snapshot {from}: they include rows of {}, which \
-                 hog_drop_files has dropped; start after that, or call hog_consume with resync := true",
+                 hog_drop_files has dropped; start from a later snapshot, or call hog_consume with resync := true",
                 table.name,
                 urls::redact(&path)
             ),
@@ -63,7 +63,8 @@ impl Feed<'_> {
         if from > last || from.0 < -1 {
             bail!(
                 InvalidInput,
-                "cannot list the changes from snapshot {from} to snapshot {last}: the first must not be later, or below 0"
+                "cannot list the changes from snapshot {from} to snapshot {last}: the first must be between 0 and the \
+                 last"
             );
         }
         let (mut files, mut lost) = (Vec::new(), dropped_files(self.txn));
@@ -88,8 +89,8 @@ impl Feed<'_> {
         {
             bail!(
                 InvalidInput,
-                "table \"{}\" was replaced after snapshot {from}, and changes cannot be listed across that; start \
-                 from a snapshot after the replacement, or call hog_consume with resync := true",
+                "table \"{}\" was replaced after snapshot {from}, and changes cannot be listed across a replacement; \
+                 start from a snapshot after the replacement, or call hog_consume with resync := true",
                 table.name
             );
         }
@@ -165,8 +166,8 @@ fn committed_changes(
     if created > from && creation.is_replacement {
         bail!(
             InvalidInput,
-            "table \"{}\" was replaced in snapshot {created}, and changes cannot be listed across that; start from \
-             snapshot {created}, or call hog_consume with resync := true",
+            "table \"{}\" was replaced in snapshot {created}, and changes cannot be listed across a replacement; \
+             start from snapshot {created}, or call hog_consume with resync := true",
             table.name
         );
     }

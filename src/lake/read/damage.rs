@@ -34,7 +34,7 @@ impl Scan {
         let (name, shown) = (&self.table().name, urls::redact(path));
         error!(
             Io,
-            "cannot read {shown} of table \"{name}\": {}. If the file is lost or damaged, restore it, or give up its \
+            "cannot read {shown} of table \"{name}\": {}. If the file is lost or damaged, restore it, or discard its \
              rows with hog_drop_files",
             cause.replace(path, &shown).trim_end_matches('.')
         )

@@ -143,7 +143,7 @@ impl VectorFile {
                     Some(conflict) => conflict,
                     None if lake.storage().size(&path) == Ok(None) => error!(
                         Io,
-                        "the deletion vector {path} is missing; restore it, or give up the rows of its data file with \
+                        "the deletion vector {path} is missing; restore it, or discard the rows of its data file with \
                          hog_drop_files"
                     ),
                     None => cause,

@@ -57,7 +57,6 @@ impl Lineage {
 pub fn history_replaced() -> Error {
     error!(
         Conflict,
-        "the catalog was restored or failed over during this transaction, and lacks commits that it had before; \
-         start a new transaction"
+        "the catalog was restored or failed over during this transaction, and has lost commits; start a new transaction"
     )
 }

@@ -23,7 +23,7 @@ pub fn compute(storage: &dyn Storage, path: &str, size: u64, interrupt: Interrup
             checksum.add(offset, &storage.read_range(path, offset, PIECE.min(size - offset))?);
         }
     }
-    checksum.finish(size).ok_or_else(|| error!(Io, "it does not have the {size} bytes that the catalog records"))
+    checksum.finish(size).ok_or_else(|| error!(Io, "its size differs from the {size} bytes that the catalog records"))
 }
 
 /// The error does not name the file.

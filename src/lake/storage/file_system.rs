@@ -102,7 +102,7 @@ fn sync(path: &Path) -> Result<()> {
     synced.map_err(|cause| match cause.kind() {
         std::io::ErrorKind::NotFound => error!(
             Conflict,
-            "{} is gone: orphan removal or something outside the lake took it; run the transaction again",
+            "{} is missing: orphan removal or another program deleted it; run the transaction again",
             path.display()
         ),
         _ => error!(Io, "cannot sync {} to disk: {cause}", path.display()),

@@ -25,12 +25,12 @@ pub fn normalize(path: &str) -> Result<String> {
     for segment in rest.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
         match segment {
             ".." if segments.len() > 1 => drop(segments.pop()),
-            ".." => bail!(InvalidInput, "the path {path} leads out of its bucket"),
+            ".." => bail!(InvalidInput, "the path {path} points outside its bucket"),
             _ => segments.push(segment),
         }
     }
     if segments.is_empty() {
-        bail!(InvalidInput, "the path {path} names no bucket");
+        bail!(InvalidInput, "the path {path} has no bucket name");
     }
     Ok(format!("{}://{}", scheme.to_ascii_lowercase(), segments.join("/")))
 }

@@ -127,7 +127,7 @@ fn a_database_of_the_service_attaches_as_it_is() {
     assert_fails(
         txn.importer().add_files(&table(&txn, "t"), &[format!("{data}/x.parquet")], false),
         ErrorKind::Unsupported,
-        "in the data path, s3://",
+        "inside the data path, s3://",
     );
     fresh.seed_postgres(
         "UPDATE hog_data_file SET missing_field_ids = true; UPDATE flyway_schema_history SET version = '28'",

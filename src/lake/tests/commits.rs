@@ -88,7 +88,7 @@ fn an_idempotency_key_commits_once() {
             txn.commit()
         };
         assert_eq!(attempt(a, "x").unwrap(), attempt(b, "x").unwrap());
-        assert_fails(attempt(b, "y"), ErrorKind::Constraint, "another payload");
+        assert_fails(attempt(b, "y"), ErrorKind::Constraint, "a different payload");
         assert_eq!((values(a, "t").len(), data_files(a)), (6, 3));
     });
 }
@@ -99,7 +99,7 @@ fn the_receipt_settles_a_lost_reply() {
         let commit =
             |points: &[&'static str]| failpoint::failing(points, || started(a, |txn| insert(txn, "t", &[50])).commit());
         assert_eq!(commit(&["commit.reply"]), Ok(Some(SnapshotId(3))));
-        assert_fails(commit(&["commit.request"]), ErrorKind::Io, "did not land");
+        assert_fails(commit(&["commit.request"]), ErrorKind::Io, "was not committed");
         assert_fails(commit(&["commit.before_metadata"]), ErrorKind::Io, "fail point");
         assert_eq!((values(a, "t").len(), data_files(a)), (6, 3));
         assert_fails(commit(&["commit.reply", "commit.settle"]), ErrorKind::Io, "unknown whether");

@@ -77,8 +77,8 @@ fn a_delete_conflicts_with_appends_that_could_match_what_it_read() {
         assert!(delete(txn, "t", 50).is_empty());
         insert(txn, "t", &[50]);
     };
-    race(delete_then_insert, &[delete_then_insert], Err("may have had to see"));
-    race(delete_then_insert, &[INSERT_50, COMPACT], Err("may have had to see"));
+    race(delete_then_insert, &[delete_then_insert], Err("may match this transaction's filter"));
+    race(delete_then_insert, &[INSERT_50, COMPACT], Err("may match this transaction's filter"));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn values_in(txn: &Transaction) -> Vec<i64> {
 
 #[test]
 fn names_are_checked_at_the_head() {
-    race(|txn| create(txn, "u"), &[|txn| create(txn, "U")], Err("gave that name"));
+    race(|txn| create(txn, "u"), &[|txn| create(txn, "U")], Err("used that name"));
     race(DROP, &[|txn| alter(txn, "t", Alter::Rename("kept".to_owned()))], Err("renamed"));
 }
 

@@ -25,7 +25,7 @@ const MAX_FILES: usize = 1_000_000;
 /// Refuses a transaction that would write, or add, `count` files.
 pub fn check_file_count(count: usize) -> Result<()> {
     if count > MAX_FILES {
-        bail!(InvalidInput, "a transaction writes or adds at most {MAX_FILES} files; commit the work in parts");
+        bail!(InvalidInput, "a transaction can write or add at most {MAX_FILES} files; commit the work in parts");
     }
     Ok(())
 }

@@ -110,7 +110,8 @@ impl Importer<'_> {
                 (None, Some(_)) if spellings.iter().any(|spelling| known.registered.get(spelling) == Some(&true)) => {
                     bail!(
                         InvalidInput,
-                        "{}: hog_drop_files took it out, and cleanup will remove it; move it to another path and add that",
+                        "{}: it was dropped by hog_drop_files, and cleanup will remove it; move it to another path \
+                         and add that",
                         refusal(given, table)
                     )
                 }
@@ -202,8 +203,8 @@ impl Importer<'_> {
         if let Some(column) = table.columns.iter().filter(|it| matched.absent.contains(&it.id)).find(in_folder_name) {
             bail!(
                 InvalidInput,
-                "column {} is only in the name of its folder, and would read as NULL; \
-                 load it with INSERT ... FROM read_parquet(..., hive_partitioning = true) instead",
+                "column {} appears only in the file's folder name, so it would read as NULL; load it with INSERT ... \
+                 FROM read_parquet(..., hive_partitioning = true) instead",
                 table.label_of(column.id)
             );
         }
@@ -292,8 +293,8 @@ fn refuse_files_of_other_lakes(lake: &Lake, table: &TableDef, files: &[Candidate
 fn overwritten() -> Error {
     error!(
         InvalidInput,
-        "it has been overwritten since it was added, and the table may still have its earlier rows; put the earlier \
-         file back, and add the new one under another name"
+        "it has been overwritten since it was added, and the table may still have its earlier rows; restore the \
+         earlier file, and add the new one under another name"
     )
 }
 

@@ -206,7 +206,12 @@ impl CommitHook for Publication {
                     Ok(creations::publish(catalog, self.id, commit.snapshot, commit.schema_version, self.files.clone()))
                 }
                 _ => {
-                    bail!(Conflict, "operation {} has meanwhile been {}", self.id, phase.map_or("removed", Phase::name))
+                    bail!(
+                        Conflict,
+                        "operation {} was {} by another transaction",
+                        self.id,
+                        phase.map_or("removed", Phase::name)
+                    )
                 }
             })
         })

@@ -94,7 +94,8 @@ fn find_files(txn: &Transaction, table: &Arc<TableDef>, given: &[String]) -> Res
             match live.iter().find(has_vector) {
                 Some(file) => bail!(
                     InvalidInput,
-                    "{path} is a deletion vector, without which deleted rows would come back; drop its data file, {}",
+                    "{path} is a deletion vector, and dropping it would bring deleted rows back; drop its data file \
+                     instead, {}",
                     urls::redact(&file.path)
                 ),
                 None => bail!(InvalidInput, "table \"{name}\" has no file {path}; hog_files lists its files"),

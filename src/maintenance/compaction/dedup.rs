@@ -37,7 +37,8 @@ impl Ranking {
             // Under a `default_collation` such as nocase, different keys would compare equal.
             Some(if is_text(lineage.last()?) { format!("{sql} COLLATE \"binary\"") } else { sql })
         };
-        let expression = |id| expression(id).ok_or_else(|| error!(Binder, "\"{}\" lacks a dedup column", table.name));
+        let expression =
+            |id| expression(id).ok_or_else(|| error!(Binder, "\"{}\" is missing a dedup column", table.name));
         let keys = options.dedup_key.iter().copied().map(expression).collect::<Result<_>>()?;
         Ok(Self { keys, order: options.dedup_order.map(expression).transpose()?, aliases })
     }
@@ -142,7 +143,10 @@ fn is_text(field: &Field) -> bool {
 fn add_blocks(losers: &mut Losers, rows: Vec<Row>) -> Result<()> {
     for row in rows {
         let [Value::Int(file), Value::Int(block), Value::Bytes(bits)] = row.as_slice() else {
-            bail!(Io, "choosing the duplicates gave a result of an unknown shape");
+            bail!(
+                Io,
+                "internal error in hoglake; please report it: the deduplication query returned an unexpected result"
+            );
         };
         let bytes = (block.unsigned_abs() * BLOCK..).step_by(8).zip(bits).filter(|(_, byte)| **byte != 0);
         let positions = bytes

@@ -20,7 +20,7 @@ impl PartitionFilter {
         let pairs = if text.starts_with('{') { map_entries(engine, table, text)? } else { terms(text) };
         let malformed = || {
             let example: Vec<_> = spec.fields.iter().map(|field| format!("{}=...", label(def, field))).collect();
-            error!(Binder, "'{text}' names no partition of \"{}\"; write it as '{}'", def.name, example.join("/"))
+            error!(Binder, "invalid partition '{text}' for \"{}\"; write it as '{}'", def.name, example.join("/"))
         };
         let resolve = |(term, value): (String, Option<String>)| {
             let field = spec.fields.iter().find(|field| bare(&label(def, field)) == bare(&term));

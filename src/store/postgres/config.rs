@@ -27,7 +27,11 @@ impl Secret {
         match field.to_ascii_lowercase().as_str() {
             "database" => self.0.set("dbname", value, true),
             field if Self::FIELDS.contains(&field) => self.0.set(field, value, true),
-            _ => bail!(InvalidInput, "a hoglake secret has no field '{field}', only {}", Self::FIELDS.join(", ")),
+            _ => bail!(
+                InvalidInput,
+                "a hoglake secret has no field '{field}'; the fields are {}",
+                Self::FIELDS.join(", ")
+            ),
         }
     }
 }
@@ -67,7 +71,9 @@ impl PostgresConfig {
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_port).unzip();
         // Both are what a password with a bare / or ? looks like from here.
         if dbname.contains('@') || ports.iter().any(|port| !port.is_empty() && port.parse::<u16>().is_err()) {
-            return Err(invalid("a port must be a number, and any / ? or @ in a name or password percent-encoded"));
+            return Err(invalid(
+                "a port must be a number, and any / ? or @ in a name or password must be percent-encoded",
+            ));
         }
         let (hosts, ports) = (hosts.join(","), ports.join(","));
         for (key, value) in
@@ -101,11 +107,11 @@ impl PostgresConfig {
             )));
         };
         if value.contains('\0') {
-            return Err(invalid(format_args!("{key} holds a NUL character")));
+            return Err(invalid(format_args!("{key} contains a NUL character")));
         }
         if !is_secret && holds_credentials(value) {
             return Err(invalid(format_args!(
-                "the value of {key} runs into another setting; separate them with spaces"
+                "the value of {key} appears to contain another setting; separate them with spaces"
             )));
         }
         self.0.insert(key, value.to_owned());

@@ -38,15 +38,15 @@ impl ServerError {
         match (code, code.get(..2).unwrap_or_default()) {
             ("55P03", _) => lock_timed_out(),
             ("40001" | "40P01", _) => {
-                error!(Conflict, "the catalog transaction lost to another ({message}): try again")
+                error!(Conflict, "the catalog transaction conflicted with another transaction ({message}): try again")
             }
-            ("42501", _) => error!(Permission, "Postgres refused: {message}. Grant the role that right"),
+            ("42501", _) => error!(Permission, "Postgres refused: {message}. Grant the role that privilege"),
             _ if self.is_read_only_server() => {
                 error!(Permission, "Postgres refused: {message}. Connect to the primary, or attach with READ_ONLY")
             }
             ("3F000", _) => error!(Catalog, "Postgres refused: {message}. Set METADATA_SCHEMA"),
-            (_, "23") => error!(Constraint, "the catalog refused a row: {message}"),
-            (_, "22" | "54") | ("42939", _) => error!(InvalidInput, "the catalog cannot take a value: {message}"),
+            (_, "23") => error!(Constraint, "the catalog rejected a row: {message}"),
+            (_, "22" | "54") | ("42939", _) => error!(InvalidInput, "the catalog cannot store a value: {message}"),
             // Raised by a script of ours, in its own words.
             ("P0001", _) => error!(Io, "{message}"),
             _ => error!(Io, "the Postgres catalog failed: {message} (SQLSTATE {code})"),
@@ -60,11 +60,11 @@ pub fn of_login(message: &str) -> Error {
         (
             "no password supplied",
             ErrorKind::Permission,
-            "the server wants a password: use a secret, PGPASSWORD or a password file with chmod 600",
+            "the server requires a password: use a secret, PGPASSWORD or a password file with chmod 600",
         ),
         ("authentication failed", ErrorKind::Permission, "check the user and password"),
         ("pg_hba.conf", ErrorKind::Permission, "check the user, sslmode and the server's pg_hba.conf"),
-        ("permission denied", ErrorKind::Permission, "grant the role that right"),
+        ("permission denied", ErrorKind::Permission, "grant the role that privilege"),
         ("FATAL:  database", ErrorKind::Io, "create it first, or correct dbname"),
         (
             "SSL error",

@@ -41,7 +41,9 @@ impl Limit {
     fn check(&mut self) -> Result<(), Stop> {
         match self {
             Self::Interrupt(wait) => wait.check().map_err(Stop::Interrupted),
-            Self::Deadline(end) if Instant::now() >= *end => Err(Stop::Broken("no answer in time".to_owned())),
+            Self::Deadline(end) if Instant::now() >= *end => {
+                Err(Stop::Broken("timed out waiting for the server".to_owned()))
+            }
             Self::Deadline(_) => Ok(()),
         }
     }

@@ -47,7 +47,10 @@ impl Login {
         all.retain(|key, value| !value.is_empty() || config.pairs().any(|(given, _)| given == key && key != "service"));
         let mut login = Self(all);
         if login.get("replication").is_some_and(|value| !["0", "false", "no", "off"].contains(&value)) {
-            bail!(Unsupported, "a catalog cannot be used over a replication connection: leave out replication");
+            bail!(
+                Unsupported,
+                "a catalog cannot be used over a replication connection: remove the replication setting"
+            );
         }
         for (key, value) in DEFAULTS {
             login.set_default(key, value);
@@ -143,6 +146,6 @@ fn complete(settings: &Settings) -> Result<Conn> {
 
 fn open(settings: &Settings) -> Result<Conn> {
     let text = settings.iter().map(|(key, value)| pair(key, value)).collect::<Vec<_>>().join(" ");
-    let text = c_string(&text).ok_or_else(|| invalid("a value holds a NUL character"))?;
+    let text = c_string(&text).ok_or_else(|| invalid("a value contains a NUL character"))?;
     Conn::connect(&text).ok_or_else(|| error!(Io, "there is not enough memory to connect to Postgres"))
 }

@@ -46,7 +46,10 @@ impl Server {
         let unusable =
             |name: &String| !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains('\0') || name == "$user";
         if schema.as_ref().is_some_and(unusable) {
-            bail!(InvalidInput, "METADATA_SCHEMA must be a schema's name: 1 to {MAX_NAME_BYTES} bytes, with no NUL");
+            bail!(
+                InvalidInput,
+                "METADATA_SCHEMA must be a schema name of 1 to {MAX_NAME_BYTES} bytes, with no NUL character"
+            );
         }
         Ok(Self {
             login: Login::new(&config.with(&options.secret))?,
@@ -79,7 +82,7 @@ impl Server {
                 // A standby may lack what this lake has already committed or read.
                 Err(_) if self.has_seen_primary.load(Relaxed) => bail!(
                     Io,
-                    "only a standby answers at {}, and a lake that writes needs the primary: wait for one, or attach \
+                    "only a standby is available at {}, and writing needs the primary: wait for a primary, or attach \
                      with READ_ONLY",
                     self.login.servers()
                 ),

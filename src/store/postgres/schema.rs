@@ -35,7 +35,8 @@ pub fn gather_strays(transaction: &mut WriteTx) -> Result<()> {
     if !strays.is_empty() {
         transaction.query(Statement::script(include_str!("gather.sql"))).map_err(|cause| match cause.kind {
             ErrorKind::Permission => cause.context(format_args!(
-                "an earlier hoglake left tables in the schemas {}, and only a role that owns them can move them",
+                "an earlier version of hoglake left tables in the schemas {}, and only a role that owns them can move \
+                 them",
                 strays.join(", ")
             )),
             _ => cause,
@@ -59,8 +60,8 @@ pub fn find_search_path(session: &mut Session, read_only: bool) -> Result<Option
     if read_only && !readable {
         bail!(
             Permission,
-            "an earlier hoglake spread this lake's tables over the schemas {}. Attach it once without READ_ONLY, as a \
-             role that owns them, which gathers them in the first",
+            "an earlier version of hoglake spread this lake's tables over the schemas {}. To move them all to the \
+             first schema, attach the lake once without READ_ONLY, as a role that owns them",
             path.join(", ")
         );
     }

@@ -251,7 +251,7 @@ impl Exchange<'_> {
                 (Step::Run { returns_rows: true }, Some(reply)) => match decode(&reply) {
                     Ok(rows) => self.results.push(rows),
                     Err(cause) => {
-                        let error = error!(Io, "the catalog holds a damaged value: {cause}");
+                        let error = error!(Io, "the catalog contains a damaged value: {cause}");
                         self.fault.get_or_insert(Fault::Unknown(error));
                     }
                 },
@@ -299,7 +299,7 @@ fn encode(request: &Request) -> Result<Encoded> {
         let is_null = param.to_sql(ty, &mut bytes).map_err(|cause| unsendable(&cause))?;
         Ok(matches!(is_null, IsNull::No).then_some(bytes))
     });
-    let sql = c_string(sql).ok_or_else(|| unsendable(&"it holds a NUL character"))?;
+    let sql = c_string(sql).ok_or_else(|| unsendable(&"it contains a NUL character"))?;
     Ok(Encoded { signature: (sql, types.iter().map(Type::oid).collect()), values: values.collect::<Result<_>>()? })
 }
 

@@ -54,13 +54,13 @@ impl Folder {
         if options.metadata_schema.is_some() || options.secret != Secret::default() {
             bail!(
                 Binder,
-                "METADATA_SCHEMA and SECRET are for a Postgres catalog, and '{shown}' is a folder: leave them out"
+                "METADATA_SCHEMA and SECRET apply only to a Postgres catalog, but '{shown}' is a folder: leave them out"
             );
         }
         let failed = |cause| file_error(path, &cause);
         let create = options.create && !options.read_only;
         if path.is_file() {
-            bail!(Io, "'{shown}' is a file: attach the folder of a lake, which holds its {CATALOG_FILE}");
+            bail!(Io, "'{shown}' is a file: attach the folder of a lake, which contains its {CATALOG_FILE}");
         }
         let catalog = path.join(CATALOG_FILE);
         if !catalog.try_exists().map_err(failed)? {
@@ -74,7 +74,8 @@ impl Folder {
             if occupied && !catalog.exists() {
                 bail!(
                     Io,
-                    "the folder '{shown}' is not a lake: it holds files but no {CATALOG_FILE}. Name a new or empty folder"
+                    "the folder '{shown}' is not a lake: it contains files but no {CATALOG_FILE}. Choose a new or \
+                     empty folder"
                 );
             }
         }
@@ -126,7 +127,7 @@ impl Folder {
         match cause.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => lock_timed_out(),
             Some(ErrorCode::OperationInterrupted) => interrupt::error(),
-            Some(ErrorCode::ConstraintViolation) => error!(Constraint, "the catalog refused a row: {cause}"),
+            Some(ErrorCode::ConstraintViolation) => error!(Constraint, "the catalog rejected a row: {cause}"),
             Some(ErrorCode::TooBig) => error!(InvalidInput, "a value is too large for the catalog: {cause}"),
             Some(ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
                 error!(
@@ -135,7 +136,7 @@ impl Folder {
                 )
             }
             Some(ErrorCode::NotADatabase) => {
-                error!(Io, "'{file}' is not a SQLite database: restore it from a backup, or name another folder")
+                error!(Io, "'{file}' is not a SQLite database: restore it from a backup, or choose another folder")
             }
             Some(ErrorCode::DatabaseCorrupt) => error!(Io, "'{file}' is damaged ({cause}): restore it from a backup"),
             Some(ErrorCode::CannotOpen) => {
@@ -170,7 +171,11 @@ impl Folder {
         }
         let (db, is_ours) = opened.map_err(|cause| self.classify(&cause))?;
         if !is_ours {
-            bail!(Io, "{} is not a lake: its {CATALOG_FILE} holds other tables. Name another folder", self.describe());
+            bail!(
+                Io,
+                "{} is not a lake: its {CATALOG_FILE} contains other tables. Choose another folder",
+                self.describe()
+            );
         }
         self.may_create.store(false, Relaxed);
         let _machine = if claimed.is_some() { claimed } else { claim()? };

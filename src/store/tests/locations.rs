@@ -30,7 +30,7 @@ fn mistakes_are_named_without_the_password() {
         ("postgres:hots=db password=hunter2", "'hots'"),
         ("postgres:password=my hunter2", "key=value"),
         ("postgres:password='hunter2", "not closed"),
-        ("postgres:user= password=hunter2", "runs into"),
+        ("postgres:user= password=hunter2", "appears to contain"),
         ("postgres://me:a/hunter2@db", "percent-encoded"),
         ("postgres://me:hunter2?@db", "percent-encoded"),
     ] {

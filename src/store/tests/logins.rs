@@ -113,7 +113,7 @@ impl Drop for Cluster {
 #[test]
 fn logins_work_as_in_psql() {
     let Some(cluster) = Cluster::start() else { return };
-    assert_fails(cluster.open(""), ErrorKind::Permission, "wants a password");
+    assert_fails(cluster.open(""), ErrorKind::Permission, "requires a password");
     assert_fails(cluster.open("password=hunter2"), ErrorKind::Permission, "password authentication failed");
     let passfile = cluster.path("pgpass");
     fs::write(&passfile, format!("# comment\n*:1:*:app:no\n*:{}:*:app:hunter2\\:\\\\\n", cluster.port)).unwrap();

@@ -7,7 +7,7 @@ fn an_error_or_a_drop_rolls_back() {
     each_fresh(|fresh| {
         let store = fresh.open();
         store.begin(&[]).run(&[add_catalog("dropped")]).unwrap();
-        assert_fails(store.write(&[], &[add_catalog("a"), add_catalog("a")]), ErrorKind::Constraint, "refused a row");
+        assert_fails(store.write(&[], &[add_catalog("a"), add_catalog("a")]), ErrorKind::Constraint, "rejected a row");
 
         let mut transaction = store.begin(&[]);
         transaction.run(&[add_catalog("a")]).unwrap();

@@ -118,9 +118,9 @@ def test_a_failed_sync_of_the_log_and_then_a_kill(lake, db, failures):
     shell.process.wait()
     found = lake.connect().column(ROWS)
     if failures == "1":
-        assert ("did not land" in str(failure.value), found) == (True, [1])
+        assert ("was not committed" in str(failure.value), found) == (True, [1])
     else:
-        assert "unknown whether the commit landed" in str(failure.value)
+        assert "unknown whether the transaction committed" in str(failure.value)
         assert found in ([1], [1, 2])
 
 

@@ -9,7 +9,7 @@ FAULTS = {
     "unknown type": ("UPDATE hog_column SET col_type = 'hologram' WHERE name = 'i'", "hologram"),
     "no precision": ("UPDATE hog_column SET col_type = 'decimal' WHERE name = 's'", "field 2"),
     "dangling parent": ("UPDATE hog_column SET parent_field_id = 99 WHERE name = 's'", "field 99"),
-    "cycle": ("UPDATE hog_column SET parent_field_id = 4 WHERE name = 'nest'", "no top-level column"),
+    "cycle": ("UPDATE hog_column SET parent_field_id = 4 WHERE name = 'nest'", "not inside any top-level column"),
     "dangling partition": ("UPDATE hog_partition_field SET source_field_id = 99", "field 99"),
     "no columns": ("DELETE FROM hog_column WHERE table_id = 1", "no columns"),
     "details of another shape": ("UPDATE hoglake_column SET extension = '[1, 2]'", "field 2"),

@@ -58,7 +58,7 @@ def test_a_lost_reply_is_not_looked_up_on_a_server_that_lacks_the_commit(lake, s
         db = lake.connect()
 
         close_at_commit(relay)
-        assert "did not land" not in db.fails("INSERT INTO t VALUES (2)", "unknown whether")
+        assert "was not committed" not in db.fails("INSERT INTO t VALUES (2)", "unknown whether")
     reach(lake, primary.port)
     assert lake.connect().column("FROM t") == [1, 2]
 

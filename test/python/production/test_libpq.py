@@ -370,7 +370,7 @@ def test_the_password_file_needs_no_user_variable(site, clients):
     file.chmod(0o600)
     clients.check("", f"{OWN_NAME} postgres TLSv1.3", base=base)
     clients.check("USER=stranger", f"{OWN_NAME} postgres TLSv1.3", base=base)
-    clients.check("dbname=other", "!wants a password", base=base)
+    clients.check("dbname=other", "!requires a password", base=base)
     file.chmod(0o640)
     clients.check("", "!chmod", base=base)
 
@@ -412,7 +412,7 @@ def test_a_later_connection_ignores_a_change_of_the_environment(site, clients):
 
 def test_a_replication_connection_is_refused_by_name(site, clients):
     seen, message = clients.hoglake(f"{clients.base} replication=database")
-    assert (seen, "leave out replication" in message) == (None, True)
+    assert (seen, "remove the replication setting" in message) == (None, True)
 
 
 def test_an_encrypted_key_needs_its_password_and_asks_no_terminal(site, clients):

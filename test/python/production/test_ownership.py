@@ -166,7 +166,7 @@ def test_files_that_have_not_all_moved(lake, db, tmp_path):
 def test_another_lakes_data_path_cannot_be_taken(lake, db, tmp_path):
     other = lake.closing(Lake(lake.catalog, tmp_path / "other"))
     fill(other.connect())
-    for path, cause in [(other.data_path, "another lake's"), (other.data_path / "data", "overlaps")]:
+    for path, cause in [(other.data_path, "belong to another lake"), (other.data_path / "data", "overlaps")]:
         lake.detached().fails(lake.attach_sql(f"TAKE_OVER, DATA_PATH {literal(path)}"), cause)
     lake.detached().fails(lake.attach_sql("TAKE_OVER, READ_ONLY"), "TAKE_OVER", "READ_ONLY")
     other.connect().run("INSERT INTO t VALUES (4)")

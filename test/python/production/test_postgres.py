@@ -143,7 +143,7 @@ def test_a_crash_of_the_server_loses_no_acknowledged_commit(lake, db, own_postgr
                 db.run(f"INSERT INTO t VALUES ({i})")
                 acknowledged.append(i)
             except duckdb.Error as error:
-                if "can be tried again" in str(error) or isinstance(error, duckdb.IOException):
+                if "can be retried" in str(error) or isinstance(error, duckdb.IOException):
                     refused.append(i)
                 stop.wait(0.02)
             if stop.is_set():

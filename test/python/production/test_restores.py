@@ -122,7 +122,7 @@ def test_nothing_is_read_or_removed_while_a_dump_is_being_loaded(lake, db, backu
     load("--section=pre-data")
     load("--data-only", "--table=hog_catalog", "--table=hoglake_catalog", "--table=hoglake_ownership")
     for statement in ("FROM t", "CALL hog_cleanup('lake', orphans := true, older_than := now())"):
-        db.fails(statement, "restore of it has not finished")
+        db.fails(statement, "a restore has not finished")
     restore_catalog(backup, lake)
     assert db.column(ROWS) == [1]
 

@@ -52,13 +52,13 @@ impl<'a> Names<'a> {
         let mut matches = self.aliases.iter().filter(|(alias, _)| same(alias, name)).map(|(_, value)| value);
         let first = matches.next();
         if matches.any(|other| Some(other) != first) {
-            return unsupported(format!("more than one of its columns is called {name}"));
+            return unsupported(format!("more than one of its columns is named {name}"));
         }
         Ok(first.cloned())
     }
 
     fn find(&self, names: &[String]) -> Bound<Json> {
-        let Some((first, fields)) = names.split_first() else { return unsupported("it has an empty name") };
+        let Some((first, fields)) = names.split_first() else { return unsupported("it contains an empty identifier") };
         let Some((position, declared)) = self.parameters.iter().enumerate().rfind(|(_, name)| same(name, first)) else {
             let missing = || unsupported(format!("{} is not an ordinary column", names.join(".")));
             return self.column_or_alias(names)?.map_or_else(missing, Ok);
@@ -66,7 +66,7 @@ impl<'a> Names<'a> {
         // DuckDB prefers a parameter to a column only if it is written alone, and in the case of its declaration.
         let is_certain = declared == first && fields.is_empty() || self.column_or_alias(names)?.is_none();
         if !is_certain || self.parameters.iter().any(|other| same(other, first) && other != declared) {
-            return unsupported(format!("{first} is the name of a lambda's parameter and of something else"));
+            return unsupported(format!("{first} is ambiguous: it names both a lambda parameter and something else"));
         }
         Ok(with_fields(parameter(position), fields))
     }
@@ -124,7 +124,7 @@ impl Binder<'_> {
                 let entry = syntax::position(&expression).and_then(|position| entries.get(position));
                 return match entry.filter(|_| !entries.iter().any(|entry| entry.merged)) {
                     Some(entry) => Ok(entry.value.clone()),
-                    None => unsupported("it names a column by its position"),
+                    None => unsupported("it refers to a column by position"),
                 };
             }
             "STAR" => return unsupported("it uses COLUMNS or * inside an expression"),
@@ -166,7 +166,8 @@ impl Binder<'_> {
                 Ok(name.clone())
             }
             _ => unsupported(
-                "a struct's field is named after an alias, or after a column in another letter case; name it with :=",
+                "a struct field takes its name from an alias, or from a column written in a different letter case; \
+                 name it with :=",
             ),
         }
     }
@@ -178,7 +179,7 @@ impl Binder<'_> {
             if lambda["lhs"].is("FUNCTION") { operands(&mut lambda["lhs"]) } else { vec![&mut lambda["lhs"]] };
         for name in declared {
             let Ok([given]) = <[String; 1]>::try_from(name.texts("column_names")) else {
-                return unsupported("it has an arrow that may be a lambda or a JSON path");
+                return unsupported("it uses -> where it could be either a lambda or a JSON path");
             };
             *name = parameter(parameters.len());
             parameters.push(given);
@@ -218,7 +219,7 @@ impl Binder<'_> {
                     "COMPARE_LESSTHANOREQUALTO" => "<=",
                     "COMPARE_GREATERTHAN" => ">",
                     "COMPARE_GREATERTHANOREQUALTO" => ">=",
-                    _ => return unsupported("it has an unusual kind of subquery"),
+                    _ => return unsupported("it has an unsupported kind of subquery"),
                 };
                 Link::Any(value, format!("({}) {operator}", self.print(&expression["child"])?))
             }

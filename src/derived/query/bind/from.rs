@@ -86,7 +86,7 @@ impl Binder<'_> {
     fn named_table(&mut self, table: &Json) -> Bound<(Relation, Vec<String>)> {
         let (schema, name) = (table.text("schema_name"), table.text("table_name"));
         if table.has("at_clause") {
-            return unsupported(format!("it reads {name} at a snapshot of its own"));
+            return unsupported(format!("it reads {name} with an AT clause (time travel)"));
         }
         if schema.is_empty()
             && let Some((_, cte)) = self.ctes.iter().rfind(|(cte, _)| same(cte, name))
@@ -147,7 +147,7 @@ impl Binder<'_> {
 
     fn join(&mut self, join: &Json, outer: Option<&Scope>) -> Bound<Joined> {
         if !matches!(join.text("ref_type"), "REGULAR" | "NATURAL" | "CROSS") {
-            return unsupported(format!("it has a join of the kind {}", join.text("ref_type")));
+            return unsupported(format!("it uses a join of type {}", join.text("ref_type")));
         }
         let left = self.table_reference(&join["left"], outer)?;
         let left_scope = self.scope(&left, outer)?;
@@ -192,7 +192,7 @@ impl Binder<'_> {
             "SEMI" => (left_node, right_node, Link::Semi(on)),
             "ANTI" => (left_node, right_node, Link::Anti(on)),
             "FULL" | "OUTER" => (left_node, right_node, Link::Full(on)),
-            _ => return unsupported(format!("it has a lateral join of the kind {kind}")),
+            _ => return unsupported(format!("it uses a lateral join of type {kind}")),
         };
         let node = self.add(Op::Link { left, right, link })?;
         if matches!(kind, "FULL" | "OUTER") && (is_lateral || !self.plan[node].outer.is_empty()) {
@@ -220,7 +220,7 @@ impl Binder<'_> {
         for name in shared {
             let (&[in_left], &[in_right], false) = (&find(&left, &name)[..], &find(&right, &name)[..], name.is_empty())
             else {
-                return unsupported("it joins on a name that is not that of exactly one column on each side");
+                return unsupported("it joins on a name that does not match exactly one column on each side");
             };
             let (a, b) = (left[in_left].value.clone(), right[in_right].value.clone());
             conditions.push(format!("({} = {})", self.print(&a)?, self.print(&b)?));

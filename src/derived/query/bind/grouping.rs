@@ -60,7 +60,7 @@ impl Binder<'_> {
             clauses.all().any(|expression| syntax::contains(expression, &|part| part.text("type") == GROUPING));
         let has_sets = sets.len() > 1 || has_masks;
         if has_sets && (sets.is_empty() || keys.iter().enumerate().any(|(at, key)| keys[..at].contains(key))) {
-            return unsupported("its grouping sets spell one key in two ways");
+            return unsupported("its grouping sets write the same key in two different ways");
         }
         let inner_keys = self.key_columns(&mut input, &keys)?;
         let key_columns = if has_sets { keys.iter().map(|_| self.plan.column()).collect() } else { inner_keys.clone() };
@@ -109,7 +109,7 @@ impl Binder<'_> {
             };
             let (read, own) = (columns_in(&aggregate.sql), self.plan.columns(*input));
             if !read.is_empty() && !read.iter().any(|column| own.contains(column)) {
-                return unsupported("a subquery aggregates the rows of the query around it");
+                return unsupported("a subquery aggregates the rows of its outer query");
             }
             aggregates.push((column, aggregate));
         }
@@ -178,7 +178,7 @@ impl Binder<'_> {
         for (call, column) in &uses.masks {
             let asked = call.items("children").iter().map(|asked| uses.keys.iter().position(|key| key == asked));
             let Some(asked) = asked.collect::<Option<Vec<_>>>() else {
-                return unsupported("GROUPING is not given a key");
+                return unsupported("an argument of GROUPING is not a grouping key");
             };
             let mask =
                 |set: &Vec<usize>| asked.iter().fold(0_u64, |mask, key| mask << 1 | u64::from(!set.contains(key)));

@@ -34,7 +34,7 @@ impl From<Error> for Stop {
             ErrorKind::Interrupted | ErrorKind::Io | ErrorKind::Conflict => Self::Failed(error),
             _ => {
                 let cause = error.message.lines().next().unwrap_or_default();
-                Self::Unsupported(format!("DuckDB does not accept it operator by operator: {cause}"))
+                Self::Unsupported(format!("DuckDB rejects it when it is split into one query per operator: {cause}"))
             }
         }
     }
@@ -91,7 +91,9 @@ pub fn bind(
     let folds_case =
         "SELECT 1 WHERE CAST(current_setting('preserve_identifier_case') AS VARCHAR) NOT IN ('true', 'preserve_case')";
     if !session.query(folds_case, &[])?.is_empty() {
-        return unsupported("it was created without preserve_identifier_case, which changes the names in it");
+        return unsupported(
+            "it was created without preserve_identifier_case, so the case of its identifiers may change",
+        );
     }
     let mut binder = Binder {
         session,

@@ -53,7 +53,7 @@ impl Scope<'_> {
             let mut matches = self.entries.iter().filter(|entry| entry.is_called(name) && entry.belongs_to(qualifier));
             let Some(entry) = matches.next() else { continue };
             if matches.next().is_some() {
-                return unsupported(format!("more than one of its columns is called {name}"));
+                return unsupported(format!("more than one of its columns is named {name}"));
             }
             return Ok(Some(fields.iter().fold(entry.value.clone(), |value, field| field_of(value, field))));
         }

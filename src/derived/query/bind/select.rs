@@ -113,7 +113,9 @@ impl Binder<'_> {
             self.keep_first(&mut relation, distinct_on.iter().filter_map(|&at| all.get(at).copied()).collect())?;
         } else if distinct.is_some() {
             if all.len() > relation.columns.len() {
-                return unsupported("it sorts distinct rows by something that is not among them");
+                return unsupported(
+                    "it has SELECT DISTINCT with an ORDER BY expression that is not in the select list",
+                );
             }
             relation.node = self.distinct(relation.node)?;
         }
@@ -158,7 +160,7 @@ impl Binder<'_> {
         changed.extend(star.items("replace_list").iter().map(|rule| rule.text("key").to_owned()));
         changed.extend(star.items("rename_list").iter().map(|rule| rule["key"].text("column").to_owned()));
         if changed.iter().any(|name| entries.iter().filter(|entry| same(&entry.name, name)).count() != 1) {
-            return unsupported("it excludes, replaces or renames a name that is not that of exactly one column");
+            return unsupported("it excludes, replaces or renames a name that does not match exactly one column");
         }
         let mut columns = Vec::new();
         for entry in entries {
@@ -186,7 +188,7 @@ impl Binder<'_> {
             if let Some(position) = labels.names.iter().position(|label| same(label, name)) {
                 let column = self.resolve(expression, names).ok();
                 if column.is_some_and(|column| clauses.items.get(position) != Some(&column)) {
-                    return unsupported(format!("more than one of its columns is called {name}"));
+                    return unsupported(format!("more than one of its columns is named {name}"));
                 }
                 return Ok(position);
             }

@@ -55,17 +55,17 @@ pub(super) fn alone(demand: &Demand, strategy: Strategy, limits: Limits) -> Opti
         }
         (_, Some(why), _) => reject(
             Capability,
-            format!("its state cannot merge: {why}"),
+            format!("its state cannot be merged: {why}"),
             "aggregate one table with count, sum, avg, min, max, variance or approx_quantile",
         ),
         (Strategy::Keep, ..) if demand.cadence.every != demand.cadence.width() => reject(
             Capability,
-            "every is longer than a pane, so a read would have several panes to build",
-            "make lookback a multiple of every",
+            "the 'every' interval is longer than a pane, so one read would have to build several panes",
+            "make 'lookback' a multiple of 'every'",
         ),
         (_, _, Some(wanted)) => reject(
             Accuracy,
-            format!("no sketch has the accuracy of rank_error {wanted}"),
+            format!("no sketch is accurate enough for rank_error {wanted}"),
             format!("raise rank_error to {:.5}", rank_error(u16::MAX) + 0.5e-5),
         ),
         _ => None,
@@ -77,7 +77,7 @@ pub(super) fn priced(demand: &Demand, estimate: &Estimate, retained_bytes: f64, 
     if estimate.grid.is_some_and(|grid| demand.cadence.lookback / grid.width > MAX_PANES) {
         return reject(
             Reason::Capability,
-            format!("the panes that it would share are so narrow that it would have more than {MAX_PANES}"),
+            format!("sharing panes with other windows would split it into more than {MAX_PANES} panes"),
             "give the windows intervals with a larger common divisor",
         );
     }
@@ -85,7 +85,7 @@ pub(super) fn priced(demand: &Demand, estimate: &Estimate, retained_bytes: f64, 
         let (needed, left) = (show_bytes(retained_bytes), show_bytes(limits.memory_budget));
         return reject(
             Reason::MemoryBudget,
-            format!("the panes would take {needed}, and the memory budget leaves {left}"),
+            format!("the panes need {needed}, but only {left} of the memory budget is free"),
             format!("raise hoglake_window_memory_budget by {}", show_bytes(retained_bytes - limits.memory_budget)),
         );
     }

@@ -77,13 +77,16 @@ impl Sketch {
 
 fn decode(bytes: &[u8]) -> Result<Kll> {
     Kll::deserialize(bytes).map_err(|cause| {
-        error!(InvalidInput, "the sketch is damaged, or is no KLL sketch of doubles such as hog_kll makes: {cause}")
+        error!(InvalidInput, "the sketch is damaged, or is not a KLL sketch of doubles as returned by hog_kll: {cause}")
     })
 }
 
 fn merge(target: &mut Kll, other: &Kll) -> Result<()> {
     if target.total_weight().checked_add(other.total_weight()).is_none() {
-        bail!(InvalidInput, "the sketches claim more values than one sketch can count");
+        bail!(
+            InvalidInput,
+            "cannot merge the sketches: their total number of values overflows the count of one sketch"
+        );
     }
     target.merge(other);
     Ok(())

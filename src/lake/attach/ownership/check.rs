@@ -87,8 +87,8 @@ impl Ownership {
         self.check()?;
         Ok(self.confirmed.lock().as_ref().and_then(|it| it.rival.as_ref()).map(|rival| {
             format!(
-                "this server was promoted or restored from {rival}, which may still need its files. If this server has \
-                 replaced it for good, attach once with TAKE_OVER"
+                "this server was promoted or restored from {rival}, which may still need its files. If this server \
+                 has replaced it permanently, attach once with TAKE_OVER"
             )
         }))
     }
@@ -197,10 +197,10 @@ impl Ownership {
         if home.is_none() {
             bail!(
                 Permission,
-                "cannot write: this catalog does not own the data path {data_path}; the catalog in {} does. A copy \
-                 of a catalog can only read. For a copy that writes, copy the files too, and attach with TAKE_OVER and \
-                 their new DATA_PATH. Only if that catalog is gone for good, attach with TAKE_OVER alone: this one \
-                 can then remove files that the other needs",
+                "cannot write: this catalog does not own the data path {data_path}; the catalog in {} does. A copy of \
+                 a catalog is read-only. To make the copy writable, copy the files too, and attach with TAKE_OVER and \
+                 their new DATA_PATH. Use TAKE_OVER alone only if the other catalog is permanently gone, because this \
+                 catalog can then remove files that the other needs",
                 marker.home.as_ref().map_or("another database", Home::address)
             );
         }
@@ -210,8 +210,8 @@ impl Ownership {
     pub(super) fn belongs_to_another_lake(&self, data_path: &str) -> Error {
         error!(
             InvalidInput,
-            "{} names another catalog as the owner of {data_path}, so the files there are another lake's; put this \
-             lake's files back, or attach with TAKE_OVER and the DATA_PATH where they are",
+            "{} names another catalog as the owner of {data_path}, so the files there belong to another lake; restore \
+             this lake's files, or attach with TAKE_OVER and the DATA_PATH where they are",
             marker::path_in(data_path)
         )
     }

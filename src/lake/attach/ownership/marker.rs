@@ -53,7 +53,8 @@ impl Marker {
     /// A reader sees the old marker or the new one, never a part. A local `data_path` must exist.
     pub fn write(&self, storage: &dyn Storage, data_path: &str) -> Result<()> {
         let path = path_in(data_path);
-        let json = serde_json::to_vec(self).map_err(|cause| error!(Io, "cannot describe the catalog: {cause}"))?;
+        let json =
+            serde_json::to_vec(self).map_err(|cause| error!(Io, "cannot encode the ownership marker: {cause}"))?;
         if !paths::is_local(data_path) {
             return storage.write(&path, &json);
         }
@@ -111,7 +112,7 @@ pub fn check_free(storage: &dyn Storage, data_path: &str, creator: Option<Uuid>)
 pub fn overlaps<T>(data_path: &str, marker: &str) -> Result<T> {
     bail!(
         InvalidInput,
-        "the data path {data_path} overlaps that of another lake, as {marker} shows; choose a separate DATA_PATH, or \
-         remove that file if its lake is gone"
+        "the data path {data_path} overlaps the data path of another lake, which is marked by {marker}; choose a \
+         separate DATA_PATH, or remove that file if its lake is gone"
     );
 }

@@ -66,7 +66,11 @@ pub fn take_over(owner: &Ownership, moved_to: Option<&str>) -> Result<()> {
         // The former owner may have been noting a new address in the marker at the very moment.
         let is_ours = matches!(marker::read(storage, data_path)?, Found::Marker(now) if now.takeover == Some(takeover));
         if !is_ours {
-            bail!(Conflict, "another catalog wrote the marker of {data_path} meanwhile; attach with TAKE_OVER again");
+            bail!(
+                Conflict,
+                "another catalog wrote the ownership marker of {data_path} at the same time; attach with TAKE_OVER \
+                 again"
+            );
         }
     }
     Ok(())
