@@ -1,4 +1,5 @@
-//! `hoglake_addition`: the files that users have added to each table. A row outlives the file's own.
+//! `hoglake_addition`: the files that users have added to each table. A row here outlives the file's row in
+//! `hog_data_file`.
 
 use std::collections::HashMap;
 
@@ -13,13 +14,13 @@ use crate::store::Statement;
 const TABLE: &str = "hoglake_addition";
 
 record! {
-    /// A file that a table has had.
+    /// A file that was added to a table, whether or not the table still reads it.
     #[derive(Debug, Clone, Copy, PartialEq, Eq)]
     pub struct Addition in a {
         pub size: i64 = "a.size_bytes",
         /// `None` if an earlier release added the file.
         pub tail_checksum: Option<u32>,
-        /// Its rows got ids below this one.
+        /// All its rows have row ids below this one.
         pub row_id_end: i64,
     }
 }
@@ -51,7 +52,8 @@ pub fn at_places(catalog: Catalog, table: TableId, places: Vec<String>) -> Query
     Query::collect(sql!(text, catalog, table, places))
 }
 
-/// Those that have one of `names`, and one of `places` or of `sizes`. `+ 0` steers both planners to the index on names.
+/// The additions that match one of `names`, and also one of `places` or of `sizes`. `+ 0` steers both planners to the
+/// index on names.
 pub fn like(
     catalog: Catalog,
     table: TableId,
@@ -67,7 +69,7 @@ pub fn like(
     Query::collect(sql!(text, catalog, table, names, places, sizes))
 }
 
-/// Those of the stored `paths` that a file row of the table has, and whether `hog_drop_files` has dropped that file.
+/// The stored `paths` that the table has a file row for, each with whether `hog_drop_files` has dropped that file.
 pub fn registered(catalog: Catalog, table: TableId, paths: Vec<String>) -> Query<HashMap<String, bool>> {
     Query::collect(sql!(
         "SELECT f.path, EXISTS (SELECT 1 FROM hoglake_lost_file l WHERE l.catalog_id = $1 AND l.data_file_id = f.data_file_id)
@@ -89,7 +91,7 @@ pub fn delete(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<()
     Query::execute(sql!(text, catalog, table, places))
 }
 
-/// Notes that the table may hold rows of these files, whose ids are below its next one.
+/// Records that the table may contain rows of these files, with ids below the table's next row id.
 pub fn note_rows(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<()> {
     let text = "UPDATE hoglake_addition
                 SET row_id_end = (SELECT next_row_id FROM hog_table_stats WHERE catalog_id = $1 AND table_id = $2)
@@ -97,13 +99,13 @@ pub fn note_rows(catalog: Catalog, table: TableId, places: Vec<String>) -> Query
     Query::execute(sql!(text, catalog, table, places))
 }
 
-/// Notes that no row of these files is left, so that other files may take their paths.
+/// Records that no row of these files is left, so that other files may reuse their paths.
 pub fn note_no_rows(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<()> {
     let text = "UPDATE hoglake_addition SET row_id_end = 0 WHERE catalog_id = $1 AND table_id = $2 AND place {in $3}";
     Query::execute(sql!(text, catalog, table, places))
 }
 
-/// Forgets the files of the tables that were dropped by `floor`, except those that cleanup must go on keeping.
+/// Deletes the additions of the tables that were dropped by `floor`, except those that cleanup must still keep.
 pub fn delete_of_dropped_tables(catalog: Catalog, floor: SnapshotId) -> Query<()> {
     let dropped = of_table_dropped_by(TABLE, "$2");
     Query::execute(sql!(
@@ -124,7 +126,8 @@ record! {
     }
 }
 
-/// Each with the folder that its table was prepared with. The newest come first, and so win if a path was added twice.
+/// Returns each file with the folder that its table was prepared with. The newest come first, and so win if a path was
+/// added twice.
 pub fn unrecorded(catalog: Catalog, limit: i64) -> Query<Vec<(Unrecorded, Option<String>)>> {
     let text = format!(
         "SELECT {}, {FOLDER_OF_FILE} FROM hoglake_added_file a CROSS JOIN hog_data_file f

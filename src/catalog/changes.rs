@@ -1,7 +1,7 @@
 //! What each snapshot did: the format's change rows, and the operation that hoglake records beside them.
 //!
-//! A change row cannot tell a dedup from a user's delete, or an update from an insert, so each commit records its
-//! operation in `hoglake_table_operation`. A snapshot's author and message are for people, and decide nothing.
+//! A change row does not distinguish a dedup from a user's delete, or an update from an insert, so each commit records
+//! its operation in `hoglake_table_operation`. A snapshot's author and message are informational only.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ record! {
     }
 }
 
-/// Each with its kind as it is stored.
+/// The changes, each with its kind as stored.
 pub fn up_to(catalog: Catalog, last: SnapshotId) -> Query<Vec<(Change, String)>> {
     let text = format!(
         "SELECT {}, s.kind FROM hog_snapshot_change s WHERE s.catalog_id = $1 AND s.snapshot_id <= $2",
@@ -55,7 +55,7 @@ text_enum! {
         Delete = "delete",
         /// May add, change and remove any rows.
         Update = "update",
-        /// Only removes rows that lost to another row of their key.
+        /// Only removes duplicates: rows superseded by another row with the same key.
         Dedup = "dedup",
         /// Moves rows to other files, and changes none.
         Compaction = "compaction",
@@ -75,7 +75,7 @@ pub enum Origin {
 
 impl Operation {
     /// The service and earlier releases leave no record, and a later release may write a name that this one does not
-    /// know. Such a snapshot is taken to have done all that its change row allows.
+    /// know. Such a snapshot is assumed to have done everything that its change row allows.
     fn classify(kind: ChangeType, recorded: Option<&str>) -> Self {
         let unrecorded = if kind == ChangeType::TableCompacted { Self::Compaction } else { Self::Update };
         recorded.and_then(Self::parse).unwrap_or(unrecorded)
@@ -119,7 +119,8 @@ impl TableHistory {
     }
 }
 
-/// Of the snapshots (`after`, `until`]. A deletion vector shows a delete even if its snapshot has expired.
+/// The table's history in the snapshots (`after`, `until`]. A deletion vector shows a delete even if its snapshot has
+/// expired.
 pub fn table_history(catalog: Catalog, table: TableId, after: SnapshotId, until: SnapshotId) -> Query<TableHistory> {
     let text = "SELECT c.snapshot_id, c.kind, o.operation FROM (
              SELECT snapshot_id, kind FROM hog_snapshot_change
@@ -134,7 +135,8 @@ pub fn table_history(catalog: Catalog, table: TableId, after: SnapshotId, until:
         let mut history = TableHistory::default();
         for (snapshot, kind, recorded) in rows {
             let operation = Operation::classify(kind, recorded.as_deref());
-            // Where the service has put a compaction and more into one snapshot, the format lets the compaction count.
+            // Where the service has put a compaction and other changes into one snapshot, the format treats it as a
+            // compaction.
             let known = history.operations.entry(snapshot).or_insert(operation);
             if operation == Operation::Compaction {
                 *known = operation;

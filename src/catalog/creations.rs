@@ -92,7 +92,7 @@ pub fn count_lapsed(catalog: Catalog) -> Query<u64> {
     Query::one(sql!(format!("SELECT count(*) FROM {LAPSED}"), catalog))
 }
 
-/// Aborts some lapsed creations, and returns the stored folder and the table of each. A locked row is skipped.
+/// Aborts some expired creations, and returns the stored folder and the table of each. A locked row is skipped.
 pub fn abort_lapsed(catalog: Catalog, limit: i64) -> Query<Vec<(String, Uuid)>> {
     let text = format!(
         "UPDATE hog_table_creation SET state = 'aborted', reason = 'expired' WHERE catalog_id = $1

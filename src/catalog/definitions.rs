@@ -59,7 +59,7 @@ record! {
 const PARTITION_KEYS: &str = "hog_partition_spec v
     JOIN hog_partition_field f ON f.catalog_id = v.catalog_id AND f.table_id = v.table_id AND f.spec_id = v.spec_id";
 
-/// The records of one query by their table. One that cannot be decoded spoils only its own table.
+/// The records of one query grouped by table. A record that cannot be decoded fails only its own table.
 struct ByTable<R>(HashMap<TableId, Vec<Result<R>>>);
 
 impl<R: Record + 'static> ByTable<R> {
@@ -262,7 +262,7 @@ pub fn sorted_since(catalog: Catalog, table: TableId, sort: SortId) -> Query<Opt
 record! {
     pub struct TableCreation in t {
         pub snapshot: SnapshotId = "t.created_snapshot",
-        /// Whether `CREATE OR REPLACE` put it in the place of another table.
+        /// Whether it replaced another table through `CREATE OR REPLACE`.
         pub is_replacement: bool = "t.replaced_table_id IS NOT NULL",
     }
 }

@@ -1,4 +1,4 @@
-//! `hoglake_feature`: what a lake uses that an earlier release would misread, and so must refuse.
+//! `hoglake_feature`: features that an earlier release would misread, so that it must refuse the lake.
 
 use super::record::{sql, text_enum};
 use super::{Catalog, Query};
@@ -9,7 +9,7 @@ text_enum! {
         ColumnExtensions = "column_extensions",
         AddedFiles = "added_files",
         TableExtras = "table_extras",
-        /// A writer without it would take a view for a table, and would drop it without its offsets.
+        /// A writer without it would mistake a view for a table, and would drop it without dropping its offsets.
         MaterializedViews = "materialized_views",
     }
 }

@@ -29,7 +29,7 @@ impl FileKind {
 }
 
 text_enum! {
-    /// Whether a file's statistics are known. Only `Provided` ones prune.
+    /// Whether a file's statistics are known. Only `Provided` ones are used for pruning.
     pub enum StatsState {
         Provided = "provided",
         Pending = "pending",
@@ -70,17 +70,17 @@ record! {
     }
 }
 
-/// The snapshots after the first, up to and including the second.
+/// A range of snapshots that excludes the first and includes the second.
 pub type Span = (SnapshotId, SnapshotId);
 
 /// Which of a table's files to load.
 #[derive(Clone, Copy)]
 pub enum Which<'a> {
-    /// Those that began in the span.
+    /// Files that began in the span.
     Begun(Span),
-    /// Those that began in the span, and are live at its end.
+    /// Files that began in the span, and are live at its end.
     BegunAndLive(Span),
-    /// Those that began, ended or got a deletion vector in the span.
+    /// Files that began, ended or got a deletion vector in the span.
     Changed(Span),
     Ids(&'a [FileId]),
 }
@@ -178,7 +178,7 @@ pub fn vectors_at(catalog: Catalog, files: &[FileId], at: SnapshotId) -> Query<V
     vectors(&format!("d.data_file_id {{in $2}} AND {}", visible_at("d", "$3")), cells![catalog, files, at])
 }
 
-/// Every vector that the [`Which::Changed`] files had from just before the span to its end, oldest first.
+/// Every deletion vector that the [`Which::Changed`] files had from just before the span to its end, oldest first.
 pub fn vectors_of_changed(catalog: Catalog, table: TableId, (after, until): Span) -> Query<Vec<VectorRecord>> {
     let condition = format!(
         "d.data_file_id IN ({}) AND d.begin_snapshot <= $4 AND {} ORDER BY d.begin_snapshot",
@@ -206,7 +206,7 @@ pub fn mark_lost(catalog: Catalog, files: &[FileId]) -> Query<()> {
     ))
 }
 
-/// All rows ever appended to the table. `None` if it has got a file since the snapshot `at`.
+/// All rows ever appended to the table. `None` if it has gained a file since the snapshot `at`.
 pub fn appended_rows(catalog: Catalog, table: TableId, at: SnapshotId) -> Query<Option<i64>> {
     Query::first(sql!(
         "SELECT record_count FROM hog_table_stats WHERE catalog_id = $1 AND table_id = $2 AND NOT EXISTS
@@ -239,7 +239,7 @@ pub fn any_lack_field_ids(catalog: Catalog, table: TableId) -> Query<bool> {
 }
 
 record! {
-    /// Of live files. Deleted rows are not counted, but their bytes are.
+    /// Totals over live files. Deleted rows are not counted, but their bytes are.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
     pub struct Totals in f {
         pub row_count: i64 = "sum(f.record_count)",
@@ -248,7 +248,7 @@ record! {
     }
 }
 
-/// Of every table that has files at the snapshot `at`.
+/// The totals of every table that has files at the snapshot `at`.
 pub fn totals(catalog: Catalog, at: SnapshotId) -> Query<HashMap<TableId, Totals>> {
     let by_table = |columns: &str, table: &str| {
         let visible = visible_at("f", "$2");

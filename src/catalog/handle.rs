@@ -23,7 +23,7 @@ pub enum Lock {
     CompactionPlan,
     /// A whole run of retirement.
     Retirement,
-    /// A whole run through the removal queue. The service does not know this one.
+    /// A whole run through the removal queue. The service does not take this lock.
     Removal,
     /// Rebuilding an index, in any catalog of the database.
     Reindex,
@@ -54,7 +54,7 @@ impl<'a> Catalog<'a> {
         self.store.try_lock(self.key(lock))
     }
 
-    /// Whether hoglake's own table of this name is there. Only a catalog that is not written can lack one.
+    /// Whether hoglake's own table of this name exists. Only a catalog that is attached read-only can lack one.
     pub(super) fn has_table(self, table: &str) -> bool {
         self.store.has_table(table)
     }

@@ -56,7 +56,7 @@ pub struct Name {
 type Span = (SnapshotId, Option<SnapshotId>);
 
 impl Name {
-    /// A name that has no span yet.
+    /// A name whose snapshot range is not set yet.
     pub fn new(kind: ObjectKind, id: i64, namespace: NamespaceId, name: String) -> Self {
         Self { kind, id, namespace, name, view: None, begin: SnapshotId(0), end: None }
     }

@@ -1,4 +1,4 @@
-//! `hog_consumer_offset`, and `hoglake_consumed_name`: which table a name stood for when a consumer last read it.
+//! `hog_consumer_offset`, and `hoglake_consumed_name`: which table a name referred to when a consumer last read it.
 
 use uuid::Uuid;
 
@@ -15,7 +15,7 @@ record! {
     }
 }
 
-/// Each with the id of its table, if that ever existed.
+/// All offsets, each with the id of its table, if that ever existed.
 pub fn all(catalog: Catalog) -> Query<Vec<(Offset, Option<TableId>)>> {
     let text = format!(
         "SELECT {}, t.table_id FROM hog_consumer_offset o
@@ -68,7 +68,7 @@ pub fn delete_consumer(catalog: Catalog, consumer: &str) -> Query<()> {
 }
 
 record! {
-    /// A table, or one that `CREATE OR REPLACE` has put it in place of.
+    /// A table, or a predecessor that it replaced through `CREATE OR REPLACE`.
     pub struct Incarnation in line {
         pub uuid: Uuid = "line.table_uuid",
         pub created: SnapshotId = "line.created_snapshot",
@@ -130,7 +130,7 @@ record! {
     }
 }
 
-/// `None` also if a program that knows nothing of these records has dropped the consumer.
+/// `None` also if a program that does not maintain these records has dropped the consumer.
 pub fn last_consumed(catalog: Catalog, name: &ConsumedName) -> Query<Option<Consumed>> {
     let text = format!(
         "SELECT {} FROM hoglake_consumed_name c JOIN hog_table t ON t.catalog_id = $1 AND t.table_id = c.table_id

@@ -1,7 +1,8 @@
 //! Reading a catalog that lacks some `hoglake_*` tables.
 //!
 //! A read-only attach runs no migration, so it may find only the service's tables, or those of an earlier release. A
-//! missing table reads as an empty one: the statement gets a `WITH` clause of that name. So no query has two forms.
+//! missing table reads as an empty one: the statement gets a `WITH` clause of that name. So no query needs a second
+//! version for such catalogs.
 
 use crate::store::{Dialect, Statement, Store};
 
@@ -34,7 +35,7 @@ pub(super) fn substitute_missing_tables(store: &Store, statement: &mut Statement
     }
 }
 
-/// A query to read in place of `table`, unless that is as this release would make it.
+/// A query to read in place of `table`, if the table is missing or lacks columns that this release expects.
 fn substitute(store: &Store, table: &str, columns: &str) -> Option<String> {
     if !store.has_table(table) {
         let null = |column: &str| {

@@ -32,7 +32,7 @@ pub fn newest_file_under(catalog: Catalog, prefix: String) -> Query<Option<Strin
     Query::first(sql!(text, catalog, prefix))
 }
 
-/// No commit may register an unclaimed file that was begun before this time.
+/// No commit may register an unclaimed file whose writing began before this time.
 pub fn orphan_cutoff(catalog: Catalog) -> Query<Option<i64>> {
     Query::first(sql!("SELECT orphan_cutoff FROM hoglake_catalog WHERE catalog_id = $1", catalog)).map(Option::flatten)
 }
@@ -74,9 +74,9 @@ pub fn all_files(catalog: Catalog) -> Query<Vec<(StoredFile, bool)>> {
 pub struct Move {
     /// The prefix of the lake's own paths, which ends in a slash.
     pub prefix: (String, String),
-    /// The same in the canonical spelling, which `hoglake_addition` uses.
+    /// The same in the canonical form, which `hoglake_addition` uses.
     pub canonical_prefix: (String, String),
-    /// Files of the old data path that are stored under another spelling.
+    /// Files of the old data path that are stored under a different form of that path.
     pub files: Vec<(String, String)>,
 }
 

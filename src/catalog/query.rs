@@ -33,7 +33,7 @@ impl<T: 'static> Query<T> {
         }
     }
 
-    /// A result that is known without asking, as when an optional table does not exist.
+    /// A result that is known without a query, as when an optional table does not exist.
     pub fn ready(value: T) -> Self
     where
         T: Send,
@@ -167,7 +167,7 @@ pub trait Batch: Sized {
         Ok(match transaction.commit(&statements)? {
             CommitOutcome::Committed(results) => match decode(&mut results.into_iter()) {
                 Ok(output) => CommitOutcome::Committed(output),
-                // An error would tell the caller that nothing was committed.
+                // Returning an error here would wrongly tell the caller that nothing was committed.
                 Err(cause) => CommitOutcome::InDoubt(cause),
             },
             CommitOutcome::InDoubt(cause) => CommitOutcome::InDoubt(cause),

@@ -76,7 +76,7 @@ macro_rules! record {
 }
 pub(super) use record;
 
-/// Declares an enum that is stored as text. A text that it lacks reads as the variant after `else`, or is an error.
+/// Declares an enum that is stored as text. An unknown text reads as the variant after `else`, or is an error.
 macro_rules! text_enum {
     (
         $(#[$meta:meta])*
@@ -127,7 +127,7 @@ macro_rules! sql {
 }
 pub(super) use sql;
 
-/// A time that both dialects can hold, whatever a user's interval or infinite timestamp made of it.
+/// Clamps a time to the range that both dialects can store, as a user's interval or infinite timestamp may exceed it.
 pub(super) fn time(micros: i64) -> Cell {
     const YEAR_9999: i64 = 253_402_300_799 * SECOND;
     Cell::Time(micros.clamp(0, YEAR_9999))

@@ -13,8 +13,8 @@ const REFERENCES: [(&str, &str); 4] = [
     ("hoglake_kept_file", "TRUE"),
 ];
 
-/// Those of the stored `paths` that are referenced. One statement has one view, so a file on its way from one table to
-/// another is seen in either.
+/// Those of the stored `paths` that are referenced. A single statement reads one consistent state, so a file that is
+/// moving between catalog tables is seen in one of them.
 pub fn among(catalog: Catalog, paths: Vec<String>) -> Query<HashSet<String>> {
     let part = |(table, condition)| {
         format!("SELECT path FROM {table} WHERE catalog_id = $1 AND path {{in $2}} AND {condition}")

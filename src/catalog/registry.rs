@@ -5,7 +5,7 @@ use super::{Catalog, Lock, Query};
 use crate::store::{Store, WriteTx};
 
 record! {
-    /// What tells a catalog from another that takes its place.
+    /// Distinguishes a catalog from another that later replaces it.
     #[derive(Debug, Clone, PartialEq, Eq)]
     pub struct Identity in c {
         pub catalog_id: i64,

@@ -1,4 +1,4 @@
-//! Where a catalog database is, in terms that tell it from its copies.
+//! Identifies where a catalog database is, in a way that distinguishes it from its copies.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -11,25 +11,25 @@ use crate::error;
 use crate::error::{ErrorKind, Result};
 use crate::store::{Dialect, Endpoint, MACHINE, Store, WriteTx};
 
-/// What a dump, a restore or a `cp` does not carry along.
+/// The properties of a catalog database that a dump, a restore or a `cp` does not preserve.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Site {
     /// The Postgres cluster, database and schema. Standbys and physical backups share it. Empty for a folder.
     pub database: String,
     /// One run of a Postgres server, from start to shutdown; or one folder, also after it is renamed.
     pub instance: String,
-    /// Rises when a Postgres standby is promoted. Zero for a folder, or where the server does not tell.
+    /// Increases when a Postgres standby is promoted. Zero for a folder, or where the server does not report it.
     pub timeline: u32,
-    /// How this process reaches the database, in words for a message. It holds no password.
+    /// How this process reaches the database, for use in messages. It contains no password.
     pub address: String,
     /// `None` for a folder.
     pub endpoint: Option<Endpoint>,
-    /// The value of [`stamp`] that goes with the rest.
+    /// The value of [`stamp`] when the other fields were read.
     pub stamp: String,
 }
 
-/// A cheap SQL expression over `hog_catalog c`. It changes whenever a connection comes to reach another [`Site`].
-/// It is NULL while a dump is being restored, which creates the indexes after it has loaded the rows.
+/// A cheap SQL expression over `hog_catalog c`. It changes whenever a connection reaches a different [`Site`]. It is
+/// NULL while a dump is being restored, which creates the indexes after it has loaded the rows.
 pub(super) fn stamp(store: &Store) -> &'static str {
     match store.dialect() {
         Dialect::Sqlite => "''",
@@ -66,7 +66,7 @@ impl Site {
     fn of_folder(store: &Store, folder: &Path) -> Result<Self> {
         let found = fs::metadata(folder)
             .map_err(|cause| error!(Io, "cannot read the file metadata of {}: {cause}", store.describe()))?;
-        // Another disk can have the same inode number, but not with the same time of birth.
+        // Another disk can have the same inode number, but not with the same creation time.
         let birth = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         let birth = birth.map_or_else(|| MACHINE.clone(), |since| since.as_nanos().to_string());
         Ok(Self {
@@ -88,7 +88,7 @@ impl Site {
             stamp(store)
         );
         let (schema, started, stamp) = Query::<(String, i64, Option<String>)>::one(sql!(text)).run(&mut store)?;
-        // Some hosted servers withhold these functions, so each has a query of its own.
+        // Some hosted servers deny access to these functions, so each has a query of its own.
         let ask = |text| Query::<String>::one(sql!(text)).run(&mut { store });
         let cluster = match ask("SELECT CAST(system_identifier AS text) FROM pg_catalog.pg_control_system()") {
             Err(cause) if cause.kind == ErrorKind::Permission => String::new(),

@@ -63,7 +63,7 @@ const VECTOR: Target = target(
     "delete_file_id table_id data_file_id begin_snapshot path delete_count file_size_bytes",
 );
 
-/// Old rows end before new ones begin, so that names and ordinals can change hands within a snapshot.
+/// Old rows end before new ones begin, so that names and ordinals can be reused within a snapshot.
 pub struct SnapshotWriter<'a> {
     catalog: Catalog<'a>,
     pub snapshot: SnapshotId,
@@ -89,7 +89,7 @@ impl<'a> SnapshotWriter<'a> {
         Self { catalog, snapshot, changes, ends, before, rows, after, features }
     }
 
-    /// Notes a change to the schema, table or view with the id `object`.
+    /// Records a change to the schema, table or view with the id `object`.
     pub fn note(&mut self, kind: ChangeType, object: i64) {
         self.changes.insert((kind, object));
     }
@@ -179,7 +179,7 @@ impl<'a> SnapshotWriter<'a> {
         self.features.insert(Feature::TableExtras);
     }
 
-    /// Files, vectors and specs stay open, for retirement to take.
+    /// Files, vectors and specs keep their open rows; retirement deletes them later.
     pub fn drop_table(&mut self, id: TableId) {
         let text = "UPDATE hog_table SET dropped_snapshot = $2 WHERE catalog_id = $1 AND table_id = $3";
         self.before.push(sql!(text, self.catalog, self.snapshot.0, id.0));
@@ -294,7 +294,8 @@ fn write_definition(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &T
     versioned
 }
 
-/// A changed field gets both its rows anew, since another writer's rename may have left its extension outdated.
+/// A changed field gets both its rows rewritten, since another writer's rename may have left hoglake's own row
+/// outdated.
 fn write_columns(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &TableDef) {
     let (id, snapshot) = (new.id, writer.snapshot.0);
     let before = old.iter().flat_map(|old| columns_to_rows(&old.columns));

@@ -1,4 +1,4 @@
-//! Where a catalog stands: its row of `hog_catalog`, and what else every statement and commit must know.
+//! A catalog's current state: its row of `hog_catalog`, and what else every statement and commit must know.
 
 use std::fmt;
 
@@ -75,7 +75,7 @@ pub fn set_counters(catalog: Catalog, counters: Counters) -> Query<()> {
 }
 
 record! {
-    /// What the catalog says of its own right to the data path.
+    /// The catalog's own record of whether it owns the data path.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
     pub struct OwnerRecord in c {
         /// The lake's id, as in the marker. A catalog that the service made has none until hoglake writes to it.
@@ -158,7 +158,7 @@ pub fn read(catalog: Catalog, known: SnapshotId, (after, until): (SnapshotId, Sn
     })
 }
 
-/// Whether tables have come or gone since the store last looked. It asks only while some are missing.
+/// Whether tables were created or dropped since the store last checked. It queries only while some are missing.
 pub fn tables_have_changed(catalog: Catalog) -> Query<bool> {
     match catalog.store.watch_tables() {
         Some((listing, differs)) => Query::new(listing, differs),

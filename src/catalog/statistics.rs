@@ -60,7 +60,7 @@ pub fn of_files(catalog: Catalog, files: &[FileId]) -> Query<Statistics> {
     Query::grouped(sql!(text, catalog, files))
 }
 
-/// The statistics of these files must be provided.
+/// The statistics of these files must be in the state `Provided`.
 pub fn of_fields(catalog: Catalog, files: &[FileId], fields: &[FieldId]) -> Query<Vec<(FileId, ColumnStats)>> {
     let text = format!(
         "SELECT {COLUMNS} FROM hog_file_column_stats s
@@ -100,7 +100,7 @@ pub fn of_table(
     })
 }
 
-/// Those with a bound of four bytes, which a promotion of `fields` must widen.
+/// The statistics with a bound of four bytes, which a promotion of `fields` must widen.
 pub fn narrow(catalog: Catalog, table: TableId, fields: &[FieldId]) -> Query<Vec<(FileId, ColumnStats)>> {
     let text = format!(
         "SELECT {COLUMNS} FROM {OF_FILE} AND f.catalog_id = $1 AND f.table_id = $2

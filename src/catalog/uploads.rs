@@ -1,4 +1,4 @@
-//! `hog_upload`: claims that protect files from the orphan sweep while their writer is still at work.
+//! `hog_upload`: claims (leases) that protect files from the orphan sweep while their writer is still running.
 
 use std::collections::HashSet;
 
@@ -46,7 +46,7 @@ const LAPSED: &str = "hog_upload WHERE catalog_id = $1
     AND (state = 'active' AND expires_at <= {now} OR state = 'abandoned' AND last_scheduled_at IS NULL)
     AND state <> 'registered'";
 
-/// How many claims have lapsed or were given up, and have yet to have their files queued.
+/// How many claims have expired or were abandoned, and whose files are not queued for removal yet.
 pub fn count_lapsed(catalog: Catalog) -> Query<u64> {
     Query::one(sql!(format!("SELECT count(*) FROM {LAPSED}"), catalog))
 }

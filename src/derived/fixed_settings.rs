@@ -26,7 +26,7 @@ const NAMES: [&str; 12] = [
 
 const REGEX: &str = "regex_match_operator_semantics";
 
-/// Those that came, or got another default, with DuckDB 2.0. Each has the value that gives what 1.5 does.
+/// The settings that DuckDB 2.0 added or gave a new default, each with the value that reproduces 1.5's behaviour.
 const LATER: [(&str, &str); 3] =
     [("error_on_division_by_zero", "false"), (REGEX, "full"), ("lambda_syntax", "ENABLE_SINGLE_ARROW")];
 
@@ -78,7 +78,7 @@ fn later(engine: &dyn Engine) -> Result<&'static [(&'static str, &'static str)]>
 
 fn text(engine: &dyn Engine, name: &str) -> Result<Option<String>> {
     Ok(match engine.setting(name)? {
-        // In 1.5 `preserve_identifier_case` is a flag, which 2.0 takes too.
+        // In 1.5 `preserve_identifier_case` is a flag, which 2.0 also accepts.
         Value::Text(text) if text == "preserve_case" || text == "lowercase" => Some((text != "lowercase").to_string()),
         Value::Text(text) => Some(text),
         Value::Bool(flag) => Some(flag.to_string()),

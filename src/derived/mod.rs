@@ -1,4 +1,4 @@
-//! Data that follows from other data.
+//! Derived data: views, materialized views and sliding windows.
 
 mod fixed_settings;
 pub mod materialized;

@@ -23,13 +23,14 @@ text_enum! {
     pub enum Outcome {
         Committed = "committed",
         Attempted = "attempted",
-        /// The catalog stopped answering during the commit. It is never stored: only the process that ran it knows.
+        /// The catalog stopped answering during the commit. It is never stored: only the process that ran the refresh
+        /// knows of it.
         Unknown = "unknown",
     } else Attempted
 }
 
 record! {
-    /// Names one stored program.
+    /// Identifies one stored program.
     #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
     pub struct Version in p {
         pub schema: String = "p.schema_name",

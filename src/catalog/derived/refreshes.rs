@@ -12,7 +12,7 @@ use crate::store::{Cell, Statement};
 
 const TABLE: &str = "hoglake_materialized_view";
 
-/// Picks the row of the view `$2`, and its offsets.
+/// Selects the row of the view `$2`, and its offsets.
 const OF_VIEW: &str = "WHERE catalog_id = $1 AND view_uuid = $2";
 const OFFSETS: &str = "WHERE catalog_id = $1 AND consumer_id =
     (SELECT pin FROM hoglake_materialized_view WHERE catalog_id = $1 AND view_uuid = $2)";
@@ -23,7 +23,7 @@ record! {
         pub generation: i64,
         /// The view equals its query at this snapshot.
         pub refreshed: SnapshotId = "v.refreshed_snapshot",
-        /// The view's table has had its present rows since this snapshot.
+        /// The view's table has been unchanged since this snapshot.
         pub applied: SnapshotId = "v.applied_snapshot",
         pub fingerprint: String,
         /// JSON.
@@ -85,7 +85,7 @@ fn delete_offsets(catalog: Catalog, view: Uuid) -> Statement {
     sql!(format!("DELETE FROM hog_consumer_offset {OFFSETS}"), catalog, view)
 }
 
-/// Notes that the view also equals its query at the snapshot `to`, unless it has been refreshed since `generation`.
+/// Records that the view also equals its query at the snapshot `to`, unless it has been refreshed since `generation`.
 pub fn advance(catalog: Catalog, view: Uuid, generation: i64, to: SnapshotId) -> Query<()> {
     let text =
         format!("UPDATE {TABLE} SET refreshed_snapshot = $3 {OF_VIEW} AND generation = $4 AND refreshed_snapshot < $3");
@@ -112,7 +112,7 @@ pub fn of_dropped_views(catalog: Catalog) -> Query<Vec<Uuid>> {
     catalog.if_table(TABLE, Query::all(sql!(text, catalog)))
 }
 
-/// The error of each view that has not moved since its scheduled refresh failed.
+/// The error of each view that has not been refreshed or advanced since its scheduled refresh failed.
 pub fn failures(catalog: Catalog) -> Query<HashMap<Uuid, String>> {
     let text = "SELECT f.view_uuid, f.error FROM hoglake_refresh_failure f
                 JOIN hoglake_materialized_view v ON v.catalog_id = f.catalog_id AND v.view_uuid = f.view_uuid

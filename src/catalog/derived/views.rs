@@ -12,10 +12,10 @@ record! {
         /// JSON, as is `metadata`.
         pub details: String,
         pub metadata: Option<String> = "v.derived",
-        /// That at which the metadata was derived.
+        /// The schema version at which the metadata was derived.
         pub schema_version: Option<i64>,
-        /// Whether the snapshots between then and the reader's prove that no source table changed. Expiry deletes the
-        /// change rows below the floor, so the floor is read in the same statement.
+        /// Whether the snapshots between the derivation and the reader's snapshot prove that no source table changed.
+        /// Expiry deletes the change rows below the floor, so the floor is read in the same statement.
         pub sources_unchanged: Option<bool> = "{least}(v.snapshot_id, $3) + 1 >= c.earliest_snapshot_id AND NOT EXISTS (
             SELECT 1 FROM hog_snapshot_change s
             WHERE s.catalog_id = $1 AND s.object_id {in v.table_ids}
@@ -45,11 +45,11 @@ pub struct NewMetadata {
     pub sources: Vec<TableId>,
     pub snapshot: SnapshotId,
     pub schema_version: i64,
-    /// For a view that has no row yet.
+    /// The details to store if the view has no row yet.
     pub default_details: String,
 }
 
-/// Does nothing if what is stored describes a later snapshot, or if the view has expired meanwhile.
+/// Does nothing if the stored metadata describes a later snapshot, or if the view has expired meanwhile.
 pub fn store_metadata(catalog: Catalog, view: ViewId, new: NewMetadata) -> Query<()> {
     let text =
         "INSERT INTO hoglake_view (catalog_id, view_id, details, derived, table_ids, snapshot_id, schema_version)

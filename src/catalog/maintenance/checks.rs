@@ -31,7 +31,7 @@ pub fn all(catalog: Catalog, max_samples: usize) -> Query<Vec<(&'static str, Vio
     Vec::from_iter(rules().into_iter().map(check)).into_query()
 }
 
-/// A sign that rows are missing, as after a dump that was loaded in part.
+/// Evidence that rows are missing, as after a dump that was only partly restored.
 pub fn sign_of_missing_rows(catalog: Catalog) -> Query<Option<String>> {
     Query::first(sql!(format!("{} LIMIT 1", missing_rows().join(" UNION ALL ")), catalog))
 }
@@ -270,8 +270,8 @@ fn describe(table: &str) -> String {
     format!("the {table} row of {owner} from snapshot <r.begin_snapshot>")
 }
 
-/// File rows are not checked: they go in batches after the floor has moved. Nor are the pins of materialized views,
-/// which recover by themselves.
+/// File rows are not checked: they are deleted in batches after the floor has moved. Nor are the consumer offsets of
+/// materialized views, which recover by themselves.
 fn expiry_floor() -> Vec<String> {
     let ended = VERSIONED.map(|table| {
         rule(

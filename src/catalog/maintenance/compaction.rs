@@ -9,7 +9,7 @@ use crate::catalog::visibility::live;
 use crate::catalog::{Catalog, Query};
 use crate::format::{FileId, SnapshotId, TableId};
 
-/// Names one claim on a group of files.
+/// Identifies one claim (a lease) on a group of files.
 #[derive(Clone)]
 pub struct ClaimKey {
     pub table: TableId,
@@ -52,7 +52,7 @@ pub fn release(catalog: Catalog, key: &ClaimKey) -> Query<()> {
     ))
 }
 
-/// Keeps a claim, on `files` alone, for another `micros`.
+/// Extends a claim by `micros`, and narrows it to `files`.
 pub fn extend(catalog: Catalog, key: &ClaimKey, files: &[FileId], micros: i64) -> Query<()> {
     let text =
         format!("UPDATE hog_compaction_claim SET input_file_ids = $5, expires_at = {{now}} + {{micros $6}} {OF_KEY}");
@@ -75,7 +75,7 @@ pub enum Staleness {
     DeletedFrom,
 }
 
-/// Asks the files' rows, and not the change rows, which expiry may have deleted.
+/// Reads the file rows rather than the change rows, which expiry may have deleted.
 pub fn staleness(catalog: Catalog, files: &[FileId], since: SnapshotId) -> Query<Option<Staleness>> {
     let text = format!(
         "SELECT count(*), count(d.data_file_id) FROM hog_data_file f

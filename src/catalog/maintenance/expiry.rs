@@ -1,4 +1,4 @@
-//! Moving the floor, and deleting the rows that no retained snapshot sees.
+//! Moving the floor (the earliest retained snapshot), and deleting the rows that no retained snapshot sees.
 
 use crate::catalog::creations::FOLDER_OF_FILE;
 use crate::catalog::files::FileKind;
@@ -37,8 +37,8 @@ fn any_expired(catalog: Catalog, table: &str, floor: SnapshotId) -> Query<bool> 
     Query::exists(sql!(text, catalog, floor)).unless(floor.0 <= 0)
 }
 
-/// A file without field ids binds by the names that the columns had when it came. If another writer registered it,
-/// only `hog_column` knows those, so they are copied out before its rows go.
+/// A file without field ids binds by the names that the columns had when it was added. If another writer registered it,
+/// only `hog_column` knows those, so they are copied out before its rows are deleted.
 fn save_field_names(catalog: Catalog, floor: SnapshotId) -> Statement {
     let object = if catalog.store.dialect() == Dialect::Postgres { "json_object_agg" } else { "json_group_object" };
     let at_its_start = format!(
@@ -76,7 +76,8 @@ pub fn any_files(catalog: Catalog, kind: FileKind, floor: SnapshotId) -> Query<b
     any_expired(catalog, kind.table().0, floor)
 }
 
-/// How many data files, and how many deletion vectors, a floor would let go of. External files are not counted.
+/// How many data files, and how many deletion vectors, expiry to this floor would release. External files are not
+/// counted.
 pub fn count_files(catalog: Catalog, floor: SnapshotId) -> Query<(u64, u64)> {
     let text = format!(
         "SELECT (SELECT count(*) FROM hog_data_file f WHERE f.catalog_id = $1 AND NOT {retained} AND NOT {IS_EXTERNAL}),

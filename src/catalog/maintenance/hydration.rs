@@ -29,7 +29,7 @@ pub fn pending(catalog: Catalog, after: FileId, limit: i64) -> Query<Vec<(FileId
     Query::all(sql!(text, catalog, after))
 }
 
-/// Locks those of `files` that are pending and that no other process has locked, and returns them. None at all if a
+/// Locks those of `files` that are pending and that no other process has locked, and returns them. Returns nothing if a
 /// column of the table has changed since the snapshot `read_at`.
 pub fn lock_pending(catalog: Catalog, table: TableId, files: &[FileId], read_at: SnapshotId) -> Query<HashSet<FileId>> {
     let text = "SELECT data_file_id FROM hog_data_file WHERE catalog_id = $1 AND data_file_id {in $2} AND stats_state = 'pending'

@@ -13,7 +13,8 @@ record! {
         sql_name: String = "format('%I.%I', n.nspname, i.relname)",
         sql_table: String = "format('%I.%I', n.nspname, t.relname)",
         pub size: i64 = "coalesce(pg_relation_size(i.oid), 0)",
-        /// The size of a fresh one: per row a pointer and an aligned tuple, on pages that are nine tenths full.
+        /// The estimated size after a rebuild: per row a pointer and an aligned tuple, on pages that are nine tenths
+        /// full.
         pub expected: i64 = "CAST(block.size * (2 + ceil(greatest(i.reltuples, 0) * (4 + 8 * ceil((8 + tuple.width) / 8.0))
             / (0.9 * (block.size - 40)))) AS bigint)",
         pub valid: bool = "x.indisvalid",
@@ -23,7 +24,7 @@ record! {
     }
 }
 
-/// SQLite merges sparse index pages by itself. Nothing else here works on it.
+/// SQLite merges sparse index pages by itself. The other functions here work only on Postgres.
 pub fn can_bloat(catalog: Catalog) -> bool {
     catalog.store.dialect() == Dialect::Postgres
 }
@@ -57,7 +58,7 @@ pub fn is_database_busy() -> Query<bool> {
     ))
 }
 
-/// These run at once, as no transaction may hold them.
+/// These run immediately, as they cannot run inside a transaction.
 impl Index {
     pub fn drop_concurrently(&self, catalog: Catalog) -> Result<()> {
         run(catalog, format!("DROP INDEX CONCURRENTLY IF EXISTS {}", self.sql_name))

@@ -18,7 +18,8 @@ pub enum Bookkeeping {
 pub struct OldRows {
     pub kind: Bookkeeping,
     pub before: i64,
-    /// No index leads to old runs or removals, but their ids rise with time. With this, none count unless the first does.
+    /// Old runs and removals have no index by time, but their ids increase with time. If this is set, no row qualifies
+    /// unless the one with the lowest id does.
     pub in_id_order: bool,
 }
 
@@ -31,7 +32,7 @@ impl OldRows {
         Query::exists(self.statement(catalog, |rows, _| format!("SELECT 1 {rows} LIMIT 1")))
     }
 
-    /// Deletes up to `limit` of them, and counts those.
+    /// Deletes up to `limit` of them, and returns how many it deleted.
     pub fn delete(self, catalog: Catalog, limit: u64) -> Query<u64> {
         Query::affected(self.statement(catalog, |rows, key| {
             format!("DELETE {rows} AND ({key}) IN (SELECT {key} {rows} LIMIT {limit})")

@@ -18,7 +18,7 @@ text_enum! {
 }
 
 text_enum! {
-    /// How a row leaves the queue.
+    /// Why a row was taken off the queue.
     pub enum Outcome {
         Deleted = "deleted",
         Absent = "absent",
@@ -63,9 +63,9 @@ pub fn is_longer_than(catalog: Catalog, length: i64) -> Query<bool> {
 #[derive(Debug, Clone)]
 pub struct Due {
     pub queued_before: i64,
-    /// For the outputs of compactions, which are queued before they are written.
+    /// The cutoff for compaction outputs, which are queued before they are written.
     pub staged_before: i64,
-    /// For rows whose file was kept, or could not be removed, before.
+    /// The cutoff for rows whose file an earlier attempt kept or failed to remove.
     pub tried_before: i64,
     /// These rows and no others.
     pub only: Option<Vec<i64>>,
@@ -111,7 +111,7 @@ pub fn claim(
     Query::collect(sql!(text, catalog, ids, name, lease, dead_prefix.map(|prefix| format!("{prefix}%"))))
 }
 
-/// What became of a claimed row.
+/// The result of processing a claimed row.
 #[derive(Clone, Copy)]
 pub enum Release {
     Done(Outcome),
@@ -162,7 +162,7 @@ pub fn close_tickets(tickets: Vec<i64>, outcome: Outcome) -> Query<()> {
     Query::execute(sql!(text, tickets, outcome))
 }
 
-/// Queues the ticket's file again, if a cleanup has taken the ticket.
+/// Queues the ticket's file again, if a cleanup has already processed the ticket.
 pub fn reopen_ticket(ticket: i64) -> Query<()> {
     let text = "INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason, scheduled_at)
                 SELECT catalog_id, path, file_kind, reason, {now} FROM hog_file_removal

@@ -20,7 +20,7 @@ pub fn set_for_snapshots(catalog: Catalog, seconds: Option<i64>, consumer_floor:
     Query::execute(sql!(text, catalog, seconds, consumer_floor))
 }
 
-/// `None` brings back the default.
+/// `None` restores the default.
 pub fn set_for_receipts(catalog: Catalog, seconds: Option<i64>) -> Query<()> {
     Query::execute(match seconds {
         None => sql!("DELETE FROM hoglake_retention WHERE catalog_id = $1", catalog),

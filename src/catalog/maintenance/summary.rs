@@ -28,7 +28,7 @@ record! {
     }
 }
 
-/// What was last published, with the time before which it is not counted again.
+/// The last published summary, with the earliest time at which it is recounted.
 pub fn published(catalog: Catalog) -> Query<Option<(Totals, i64)>> {
     let text = format!(
         "SELECT {}, s.next_batch_at FROM hog_maintenance_summary s
@@ -41,7 +41,7 @@ pub fn published(catalog: Catalog) -> Query<Option<(Totals, i64)>> {
     Query::first(sql!(text, catalog))
 }
 
-/// The latest generation, and the JSON of where its count has got to if it is unfinished.
+/// The latest generation, and its progress as JSON if its count is unfinished.
 pub fn progress(catalog: Catalog) -> Query<(i64, Option<String>)> {
     Query::first(sql!("SELECT generation, scan_state FROM hog_maintenance_summary WHERE catalog_id = $1", catalog))
         .map(Option::unwrap_or_default)
@@ -81,7 +81,7 @@ pub fn buckets(catalog: Catalog, generation: i64) -> Query<BTreeMap<String, Buck
     Query::collect(sql!(text, catalog, generation))
 }
 
-/// Moves on from the generation `seen` to the next. `false` if another process has done so.
+/// Advances from the generation `seen` to the next. `false` if another process has done so.
 pub fn start_generation(catalog: Catalog, seen: i64, position: Value) -> Query<bool> {
     let ensure = "INSERT INTO hog_maintenance_summary (catalog_id) VALUES ($1) ON CONFLICT DO NOTHING";
     let advance =
@@ -151,7 +151,7 @@ pub fn partition_values(catalog: Catalog, files: &[FileId]) -> Query<HashMap<Fil
 }
 
 record! {
-    /// The counts that change without a snapshot. Each has a partial index, so they are always read afresh.
+    /// The counts that change without a snapshot. Each has a partial index, so they are always queried directly.
     #[derive(Debug, Clone, Copy)]
     pub struct Backlog in b {
         pub pending_files: i64,

@@ -21,12 +21,12 @@ use crate::lake::{self, CommitHook, HookWrites, Lake, Storage, failpoint, hook_w
 #[derive(Debug, Clone)]
 pub struct Program {
     pub statements: Arc<[String]>,
-    /// Of the statements, each followed by a NUL.
+    /// The hash of the statements, each followed by a NUL.
     pub sha256: String,
 }
 
 impl Program {
-    /// Charges its own time to `run`.
+    /// Adds the time that this takes to `run`.
     pub(super) fn new(run: &mut Run, statements: Vec<String>) -> Self {
         let started = Instant::now();
         let hash = statements.iter().fold(Sha256::new(), |hash, sql| hash.chain_update(sql).chain_update([0]));
@@ -138,7 +138,7 @@ impl CommitHook for PendingRun {
     fn finished(&self, outcome: lake::Outcome) {
         self.in_doubt.store(matches!(outcome, lake::Outcome::InDoubt(_)), Relaxed);
         if let (lake::Outcome::Abandoned, Some((storage, path))) = (outcome, &self.exported) {
-            // A file that stays does no harm: its name tells its content.
+            // A leftover file is harmless: its name identifies its content.
             drop(storage.remove(path));
         }
     }
@@ -184,7 +184,8 @@ fn unrecorded(cause: Error, second: &Error) -> Error {
     Error::new(cause.kind, format!("{cause} (the attempt could not be archived either{detail})"))
 }
 
-/// Does nothing if the run has a row. Under the commit lock, a commit that carries that row has landed or never will.
+/// Does nothing if the run has a row. Under the commit lock, a commit that carries that row has either committed or
+/// never will.
 fn store_attempt(lake: &Lake, run: &Run, program: Option<&Program>) -> Result<()> {
     failpoint::hit("archive.attempt")?;
     let (catalog, (mut tx, _)) = (lake.catalog(), lake.lock_commits()?);
@@ -197,7 +198,7 @@ fn store_attempt(lake: &Lake, run: &Run, program: Option<&Program>) -> Result<()
     rows.commit(tx)?.into_result()
 }
 
-/// The runs whose commit got no reply, at a time when the catalog could not be asked or told anything.
+/// The runs whose commit got no reply, at a time when the catalog was unreachable.
 #[derive(Default)]
 struct InDoubt(Mutex<Vec<(Run, Program)>>);
 
@@ -220,7 +221,8 @@ pub(super) fn in_doubt(lake: &Attached) -> Vec<(Run, Program)> {
     lake.lake().local::<InDoubt>().0.lock().clone()
 }
 
-/// Archives as attempts those runs in doubt that did not land. One that did has had its row since, beside the receipt.
+/// Archives the in-doubt runs that did not commit as attempts. A run that did commit already has its row, written with
+/// the receipt.
 pub(super) fn resolve_in_doubt(lake: &Attached) -> Result<()> {
     for (run, program) in in_doubt(lake) {
         store_attempt(lake.lake(), &Run { outcome: Outcome::Attempted, ..run.clone() }, Some(&program))?;

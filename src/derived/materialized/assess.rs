@@ -1,4 +1,4 @@
-//! What a view's next refresh has to do. Nothing here changes anything.
+//! What a view's next refresh has to do. This module only reads.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -55,7 +55,7 @@ impl Strategy {
 #[derive(Clone)]
 pub(super) enum Work {
     Nothing,
-    /// `changes` has one entry for each source, and they come to `rows`.
+    /// `changes` has one entry for each source, and they add up to `rows`.
     Apply {
         from: SnapshotId,
         changes: Vec<Change>,
@@ -63,7 +63,8 @@ pub(super) enum Work {
     },
     /// With the reason.
     Recompute(String),
-    /// A refresh landed after the transaction's snapshot, so the state says nothing about the rows that it sees.
+    /// Another refresh committed after the transaction's snapshot, so the state does not describe the rows that the
+    /// transaction sees.
     Overtaken,
 }
 
@@ -96,7 +97,7 @@ impl Assessment {
         Ok(Self { compiled, state, fingerprint, reads_own_writes, work })
     }
 
-    /// The work that `mode` makes of it. Never [`Work::Overtaken`], and `Apply` only if there is a program for it.
+    /// The work to do in `mode`. Never [`Work::Overtaken`], and `Apply` only if there is a program for it.
     pub fn choose(&self, view: &View, mode: Mode) -> Result<Work> {
         Ok(match (&self.work, mode, &self.compiled.reason) {
             (Work::Overtaken, ..) => return Err(concurrent_refresh(&view.table.name)),
@@ -192,7 +193,7 @@ pub fn next_program(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<
     Ok(assessment.program(view, &work))
 }
 
-/// Where a view stands.
+/// A view's current status.
 pub struct Status {
     pub schema: String,
     pub name: String,

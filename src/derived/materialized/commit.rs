@@ -53,8 +53,8 @@ pub fn fragmented_tables(lake: &Attached) -> Result<Vec<TableId>> {
     Ok(fragmented)
 }
 
-/// A view that was refreshed over this transaction's writes will claim the commit's snapshot. So it is refreshed again
-/// if a source has been written since.
+/// A view that was refreshed over this transaction's writes will be recorded as current at the commit's snapshot. So it
+/// is refreshed again if a source has been written since.
 pub fn refresh_outdated(engine: &dyn Engine, lake: &Attached) -> Result<()> {
     let mut views = Vec::new();
     for refresh in lake.txn.hooks::<Refresh>().iter().filter(|refresh| refresh.state.own_writes.is_some()) {

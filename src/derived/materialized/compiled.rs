@@ -1,4 +1,5 @@
-//! Compiled views, kept for as long as what they read is the same, and the order in which they depend on each other.
+//! Compiled views, kept while their sources' definitions are unchanged, and the order in which they depend on each
+//! other.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use crate::engine::{Attached, Engine};
 use crate::error::Result;
 use crate::format::TableId;
 
-/// The cache starts over beyond this many views.
+/// The cache is cleared beyond this many views.
 const CAPACITY: usize = 1024;
 
 #[derive(Clone)]
@@ -20,7 +21,7 @@ struct Cached {
     compiled: Arc<Compiled>,
     /// `None` if the transaction that compiled it had DDL of its own.
     schema_version: Option<i64>,
-    /// A new one can take the place of a built-in function.
+    /// A newly defined one can shadow a built-in function.
     user_functions: Vec<String>,
 }
 
@@ -31,7 +32,7 @@ struct Cache(Mutex<HashMap<(String, String), Cached>>);
 /// What a compilation is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// What lies outside the lake can change its columns unnoticed, so a query that reads it is compiled afresh.
+    /// Sources outside the lake can change their columns unnoticed, so a query that reads them is always recompiled.
     Run,
     Inspect,
 }
@@ -89,7 +90,8 @@ pub fn upstream(lake: &Attached, compiled: &Compiled) -> Result<Vec<View>> {
     sources.iter().filter_map(|source| View::by_id(lake, source.table.id).transpose()).collect()
 }
 
-/// `roots` and the views that they read, each after all that it reads. One that does not compile reads nothing.
+/// `roots` and the views that they read, each after all that it reads. A view that does not compile is treated as
+/// having no sources.
 pub fn in_dependency_order(engine: &dyn Engine, roots: Vec<View>) -> Result<Vec<View>> {
     let mut ordered = Vec::new();
     for root in roots {

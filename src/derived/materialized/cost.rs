@@ -23,7 +23,8 @@ pub struct Timings {
 }
 
 impl Timings {
-    /// Why a full refresh of sources with `source_rows` should beat applying `changed_rows`, if it should.
+    /// Why a full refresh of sources with `source_rows` is expected to be faster than applying `changed_rows`; `None`
+    /// if it is not.
     pub fn favour_full(&self, changed_rows: i64, source_rows: i64) -> Option<&'static str> {
         if changed_rows > FEW_ROWS && changed_rows > source_rows / 2 {
             return Some("most of the source rows changed");
@@ -36,7 +37,7 @@ impl Timings {
             .then_some("a full refresh has been faster than an incremental one of this size")
     }
 
-    /// The incremental timing fades, so that one slow run does not rule that strategy out for good.
+    /// The incremental timing decays, so that one slow run does not rule that strategy out permanently.
     pub fn after_full(self, full: Timing) -> Self {
         Self { full, incremental: Timing { micros: self.incremental.micros / 4 * 3, ..self.incremental } }
     }

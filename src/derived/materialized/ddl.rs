@@ -16,7 +16,7 @@ use crate::format::{Alter, NewTable, names};
 use crate::lake::OnConflict;
 use crate::{bail, error};
 
-/// A CREATE MATERIALIZED VIEW, but for the name.
+/// A CREATE MATERIALIZED VIEW statement, without the name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct NewView {
     pub query: String,
@@ -101,7 +101,7 @@ pub fn before_drop_schema(lake: &Attached, schema: &str, cascade: bool) -> Resul
     Ok(())
 }
 
-/// Renames or comments. All else about a view's table follows from its query.
+/// Renames a view or sets comments. Everything else about its table is determined by its query.
 pub fn alter(view: &TableRef, alter: &Alter) -> Result<()> {
     let (txn, name) = (&view.lake.txn, &view.def.name);
     match alter {

@@ -10,7 +10,7 @@ use crate::engine::Attached;
 use crate::error::Result;
 
 fn read<B: Batch>(lake: &Attached, query: impl FnOnce(Catalog) -> B) -> Result<B::Output> {
-    // Reading the head notices tables that were added since the lake was attached.
+    // Reading the head detects tables that were added since the lake was attached.
     lake.txn.head()?;
     lake.lake().catalog().read(query(lake.lake().catalog()))
 }
@@ -47,7 +47,7 @@ pub fn runs(lake: &Attached) -> Result<Vec<Run>> {
 }
 
 /// Makes the commit remove, with their runs, the superseded programs that last ran before `older_than`, and returns
-/// them. With `all_runs`, the earlier runs of the programs that stay go too.
+/// them. With `all_runs`, it also removes the earlier runs of the remaining programs.
 pub fn prune(lake: &Attached, older_than: i64, all_runs: bool) -> Result<BTreeMap<Version, Summary>> {
     let (mut pruned, last_run) = read(lake, |catalog| (programs::all(catalog), programs::last_runs(catalog)))?;
     let series = |version: &Version| (version.schema.clone(), version.view.clone(), version.operation);

@@ -1,7 +1,7 @@
 //! Materialized views: their statements, refreshes and program archive. [`super::query`] compiles their SQL.
 //!
 //! A refresh runs its program in the caller's transaction. The view's new position, its offsets and its archive rows go
-//! into the same commit, which is refused if another refresh of the view landed first.
+//! into the same commit, which is refused if another refresh of the view committed first.
 
 mod archive;
 mod assess;

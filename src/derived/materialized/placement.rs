@@ -1,4 +1,4 @@
-//! Where the rows of a view's sources are stored, for a query that can see that through virtual columns.
+//! Where the rows of a view's sources are stored, for a query that can observe that through virtual columns.
 //!
 //! Their values change though the change feed shows nothing: when a source is compacted, when the lake moves, and when
 //! the transaction that wrote the rows commits.

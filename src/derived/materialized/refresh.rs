@@ -59,7 +59,7 @@ pub(super) fn refresh_one(engine: &dyn Engine, view: &View, mode: Mode) -> Resul
         return Ok(Refreshed { view, id: None, strategy: Strategy::Skipped, program_version: None, micros });
     }
     let result = match execute(engine, view, &assessment, &work, run) {
-        // A row that came and went between two refreshes can fail a cast, though the query never sees it.
+        // A row that was inserted and deleted between two refreshes can fail a cast, though the query never sees it.
         Err(cause) if mode == Mode::Auto && matches!(work, Work::Apply { .. }) && is_about_data(cause.kind) => {
             let work = Work::Recompute("the incremental program failed".to_owned());
             execute(engine, view, &assessment, &work, Run::start(view, Operation::Refresh))
@@ -127,7 +127,8 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
     let sources = || dependencies.sources.iter().map(|source| &source.table);
     let mut own_writes = None;
     if assessment.reads_own_writes {
-        // The state will name the commit's own snapshot, so nobody else may change a source before it.
+        // The state will record the commit's own snapshot, so no other transaction may change a source before the
+        // commit.
         for source in sources() {
             txn.dml().assume(Assumption::SameRows(source.id))?;
             txn.dml().assume(Assumption::NotAltered(source.id))?;
@@ -139,7 +140,7 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
     let (timings, sources_to_hold) = match work {
         Work::Apply { rows, .. } => (timings.after_incremental(Timing { micros, rows: *rows }), None),
         _ => {
-            // A view that is always recomputed has no use for history.
+            // A view that is always recomputed does not need its sources' old snapshots.
             let sources_to_hold =
                 sources().filter(|_| dependencies.unstable.is_none()).map(|source| source.uuid).collect();
             (timings.after_full(Timing { micros, rows: assessment.source_rows(txn)? }), Some(sources_to_hold))

@@ -1,4 +1,4 @@
-//! The views' share of maintenance.
+//! Maintenance of materialized views.
 
 use std::collections::HashMap;
 
@@ -44,8 +44,8 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<E
             Err(cause) if cause.kind == ErrorKind::Conflict => {}
             Err(cause) => {
                 let (own, message) = (lake.begin_own(), cause.message.clone());
-                // A view is tried once in each interval, and every pass in any process is to report its failure. If that
-                // cannot be stored, the next pass tries the view again and meets the failure itself.
+                // A view is tried once in each interval, and every pass in any process must report its failure. If that
+                // cannot be stored, the next pass tries the view again and gets the same failure.
                 let stored = own.txn.on_commit(move |catalog, _| Ok(refreshes::store_failure(catalog, uuid, &message)));
                 let _ = stored.and_then(|()| engine.commit(&own));
                 failed_now.insert(uuid, cause);
@@ -75,7 +75,7 @@ fn refresh(engine: &dyn Engine, own: &Attached, id: TableId, has_failed: bool) -
     Ok(strategy)
 }
 
-/// Those whose interval has passed: the longest waiting first, but each after the views that it reads.
+/// The views whose interval has passed: the longest waiting first, but each after the views that it reads.
 fn due(engine: &dyn Engine, scheduled: &[View]) -> Result<Vec<View>> {
     let mut waiting = Vec::new();
     for view in scheduled {
@@ -111,7 +111,7 @@ pub fn advance_offsets(engine: &dyn Engine, lake: &Attached) -> Result<()> {
     dropped.into_iter().try_for_each(|view| state::forget(&own, view))?;
     for view in sound_views(&own)? {
         engine.check_interrupt()?;
-        // A view that does not compile keeps its place, since its source may come back under its name.
+        // A view that does not compile keeps its offsets, since its source may be created again under the same name.
         if let Ok(Assessment { work: Work::Nothing, state: Some(state), .. }) =
             Assessment::of(engine, &view, Purpose::Inspect)
         {

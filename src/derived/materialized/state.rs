@@ -1,7 +1,8 @@
 //! How far each view has been refreshed, and the consumer offsets that keep expiry from passing that point.
 //!
 //! The state has no versions: a refresh that changes no row makes no snapshot, and none alters the view's table. A
-//! generation counts refreshes instead, and a commit is refused unless it still is the one that its refresh read.
+//! generation counts refreshes instead, and a commit is refused if the generation has changed since its refresh read
+//! it.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ pub struct RefreshState {
     pub generation: Option<i64>,
     /// The view equals its query at this snapshot.
     pub refreshed: SnapshotId,
-    /// The view's table has had its present rows since this snapshot.
+    /// The view's table has been unchanged since this snapshot.
     pub applied: SnapshotId,
     pub fingerprint: String,
     /// When the schedule's interval began.
@@ -42,7 +43,7 @@ impl RefreshState {
         if let Some(refresh) = view.lake.txn.hooks::<Refresh>().iter().rfind(|it| it.table.uuid == view.table.uuid) {
             return Ok(Some(refresh.state.clone()));
         }
-        // Reading the head notices tables that were added since the lake was attached.
+        // Reading the head detects tables that were added since the lake was attached.
         view.lake.txn.head()?;
         let lake = view.lake.lake();
         Ok(lake.read(refreshes::last(lake.catalog(), view.table.uuid))?.map(|(last, scheduled_from)| Self {
@@ -57,7 +58,8 @@ impl RefreshState {
     }
 }
 
-/// What a transaction has made of a table so far. Any further write changes it, because deletes only add up.
+/// A summary of a transaction's writes to a table so far. Any further write changes it, because deletes only
+/// accumulate.
 #[derive(Clone, PartialEq)]
 pub struct SourceState {
     id: TableId,
@@ -78,7 +80,7 @@ impl SourceState {
     }
 }
 
-/// The consumer that holds a view's offsets. It tells whoever reads an expiry's result which view is meant.
+/// The consumer that holds a view's offsets. The name identifies the view in expiry's output.
 pub fn consumer_name(schema: &str, table: &TableDef) -> String {
     let label: String = format!("{schema}.{}", table.name).chars().take(80).collect();
     format!("{CONSUMER_PREFIX}{label}:{}", table.uuid.simple())
@@ -91,7 +93,7 @@ pub fn concurrent_refresh(view: &str) -> Error {
     )
 }
 
-/// Records a refresh, unless another one landed first.
+/// Records a refresh, unless another one committed first.
 pub struct Refresh {
     pub table: Arc<TableDef>,
     pub consumer: String,
@@ -128,7 +130,8 @@ impl CommitHook for Refresh {
     }
 }
 
-/// Moves an up-to-date view on to the transaction's snapshot. It gives way to any refresh, and fails none.
+/// Advances an up-to-date view to the transaction's snapshot. A concurrent refresh takes precedence, and never fails
+/// because of this.
 pub fn advance(view: &View, state: &RefreshState) -> Result<()> {
     let (txn, uuid) = (&view.lake.txn, view.table.uuid);
     let snapshot = txn.snapshot()?;

@@ -1,6 +1,6 @@
 //! The tables that hold derived state, and who may see and write them.
 //!
-//! A materialized view is a lake table with its definition among its extras. RefreshState that does not fit in its hidden
+//! A materialized view is a lake table with its definition among its extras. State that does not fit in its hidden
 //! columns goes in hidden tables, its companions. Only a pinned connection reaches either, by names that no real table
 //! can have: `"view$state"` is the table with all its columns, and `"view$1"` is its first companion.
 
@@ -26,7 +26,7 @@ pub fn hidden_name() -> String {
     format!("{HIDDEN_PREFIX}{}", Uuid::new_v4().simple())
 }
 
-/// Whether [`hidden_name`] could have made `name`. It tells for tables whose definition has expired, too.
+/// Whether [`hidden_name`] could have made `name`. This also works for tables whose definition has expired.
 pub fn is_hidden_name(name: &str) -> bool {
     name.strip_prefix(HIDDEN_PREFIX).is_some_and(|id| id.len() == 32 && Uuid::try_parse(id).is_ok())
 }

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::format::{ColType, Field, NewTable, TableDef, TableKind};
 use crate::lake::OnConflict;
 
-/// Makes the tables of a view, in place of any table of its name. `table` brings the name and the comments.
+/// Makes the tables of a view, in place of any table of its name. `table` supplies the name and the comments.
 pub(super) fn create_storage(
     lake: &Attached,
     schema: &str,
@@ -66,7 +66,7 @@ fn have_same_shape(these: &[Field], those: &[Field], named: bool) -> bool {
         })
 }
 
-/// Drops all that belongs to a view but its own table and its archive.
+/// Drops everything that belongs to a view except its own table and its archive.
 pub(super) fn release(lake: &Attached, view: &TableDef) -> Result<()> {
     storage::companions(&lake.txn, view)?.iter().try_for_each(|companion| lake.txn.ddl().drop_table(companion.id))?;
     state::forget(lake, view.uuid)

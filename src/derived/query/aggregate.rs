@@ -2,16 +2,16 @@
 
 use super::plan::joined;
 
-/// A floating result is computed afresh once the magnitudes that were subtracted from it add up to this many times
-/// its own. That bounds its relative error at about this many roundings, however long it has been maintained.
+/// A floating result is recomputed once the magnitudes that were subtracted from it add up to this many times its own.
+/// That bounds its relative error at about this many roundings, however long it has been maintained.
 const WEAR_LIMIT: u32 = 1024;
 
-/// The same for the magnitudes that were added to a sum. They round the query's own sum too, so they only matter where
-/// they cancel almost wholly, and may have absorbed the row that is now deleted.
+/// The same for the magnitudes that were added to a sum. They cause rounding in the query's own sum too, so they matter
+/// only where they cancel almost completely and may have absorbed the row that is now deleted.
 const CANCELLATION_LIMIT: u32 = WEAR_LIMIT * WEAR_LIMIT;
 
-/// Adds the moments `b` to the moments `a`, by Chan's formula. A negative count takes rows away. The result then
-/// inherits the rounding of `a.m2`, and that of the means, which grows with their size.
+/// Adds the moments `b` to the moments `a`, by Chan's formula. A negative count removes rows. The result then inherits
+/// the rounding of `a.m2`, and that of the means, which grows with their size.
 const ADD_MOMENTS: &str = "lambda a, b: CASE WHEN a IS NULL OR a.n = 0 THEN b WHEN b IS NULL OR b.n = 0 THEN a \
     WHEN a.n + b.n = 0 THEN {'n': 0, 'mean': 0, 'm2': 0, 'wear': 0} \
     ELSE {'n': a.n + b.n, 'mean': a.mean + (b.mean - a.mean) * b.n / (a.n + b.n), \
@@ -112,7 +112,7 @@ impl Aggregate {
         }
     }
 
-    /// Whether the same rows always give the very same value, in whatever order they come.
+    /// Whether the same rows always give exactly the same value, in any order.
     pub(super) fn is_exact(&self) -> bool {
         let number = self.argument_types.first().and_then(|sql_type| Number::of(sql_type));
         match self.function.as_str() {
@@ -151,14 +151,15 @@ impl StateRule {
         let (first, count) = (column(0), column(1));
         match self.finish {
             Finish::First => first.to_owned(),
-            // Dividing whole numbers rounds once, as DuckDB does. Multiplying the point away could overflow.
+            // Dividing whole numbers rounds once, as DuckDB does. Scaling the decimal up to an integer could overflow.
             Finish::Mean(Number::Exact(scale @ 1..)) => {
                 format!("(CAST(replace(CAST({first} AS VARCHAR), '.', '') AS DOUBLE) / ({count} * 1e{scale}))")
             }
             Finish::Mean(_) => format!("(CAST({first} AS DOUBLE) / {count})"),
             Finish::Spread { sample, root } => {
                 let (n, m2, lost) = (format!("({first}).n"), format!("({first}).m2"), u8::from(sample));
-                // For a variance that is not finite DuckDB 1.5 raises an error, and 2.0 does not. This follows it.
+                // For a variance that is not finite DuckDB 1.5 raises an error, and 2.0 does not. This matches the
+                // running version.
                 let not_finite = format!("CASE WHEN isnan(list_aggregate([{m2}, 0], 'var_pop')) THEN abs({m2}) END");
                 let variance = format!(
                     "(CASE WHEN {n} <= {lost} THEN NULL WHEN {n} = 1 THEN 0 \
@@ -180,7 +181,8 @@ enum Kind {
     FloatSum,
     /// The magnitudes that have passed through a floating sum. Those that were subtracted count [`WEAR_LIMIT`] times.
     Wear,
-    /// A struct of the count, the mean, the sum of squared deviations, and the wear of that sum.
+    /// A struct of the count, the mean, the sum of squared deviations, and the accumulated magnitudes ("wear") that
+    /// bound the rounding error of that sum.
     Moments,
 }
 
@@ -192,7 +194,8 @@ pub struct State {
     filter: Option<String>,
 }
 
-/// A state of one group as SQL: what is stored, which is NULL for a new group, and that of the rows that came and went.
+/// A state of one group as SQL: what is stored, which is NULL for a new group, and the states of the inserted and of
+/// the deleted rows.
 pub(super) struct Parts {
     pub stored: String,
     pub added: String,
@@ -220,7 +223,7 @@ impl State {
         Self { kind: Kind::Count, value: "*".into(), filter: None }
     }
 
-    /// A further state that is needed only where rows can be taken away.
+    /// An additional state that is needed only where rows can be deleted.
     pub(super) fn companion(&self) -> Option<Self> {
         (self.kind == Kind::FloatSum).then(|| self.sibling(Kind::Wear))
     }
@@ -229,7 +232,7 @@ impl State {
         Self { kind, ..self.clone() }
     }
 
-    /// All that it takes from a row, as one value. That is NULL if the row does not count.
+    /// Its whole input from one row, as one value. That is NULL if the row does not count.
     pub(super) fn input(&self) -> String {
         let mut conditions: Vec<_> = self.filter.iter().map(|filter| format!("({filter})")).collect();
         let mut value = self.value.as_str();
@@ -243,7 +246,7 @@ impl State {
         format!("CASE WHEN {} THEN {value} END", joined(conditions, " AND "))
     }
 
-    /// Whether it is one of its inputs, so that the sign of a zero among them shows.
+    /// Whether its value is one of its inputs, so that the sign of a zero input is visible.
     pub(super) fn picks_input(&self) -> bool {
         matches!(self.kind, Kind::Min | Kind::Max)
     }
@@ -259,8 +262,8 @@ impl State {
             Kind::Wear => format!("sum(abs({value})){filter}"),
             Kind::Min => call("min"),
             Kind::Max => call("max"),
-            // The mean of equal values must be that value exactly, or merging them would find a spread. Their range is
-            // 0, or NaN if they are not finite. Unlike var_pop, covar_pop raises no error for NaN.
+            // The mean of equal values must be that value exactly, or merging them would give a nonzero variance. Their
+            // range is 0, or NaN if they are not finite. Unlike var_pop, covar_pop raises no error for NaN.
             Kind::Moments => format!(
                 "{{'n': {n}, 'mean': coalesce(CASE WHEN {min} = {max} THEN {min} ELSE {mean} END, 0), \
                  'm2': coalesce(CASE WHEN {min} = {max} THEN {max} - {min} \
@@ -310,8 +313,8 @@ impl State {
         }
     }
 
-    /// The condition under which the rows that went leave too little to tell the state, so that the group's rows must
-    /// be read. `None` if that cannot happen. `after` names the combined value of a state.
+    /// The condition under which the new state cannot be computed from the old state and the deleted rows, so that the
+    /// group's rows must be read again. `None` if that cannot happen. `after` names the combined value of a state.
     pub(super) fn is_lost(&self, removed: &str, after: &dyn Fn(&State) -> String) -> Option<String> {
         let own = after(self);
         match self.kind {

@@ -8,10 +8,11 @@ use super::plan::{Column, Link, MARK, NodeId, Op, Plan, joined, list, union_all}
 use super::stored::Revision;
 use crate::engine::sql::{CHANGE, literal};
 
-/// The last column of a delta: 1 for a row that came, -1 for one that went.
+/// The last column of a delta: 1 for an inserted row, -1 for a deleted one.
 pub const SIGN: &str = "\"hog$sign\"";
 
-/// A query for signed rows. Added to an operator's old rows they give its new ones. A row may both come and go.
+/// A query for signed rows. Added to an operator's old rows they give its new ones. A row may be both inserted and
+/// deleted.
 #[derive(Debug, Clone)]
 pub struct Delta {
     pub sql: String,
@@ -35,7 +36,7 @@ pub fn signed(rows: &str, sign: i8) -> String {
     format!("SELECT *, {sign} AS {SIGN} FROM ({rows})")
 }
 
-/// An incremental program while it is written. Tables are changed only at its end, so until then they hold old rows.
+/// An incremental program under construction. Tables are changed only at its end, so until then they hold old rows.
 pub struct Refresh<'a> {
     pub layout: &'a Layout,
     pub plan: &'a Plan,
@@ -181,8 +182,8 @@ impl<'a> Refresh<'a> {
         Delta::sum(terms)
     }
 
-    /// The left rows that the right side's change can touch are taken out as they were and put in as they are. For
-    /// all others the right side is as good as unchanged, so their delta just passes through.
+    /// The left rows that the right side's change can affect are deleted in their old form and inserted in their new
+    /// one. For all others the right side is effectively unchanged, so their delta just passes through.
     fn link(&mut self, left: NodeId, right: NodeId, link: &Link) -> Option<Delta> {
         let op = Op::Link { left, right, link: link.clone() };
         let (passing, touched) = (self.delta(left), self.is_touched(right, link));
@@ -201,7 +202,7 @@ impl<'a> Refresh<'a> {
         Some(Delta::mixed(union_all(terms.into_iter().flatten())))
     }
 
-    /// A left join, and the right rows that have no partner.
+    /// A left join, and the right rows that have no match.
     fn full_join(&mut self, id: NodeId, left: NodeId, right: NodeId, on: &str) -> Option<Delta> {
         let matched = self.link(left, right, &Link::Left(on.to_owned()))?;
         let unmatched = self.link(right, left, &Link::Anti(on.to_owned()))?;

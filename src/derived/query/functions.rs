@@ -17,14 +17,14 @@ pub const VOLATILE_KEYWORDS: &[&str] = &[
     "localtimestamp",
 ];
 
-/// Functions that the catalog calls consistent, though their arguments do not settle their result.
+/// Functions that the catalog calls consistent, though their arguments do not determine their result.
 const UNMARKED: &[&str] = &["current_localtime", "current_localtimestamp", "current_setting", "getvariable", "version"];
 
-/// Table functions whose arguments settle their rows.
+/// Table functions whose arguments determine their rows.
 pub const PURE_TABLE_FUNCTIONS: &[&str] = &["generate_series", "json_each", "json_tree", "range", "repeat", "unnest"];
 
-/// DuckDB 2.0.1 marks what reads the time zone, such as `+` on a `TIMESTAMPTZ`, as it marks what reads the clock. The
-/// time zone is a fixed setting, so those are consistent here.
+/// DuckDB 2.0.1 gives functions that read the time zone, such as `+` on a `TIMESTAMPTZ`, the same stability as those
+/// that read the clock. The time zone is a fixed setting, so those are consistent here.
 const CATALOG: &str = "SELECT DISTINCT lower(function_name), CASE WHEN NOT internal THEN 'user' \
     WHEN stability = 'CONSISTENT_WITHIN_QUERY' AND len(parameter_types) > 0 \
         AND regexp_matches(parameter_types::VARCHAR || return_type, 'TIME ZONE|TIMESTAMPTZ') THEN function_type \
@@ -74,7 +74,7 @@ impl Functions {
         Ok(functions)
     }
 
-    /// A built-in macro is what the functions in its body make it. Returns whether that told anything new.
+    /// Classifies a built-in macro by the functions in its body. Returns whether that changed anything.
     fn learn_from(&mut self, macros: &HashMap<String, String>) -> bool {
         let mut learned = false;
         for (name, body) in macros {

@@ -1,4 +1,4 @@
-//! A query that aggregates one table, taken apart for callers that keep the aggregates' state themselves.
+//! A query that aggregates one table, split into its parts for callers that keep the aggregates' state themselves.
 
 use super::bind::{Bound, Relation, Stop, bind, unsupported};
 use super::functions::Functions;

@@ -23,7 +23,7 @@ pub struct Store {
     pub floats: BTreeMap<Column, Floats>,
 }
 
-/// Where a column has floating-point numbers. SQL takes 0.0 and -0.0 for equal, and NaN and -NaN, though they differ.
+/// Where a column has floating-point numbers. SQL treats 0.0 and -0.0 as equal, and NaN and -NaN, though they differ.
 #[derive(Debug, Clone, Copy)]
 pub enum Floats {
     Scalar,
@@ -217,8 +217,8 @@ fn top_operator(plan: &mut Plan, relation: &Relation) -> (NodeId, Vec<String>) {
     (plan.add(Op::Select { inputs: vec![relation.node], conditions: Vec::new(), keep: false, items }), outputs)
 }
 
-/// Makes a stored aggregation whose aggregates all merge into one that keeps their state, and a step that finishes it.
-/// The first state counts the group's rows.
+/// If all aggregates of a stored aggregation are mergeable, splits it into one that keeps their state and a step that
+/// finalizes it. The first state counts the group's rows.
 fn split_aggregate(plan: &mut Plan, id: NodeId) {
     let Op::Aggregate { input, keys, aggregates } = plan[id].op.clone() else { return };
     let rules = aggregates.iter().map(|(column, call)| Some((*column, call.rule()?))).collect::<Option<Vec<_>>>();

@@ -9,8 +9,8 @@ use crate::engine::{Attached, Session};
 use crate::error::Result;
 
 impl Dependencies {
-    /// The table and the name of its column that `column` of the view `schema.view` passes on unchanged.
-    /// `None` if the view computes the column, or does more to the table's rows than filter them.
+    /// The table and the name of its column that `column` of the view `schema.view` passes through unchanged. `None` if
+    /// the view computes the column, or does more to the table's rows than filter them.
     pub fn origin(
         &self,
         lake: &Attached,

@@ -1,14 +1,14 @@
 //! A query as a graph of relational operators, and the SQL that each operator stands for.
 //!
 //! Every column has a name that is unique in the plan. So expressions can be plain SQL text: they mean the same
-//! wherever they are put, and the columns that they read can be found by looking.
+//! wherever they are put, and the columns that they read can be found by searching the text.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use super::aggregate::{Aggregate, State};
 
-/// Starts every name that the compiler makes up. A query that contains it is not compiled.
+/// The prefix of every name that the compiler generates. A query that contains it is not compiled.
 pub const MARK: &str = "hog$";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,7 +51,7 @@ pub fn columns_in(sql: &str) -> BTreeSet<Column> {
     found
 }
 
-/// Whether the expression may give other than one value for a row.
+/// Whether the expression may give zero or several values for one row.
 pub fn multiplies_rows(sql: &str) -> bool {
     ["unnest(", "unlist(", "generate_subscripts(", "regexp_split_to_table("].iter().any(|call| sql.contains(call))
 }
@@ -89,7 +89,7 @@ impl Item {
     }
 }
 
-/// How the right side of a [`Op::Link`] bears on a row of its left side.
+/// How the right side of a [`Op::Link`] affects a row of its left side.
 #[derive(Debug, Clone)]
 pub enum Link {
     /// A join, with its condition.
@@ -205,8 +205,9 @@ pub struct Node {
     pub op: Op,
     /// The columns of enclosing queries that it or its inputs read.
     pub outer: BTreeSet<Column>,
-    /// Whether its rows are kept in a table. They are when they cannot be found from the changes below, or when
-    /// running it again on the old sources might not give what it gave then: sums round by order, and ties fall anyhow.
+    /// Whether its rows are kept in a table. That is needed when they cannot be derived from its inputs' changes, or
+    /// when running it again on the old sources might not give what it gave then: floating sums and ties are not
+    /// deterministic.
     pub stored: bool,
     /// Whether it always gives the same rows for the same sources and stored rows.
     pub repeatable: bool,
@@ -349,7 +350,7 @@ impl Plan {
         id
     }
 
-    /// The query for `id`. Where `given` has a query for an operator, that is taken and nothing below it is read.
+    /// The query for `id`. Where `given` has a query for an operator, that query is used and nothing below it is read.
     /// `table` names a source.
     pub fn sql(&self, id: NodeId, table: &dyn Fn(usize) -> String, given: &dyn Fn(NodeId) -> Option<String>) -> String {
         given(id).unwrap_or_else(|| {
@@ -363,7 +364,7 @@ impl Plan {
     }
 
     /// The query for `op` over the given queries, or over the given table for a scan. `carry` is a column of an input
-    /// to pass on last, which only operators that work row by row can do.
+    /// to pass through as the last column, which only operators that work row by row can do.
     pub fn over(&self, op: &Op, inputs: &[String], carry: Option<&str>) -> String {
         let first = inputs.first().map_or("", String::as_str);
         let carried = carry.map(|column| format!(", {column}")).unwrap_or_default();
@@ -448,7 +449,7 @@ fn as_value(sql: &str) -> String {
     format!("CAST({sql} AS {sql_type})")
 }
 
-/// The column, if the expression is nothing more.
+/// The column, if the expression is only a column reference.
 pub fn as_column(sql: &str) -> Option<Column> {
     columns_in(sql).first().copied().filter(|column| column.to_string() == sql)
 }

@@ -28,11 +28,11 @@ pub enum Change {
     Any,
 }
 
-/// What [`compile`] makes of a query. It holds while the lake's name and the definitions of the dependencies do.
+/// The result of [`compile`]. It is valid while the lake's name and the definitions of the dependencies are unchanged.
 ///
-/// Programs take `tables`, the names in SQL of the view's table, hidden columns showing, and of each state table.
+/// Programs take `tables`, the names in SQL of the view's table, including its hidden columns, and of each state table.
 pub struct Compiled {
-    /// Of the view's table: the query's columns, then hidden ones.
+    /// The columns of the view's table: the query's columns, then hidden ones.
     pub columns: Vec<Field>,
     /// The columns of each further table that the view needs.
     pub state_tables: Vec<Vec<Field>>,
@@ -69,7 +69,7 @@ pub fn compile(lake: &Attached, session: &mut dyn Session, definition: &Definiti
     Ok(Compiled { columns, state_tables: tables.collect(), dependencies, reason, fingerprint, sources, query, layout })
 }
 
-/// Programs call functions that the query does not, and a user may have given one of those names another meaning.
+/// Programs call functions that the query does not, and a user may have redefined one of them.
 fn with_built_ins_only(session: &mut dyn Session, layout: Layout, sources: &[String]) -> Bound<Layout> {
     let user_functions = session.user_functions()?;
     if !user_functions.is_empty() {
@@ -104,7 +104,8 @@ impl Compiled {
     /// The statements that bring the tables from snapshot `$from` to `$to`, given how each source has changed between
     /// the two. Their text depends on nothing else. `None` if there is a [`Self::reason`].
     ///
-    /// They evaluate the query's expressions on rows that came and went meanwhile, so they can fail where it would not.
+    /// They evaluate the query's expressions on rows that were inserted and deleted in between, so they can fail where
+    /// the query would not.
     pub fn incremental(&self, tables: &[String], changes: &[Change]) -> Option<Vec<String>> {
         Some(Refresh::program(self.layout.as_ref()?, tables, &self.sources, changes))
     }
@@ -131,7 +132,8 @@ fn visible_columns(described: Vec<ResultColumn>, lake: &str) -> Result<Vec<(Resu
     Ok(columns)
 }
 
-/// Each DuckDB prints expressions in its own way, so of the plan only the flow of columns and the kinds of state count.
+/// Each DuckDB prints expressions in its own way, so only the plan's column flow and kinds of state go into the
+/// fingerprint.
 fn fingerprint(
     definition: &Definition,
     dependencies: &Dependencies,

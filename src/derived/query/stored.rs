@@ -80,11 +80,11 @@ fn repeated(columns: &[Column], net: &str) -> String {
     format!("SELECT {}, CAST(sign({WEIGHT}) AS INTEGER) AS {SIGN} FROM ({copies})", list(columns))
 }
 
-/// What becomes of a row in a MERGE.
+/// What a MERGE does with a row.
 struct Outcome<'a> {
     /// For each of the table's columns.
     values: Vec<(&'a str, String)>,
-    /// The condition under which there is to be no such row.
+    /// The condition under which the row must not exist afterwards.
     is_gone: Option<String>,
 }
 
@@ -109,7 +109,7 @@ impl Accumulation<'_> {
         format!("\"{MARK}removed{}\"", column.0)
     }
 
-    /// For each touched group, the states of the rows that came and of those that went.
+    /// For each touched group, the states of the inserted rows and of the deleted rows.
     fn grouped_delta(&self) -> String {
         if self.delta.only_inserts {
             let values = self.states.iter().map(|(column, state)| format!("{} AS {column}", state.partial()));
@@ -123,8 +123,8 @@ impl Accumulation<'_> {
         grouped(self.keys, values, &self.net_inputs())
     }
 
-    /// The delta's keys, and each state's input in the state's own column. What both came and went is left out: a
-    /// huge number among those rows would absorb the others on both sides.
+    /// The delta's keys, and each state's input in the state's own column. Rows that were both inserted and deleted are
+    /// left out: a huge number among those rows would absorb the others on both sides.
     fn net_inputs(&self) -> String {
         let inputs = self.states.iter().map(|(column, state)| format!("{} AS {column}", state.input()));
         let selected = list(self.keys.iter().map(Column::to_string).chain(inputs));
@@ -239,7 +239,7 @@ impl Refresh<'_> {
         if keys.is_empty() { among(&rows, keys, touched) } else { rows }
     }
 
-    /// After inserts alone, the first rows are among those that were first and the new ones.
+    /// After inserts alone, the first rows are among the previous first rows and the inserted ones.
     fn limit(&mut self, store: &Store, input: NodeId, has_offset: bool) -> Option<Revision> {
         let delta = self.delta(input)?;
         if has_offset || !delta.only_inserts {
@@ -292,7 +292,7 @@ impl Refresh<'_> {
         let new = outcome(&|column| {
             if only_inserts { format!("d.{column}") } else { accumulation.combined(column, &|_| "NULL".into()) }
         });
-        // Asking the delta alone is quicker to plan, and DuckDB cannot bind the lambda of a variance in this clause.
+        // Querying only the delta is quicker to plan, and DuckDB cannot bind the lambda of a variance in this clause.
         let is_same = if only_inserts {
             format!("d.{rows} = 0")
         } else {
@@ -368,7 +368,7 @@ impl Refresh<'_> {
             format!("DELETE FROM {table} WHERE {ROW_ID} IN ({doomed})"),
             store.insert(table, &repeated(&columns, &format!("{net} WHERE {WEIGHT} > 0"))),
         ];
-        // A row that came and went may have done so with two signs of zero, and must be there to be deleted.
+        // A row may have been inserted and deleted with different signs of zero, so it must exist before it is deleted.
         if !store.floats.is_empty() {
             writes.reverse();
         }

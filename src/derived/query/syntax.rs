@@ -1,4 +1,5 @@
-//! DuckDB's syntax trees, which it gives and takes as JSON. The compiler reads the shape of 1.5, which 2.0 takes too.
+//! DuckDB's syntax trees, which it reads and writes as JSON. The compiler reads the shape of 1.5, which 2.0 also
+//! accepts.
 
 use std::collections::HashSet;
 
@@ -45,7 +46,7 @@ impl Tree for Json {
     }
 }
 
-/// The text in a column of a row, or nothing.
+/// The text in a column of a row, or an empty string.
 pub fn text_at(row: &Row, column: usize) -> &str {
     row.get(column).and_then(Value::as_text).unwrap_or_default()
 }
@@ -102,7 +103,7 @@ fn is_misprinted_decimal(constant: &Json) -> bool {
     scale == 0 || digits.max(scale + 1) < width
 }
 
-/// Respells an expression that DuckDB would print as one with another type or meaning.
+/// Rewrites an expression that DuckDB would print as one with another type or meaning.
 fn keep_meaning(tree: &mut Json) {
     let cast = |value: &Json, sql_type: &Json| {
         let child = json!({"class": "CONSTANT", "type": "VALUE_CONSTANT", "value": value});
@@ -116,13 +117,13 @@ fn keep_meaning(tree: &mut Json) {
     } else if tree.is("CONSTANT") && is_misprinted_decimal(constant) {
         *tree = cast(constant, &constant["type"]);
     } else if tree.flag("is_operator") && tree.items("children").len() == 1 {
-        // `(~a) + 1` is printed as `~(a) + 1`, in which the sum comes first. A call has no such doubt.
+        // `(~a) + 1` is printed as `~(a) + 1`, in which the sum comes first. A call is unambiguous.
         let name = tree.text("function_name");
         tree["is_operator"] = (matches!(name, "-" | "+") || name.ends_with("__postfix")).into();
     }
 }
 
-/// Makes equal expressions equal trees, which mean the same when they are printed.
+/// Normalizes a tree, so that equal expressions have equal trees and keep their meaning when printed.
 fn tidy(tree: &mut Json) {
     match tree {
         Json::Array(items) => items.iter_mut().for_each(tidy),
@@ -136,7 +137,8 @@ fn tidy(tree: &mut Json) {
     }
 }
 
-/// Respells one object of a DuckDB 2.0 tree. Constants, types and the branches of a union stay as they are.
+/// Rewrites one object of a DuckDB 2.0 tree in the shape of 1.5. Constants, types and the branches of a union stay as
+/// they are.
 fn to_older_shape(members: &mut serde_json::Map<String, Json>) {
     if members.contains_key("function_name") {
         members.remove("qualified_name");
@@ -175,7 +177,7 @@ pub fn reference(column: Column) -> Json {
     name_reference(&[column.name()])
 }
 
-/// The column, if the expression is nothing more.
+/// The column, if the expression is only a column reference.
 pub fn column_of(expression: &Json) -> Option<Column> {
     let [name] = expression.items("column_names") else { return None };
     name.as_str()?.strip_prefix(MARK)?.parse().ok().map(Column)

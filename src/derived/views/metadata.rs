@@ -1,4 +1,4 @@
-//! What is kept about a view beside its SQL, and whether that still holds.
+//! What is kept about a view beside its SQL, and whether that is still valid.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ impl Metadata {
     }
 }
 
-/// A name that a view reads, and what had that name.
+/// A name that a view reads, and the object that it resolved to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dependency {
     pub schema: String,
@@ -114,7 +114,7 @@ impl DatedMetadata {
                 }
             }
         }
-        // A view's row never changes, so its id stands for its definition.
+        // A view's row never changes, so its id identifies its definition.
         for dependency in &self.derived.dependencies {
             if Object::find(txn, &dependency.schema, &dependency.name)? != dependency.object {
                 return Ok(false);

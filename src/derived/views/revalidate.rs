@@ -9,12 +9,12 @@ use crate::error::Result;
 use crate::format::ViewId;
 use crate::lake::Head;
 
-/// How many views one commit stamps, which is all that a crash can lose.
+/// How many views one commit stores metadata for, which bounds the work that a crash can lose.
 const BATCH: usize = 100;
 /// How many views a pass of maintenance handles.
 const PER_PASS: usize = 1000;
 
-/// How a view stands.
+/// A view's current status.
 pub struct Report {
     pub schema: String,
     pub name: String,
@@ -44,12 +44,12 @@ fn all(lake: &Attached) -> Result<Vec<LakeView>> {
     LakeView::list(lake, &lake.txn.namespaces(None)?.into_iter().map(|namespace| namespace.name).collect::<Vec<_>>())
 }
 
-/// Every view's state. Binds only those whose state the lake's snapshots cannot vouch for.
+/// Every view's state. Binds only those whose stored metadata the lake's snapshots do not prove current.
 pub fn survey(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
     let report = |entry: &LakeView| {
         engine.check_interrupt()?;
         Ok(match entry.current_metadata() {
-            // A missing macro or extension may have arrived since an error was stored.
+            // A missing macro or extension may have become available since an error was stored.
             Some(stored) if stored.outside || stored.error.is_some() => match derive(engine, entry) {
                 Ok((now, _)) => Report::new(engine, entry, Ok((stored.outside || now.error.is_some()).then_some(&now))),
                 Err(cause) => {
@@ -62,10 +62,11 @@ pub fn survey(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
     all(lake)?.iter().map(report).collect()
 }
 
-/// Stores metadata for up to `limit` views: the pending ones, and then invalid ones that have become valid. It commits by itself,
-/// and makes no snapshot. A view that cannot be judged, say because a file is out of reach, is reported as pending.
+/// Stores metadata for up to `limit` views: the pending ones, and then invalid ones that have become valid. It commits
+/// by itself, and makes no snapshot. A view that cannot be checked, for example because a file is unreachable, is
+/// reported as pending.
 pub fn revalidate(engine: &dyn Engine, lake: &Attached, limit: usize) -> Result<Vec<Report>> {
-    // A stamp must describe a committed state.
+    // Stored metadata must describe a committed state.
     let lake = if lake.txn.has_ddl() { lake.begin_own() } else { lake.clone() };
     derive_missing(engine, &lake, limit, true)
 }
@@ -116,7 +117,7 @@ fn is_stamped_after(entry: &LakeView, version: i64) -> bool {
     matches!(basis, Some(Basis::Stored { schema_version, .. }) if *schema_version > version)
 }
 
-/// Goes through a commit, so that the feature fence is checked under the lock.
+/// Goes through a commit, so that the lake's required features are checked under the lock.
 fn store(engine: &dyn Engine, lake: &Attached, head: Head, views: Vec<(ViewId, Metadata)>) -> Result<()> {
     if views.is_empty() {
         return Ok(());

@@ -78,7 +78,8 @@ impl NewRow {
         let row = views::insert(catalog, view, to_json(details)?);
         let stamp = self.record.stamp.as_ref().filter(|_| self.holds.load(Relaxed));
         let Some(derived) = stamp.and_then(|stamp| with_final_ids(&stamp.derived, commit)) else { return Ok(row) };
-        // A concurrent commit may have changed a source. That shows if the metadata names the snapshot that was read.
+        // A concurrent commit may have changed a source. That is detected as long as the metadata records the snapshot
+        // that was read.
         let (snapshot, version) = match commit.head == self.read.snapshot {
             true => (commit.snapshot, commit.schema_version),
             false => (self.read.snapshot, self.read.schema_version),

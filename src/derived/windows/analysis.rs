@@ -19,7 +19,7 @@ use crate::engine::sql::{qualified, quote};
 use crate::engine::{Batch, Engine, Session};
 use crate::error::Result;
 
-/// What the planner assumes of a sketch that the query makes itself, if its k is not a plain number.
+/// The k that the planner assumes for a sketch that the query makes itself, if its k is not a plain number.
 const USUAL_K: u16 = 200;
 
 pub struct Analysis {
@@ -77,7 +77,7 @@ impl Quantile {
             return None;
         }
         let value = format!("CAST({value} AS DOUBLE)");
-        // As DuckDB's own approx_quantile, it leaves out infinities and NaN.
+        // Like DuckDB's own approx_quantile, it leaves out infinities and NaN.
         let filter = call.filter.iter().map(|filter| format!(" AND ({filter})")).collect::<String>();
         let filter = format!("FILTER (WHERE isfinite({value}){filter})");
         Some(Self {
@@ -93,7 +93,7 @@ impl Quantile {
         self.result_type.ends_with(']')
     }
 
-    /// The ranks go by way of text, or the FLOAT 0.99 would be a little above 0.99.
+    /// The ranks are converted through text, or the FLOAT 0.99 would be a little above 0.99.
     fn ranks(&self) -> String {
         format!("CAST(CAST({} AS VARCHAR) AS DOUBLE{})", self.ranks, if self.is_list() { "[]" } else { "" })
     }
@@ -114,7 +114,7 @@ impl Quantile {
         format!("CAST({result} AS {})", self.result_type)
     }
 
-    /// Straight from rows, and as exact as panes would be.
+    /// Computes it directly from rows, with the same accuracy as panes.
     fn direct(&self) -> String {
         if self.k.is_some() {
             return self.finalize(&self.state().partial);
@@ -208,7 +208,7 @@ impl Merging {
 /// An attach name, a schema version, and the functions that users have made.
 type Version = (String, i64, Vec<String>);
 
-/// Analyses by their window's uuid, and the version that they hold for.
+/// Analyses by their window's uuid, and the version that they are valid for.
 #[derive(Default)]
 struct Analyses(Mutex<(Version, HashMap<Uuid, Arc<Analysis>>)>);
 
@@ -310,7 +310,7 @@ impl Analysis {
     }
 }
 
-/// `query` with the window's ends before its columns.
+/// `query` with the window's start and end before its columns.
 pub fn framed(query: &str, times: &Range<i64>) -> String {
     let [start, end] = [times.start, times.end].map(show_time);
     format!("SELECT TIMESTAMPTZ '{start}+00' AS window_start, TIMESTAMPTZ '{end}+00' AS window_end, * FROM ({query})")

@@ -1,6 +1,6 @@
-//! Which pieces of stored state are right for a transaction, and which rows they leave out.
+//! Which pieces of stored state are valid for a transaction, and which rows they do not cover.
 //!
-//! A [`Fragment`] is the state of some files' rows in one pane. It is right while each of those files is live and has
+//! A [`Fragment`] is the state of some files' rows in one pane. It is valid while each of those files is live and has
 //! lost no more rows in that pane. Nothing ever has to invalidate one, so writers need not know that panes exist.
 
 use std::cmp::Reverse;
@@ -18,7 +18,7 @@ use crate::error::{ErrorKind, Result};
 use crate::format::{FileId, Predicate, SnapshotId, TableDef};
 use crate::lake::{At, Scan, ScanFile, Selection, Until};
 
-/// How many compactions in a row a fragment outlasts.
+/// How many compactions in a row a fragment stays valid across.
 const MAX_GENERATIONS: usize = 8;
 /// With more kinds of gap than this, one scan of whole panes is cheaper than a scan for each kind.
 const MAX_SCANS: usize = 32;
@@ -71,7 +71,7 @@ pub struct Cover {
     orphaned: Option<i64>,
     /// Whether a fragment was found to be out of date.
     pub invalidated: bool,
-    /// Whether it took a query to see that the fragments are right. Tagging them anew would save it.
+    /// Whether it took a query to see that the fragments are valid. Tagging them again would avoid that query.
     pub indirect: bool,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Sources<'a> {
         Self::of(lake, layout, scan, at, files, panes)
     }
 
-    /// The panes worth holding at the time `now`, of the committed files at `at` or else of the pending ones.
+    /// The panes worth keeping at the time `now`, of the committed files at `at` or else of the pending ones.
     pub fn recent(
         lake: &'a Attached,
         layout: &'a Layout,
@@ -184,7 +184,7 @@ impl<'a> Sources<'a> {
         let files = self.files.clone();
         let mut by_path: HashMap<u64, Vec<&Placed>> = HashMap::new();
         files.iter().for_each(|placed| by_path.entry(placed.path).or_default().push(placed));
-        // Equal counts of deleted rows mean equal rows only if one history leads to both.
+        // Equal counts of deleted rows mean equal rows only if one state descends from the other.
         let latest = if self.is_pending() { self.lake.txn.snapshot()?.0 } else { i64::MAX };
         let mut ranked: Vec<_> = fragments.iter().enumerate().collect();
         ranked.retain(|(_, fragment)| self.panes.contains(&fragment.pane) && fragment.read <= latest);
@@ -231,7 +231,8 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// Compaction moves rows and changes none. So a pane that no change has touched since is what it was just before.
+    /// Compaction moves rows and changes none. So a pane that no change has touched since has the same rows as just
+    /// before the compaction.
     fn carry_over(
         &self,
         session: &mut dyn Session,
@@ -342,7 +343,7 @@ impl<'a> Sources<'a> {
     }
 }
 
-/// Never reversed.
+/// The range's start is never after its end.
 fn overlap(a: &Range<i64>, b: &Range<i64>) -> Range<i64> {
     let start = a.start.max(b.start);
     start..a.end.min(b.end).max(start)

@@ -19,7 +19,7 @@ use crate::derived::query::Source;
 use crate::engine::{Batch, Engine, Session, settings};
 use crate::error::{ErrorKind, Result};
 
-/// Panes without rows count as neither.
+/// Panes without rows are not counted.
 #[derive(Debug, Clone, Copy)]
 pub struct Counts {
     pub built: usize,
@@ -67,8 +67,8 @@ impl Evaluation {
     pub fn run(&self, engine: &dyn Engine) -> Result<Batch> {
         let session = &mut *self.window.pin(engine)?;
         let merged = match self.merged(engine, session) {
-            // Panes are only a shortcut, and also hold the states of other windows, which a row can make fail. If the
-            // fault is this window's or the source's, the long way meets it too.
+            // Panes are only an optimization, and also hold the states of other windows, whose expressions can fail on
+            // a row. If the fault is this window's or the source's, the direct query fails too.
             Err(cause) if cause.kind != ErrorKind::Interrupted => None,
             merged => merged.map_err(|cause| self.window.blame(cause))?,
         };
@@ -85,7 +85,7 @@ impl Evaluation {
         Ok((rows.map_err(|cause| self.window.blame(cause))?, Counts { built, reused: 0 }))
     }
 
-    /// `None` if no panes can be had.
+    /// `None` if no panes are available.
     fn merged(&self, engine: &dyn Engine, session: &mut dyn Session) -> Result<Option<(Batch, Counts)>> {
         let Some(layout) = usable_layout(&self.window, &self.analysis) else { return Ok(None) };
         let Some((grouped, merging)) = self.analysis.mergeable() else { return Ok(None) };
@@ -163,8 +163,8 @@ impl Evaluation {
     }
 }
 
-/// The layout that a window's panes have now. If the source has changed under the plan, `keep` makes do with panes of
-/// its own, and `ingest` has none until maintenance.
+/// The layout that a window's panes have now. If the source has changed since it was planned, `keep` falls back to
+/// panes of its own, and `ingest` has none until maintenance.
 pub fn usable_layout(window: &Window, analysis: &Analysis) -> Option<Layout> {
     let ((grouped, merging), planned) = (analysis.mergeable()?, window.placement.layout.as_ref()?);
     let cadence = window.definition.cadence;

@@ -72,8 +72,8 @@ impl Explanation {
         serde_json::to_string_pretty(self).map_err(|cause| error!(InvalidInput, "cannot write the plan: {cause}"))
     }
 
-    /// The windows that `text` means: a lake's, one by name, or those that read a table. Of several, one whose query
-    /// no longer binds is left out.
+    /// The windows that `text` means: a lake's, one by name, or those that read a table. If there are several, any
+    /// whose query no longer binds is left out.
     pub fn targets(engine: &dyn Engine, text: &str) -> Result<Vec<Window>> {
         let target = match (engine.target(text), Window::resolve(engine, text)) {
             (Ok(lake @ Target::Lake(_)), _) => lake,

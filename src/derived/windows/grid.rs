@@ -111,8 +111,8 @@ impl Grid {
         self.pane(TIMES.start) + 1..self.pane(TIMES.end)
     }
 
-    /// The panes worth holding for rows in the panes `data`. They follow the rows, which may be history, but are not
-    /// drawn away from the present by rows from the future.
+    /// The panes worth keeping for rows in the panes `data`. They follow the newest rows, which may be in the past, but
+    /// rows with future times do not move them past the present.
     pub fn horizon(self, data: &Range<i64>, now: i64) -> Range<i64> {
         let (newest, present, span) = (data.end - 1, self.pane(now), self.span.min(2 * MAX_PANES));
         let anchor = if data.start > present { newest } else { newest.min(present) };

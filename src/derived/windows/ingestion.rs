@@ -15,7 +15,7 @@ use crate::format::TableDef;
 pub fn before_commit(engine: &dyn Engine, lake: &Attached) {
     for source in lake.txn.dml().written_tables() {
         for panes in PaneTable::fed_by(lake, &source).unwrap_or_default() {
-            // Readers build whatever no pane covers, so a failure here costs them time and nothing else.
+            // Readers build whatever no pane covers, so a failure here only makes reads slower.
             let _ = lake.txn.atomically(|| cover_appends(engine, lake, &source, &panes));
         }
     }
@@ -48,8 +48,8 @@ fn cover_appends(engine: &dyn Engine, lake: &Attached, source: &Arc<TableDef>, p
     Ok(())
 }
 
-/// Drops old panes, and with `build` leaves each recent one as one fragment that covers all its committed rows.
-/// Returns how many panes and files it settled.
+/// Drops old panes, and with `build` leaves each recent one as one fragment that covers all its committed rows. Returns
+/// how many panes and files it processed.
 pub fn tidy(session: &mut dyn Session, lake: &Attached, panes: &PaneTable, build: bool) -> Result<usize> {
     let snapshot = lake.txn.snapshot()?;
     let committed = panes.source()?.map(|source| lake.txn.table_by_id(source.id, Some(snapshot))).transpose()?;

@@ -28,7 +28,7 @@ impl Pane {
 struct PaneSet {
     layout: Layout,
     panes: BTreeMap<i64, Pane>,
-    /// Where the latest window that was asked for ends.
+    /// The end of the latest window that was evaluated.
     newest: i64,
 }
 
@@ -53,7 +53,8 @@ impl Kept {
         set.map(|set| set.panes.range(panes).map(|(_, pane)| pane.clone()).collect()).unwrap_or_default()
     }
 
-    /// Takes what an evaluation of `window` learned from committed rows: the panes that changed, and those that went.
+    /// Takes what an evaluation of `window` learned from committed rows: the panes that changed, and those that were
+    /// removed.
     pub fn update(&self, layout: &Layout, window: &Range<i64>, changed: Vec<Pane>, gone: &[i64], budget: u64) {
         let mut sets = self.0.lock();
         let known = sets.extract_if(.., |set| set.layout == *layout).next();
@@ -66,7 +67,7 @@ impl Kept {
             }
         }
         gone.iter().for_each(|number| drop(set.panes.remove(number)));
-        // One look at the past should not cost the dashboards their panes.
+        // One query of a past window must not evict the panes that current windows use.
         set.newest = set.newest.max(window.end);
         let wanted = [set.newest, window.end].map(|end| end - layout.grid.span..end);
         set.panes.retain(|number, _| wanted.iter().any(|panes| panes.contains(number)));

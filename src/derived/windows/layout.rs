@@ -70,7 +70,7 @@ impl Layout {
         Self { basis, grid, states, columns }
     }
 
-    /// Whether its SQL still means for `source` what it did.
+    /// Whether its SQL still has the same meaning for `source`.
     pub fn fits(&self, source: &TableDef) -> bool {
         let has = |name: &str, known: &str| source.columns.iter().any(|it| it.name == name && identity(it) == known);
         source.uuid == self.basis.source
@@ -157,7 +157,7 @@ impl Layout {
         if panes.len() <= 1 {
             return all;
         }
-        // The pane of a row outside the hull may not be computable: its time can be infinite.
+        // The pane of a row outside the overall range may not be computable: its time can be infinite.
         format!("{all} AND CASE WHEN {all} THEN {} END", among(&self.pane_of(panes), panes))
     }
 }

@@ -104,8 +104,8 @@ pub fn drop_window(engine: &dyn Engine, window: &Window) -> Result<Status> {
     Ok(status)
 }
 
-/// Does a bounded share of the work that is due, in transactions of its own. Returns how many items it settled.
-/// A step that fails does not stop the others; the first failure is returned after them.
+/// Does a bounded share of the work that is due, in transactions of its own. Returns how many items it processed. A
+/// step that fails does not stop the others; the first failure is returned after them.
 pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
     let (mut settled, mut failure) = (0, None);
     let mut step = |work: &dyn Fn(&Attached) -> Result<usize>| {
@@ -113,7 +113,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
         match work(&own).and_then(|count| engine.commit(&own).map(|_| count)) {
             Ok(count) => settled += count,
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
-            // Another maintainer got there first, or the next pass will.
+            // Another maintenance process did it first, or the next pass will.
             Err(cause) if cause.kind == ErrorKind::Conflict => {}
             Err(cause) => drop(failure.get_or_insert(cause)),
         }
@@ -135,7 +135,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
     failure.map_or(Ok(settled), Err)
 }
 
-/// Plans a window again if its source has changed under its plan, or has grown much.
+/// Plans a window again if its source has changed since it was planned, or has grown a lot.
 fn replan(engine: &dyn Engine, lake: &Attached, known: &Window) -> Result<usize> {
     let Some(mut window) = Window::find(lake, &known.schema, known.name())? else { return Ok(0) };
     let analysis = analyze(engine, &window)?;

@@ -1,8 +1,8 @@
 //! Sliding windows: an aggregate over the last `lookback`, merged from tumbling panes. See `docs/windows.md`.
 //!
-//! A [`Window`] is stored with its place in a plan. Its query's [`analysis`] says what state it needs, a [`layout`] says
-//! what some windows' shared panes hold, and [`coverage`] says which pieces of that state are right for a transaction.
-//! No pane is ever needed: the source's rows are always there to build it from.
+//! A [`Window`] is stored with its place in a plan. Its query's [`analysis`] says what state it needs, a [`layout`]
+//! says what some windows' shared panes hold, and [`coverage`] says which pieces of that state are valid for a
+//! transaction. Panes are only an optimization: any pane can be rebuilt from the source's rows.
 
 mod analysis;
 mod coverage;

@@ -8,7 +8,7 @@ use crate::derived::query::VirtualColumns;
 use crate::derived::query::plan::{Link, MARK, NodeId, Op};
 use crate::derived::query::syntax::{self, Json, Tree, field_of, name_reference, operands, reference, with_alias};
 
-/// Elsewhere an arrow is JSON's.
+/// The functions that take lambdas. Elsewhere `->` is the JSON operator.
 const TAKE_LAMBDAS: &[&str] = &[
     "apply",
     "array_apply",
@@ -23,7 +23,7 @@ const TAKE_LAMBDAS: &[&str] = &[
     "reduce",
 ];
 
-/// These name a field after the column that they are given, from the argument at this position on.
+/// Functions that name a struct field after a column argument, each with the position of the first such argument.
 const NAME_FIELDS: &[(&str, usize)] =
     &[("struct_insert", 1), ("struct_pack", 0), ("struct_update", 1), ("union_value", 0)];
 
@@ -63,7 +63,8 @@ impl<'a> Names<'a> {
             let missing = || unsupported(format!("{} is not an ordinary column", names.join(".")));
             return self.column_or_alias(names)?.map_or_else(missing, Ok);
         };
-        // DuckDB prefers a parameter to a column only if it is written alone, and in the case of its declaration.
+        // DuckDB prefers a parameter to a column only if it is written alone, and in the letter case of its
+        // declaration.
         let is_certain = declared == first && fields.is_empty() || self.column_or_alias(names)?.is_none();
         if !is_certain || self.parameters.iter().any(|other| same(other, first) && other != declared) {
             return unsupported(format!("{first} is ambiguous: it names both a lambda parameter and something else"));
@@ -155,7 +156,7 @@ impl Binder<'_> {
         Ok(expression)
     }
 
-    /// The name of a field that is given none. Depending on the clause, DuckDB takes the column's name as it is
+    /// The name of a field that has no explicit name. Depending on the clause, DuckDB takes the column's name as it is
     /// written there or as it was declared, so the two must agree.
     fn field_name(&self, operand: &Json, names: Names) -> Bound<String> {
         let written = operand.texts("column_names");

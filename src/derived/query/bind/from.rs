@@ -48,7 +48,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// One row.
+    /// The single row of a query without `FROM`.
     pub(super) fn no_table(&mut self) -> Bound<Joined> {
         let column = self.plan.column();
         let node = self.add(Op::Constant { sql: format!("SELECT true AS {column}"), columns: vec![column] })?;
@@ -111,7 +111,7 @@ impl Binder<'_> {
         Ok((Relation { node, columns, names, order: None }, full_name))
     }
 
-    /// `VALUES`, or a table function whose arguments settle its rows.
+    /// `VALUES`, or a table function whose arguments determine its rows.
     fn constant(&mut self, table: &Json, outer: Option<&Scope>) -> Bound<Relation> {
         let nothing = self.no_table()?;
         let scope = self.scope(&nothing, outer)?;

@@ -10,7 +10,7 @@ use crate::derived::query::syntax::{self, Json, Tree, column_of, reference, with
 
 const GROUPING: &str = "GROUPING_FUNCTION";
 
-/// What the clauses after `GROUP BY` take from it.
+/// What the clauses after `GROUP BY` read from the grouping.
 struct Uses<'a> {
     keys: &'a [Json],
     key_columns: &'a [Column],

@@ -1,5 +1,5 @@
-//! From a syntax tree to a plan. DuckDB has accepted the query by now, so whatever is not understood here is no error,
-//! only a reason to refresh in full.
+//! From a syntax tree to a plan. DuckDB has accepted the query by now, so whatever is not understood here is not an
+//! error, only a reason for a full refresh.
 
 mod expression;
 mod from;
@@ -162,7 +162,8 @@ impl Binder<'_> {
         if self.plan.columns(relation.node) == relation.columns { Ok(relation) } else { self.copy(relation) }
     }
 
-    /// For an operator that takes rows as they come. DuckDB hands on the order of a sorted subquery; a plan does not.
+    /// For an operator that depends on its input's order. DuckDB preserves the order of a sorted subquery; a plan does
+    /// not.
     fn follow_order(&self, input: NodeId) -> Bound<()> {
         if self.plan.below(input).iter().any(|node| self.sorted.contains(node)) {
             return unsupported(
@@ -203,7 +204,7 @@ impl Binder<'_> {
         self.plan.sql(node, &|source| names[source].clone(), &|_| None)
     }
 
-    /// What `expressions` give over the rows of `input`.
+    /// The types of `expressions` over the rows of `input`.
     fn describe(&mut self, expressions: &[String], input: NodeId, outer: Option<&Scope>) -> Bound<Vec<ResultColumn>> {
         if expressions.is_empty() {
             return Ok(Vec::new());

@@ -12,7 +12,7 @@ use crate::derived::query::syntax::{self, Json, Tree, conjuncts, reference};
 /// The resolved expressions that are evaluated after grouping.
 #[derive(Default)]
 pub struct Clauses {
-    /// The select list, and after it what `ORDER BY` and `DISTINCT ON` need besides.
+    /// The select list, followed by the extra expressions that `ORDER BY` and `DISTINCT ON` need.
     pub items: Vec<Json>,
     pub having: Option<Json>,
     pub qualify: Option<Json>,
@@ -176,7 +176,8 @@ impl Binder<'_> {
         Ok(columns)
     }
 
-    /// The item that an expression of `ORDER BY` or `DISTINCT ON` stands for. There a lone name is first an alias.
+    /// The item that an expression of `ORDER BY` or `DISTINCT ON` stands for. There, an unqualified name resolves to an
+    /// alias first.
     fn sort_item(&mut self, expression: &Json, clauses: &mut Clauses, labels: &Labels, names: Names) -> Bound<usize> {
         if let Some(position) = syntax::position(expression) {
             return Ok(position);

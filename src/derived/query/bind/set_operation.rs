@@ -7,7 +7,8 @@ use crate::derived::query::aggregate::Aggregate;
 use crate::derived::query::plan::{Column, NodeId, Op};
 use crate::derived::query::syntax::{self, Json, Tree};
 
-/// The queries that `node` combines. DuckDB types a run of like unions together, though its tree may nest them.
+/// The queries that `node` combines. DuckDB resolves the types of consecutive unions of one kind together, though its
+/// tree may nest them.
 fn branches<'a>(node: &'a Json, found: &mut Vec<&'a Json>) {
     for side in node.items("children").iter().chain([&node["left"], &node["right"]]).filter(|side| !side.is_null()) {
         let is_alike = node.text("setop_type").starts_with("UNION")
