@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// Decides which DuckDB exception an error becomes, and whether trying again can help.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
-    /// A named object is missing, or is there already.
+    /// A named object is missing, or already exists.
     Catalog,
     /// The statement cannot work as written: a wrong type, option or column.
     Binder,
@@ -41,7 +41,7 @@ impl Error {
         Self { kind, message: message.into() }
     }
 
-    /// Says what was being done, and keeps the kind.
+    /// Prefixes the message with what was being done, and keeps the kind.
     #[must_use]
     pub fn context(self, what: impl Display) -> Self {
         Self { kind: self.kind, message: format!("{what}: {}", self.message) }

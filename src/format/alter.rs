@@ -91,7 +91,7 @@ impl TableDef {
         Ok(())
     }
 
-    /// What the table needs a field for, and the ALTER that frees it.
+    /// What the table uses a field for, and the ALTER that removes that use.
     fn role_of(&self, id: FieldId) -> Option<(&'static str, &'static str)> {
         let options = self.options();
         if self.partition.iter().flat_map(|spec| &spec.fields).any(|field| field.source == id) {
@@ -147,7 +147,7 @@ impl TableDef {
         Ok(())
     }
 
-    /// Keeps the initial defaults of the structs around `id` in step with a change to it.
+    /// Keeps the initial defaults of the structs that contain `id` consistent with a change to it.
     fn edit_initial_defaults(&mut self, id: FieldId, edit: &Edit<'_>) -> Result<()> {
         let lineage = self.lineage(id).unwrap_or_default();
         let (ids, path): (Vec<_>, Vec<_>) = lineage.into_iter().map(|field| (field.id, field.name.clone())).unzip();

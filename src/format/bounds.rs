@@ -85,7 +85,7 @@ fn encode_float(ty: ColType, value: f64, upper: bool) -> Option<Vec<u8>> {
     Some(outward.to_le_bytes().into())
 }
 
-/// Reads a stored bound. `None` if it makes no sense for the type, which leaves that side unknown.
+/// Reads a stored bound. `None` if it is invalid for the type, which leaves that side unknown.
 ///
 /// Types that take part in promotions accept both widths, as a promotion widens the bounds of past snapshots too.
 pub fn decode(ty: ColType, bytes: &[u8]) -> Option<Scalar> {

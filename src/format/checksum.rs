@@ -11,7 +11,7 @@ pub fn of(bytes: &[u8]) -> u32 {
 /// The checksum of a file whose pieces come one at a time, in any order.
 #[derive(Default)]
 pub struct Checksum {
-    /// Runs of adjoining pieces by the offset of their end, each with that of its start.
+    /// Runs of adjacent pieces, keyed by their end offset, each with its start offset.
     runs: BTreeMap<u64, (u64, Hasher)>,
 }
 

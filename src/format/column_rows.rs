@@ -1,4 +1,4 @@
-//! Between a tree of fields and the flat rows that the catalog holds.
+//! Converting between a tree of fields and the flat rows that the catalog holds.
 
 use std::collections::{HashMap, HashSet};
 
@@ -33,7 +33,8 @@ pub struct ColumnRow {
 struct Extension {
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
-    /// The stand-in that `name` belongs to. Once another writer renames the field, its name wins.
+    /// The stand-in (stored) name that `name` applies to. If another writer renames the field, that writer's name is
+    /// used instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     stored_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -10,7 +10,7 @@ impl TableDef {
     /// Whether files written for `older` can still be committed to the table as it is now. If not, the error is a
     /// conflict that says what changed.
     ///
-    /// Renames, drops, promotions and added columns do no harm: files bind by field id.
+    /// Renames, drops, promotions and added columns are compatible: files bind by field id.
     pub fn accepts_files_of(&self, older: &Self) -> Result<()> {
         if self.uuid != older.uuid {
             bail!(Conflict, "the table was replaced");

@@ -89,7 +89,7 @@ impl TableDef {
         Ok(())
     }
 
-    /// The spec keeps its id if the terms come to the same.
+    /// The spec keeps its id if the terms are equivalent.
     pub(super) fn set_partitioning(&mut self, terms: &[PartitionTerm]) -> Result<()> {
         let mut fields = Vec::new();
         for term in terms {
@@ -109,7 +109,7 @@ impl TableDef {
         self.check_partitions_follow_key()
     }
 
-    /// The spec keeps its id if the terms come to the same.
+    /// The spec keeps its id if the terms are equivalent.
     pub(super) fn set_sorting(&mut self, terms: &[SortTerm]) -> Result<()> {
         let mut fields: Vec<SortField> = Vec::new();
         for term in terms {
@@ -173,7 +173,7 @@ pub(super) fn check_column_name(name: &str) -> Result<()> {
     if name.contains('\0') {
         bail!(Binder, "a column name cannot contain a NUL character");
     }
-    // It would hide a virtual column, and compaction would take its values for row ids.
+    // It would hide a virtual column, and compaction would mistake its values for row ids.
     if name.to_ascii_lowercase().starts_with("_hog$") {
         bail!(
             Binder,
@@ -199,7 +199,7 @@ pub(super) fn name_taken(name: &str) -> error::Error {
 
 /// Stores each name that the format accepts as it is, and finds a stand-in for the rest.
 ///
-/// A stand-in stays the same until a sibling takes it as its real name.
+/// A stand-in stays the same until a sibling uses it as its real name.
 pub(super) fn settle_stored_names(siblings: &mut [Field]) {
     let mut taken: HashSet<String> = siblings.iter().map(|field| field.name.to_ascii_lowercase()).collect();
     let mut needy = Vec::new();

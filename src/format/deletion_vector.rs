@@ -154,7 +154,7 @@ impl Extend<u64> for DeletionVector {
     }
 }
 
-/// The deletion vector's blob within a Puffin file, and what the footer says of it.
+/// The deletion vector's blob within a Puffin file, and its metadata from the footer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PuffinBlob<'a> {
     pub offset: usize,

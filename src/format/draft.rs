@@ -7,7 +7,7 @@ use super::{ColType, Declared, Field, NewTable, TableDef};
 use crate::error::Result;
 use crate::{bail, error};
 
-/// Later versions hold partitioning and the like, which would be lost.
+/// Later versions include partitioning and other settings, which would be lost.
 const NEWEST_VERSION: u32 = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

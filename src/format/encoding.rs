@@ -4,8 +4,8 @@ use super::TableDef;
 
 /// Below this many rows, DuckDB's own limit on a dictionary is small enough.
 const LARGE_ROW_GROUP: u64 = 50_000;
-/// A column without repeats fills its dictionary before the writer gives up on it. At DuckDB's own limit, a fifth of
-/// the rows, that is a quarter of the time of a load.
+/// A column without repeats fills its dictionary before the writer falls back to plain encoding. At DuckDB's own limit,
+/// a fifth of the rows, that is a quarter of the time of a load.
 const ROWS_PER_DICTIONARY_ENTRY: u64 = 20;
 
 /// Why a file is written.
@@ -15,7 +15,7 @@ pub enum Purpose {
     Statement,
     /// A compaction's output that is still small, and will be merged again.
     Interim,
-    /// A compaction's output that is likely to stay.
+    /// A compaction's output that is unlikely to be compacted again.
     Lasting,
 }
 
@@ -31,7 +31,7 @@ impl TableDef {
         if purpose != Purpose::Lasting && rows >= LARGE_ROW_GROUP {
             options.push(("dictionary_size_limit", (rows / ROWS_PER_DICTIONARY_ENTRY).to_string()));
         }
-        // A Bloom filter tells -0.0 from 0.0, and so makes readers skip rows that match.
+        // A Bloom filter distinguishes -0.0 from 0.0, and so makes readers skip rows that match.
         if self.fields().any(|field| field.ty.is_float()) {
             options.push(("write_bloom_filter", "false".to_owned()));
         }

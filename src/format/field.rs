@@ -35,7 +35,7 @@ pub struct Field {
     pub children: Vec<Field>,
     /// The SQL expression for new rows that give no value.
     pub default: Option<String>,
-    /// What files written before the field was added show for it, as DuckDB casts the value to VARCHAR.
+    /// The field's value in files written before it was added, as DuckDB casts the value to VARCHAR.
     pub initial_default: Option<String>,
     pub comment: Option<String>,
     /// A top-level column of internal state, which listings omit.
@@ -43,7 +43,7 @@ pub struct Field {
 }
 
 impl Field {
-    /// A nullable field. Its id, ordinal and stored name are settled when it joins a table.
+    /// A nullable field. Its id, ordinal and stored name are assigned when it joins a table.
     pub fn new(name: impl Into<String>, ty: ColType) -> Self {
         let name = name.into();
         Self {
@@ -62,7 +62,7 @@ impl Field {
         }
     }
 
-    /// A list, struct or map. The children of a list or map are renamed as the format wants when it joins a table.
+    /// A list, struct or map. The children of a list or map are renamed as the format requires when it joins a table.
     pub fn container(name: impl Into<String>, ty: ColType, children: Vec<Field>) -> Self {
         Self { children, ..Self::new(name, ty) }
     }
@@ -106,7 +106,7 @@ impl Field {
         }
     }
 
-    /// What is wrong if the type, the declared type and the number of children do not go together.
+    /// What is wrong if the type, the declared type and the number of children are inconsistent.
     pub(super) fn shape_fault(&self) -> Option<String> {
         const MAX_ARRAY_SIZE: u32 = 100_000;
         let children = self.children.len();

@@ -1,4 +1,4 @@
-//! Keeping an initial default true to its value when the column's type changes.
+//! Preserving the value of an initial default when the column's type changes.
 //!
 //! The default is text that DuckDB casts to the column's current type, so `{'a': 0.1}` must change when `a` is renamed,
 //! dropped or promoted.
@@ -18,7 +18,7 @@ pub(super) fn widen_float(text: &str) -> String {
     text.parse::<f32>().map_or_else(|_| text.to_owned(), |value| spelling::float(value.into()))
 }
 
-/// Applies `change` to the member at `path` of a struct's text. `None` if the text is no struct.
+/// Applies `change` to the member at `path` of a struct's text. `None` if the text is not a struct.
 pub(super) fn edit(text: &str, path: &[String], change: &Edit<'_>) -> Option<String> {
     if text == "NULL" {
         return Some(text.into());

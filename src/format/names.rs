@@ -22,7 +22,7 @@ pub fn conforms(name: &str) -> bool {
     starts_well(name) && name.len() <= MAX_LENGTH && name.chars().all(is_name_char)
 }
 
-/// Whether the format or the writer keeps this column name for itself. Case is ignored, as Parquet readers ignore it.
+/// Whether the format or the writer reserves this column name. Case is ignored, as Parquet readers ignore it.
 pub fn is_reserved(name: &str) -> bool {
     name.get(..RESERVED_PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(RESERVED_PREFIX))
         || name.eq_ignore_ascii_case(WRITERS_OWN)
@@ -41,7 +41,7 @@ pub fn check(kind: &str, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Refuses SQL text that the catalog is to keep, if it is too long or holds a NUL. `what` says whose it is.
+/// Refuses SQL text that the catalog is to keep, if it is too long or holds a NUL. `what` names its owner in the error.
 pub fn check_sql(what: &str, sql: &str) -> Result<()> {
     if sql.len() > MAX_SQL_BYTES {
         bail!(
@@ -80,7 +80,7 @@ pub fn stand_in(name: &str, taken: impl Fn(&str) -> bool) -> String {
 
 /// Finds `wanted` among `items`: the exact name if it is there, else the only one that differs in ASCII case alone.
 ///
-/// `kind` is what the items are, for the error that several such names cause.
+/// `kind` is what the items are, for the error about an ambiguous name.
 pub fn resolve<'a, T: ?Sized>(
     kind: &str,
     wanted: &str,

@@ -37,7 +37,7 @@ pub struct TableOptions {
 }
 
 impl TableDef {
-    /// The options in force. A property that another writer left unusable counts as not set.
+    /// The options in effect. A property that another writer set to an invalid value counts as not set.
     pub fn options(&self) -> TableOptions {
         let property = |name: &str| self.properties.get(name).map(String::as_str);
         let (dedup_key, dedup_order) = self.dedup_fields().unwrap_or_default();
@@ -100,7 +100,7 @@ impl TableDef {
         self.check_partitions_follow_key()
     }
 
-    /// Also removes properties that other writers set. The dedup order goes with its key.
+    /// Also removes properties that other writers set. Resetting the dedup key also resets the dedup order.
     pub(super) fn reset_options(&mut self, options: &[String]) -> Result<()> {
         for name in options {
             let name = name.to_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! Filters in a form that files can be judged by.
+//! Filters in a form that can be used to prune files.
 
 use std::cmp::Ordering;
 

@@ -1,4 +1,5 @@
-//! The text of identity partition values. Partitions are compared as text, so each value has exactly one spelling.
+//! The text of identity partition values. Partitions are compared as text, so each value has exactly one canonical
+//! form.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -33,7 +34,7 @@ pub(super) fn spell(ty: ColType, value: ScalarRef<'_>) -> Option<String> {
     })
 }
 
-/// The value that `text` spells. Any other spelling gives `None`, as its writer may have meant something else by it.
+/// The value that `text` encodes. A non-canonical form gives `None`, as its writer may have meant something else by it.
 pub fn read(ty: ColType, text: &str) -> Option<Scalar> {
     let instant = |nanos_per_unit: i64, infinity: i128| match text {
         "infinity" => Some(infinity),

@@ -121,13 +121,13 @@ pub enum Alter {
         path: Vec<String>,
         comment: Option<String>,
     },
-    /// No terms end the partitioning.
+    /// An empty list removes the partitioning.
     SetPartitioning(Vec<PartitionTerm>),
-    /// No terms end the sorting.
+    /// An empty list removes the sort order.
     SetSorting(Vec<SortTerm>),
     SetOptions(Vec<(String, String)>),
     ResetOptions(Vec<String>),
-    /// No value removes the key.
+    /// `None` removes the key.
     SetExtra {
         key: String,
         value: Option<String>,
@@ -179,7 +179,7 @@ impl TableDef {
         })
     }
 
-    /// As [`Self::resolve`], but a missing field is no error.
+    /// As [`Self::resolve`], but a missing field is not an error.
     pub fn find(&self, path: &[String]) -> Result<Option<&Field>> {
         let mut found: Option<&Field> = None;
         for name in path {

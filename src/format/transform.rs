@@ -83,7 +83,8 @@ impl Transform {
         Ok(text)
     }
 
-    /// Whole years, months, days or hours from 1970 to `instant`. An infinity counts as the extreme that stores it.
+    /// Whole years, months, days or hours from 1970 to `instant`. An infinity counts as the extreme value that
+    /// represents it.
     fn period(self, units_per_day: i64, instant: i64) -> Option<i64> {
         if self == Self::Hour {
             return instant.checked_div_euclid(units_per_day / 24);

@@ -50,7 +50,8 @@ impl Reader<'_> {
         self.read(&sample, &|rows| format!("SELECT {counts} FROM {rows}")).map(drop)
     }
 
-    /// Reads the column in the files whose footers cannot prove its rules. A value of the wrong shape fails the read.
+    /// Reads the column in the files whose footers do not prove that its constraints hold. A value of the wrong shape
+    /// fails the read.
     fn check_column(&self, column: &Field, files: &[(&AddedFile, ScanFile)]) -> Result<()> {
         let in_doubt = |added: &AddedFile| column.walk().any(|field| added.unproven.contains(&field.id));
         let files: Vec<_> = files.iter().filter(|(added, _)| in_doubt(added)).map(|(_, file)| file.clone()).collect();
@@ -69,7 +70,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Runs a query over `files`. DuckDB's errors need not name a file, so the one at fault is found by halving.
+    /// Runs a query over `files`. DuckDB's errors need not name a file, so the failing one is found by bisection.
     fn read(&self, files: &[ScanFile], query: &dyn Fn(&str) -> String) -> Result<Vec<Row>> {
         if files.is_empty() {
             return Ok(Vec::new());

@@ -38,7 +38,7 @@ fn set_commit_info(call: &Call) -> Result<Bound> {
     }))
 }
 
-/// Outside a transaction, nothing says which statements a key is meant for. So there is never a replay.
+/// Outside a transaction, a key would not apply to any particular statements, so there is never a replay.
 fn hold(engine: &dyn Engine, lake: &Attached, info: &CommitInfo) -> Result<bool> {
     if info.idempotency_key.is_some() || info.payload.is_some() {
         bail!(

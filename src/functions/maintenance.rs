@@ -107,7 +107,7 @@ fn policy_row(policy: Policy) -> Row {
 }
 
 fn set_retention(call: &Call) -> Result<Bound> {
-    // DuckDB casts no positional string to an interval.
+    // DuckDB does not implicitly cast a positional string argument to an interval.
     let cast = |text: String| call.engine.pin(&call.lake()?)?.query("SELECT $text::INTERVAL", &[("text", text.into())]);
     let parsed = call.text("interval").map(cast).transpose()?.iter().flatten().flatten().find_map(Value::as_interval);
     let snapshots = parsed.or(call.interval("interval")).map(Interval::total_micros);

@@ -179,7 +179,7 @@ fn programs(call: &Call) -> Result<Bound> {
 
 fn prune(call: &Call) -> Result<Bound> {
     let lake = call.lake()?;
-    // DuckDB casts no positional string to a timestamp.
+    // DuckDB does not implicitly cast a positional string argument to a timestamp.
     let cast =
         |text: String| call.engine.pin(&lake)?.query("SELECT CAST($text AS TIMESTAMPTZ)", &[("text", text.into())]);
     let parsed = call.text("older_than").map(cast).transpose()?.iter().flatten().flatten().find_map(Value::as_time);

@@ -1,5 +1,5 @@
-//! Files that something else wrote. A lake converts their types and binds their names file by file, where Iceberg only
-//! widens numbers and has one name mapping for the whole table.
+//! Files that another program wrote. A lake converts their types and binds their names file by file, whereas Iceberg
+//! only widens numbers and has one name mapping for the whole table.
 
 use std::collections::{BTreeMap, BTreeSet};
 

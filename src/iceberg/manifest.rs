@@ -1,4 +1,4 @@
-//! Manifests and the manifest list. Each schema stands beside the code that writes its fields, in the same order.
+//! Manifests and the manifest list. Each schema is next to the code that writes its fields, in the same order.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use super::partitions::Spec;
 use crate::format::{ColType, ColumnStats, Scalar, SnapshotId, TableDef, bounds};
 use crate::lake::ScanFile;
 
-/// Of every file: a deletion vector applies to data files of its own number too.
+/// The sequence number of every file: a deletion vector also applies to data files with the same number.
 pub const SEQUENCE_NUMBER: i64 = 1;
 const STATUS_ADDED: i64 = 1;
 
@@ -48,7 +48,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// What the manifest list says of a manifest.
+/// A manifest's entry in the manifest list.
 pub struct Manifest {
     path: String,
     size: usize,
@@ -199,7 +199,7 @@ impl Context<'_> {
     }
 }
 
-/// The format encodes bounds as Iceberg does. One that a reader could take otherwise is left out.
+/// The format encodes bounds as Iceberg does. One that a reader could interpret differently is left out.
 fn bound(stats: &ColumnStats, ty: ColType, upper: bool) -> Option<Vec<u8>> {
     let (low, high) = stats.decoded(ty);
     let value = if upper { high } else { low }?;

@@ -119,7 +119,8 @@ fn write(
     Ok(Export { metadata_location, format_version, snapshot, data_files: files.len(), deletion_vectors })
 }
 
-/// Iceberg trusts a vector to name its data file, so one that names another path, as after a move, is written again.
+/// Iceberg requires a deletion vector to name its data file, so one that names another path, as after a move, is
+/// written again.
 fn locate_vector(folder: &mut Folder, file: &ScanFile, mut path: String) -> Result<manifest::Vector> {
     let mut bytes = folder.lake.storage().read(&path)?;
     let positions = DeletionVector::decode(&bytes)

@@ -71,7 +71,7 @@ impl Spec<'_> {
     }
 }
 
-/// `None` if a source has been dropped. A term has the same id and name in every spec, which `known` sees to.
+/// `None` if a source has been dropped. A term has the same id and name in every spec, which `known` ensures.
 fn terms(table: &TableDef, spec: &PartitionSpec, known: &mut Vec<Term>) -> Option<Vec<Term>> {
     let term = |field: &PartitionField| {
         if let Some(term) = known.iter().find(|term| term.field == *field) {
@@ -159,6 +159,6 @@ pub fn sort_order(table: &TableDef) -> Value {
             "null-order": if field.nulls_first { "nulls-first" } else { "nulls-last" },
         })
     });
-    // Iceberg keeps the id 0 for no order.
+    // Iceberg reserves the id 0 for unsorted tables.
     json!({"order-id": u8::from(table.sort.is_some()), "fields": fields.collect::<Value>()})
 }

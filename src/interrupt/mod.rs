@@ -1,6 +1,6 @@
 //! Ending a wait when the user cancels the statement that it serves.
 //!
-//! Whoever starts work for a statement runs it in [`Interrupt::scope`]. Code that waits, however far below, asks a
+//! Whoever starts work for a statement runs it in [`Interrupt::scope`]. Code that waits, at any depth, checks a
 //! [`Wait`] at every [`TICK`].
 
 mod sigint;
@@ -14,11 +14,11 @@ use crate::error::{Error, ErrorKind, Result};
 /// The longest that a wait may sleep before it checks again.
 pub const TICK: Duration = Duration::from_millis(50);
 
-/// A wait is never interrupted before it has lasted this long. So a cancelled statement can still roll back and give
-/// up its claims, as long as the catalog answers promptly.
+/// A wait is never interrupted before it has lasted this long. So a cancelled statement can still roll back and release
+/// its claims, as long as the catalog answers promptly.
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 
-/// Tells whether the work is cancelled. It is told whether the process has had a SIGINT during the wait.
+/// Returns whether the work is cancelled. Its argument is whether the process received a SIGINT during the wait.
 type Check = Arc<dyn Fn(bool) -> bool + Send + Sync>;
 
 thread_local! {
@@ -34,7 +34,8 @@ impl Interrupt {
         Self(vec![Arc::new(move |_| is_cancelled())])
     }
 
-    /// For a user's statement, which Ctrl-C cancels too. A client such as Python's looks for that only between tasks.
+    /// For a user's statement, which Ctrl-C cancels too. A client such as Python's checks for Ctrl-C only between
+    /// tasks.
     pub fn of_statement(
         is_cancelled: impl Fn() -> bool + Send + Sync + 'static,
         cancel: impl Fn() + Send + Sync + 'static,
@@ -45,7 +46,7 @@ impl Interrupt {
         })])
     }
 
-    /// That of all the scopes that this thread is in, for work that goes on later or on another thread.
+    /// The combined interrupt of this thread's scopes, for work that continues later or on another thread.
     pub fn current() -> Self {
         Self(CURRENT.with_borrow(Vec::clone))
     }

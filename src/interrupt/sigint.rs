@@ -1,4 +1,4 @@
-//! Noticing Ctrl-C during a long wait, without taking the signal from the host.
+//! Detecting Ctrl-C during a long wait, without taking the signal from the host.
 //!
 //! While any wait listens, a handler of ours counts each SIGINT and then calls the host's. A host that has no handler
 //! is left as it is.

@@ -1,4 +1,4 @@
-//! Ids that an open transaction gives out before its commit allocates the final ones.
+//! Ids that an open transaction assigns before its commit allocates the final ones.
 
 /// Rows that an open transaction appended have ids from here up, until its commit gives them final ones.
 pub const PROVISIONAL_ROW_ID: i64 = 1 << 62;

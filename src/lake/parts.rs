@@ -1,4 +1,4 @@
-//! The ways from a lake to its transactions, and from a transaction to the parts that work on it.
+//! Accessors: from a lake to its transactions, and from a transaction to the parts that work on it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::transaction::Transaction;
 use super::write::{Creations, Ddl, Dml, Importer};
 
 impl Lake {
-    /// Free: the head is fetched when the transaction first needs it.
+    /// Makes no query: the head is fetched when the transaction first needs it.
     pub fn begin(self: &Arc<Self>) -> Arc<Transaction> {
         Arc::new(Transaction::new(self.clone()))
     }

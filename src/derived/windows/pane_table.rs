@@ -26,7 +26,7 @@ use crate::{bail, error};
 
 /// The extra that holds a pane table's layout.
 const LAYOUT: &str = "panes";
-/// How the source's extra for a pane table starts.
+/// The prefix of the source's extra that names a pane table.
 const LINK: &str = "panes of ";
 
 pub struct PaneTable {
@@ -42,7 +42,7 @@ pub struct Contents {
     pub fragments: Vec<Fragment>,
     /// For each fragment, its file and its number.
     places: Vec<(FileId, i64)>,
-    /// With how many fragments each has.
+    /// Each file with its number of fragments.
     pub files: BTreeMap<FileId, (ScanFile, usize)>,
 }
 
@@ -54,7 +54,7 @@ impl Contents {
 
 type Manifest = Arc<Vec<(i64, Fragment)>>;
 
-/// What the files that were last read of each pane table say of their fragments. Files never change.
+/// The fragment lists of the files last read from each pane table. Files never change.
 #[derive(Default)]
 struct Manifests(Mutex<HashMap<Uuid, HashMap<FileId, Manifest>>>);
 
@@ -84,7 +84,7 @@ impl PaneTable {
             .collect()
     }
 
-    /// The tables that commits to `source` feed. It costs nothing to learn that there are none.
+    /// The tables that commits to `source` feed. If there are none, no query is made.
     pub fn fed_by(lake: &Attached, source: &TableDef) -> Result<Vec<Self>> {
         let mut tables = Vec::new();
         for name in source.extras.keys().filter_map(|key| key.strip_prefix(LINK)) {
@@ -96,7 +96,7 @@ impl PaneTable {
         Ok(tables)
     }
 
-    /// Makes the table unless it is there.
+    /// Creates the table if it does not exist.
     pub fn ensure(lake: &Attached, session: &mut dyn Session, source: &Source, layout: &Layout) -> Result<Self> {
         let name = Self::name(layout)?;
         lake.txn.ddl().alter_table(source.table.id, &link(&name, Some(String::new())))?;
@@ -138,8 +138,8 @@ impl PaneTable {
         Ok(self.lake.txn.scan(&self.table, None)?.files(&Predicate::True)?.iter().map(|file| file.size).sum())
     }
 
-    /// Of the files that may hold any of `panes`, or else of all. A file that cannot be read has no fragments, so
-    /// readers do without it and maintenance drops it.
+    /// The fragments of the files that may hold any of `panes`, or else of all files. A file that cannot be read has no
+    /// fragments, so readers ignore it and maintenance drops it.
     pub fn contents(&self, session: &mut dyn Session, panes: Option<&Range<i64>>) -> Result<Contents> {
         let wanted =
             panes.zip(self.table.columns.iter().find(|column| column.name == "pane")).map(|(panes, column)| {
@@ -231,7 +231,8 @@ impl PaneTable {
 
     /// Adds `fragments`, at most one for each pane, whose state is `piece`.
     pub fn append(&self, session: &mut dyn Session, fragments: &[Fragment], piece: &str) -> Result<()> {
-        // A fragment's number is its pane's, shifted by a random amount that no other write will come near.
+        // A fragment's number is its pane number plus a random offset, so that it does not collide with another
+        // write's.
         let shift = (Uuid::new_v4().as_u64_pair().1 >> 3).cast_signed();
         let panes: Vec<_> = fragments.iter().map(|fragment| fragment.pane).collect();
         let covers: Vec<_> = fragments.iter().map(to_json).collect::<Result<_>>()?;

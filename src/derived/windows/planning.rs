@@ -29,7 +29,7 @@ impl Member {
 
 /// Windows with the same source, filter and grouping, planned under the current settings.
 pub struct Family {
-    /// The window that it was gathered around is last.
+    /// The window that the family was built for is last.
     pub members: Vec<Member>,
     pub workload: Workload,
     pub limits: Limits,
@@ -106,7 +106,7 @@ impl Family {
         )
     }
 
-    /// What a member runs under. A forced strategy stands even where today's settings would reject it.
+    /// The strategy of a member. A forced strategy is kept even if the current settings would reject it.
     fn strategy(member: &Member, candidates: &[Candidate; 3]) -> Strategy {
         let Member { window, analysis } = member;
         let demand = analysis.demand(window);

@@ -10,7 +10,7 @@ use crate::engine::{Attached, Session, Value};
 use crate::error::Result;
 use crate::format::Predicate;
 
-/// What a row of state takes besides its keys, and what a key does unless it is long.
+/// The size of a row of state without its keys, and the size of a typical key.
 const PANE_BYTES: usize = 8;
 const KEY_BYTES: usize = 16;
 
@@ -19,7 +19,7 @@ pub fn measure(session: &mut dyn Session, lake: &Attached, analysis: &Analysis, 
     let (source, time) = (analysis.source_sql(&lake.name), &analysis.time);
     let files = file_times(lake, analysis)?;
     let mut newest = None;
-    // Rows from the future count only if there are no others. The files' bounds say where the newest row cannot be.
+    // Rows from the future count only if there are no others. The files' bounds narrow the search for the newest row.
     for end in [now(), TIMES.end] {
         let start = files.iter().map(|file| file.first).filter(|first| *first < end).max().unwrap_or(i64::MIN);
         let within = time.within(&(start.max(TIMES.start)..end));

@@ -46,7 +46,8 @@ impl TimeColumn {
         Ok(Self { name: field.name.clone(), unit })
     }
 
-    /// The first value of the column's own type that is not before `micros`. Only against that does a filter prune.
+    /// The first value of the column's own type that is not before `micros`. A filter prunes files only if its constant
+    /// has the column's type.
     fn constant(&self, micros: i64) -> String {
         let (step, sql_type, zone) = match self.unit {
             Unit::Day => (DAY, "DATE", ""),
@@ -91,7 +92,7 @@ impl TimeColumn {
         ])
     }
 
-    /// A file's bound in microseconds. One that is unknown stays at the extreme.
+    /// A file's bound in microseconds. An unknown bound stays at the minimum or maximum.
     pub fn micros(&self, bound: i64) -> i64 {
         match self.unit {
             Unit::Day => bound.saturating_mul(DAY),

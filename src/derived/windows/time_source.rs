@@ -66,7 +66,7 @@ fn below_views(
     Ok(Some(own.name))
 }
 
-/// The column of `source` that a view's column passes on unchanged.
+/// The column of `source` that a view's column passes through unchanged.
 fn origin(
     session: &mut dyn Session,
     window: &Window,

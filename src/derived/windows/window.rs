@@ -46,7 +46,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// Always right, if slow.
+    /// Always correct, but slow.
     pub const UNPLANNED: Self =
         Self { strategy: Strategy::Rebuild, basis: None, layout: None, expected_bytes: 0, source_rows: 0 };
 }

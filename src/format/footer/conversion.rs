@@ -57,7 +57,7 @@ impl Conversion {
         }
     }
 
-    /// Whether a reader that only widens types would get other values than ours does.
+    /// Whether a reader that only widens types would get different values than ours does.
     pub fn normalizes(self) -> bool {
         matches!(self, Self::Parsed | Self::Instant { normalized: true, .. })
     }
@@ -73,7 +73,7 @@ impl Conversion {
             || range.is_some_and(|(lower, upper)| fits(&lower) && fits(&upper))
     }
 
-    /// A bound of the file's values as one of the column's, rounded away from the values.
+    /// Converts a bound of the file's values to the column's type, rounding outwards.
     pub fn bound(self, to: ColType, value: Scalar, upper: bool) -> Option<Scalar> {
         match (self, value) {
             (Self::Same, value) => Some(value),

@@ -1,4 +1,4 @@
-//! What DuckDB's reader will make of a file.
+//! Predicting whether DuckDB can read a file correctly.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -28,7 +28,8 @@ impl Footer {
         Ok(())
     }
 
-    /// Equal for files that have the same writer, schema, encodings and codecs. If one can be read, so should the rest.
+    /// Equal for files that have the same writer, schema, encodings and codecs. If one can be read, the rest should be
+    /// readable too.
     pub fn kind(&self) -> u64 {
         let (file, mut hasher) = (self.metadata.file_metadata(), DefaultHasher::new());
         let keys: Vec<_> = file.key_value_metadata().into_iter().flatten().map(|pair| &pair.key).collect();
@@ -41,7 +42,7 @@ impl Footer {
     }
 
     /// The positions of the top-level columns with bounds that DuckDB would skip row groups by, though they may be
-    /// wrong: above all those of old writers, which compared bytes and unsigned numbers as signed.
+    /// wrong: especially those of old writers, which compared bytes and unsigned numbers as signed.
     pub fn columns_with_misleading_bounds(&self) -> Vec<usize> {
         self.columns.iter().enumerate().filter(|(_, node)| self.misleads(node)).map(|(position, _)| position).collect()
     }

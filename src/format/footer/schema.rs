@@ -9,7 +9,7 @@ use super::damaged;
 use crate::error::Result;
 use crate::format::{ColType, FieldId};
 
-/// Several times what the deepest table needs. It keeps a strange file from exhausting the stack.
+/// Several times what the deepest table needs. It keeps a malformed file from exhausting the stack.
 const MAX_DEPTH: usize = 64;
 
 /// A column of a file, or a member of one.
@@ -108,8 +108,8 @@ pub(super) fn columns(root: &Type) -> Result<Vec<Node>> {
     root.get_fields().iter().map(|field| node(field, false, 0, &mut next_column)).collect()
 }
 
-/// Follows DuckDB's reader, which will read the rows, wherever the older layouts of lists leave room for doubt: a
-/// repeated group of one field is always a wrapper, whatever its name.
+/// Follows DuckDB's reader, which will read the rows, wherever the older layouts of lists are ambiguous: a repeated
+/// group of one field is always a wrapper, whatever its name.
 fn node(element: &Type, in_map: bool, depth: usize, next_column: &mut usize) -> Result<Node> {
     if depth > MAX_DEPTH {
         return Err(damaged(format!("its schema nests more than {MAX_DEPTH} deep")));
@@ -155,7 +155,7 @@ fn leaf_type(leaf: &Type) -> LeafType {
     use LeafType::Plain;
 
     let info = leaf.get_basic_info();
-    // The decoder derives the older annotation from the newer, so only what the older cannot say is read here.
+    // The decoder derives the older annotation from the newer, so only what the older cannot express is read here.
     match info.logical_type_ref() {
         Some(LogicalType::Time(time)) => return LeafType::Time((&time.unit).into()),
         Some(LogicalType::Timestamp(stamp)) => {

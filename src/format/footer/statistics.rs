@@ -16,7 +16,7 @@ impl Footer {
         groups.filter_map(move |group| group.columns().get(column))
     }
 
-    /// NULLs in the leaf or above it, if every row group says.
+    /// NULLs in the leaf or above it, if every row group reports a count.
     pub(super) fn null_count(&self, column: usize, ty: &LeafType) -> Option<i64> {
         total(self.chunks(column).map(|chunk| nulls_in(chunk, ty)))
     }
@@ -61,7 +61,7 @@ impl Footer {
         self.metadata.file_metadata().column_orders()?.get(column)
     }
 
-    /// Encloses all the values of a leaf but NaN, if every row group that has values has bounds to trust.
+    /// Encloses all the values of a leaf except NaN, if every row group that has values has trustworthy bounds.
     pub(super) fn range(&self, column: usize, ty: &LeafType) -> Option<(Scalar, Scalar)> {
         let order = self.order(column);
         let mut merged: Option<(Scalar, Scalar)> = None;

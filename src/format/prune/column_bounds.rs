@@ -9,12 +9,12 @@ pub struct ColumnBounds {
     ty: ColType,
     contents: Vec<Contents>,
     ranges: Ranges,
-    /// What any of the files holds, and the range around all of theirs if those are `Narrow`.
+    /// The combined contents of all the files, and their overall range if the ranges are `Narrow`.
     any: Contents,
     hull: [i64; 2],
 }
 
-/// Lower and upper bounds. An unknown one is stored as the farthest possible.
+/// Lower and upper bounds. An unknown one is stored as the widest possible value.
 #[derive(Debug, Clone)]
 enum Ranges {
     Narrow(Vec<[i64; 2]>),
@@ -82,7 +82,8 @@ impl ColumnBounds {
         }
     }
 
-    /// One file's least and greatest value, if they are integers of 64 bits. An unknown one is the extreme.
+    /// One file's least and greatest value, if they are integers of 64 bits. An unknown one is the minimum or maximum
+    /// integer.
     pub fn integers(&self, index: usize) -> Option<[i64; 2]> {
         match &self.ranges {
             Ranges::Narrow(ranges) if !self.ty.is_float() => ranges.get(index).copied(),

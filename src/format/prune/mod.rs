@@ -15,7 +15,7 @@ use value_set::FieldTest;
 
 use super::{ColumnStats, FieldId, PartitionSpec, Predicate, TableDef};
 
-/// A predicate made ready to judge the files of one table.
+/// A predicate prepared for pruning the files of one table.
 #[derive(Debug, Clone)]
 pub struct Pruner(Condition);
 
@@ -54,7 +54,7 @@ impl Pruner {
 
     /// For each of `file_count` files, whether it must be read.
     ///
-    /// The index and the bounds list the files in one order. Nothing is assumed of files past their ends.
+    /// The index and the bounds list the files in the same order. Nothing is assumed of files past their ends.
     pub fn select<'a>(
         &self,
         file_count: usize,

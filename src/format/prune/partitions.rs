@@ -1,4 +1,4 @@
-//! Judging files by their partition values.
+//! Pruning files by their partition values.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use super::value_set::FieldTest;
 use crate::format::{PartitionField, PartitionSpec, PartitionValues, Transform, spelling};
 
 /// The partition of each of a table's files, in an order that the caller chooses. Each distinct partition is kept, and
-/// judged, once.
+/// tested, once.
 #[derive(Debug, Clone, Default)]
 pub struct PartitionIndex {
     /// Per file, a position in `partitions`.

@@ -53,7 +53,7 @@ impl Attachment {
         &self.paths.data
     }
 
-    /// Where the file is that a catalog row calls `stored`.
+    /// The absolute path of a file that the catalog stores as `stored`.
     pub fn absolute_path(&self, stored: &str) -> String {
         self.paths.absolute(stored)
     }
@@ -63,15 +63,15 @@ impl Attachment {
         format!("{}/", self.absolute_path(stored).trim_end_matches('/'))
     }
 
-    /// What a catalog row calls the file at `absolute`.
+    /// The path that the catalog stores for the file at `absolute`.
     pub fn stored_path(&self, absolute: &str) -> String {
         self.paths.stored(absolute)
     }
 
     /// The stored paths that the lake itself would give the file with this [`paths::identity`], if it may be in the data path.
     ///
-    /// A mount point or an HTTP endpoint reaches the data path in a way that no rule for spellings can follow. But the
-    /// lake's own paths have a UUID, so a path that ends like one of them is taken for it.
+    /// A mount point or an HTTP endpoint reaches the data path in a way that path normalization cannot detect. But the
+    /// lake's own paths have a UUID, so a path that ends like one of them is assumed to be that file.
     pub fn own_spellings(&self, place: &str) -> Vec<String> {
         let is_unique = |part: &str| Uuid::try_parse(part.strip_suffix(".parquet").unwrap_or(part)).is_ok();
         let endings = place.match_indices("/data/").filter_map(|(at, _)| place.get(at + 1..));
@@ -102,7 +102,7 @@ impl Attachment {
         self.store.flyway_version().is_some()
     }
 
-    /// Fails, saying why, unless this lake takes writes. It costs no round trip.
+    /// Fails, saying why, unless this lake is writable. It costs no round trip.
     pub fn ensure_writable(&self) -> Result<()> {
         if let Some(Snapshot { id, .. }) = self.fixed_snapshot.get() {
             bail!(Permission, "the lake is attached read-only at snapshot {id}; attach its latest state to write");
@@ -127,7 +127,7 @@ impl Attachment {
         self.check_state(state::read(self.catalog(), SnapshotId(0), Default::default()).run(runner)?)
     }
 
-    /// Fails unless the catalog is whole, and is still the one that was attached.
+    /// Fails unless the catalog is complete, and is still the one that was attached.
     pub(in crate::lake) fn check_state(&self, state: Option<State>) -> Result<State> {
         let (name, place) = (self.catalog_name(), self.store.describe());
         let Some(state) = state else { bail!(Catalog, "the catalog '{name}' has been removed from {place}") };

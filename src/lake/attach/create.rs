@@ -14,10 +14,10 @@ use crate::lake::failpoint;
 use crate::lake::storage::{Paths, Storage, paths};
 use crate::store::Store;
 
-/// Where an embedded lake keeps its files unless told otherwise.
+/// Where an embedded lake keeps its files by default.
 pub const EMBEDDED_DATA: &str = "data";
 
-/// Makes the catalog with its schema `main`, or finds that another process just has.
+/// Creates the catalog with its schema `main`, or finds that another process has just created it.
 pub fn create_catalog(
     store: &Store,
     options: &AttachOptions,
@@ -57,7 +57,7 @@ pub fn create_catalog(
             "the data path {data_path} overlaps {path} of the catalog '{other}'; choose a separate one"
         );
     }
-    // Two machines may describe different databases alike, but will not have made them in the same microsecond.
+    // Two machines may describe different databases identically, but will not have made them in the same microsecond.
     let made = registry::first_migration_time().run(&mut tx)?;
     let creator = Some(Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{place} {made} {name}").as_bytes()));
     marker::check_free(storage, &data_path, creator)?;

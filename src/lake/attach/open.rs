@@ -1,4 +1,4 @@
-//! Opening a catalog, and creating it if need be.
+//! Opening a catalog, and creating it if needed.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -59,7 +59,8 @@ fn open_store(
         can_create = true;
         let is_new = || !Path::new(&folder).join(CATALOG_FILE).exists();
         if options.create_if_not_exists && !read_only && is_new() {
-            // Refusing now leaves no empty catalog behind. A marker that appears along with the catalog is its own.
+            // Refusing now leaves no empty catalog behind. A marker that appears along with the catalog belongs to that
+            // catalog.
             let free = marker::check_free(storage, data_path.unwrap_or(&format!("{folder}/{EMBEDDED_DATA}")), None);
             if is_new() {
                 free?;
@@ -76,7 +77,7 @@ fn open_store(
         secret: options.secret.clone(),
     };
     if let (Location::Postgres(_), Some(path), true) = (location, data_path, store_options.create && !read_only) {
-        // Tables that a refused attach left in an empty database would spoil a dump that is about to be loaded there.
+        // Tables that a refused attach left in an empty database would break a later restore of a dump into it.
         let open_existing = || Store::open(location, &StoreOptions { create: false, ..store_options.clone() });
         match open_existing() {
             Err(cause) if cause.kind == ErrorKind::Catalog => {}

@@ -1,4 +1,4 @@
-//! What ATTACH and the settings tell a lake.
+//! The options of ATTACH, and the settings that affect a lake.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub struct AttachOptions {
     pub metadata_schema: Option<String>,
     pub create_if_not_exists: bool,
     pub read_only: bool,
-    /// Pins a past state, and implies `read_only`. The host sets it for `SNAPSHOT_TIME`, as it knows the time zone.
+    /// Selects a past state, and implies `read_only`. The host sets it for `SNAPSHOT_TIME`, as it knows the time zone.
     pub snapshot: Option<At>,
     /// The name given as `SECRET`. The host looks it up and fills `secret`.
     pub secret_name: Option<String>,
@@ -32,7 +32,7 @@ pub struct AttachOptions {
     pub take_over: bool,
     /// Whether the host should run background maintenance.
     pub maintenance: bool,
-    /// The settings in force while attaching.
+    /// The settings in effect while attaching.
     pub settings: Settings,
 }
 

@@ -1,4 +1,4 @@
-//! What a commit reads under the lock to give out row ids and spec ids.
+//! What a commit reads under the lock to allocate row ids and spec ids.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use crate::lake::ids::is_provisional;
 use crate::lake::read::TableChange;
 use crate::lake::transaction::Pending;
 
-/// The per-table counters that a commit draws on, and the bounds that it must widen.
+/// The per-table counters that a commit allocates from, and the bounds that it must widen.
 pub struct Allocation {
     pub rows: HashMap<TableId, RowCounters>,
     /// The next partition spec id and sort id.

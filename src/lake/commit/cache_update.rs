@@ -14,7 +14,7 @@ pub struct CacheUpdate {
     pub ended_names: Vec<(ObjectKind, i64, SnapshotId)>,
     pub names: Vec<Name>,
     pub definitions: Vec<TableDef>,
-    /// With whether the table was truncated first.
+    /// Each table's file changes, with whether the table was truncated first.
     pub files: BTreeMap<TableId, (Arc<TableDef>, bool, Delta)>,
 }
 

@@ -1,4 +1,4 @@
-//! Whether a transaction's changes still stand after what others committed. Pure: everything is passed in.
+//! Whether a transaction's changes are still valid after what others committed. Pure: everything is passed in.
 //!
 //! The verdict comes from the catalog's rows rather than from its change log, so that expiry cannot hide a conflict.
 
@@ -13,7 +13,7 @@ use crate::lake::ids::is_provisional;
 use crate::lake::read::{DataFile, Directory, FileRow, FileSet, Partition, TableChange};
 use crate::lake::transaction::{Pending, conflict};
 
-/// What became of one table since a transaction's snapshot.
+/// What other transactions did to one table since a transaction's snapshot.
 #[derive(Default)]
 pub struct ConcurrentChanges {
     /// `None` if it has been dropped.
@@ -50,8 +50,8 @@ impl ConcurrentChanges {
         !self.history.removals().is_empty()
     }
 
-    /// Whether every row that has gone since was a duplicate, and no row has a new version. A delete or update of
-    /// such a row stands as if it had come before the dedup.
+    /// Whether every row that has been removed since was a duplicate, and no row has a new version. A delete or update
+    /// of such a row is treated as if it had happened before the dedup.
     pub fn lost_only_duplicates(&self, floor: SnapshotId) -> bool {
         self.has_removals()
             && self.history.removals().values().all(|operation| *operation == Operation::Dedup)
@@ -59,7 +59,8 @@ impl ConcurrentChanges {
             && self.updates(floor).next().is_none()
     }
 
-    /// Whether [`Self::appended`] misses nothing. Past the floor, the table's running total of appended rows tells.
+    /// Whether [`Self::appended`] misses nothing. If snapshots have expired, the table's running total of appended rows
+    /// decides.
     pub fn is_accounted_for(&self, floor: SnapshotId) -> bool {
         let total = |set: &Option<Arc<FileSet>>| set.as_ref()?.appended_rows;
         let seen = self.appended(floor).map(|row| row.file.record_count).fold(0, i64::saturating_add);
@@ -67,7 +68,7 @@ impl ConcurrentChanges {
     }
 }
 
-/// Checks all but the rows of deletes, for which files must be read. `base` is `change.base`.
+/// Checks everything except row-level delete conflicts, for which files must be read. `base` is `change.base`.
 pub fn check_table(
     change: &TableChange,
     base: &TableDef,
@@ -80,7 +81,7 @@ pub fn check_table(
     if current != base {
         check_alter(change, base, current).map_err(|what| conflict(base, what))?;
     }
-    // Rows whose arrival expiry has hidden can only be in files that look like compaction's.
+    // Rows that were appended in expired snapshots can only be in files that look like compaction outputs.
     let suspects: Vec<_> = match concurrent.is_accounted_for(floor) {
         true => concurrent.appended(floor).collect(),
         false => concurrent.arrived.iter().collect(),
@@ -119,7 +120,7 @@ pub fn check_table(
     Ok(())
 }
 
-/// Says what about another transaction's alter, from `base` to `current`, is in the way.
+/// Describes how another transaction's ALTER, from `base` to `current`, conflicts with this one.
 fn check_alter(change: &TableChange, base: &TableDef, current: &TableDef) -> Result<(), String> {
     if change.is_altered() || change.assumes_definition {
         return Err("another transaction altered it".to_owned());
@@ -136,7 +137,7 @@ fn check_alter(change: &TableChange, base: &TableDef, current: &TableDef) -> Res
     let mut written = base.clone();
     written.columns.iter_mut().for_each(|column| mark_free_of_nulls(column, change));
     if !change.appended.iter().any(|new| new.file.explicit_row_ids) {
-        // Only files with explicit row ids are taken to be sorted.
+        // Only files with explicit row ids are assumed to be sorted.
         written.sort.clone_from(&current.sort);
     }
     current.accepts_files_of(&written).map_err(|cause| format!("another transaction altered it, and {cause}"))
@@ -149,7 +150,7 @@ fn mark_free_of_nulls(field: &mut Field, change: &TableChange) {
     field.children.iter_mut().for_each(|child| mark_free_of_nulls(child, change));
 }
 
-/// Checks that the names a transaction takes are free at `head`, and that what it builds on or drops is there.
+/// Checks that the names a transaction takes are free at `head`, and that what it builds on or drops still exists.
 pub fn check_names(pending: &Pending, directory: &Directory, head: SnapshotId) -> Result<()> {
     let refuse = |kind: ObjectKind, name: &str, what: &str| {
         Err(error!(

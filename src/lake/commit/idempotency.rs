@@ -22,7 +22,7 @@ pub fn is_replay(txn: &Transaction) -> Result<bool> {
     let info = txn.commit_info();
     let Some(key) = receipt_key(&info) else { return Ok(false) };
     let receipt = txn.lake.catalog().read(receipts::find(txn.lake.catalog(), key))?;
-    // A key with another payload is no replay, and the commit will refuse it.
+    // A key with a different payload is not a replay, and the commit will refuse it.
     let found = match repeated(&info, receipt) {
         Err(cause) if cause.kind == ErrorKind::Constraint => None,
         found => found?,

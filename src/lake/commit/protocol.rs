@@ -28,11 +28,11 @@ use crate::lake::storage::sync_files;
 use crate::lake::transaction::{CommitInfo, HookWrites, Outcome, Pending, Transaction, queued_for_removal};
 use crate::{bail, error, interrupt};
 
-/// An overtaken delete lets go of the lock this many times to rewrite its vectors. Then it keeps the lock while it
-/// does, so that it cannot be overtaken forever.
+/// If a concurrent commit changed the files that a delete applies to, the delete releases the lock to rewrite its
+/// vectors. After this many retries it rewrites them under the lock, so that it cannot starve.
 const UNLOCKED_RETRIES: usize = 1;
 
-/// The pauses between attempts to learn whether a commit without a reply landed.
+/// The pauses between attempts to learn whether a COMMIT that got no reply succeeded.
 const IN_DOUBT_PAUSES: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
@@ -93,7 +93,7 @@ struct Commit<'a> {
     pending: Pending,
     info: CommitInfo,
     receipt: Uuid,
-    /// The snapshot that `pending` is known to be right for.
+    /// The snapshot that `pending` is known to be valid for.
     base: SnapshotId,
     /// The catalog's clock when the transaction began.
     began: i64,
@@ -150,7 +150,7 @@ impl<'a> Commit<'a> {
         failpoint::hit("commit.after_files")?;
         self.txn.staging.await_renewal();
         if self.lake.ownership().lease_is_due() {
-            // The check that counts comes under the lock, and then finds its request made.
+            // The authoritative check runs under the lock, and then needs no request of its own.
             self.lake
                 .ownership()
                 .check()
@@ -212,7 +212,7 @@ impl<'a> Commit<'a> {
         sync_files(unsynced.iter().map(String::as_str))
     }
 
-    /// Takes the lock and reads all that an undisturbed commit needs.
+    /// Takes the lock and reads everything that a commit needs if there were no concurrent changes.
     fn lock(&self, tx: &mut WriteTx) -> Result<Locked> {
         let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
         // A compaction's outputs are queued on purpose, by their staging tickets.
@@ -230,7 +230,7 @@ impl<'a> Commit<'a> {
         );
         let (observation, queued_paths, claims, offsets, allocation, receipt, hooks) = batch.run(tx)?;
         let (head, state) = lake.observe_as_writer(observation)?;
-        // It fails if the catalog has turned out to hold another history than the transaction read.
+        // It fails if the catalog has turned out to hold a different history than the transaction read.
         self.txn.head()?;
         Ok(Locked { head, state, receipt, queued_paths, claims, offsets, allocation, hooks })
     }
@@ -338,7 +338,8 @@ impl<'a> Commit<'a> {
         }
     }
 
-    /// Asks the receipt whether a commit without a reply landed. Taking the lock waits until it has or never will.
+    /// Reads the receipt to learn whether a COMMIT that got no reply succeeded. Taking the lock first waits until that
+    /// transaction has ended.
     fn resolve_in_doubt(&self, cause: Error, makes_snapshot: bool, site: Option<Site>) -> Result<Ending> {
         for pause in IN_DOUBT_PAUSES {
             if interrupt::sleep(pause).is_err() || failpoint::hit("commit.settle").is_err() {

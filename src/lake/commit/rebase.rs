@@ -1,4 +1,4 @@
-//! Finding out what overtook a commit, and moving its deletes onto the files that are live now.
+//! Finding what concurrent transactions committed, and moving a commit's deletes onto the files that are live now.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -58,7 +58,7 @@ pub fn deletes_are_overtaken(change: &TableChange, concurrent: &ConcurrentChange
     committed.any(|removal| now.get(removal.file.id).is_none_or(|file| file.vector_id() != removal.file.vector_id()))
 }
 
-/// The deletes of `change`, on top of the vectors and compactions that have landed. Reads files.
+/// The deletes of `change`, on top of the vectors and compactions that others have committed. Reads files.
 pub fn move_deletes(
     lake: &Lake,
     change: &TableChange,

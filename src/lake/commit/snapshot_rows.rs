@@ -5,7 +5,8 @@
 //! 1. definitions, because an alter and a delete in one snapshot mean a truncate;
 //! 2. rows;
 //! 3. compaction, because the change feed skips all files of a snapshot that has one;
-//! 4. a new sort order, because a file with explicit row ids is taken to follow the one live when it began.
+//! 4. a new sort order, because a file with explicit row ids is assumed to follow the sort order that was live when it
+//! was added.
 
 use std::collections::HashMap;
 use std::sync::Arc;

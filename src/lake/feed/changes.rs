@@ -18,7 +18,7 @@ use crate::lake::storage::urls;
 use crate::lake::transaction::Transaction;
 use crate::lake::write::dropped_files;
 
-/// Where a window of changes ends.
+/// Where a range of changes ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Until {
     Snapshot(SnapshotId),
@@ -26,10 +26,10 @@ pub enum Until {
     Pending,
 }
 
-/// What the feed has for a window.
+/// The feed's result for a range of snapshots.
 pub enum Changes {
     Listed(Scan),
-    /// Some are rows of this file, which has been dropped because it cannot be read.
+    /// Some changes are rows of this file, which has been dropped because it cannot be read.
     Lost(String),
 }
 
@@ -53,7 +53,7 @@ impl Feed<'_> {
         }
     }
 
-    /// The same, for a caller that can do without changes that are lost.
+    /// The same, for a caller that can handle lost changes.
     pub fn list_changes(&self, table: &Arc<TableDef>, from: SnapshotId, to: Until) -> Result<Changes> {
         let own = self.txn.snapshot()?;
         let last = match to {
@@ -82,7 +82,7 @@ impl Feed<'_> {
         Ok(Changes::Listed(Scan::of_files(self.txn.lake.clone(), table.clone(), files)))
     }
 
-    /// Fails if the name of `table`, in `schema`, stood for another table at the retained snapshot `from`.
+    /// Fails if the name of `table`, in `schema`, referred to another table at the retained snapshot `from`.
     pub fn refuse_swap_since(&self, schema: &str, table: &TableDef, from: SnapshotId) -> Result<()> {
         if from >= self.txn.head()?.floor
             && self.txn.table_id(schema, &table.name, Some(from))?.is_some_and(|id| id != table.id)
@@ -197,7 +197,7 @@ fn committed_changes(
                 at,
             ));
         };
-        // Rows that were deleted in the snapshot that added them were never there.
+        // Rows that were deleted in the snapshot that added them are not reported.
         let mut deleted = versions.next_if(|(at, _)| Some(*at) == file.snapshot).map(|(_, vector)| vector);
         if let Some(at) = file.snapshot.filter(is_change) {
             let origin = history.origin_of_file(at, file.explicit_row_ids, floor.snapshot);

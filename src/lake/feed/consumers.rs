@@ -1,4 +1,4 @@
-//! Where each consumer has got to in each table.
+//! Each consumer's position in each table.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,11 +23,11 @@ pub struct ConsumerOffset {
     /// The schema and name of the table, unless it has been dropped or replaced.
     pub table: Option<(String, String)>,
     pub snapshot: SnapshotId,
-    /// How many snapshots the transaction's is ahead.
+    /// How many snapshots the consumer is behind the transaction's snapshot.
     pub lag: i64,
 }
 
-/// What is stored for one consumer along a table's line of replacements.
+/// What is stored for one consumer along a table's chain of replacements.
 struct Position {
     own: Option<SnapshotId>,
     /// The replaced tables in which the consumer has an offset.

@@ -1,9 +1,9 @@
-//! Noticing that a name has come to mean another table.
+//! Detecting that a name now refers to a different table.
 //!
 //! An offset belongs to a table, and a job asks for the table by name. After a swap, the job would find no offset and
-//! take every row as new, or find the offset of a table that it used to read under another name. So committing an offset
-//! also records what the name stood for. Offsets that other programs commit have no such record, and are judged by the
-//! names that their tables have had since.
+//! treat every row as new, or find the offset of a table that it used to read under another name. So committing an
+//! offset also records what the name referred to. Offsets that other programs commit have no such record, and are
+//! checked against the names that their tables have had since.
 
 use uuid::Uuid;
 
@@ -21,7 +21,7 @@ pub struct Predecessor {
     pub dropped: bool,
 }
 
-/// What the name has stood for, as far as it concerns the consumer and the table that has the name now.
+/// What the name has referred to, as far as it concerns the consumer and the table that has the name now.
 #[derive(Default)]
 pub struct NameHistory {
     spans: Vec<NameHolder>,
@@ -62,7 +62,7 @@ impl NameHistory {
         Ok(Self { spans, predecessors })
     }
 
-    /// Makes the commit record what the name stood for at `offset`. That need not be `table`: a swap can come between
+    /// Makes the commit record what the name referred to at `offset`. That need not be `table`: a swap can come between
     /// a job's read and the commit of its offset.
     pub fn record(&self, txn: &Transaction, name: ConsumedName, table: TableId, offset: SnapshotId) -> Result<()> {
         let meant = match self.holders(offset).next() {

@@ -1,7 +1,8 @@
 //! Definitions and file lists of recently used tables, under a byte budget.
 //!
 //! Everything here describes one snapshot and never changes. The [`ChangeLog`] says which other snapshots it also
-//! describes. The exception is a file's `stats_state`, which a hydrator changes without a snapshot.
+//! describes. The exception is a file's `stats_state`, which hydration (filling in missing statistics) changes without
+//! a snapshot.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::format::{Field, SnapshotId, TableDef, TableId};
 /// How many versions of a table's definition and file list are kept, for older transactions and time travel.
 const VERSIONS: usize = 4;
 
-/// A file list that this many of our own commits have extended, and nobody has read, is let go.
+/// A file list that this many of our own commits have extended, and nobody has read, is evicted.
 const MAX_UNREAD_COMMITS: u32 = 1000;
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ impl Cache {
         *self = Self { lineage: Lineage { epoch, newest: None }, ..Self::new(self.meter.clone(), self.budget) };
     }
 
-    /// Takes all the changes in (since, head], and lets go of the file lists of the tables that they drop.
+    /// Applies all the changes in (since, head], and evicts the file lists of the tables that they drop.
     pub fn advance(&mut self, since: SnapshotId, head: SnapshotId, changes: Vec<(SnapshotId, Topic)>) {
         for (_, topic) in &changes {
             if let Topic::Existence(id) = topic {
@@ -150,7 +151,8 @@ impl Cache {
         !self.missing_stats.is_empty()
     }
 
-    /// Forgets the file lists that statistics have arrived for. `stored` is what the catalog says is still missing.
+    /// Evicts the file lists whose files have since gained statistics. `stored` is what the catalog says is still
+    /// missing.
     pub fn forget_hydrated(&mut self, stored: &HashMap<TableId, MissingStats>) {
         let outdated = self.missing_stats.iter().filter(|(id, held)| stored.get(id) != Some(held));
         for id in outdated.map(|(id, _)| *id).collect::<Vec<_>>() {
@@ -169,7 +171,7 @@ impl Cache {
         Some(directory)
     }
 
-    /// Once over budget, lets the least recently used tables go until a tenth of it is free.
+    /// Once over budget, evicts the least recently used tables until a tenth of it is free.
     pub fn evict(&mut self) {
         if self.meter.bytes() <= self.budget {
             return;

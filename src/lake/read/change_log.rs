@@ -1,11 +1,11 @@
-//! What recent snapshots touched. It lets something cached at one snapshot stand for another.
+//! What recent snapshots touched. It lets something cached at one snapshot be reused for another.
 
 use std::collections::HashMap;
 
 use crate::catalog::changes::ChangeType;
 use crate::format::{SnapshotId, TableId};
 
-/// The log starts over beyond this, which costs each cached table one query.
+/// The log is cleared beyond this, which costs each cached table one query.
 const MAX_ENTRIES: usize = 100_000;
 
 /// Something that a snapshot can change.
@@ -56,14 +56,14 @@ impl ChangeLog {
         self.span.map(|(_, head)| head)
     }
 
-    /// Moves on to `head` without knowing what led there.
+    /// Advances to `head` without knowing the changes in between.
     pub fn skip_to(&mut self, head: SnapshotId) {
         if self.head().is_none_or(|known| known < head) {
             *self = Self::starting_at(head);
         }
     }
 
-    /// Takes all the changes in (since, head]. Threads may report overlapping spans, in any order.
+    /// Adds all the changes in (since, head]. Threads may report overlapping spans, in any order.
     pub fn extend(&mut self, since: SnapshotId, head: SnapshotId, mut changes: Vec<(SnapshotId, Topic)>) {
         let (start, known) = match self.span {
             Some((_, known)) if head <= known => return,

@@ -10,7 +10,7 @@ use crate::format::{FileId, Predicate};
 use crate::lake::ids::is_provisional;
 use crate::lake::storage::{InterruptCheck, checksums, urls};
 
-/// How many files are compared with their checksums side by side.
+/// How many files are compared with their checksums in parallel.
 const THREADS: usize = 8;
 
 impl Scan {
@@ -40,8 +40,8 @@ impl Scan {
         )
     }
 
-    /// Compares the files that the scan takes rows from, as far as they have checksums. A deletion vector carries its
-    /// own, which is compared whenever it is read.
+    /// Verifies the checksums of the files that the scan reads, where they have one. A deletion vector carries its own,
+    /// which is compared whenever it is read.
     pub fn compare_checksums(&self, interrupt: InterruptCheck) -> Result<()> {
         let (lake, mut files) = (self.lake(), self.files(&Predicate::True)?);
         files.retain(|file| file.row_count() > 0 && !is_provisional(file.id.0));

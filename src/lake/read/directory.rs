@@ -1,7 +1,7 @@
 //! The names of all schemas, tables and views, over a span of snapshots.
 //!
 //! DuckDB asks a lake about every function and temp table that a query names, so a miss must cost nothing. That
-//! takes knowing all names, which is cheap: no definition is loaded for it.
+//! requires knowing all names, which is cheap: no definition is loaded for it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -52,7 +52,7 @@ impl Name {
     }
 }
 
-/// Right for every snapshot in `from..=to`. It only ever gains entries and ends, so readers can share it.
+/// Valid for every snapshot in `from..=to`. It only ever gains entries and ends, so readers can share it.
 #[derive(Debug, Default)]
 pub struct Directory {
     pub from: SnapshotId,
@@ -71,7 +71,7 @@ impl Directory {
         Self { ended: 0, ..directory }
     }
 
-    /// Takes the names of all objects that have changed up to the snapshot `to`.
+    /// Adds the names of all objects that have changed up to the snapshot `to`.
     pub fn extend(&mut self, to: SnapshotId, names: Vec<Name>) {
         names.into_iter().for_each(|name| self.put(name));
         self.to = to.max(self.to);
@@ -85,7 +85,7 @@ impl Directory {
         self.objects.get(&(kind, id))?.iter().rev().find(|entry| entry.is_visible(at))
     }
 
-    /// All names of one kind in a schema, or those equal to `name` but for case.
+    /// All names of one kind in a schema, or those equal to `name` ignoring case.
     pub fn list(&self, kind: ObjectKind, within: NamespaceId, name: Option<&str>, at: SnapshotId) -> Vec<Name> {
         let first = (kind, within, name.unwrap_or_default().to_ascii_lowercase());
         let wanted = |key: &(ObjectKind, NamespaceId, String)| {

@@ -1,7 +1,7 @@
-//! Telling a file that cleanup removed under a running read from one that is lost.
+//! Distinguishing a file that cleanup removed under a running read from one that is lost.
 //!
-//! Expiry deletes a file's row before cleanup removes the file. So if the row is gone, the read was overtaken, and can
-//! be run again on a newer snapshot. The catalog is asked only after a read has failed.
+//! Expiry deletes a file's row before cleanup removes the file. So if the row is gone, the read's snapshot has expired,
+//! and it can be retried on a newer snapshot. The catalog is asked only after a read has failed.
 
 use crate::catalog::files::FileKind;
 use crate::catalog::{files, state};

@@ -18,7 +18,7 @@ pub struct WrittenFile {
     pub record_count: i64,
     pub size: i64,
     pub footer_size: Option<i64>,
-    /// Of all its bytes. `None` for a file that a user added.
+    /// The checksum of all its bytes. `None` for a file that a user added.
     pub checksum: Option<u32>,
     pub split_offsets: Option<Vec<i64>>,
     pub stats: Vec<ColumnStats>,
@@ -72,7 +72,7 @@ pub struct DataFile {
     pub partition: Option<Arc<Partition>>,
     pub stats_state: StatsState,
     pub foreign: bool,
-    /// For a foreign file, the checksum of its end when it was added. Earlier releases took none.
+    /// For an external file, the checksum of its end when it was added. Earlier releases recorded none.
     pub tail_checksum: Option<u32>,
     pub names: Option<Arc<FieldNames>>,
     pub vector: Option<Arc<VectorFile>>,

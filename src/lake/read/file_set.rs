@@ -57,7 +57,7 @@ impl Draft {
         Self { slots: chunk.slots.clone(), partitions: chunk.partitions.clone(), bounds: chunk.bounds.read().clone() }
     }
 
-    /// Bounds go on for the `fields` that the rows have statistics of, and are dropped for the others.
+    /// Bounds are kept for the `fields` that the rows have statistics of, and are dropped for the others.
     fn extend(&mut self, rows: Vec<FileRow>, table: &TableDef, fields: &[FieldId], meter: &Meter) {
         let mut earlier = std::mem::take(&mut self.bounds);
         for id in fields {
@@ -186,7 +186,7 @@ impl FileSet {
         self.chunks.last().map(|chunk| chunk.bounds.read().keys().copied().collect()).unwrap_or_default()
     }
 
-    /// Whether `delta` can follow. It cannot if a writer gave out file ids against the order of its commits.
+    /// Whether `delta` can be applied. It cannot if a writer assigned file ids out of commit order.
     pub fn can_take(&self, delta: &Delta) -> bool {
         let last = self.chunks.last().and_then(|chunk| chunk.slots.last());
         last.zip(delta.added.first()).is_none_or(|((last, _), first)| *last < first.file.id)

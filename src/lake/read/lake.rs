@@ -29,7 +29,7 @@ use crate::lake::storage::Storage;
 const MAX_CATCH_UP: i64 = 5000;
 
 /// An [`Attachment`] with a cache of what its snapshots hold. Its connections close when the last transaction and scan
-/// let go of it.
+/// release it.
 pub struct Lake {
     attachment: Arc<Attachment>,
     ownership: Ownership,
@@ -95,8 +95,8 @@ impl Lake {
         cache.evict();
     }
 
-    /// This attachment's one `T`, in which an upper layer keeps things between transactions. It goes with the lake,
-    /// so it must hold no transaction and no scan.
+    /// This attachment's one `T`, in which an upper layer keeps things between transactions. It is dropped with the
+    /// lake, so it must hold no transaction and no scan.
     pub fn local<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
         let mut locals = self.locals.lock();
         locals.iter().find_map(|local| local.clone().downcast().ok()).unwrap_or_else(|| {
@@ -120,7 +120,7 @@ impl Lake {
     pub fn head(&self) -> Result<Head> {
         let (head, state) = match self.try_observe() {
             Ok(Some(observed)) => observed,
-            // An upgrade has added tables, or a restore has taken some away.
+            // An upgrade has added tables, or a restore has removed some.
             outcome => {
                 let may_have_changed = outcome.as_ref().err().is_none_or(|cause| cause.kind == ErrorKind::Io);
                 let has_changed = may_have_changed && self.store().refresh() == Ok(true);
@@ -134,7 +134,7 @@ impl Lake {
         Ok(head)
     }
 
-    /// `None` if the catalog has other tables than the store knows of.
+    /// `None` if the catalog does not have the set of tables that the store expects.
     fn try_observe(&self) -> Result<Option<(Head, State)>> {
         let (catalog, lacks_stats) = (self.catalog(), self.cache.lock().lacks_stats());
         let missing_stats = lacks_stats.then(|| statistics::missing(catalog));
@@ -165,8 +165,8 @@ impl Lake {
         Ok(Head { snapshot: id, schema_version, ..head })
     }
 
-    /// The newest state, for work that writes without a commit. Fails wherever a commit would be refused for what the
-    /// catalog is: read-only, newer than this release, or not the owner of its data path.
+    /// The newest state, for work that writes without a commit. Fails wherever a commit would be refused because the
+    /// catalog is read-only, newer than this release, or not the owner of its data path.
     pub fn writable_head(&self) -> Result<Head> {
         self.writable_head_in(&mut self.catalog())
     }
@@ -185,7 +185,7 @@ impl Lake {
         Ok(head)
     }
 
-    /// Reads the catalog's state, with the change rows of the snapshots that the cache has yet to learn of.
+    /// Reads the catalog's state, with the change rows of the snapshots that the cache has not seen yet.
     fn state_query(&self) -> Query<Observation> {
         let (since, lineage) = {
             let cache = self.cache.lock();

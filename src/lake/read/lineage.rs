@@ -1,14 +1,14 @@
-//! Noticing that the catalog's history has been replaced.
+//! Detecting that the catalog's history has been replaced.
 //!
-//! A restore from a backup, or a failover that loses commits, makes the catalog give out snapshot ids a second time.
-//! The ids of files and tables come again too, so nothing that was read before may be used. Each read therefore also
-//! asks when the newest snapshot that this process knows was taken: in another history it has another time, or none.
+//! A restore from a backup, or a failover that loses commits, makes the catalog reuse snapshot ids. The ids of files
+//! and tables are reused too, so nothing that was read before may be used. Each read therefore also asks when the
+//! newest snapshot that this process knows was taken: in another history it has another time, or none.
 
 use crate::error;
 use crate::error::Error;
 use crate::format::SnapshotId;
 
-/// A snapshot with its time, which together stand for the whole history up to it.
+/// A snapshot with its time, which together identify the whole history up to it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Anchor {
     pub snapshot: SnapshotId,
@@ -27,7 +27,7 @@ pub struct Lineage {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Continuity {
     Same,
-    /// The anchor has expired. Open transactions go on by the rules for expiry, but the cache is not trusted.
+    /// The anchor has expired. Open transactions continue under the rules for expiry, but the cache is not trusted.
     Unknown,
     Replaced,
 }
@@ -38,7 +38,7 @@ impl Lineage {
         self.newest.map(|anchor| anchor.snapshot).unwrap_or_default()
     }
 
-    /// `time` is what the catalog, whose earliest snapshot is `floor`, now says of [`Self::snapshot`].
+    /// `time` is what the catalog, whose earliest snapshot is `floor`, now reports for [`Self::snapshot`].
     pub fn compare(&self, time: Option<i64>, floor: SnapshotId) -> Continuity {
         match self.newest {
             Some(anchor) if time.is_none() && anchor.snapshot < floor => Continuity::Unknown,

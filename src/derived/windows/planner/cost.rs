@@ -22,7 +22,7 @@ pub struct Coefficients {
     /// Merging one plain state, or one value that a sketch holds.
     pub merge_state: f64,
     pub merge_value: f64,
-    /// What a commit pays for having a pane file at all.
+    /// The fixed cost to a commit of writing a pane file.
     pub commit: f64,
     /// Writing or reading a byte of pane state as Parquet.
     pub lake_byte: f64,
@@ -50,7 +50,7 @@ pub const COEFFICIENTS: Coefficients = Coefficients {
 const PLAIN_STATE_BYTES: f64 = 10.0;
 const SKETCH_HEADER_BYTES: f64 = 64.0;
 
-/// The parts of a window's cost. A part that windows share is shown whole to each.
+/// The parts of a window's cost. A part that windows share is reported in full for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Parts {
     /// Turning rows into state.
@@ -82,7 +82,7 @@ pub struct Priced {
 struct Size {
     plain: f64,
     sketches: f64,
-    /// Held by all the sketches together.
+    /// The number of values in all the sketches together.
     values: f64,
 }
 
@@ -128,7 +128,7 @@ impl Model {
         priced
     }
 
-    /// Turning one second's rows into state.
+    /// The cost of turning one second's rows into state.
     fn scanning(&self, size: Size) -> f64 {
         let Self { rates, workload, .. } = self;
         let per_row = rates.scan_row + size.plain * rates.state_row + size.sketches * rates.sketch_row;
@@ -158,7 +158,7 @@ impl Model {
         groups * (self.workload.key_bytes + Size::of(states, rows).bytes())
     }
 
-    /// Building and holding one set of panes.
+    /// The cost of building and holding one set of panes.
     fn panes(&self, strategy: Strategy, grid: Grid, states: &[StateKind]) -> Estimate {
         let Self { rates, workload, .. } = self;
         let (width, piece) = (seconds(grid.width), self.piece_seconds(strategy, grid));

@@ -1,4 +1,4 @@
-//! Chooses a strategy for each of some windows that can share panes. Pure: every number is passed in.
+//! Chooses a strategy for each window in a group that can share panes. Pure: every number is passed in.
 
 mod cost;
 mod rejection;
@@ -75,7 +75,7 @@ pub struct Demand {
     pub states: BTreeMap<String, StateKind>,
     /// Why its answer cannot be merged from panes.
     pub unmergeable: Option<String>,
-    /// The rank error that it asks for, if no sketch can promise that.
+    /// The rank error that it asks for, if no sketch can guarantee that.
     pub too_exact: Option<f64>,
     pub max_latency_ms: Option<f64>,
     pub forced: Option<Strategy>,
@@ -98,7 +98,7 @@ pub struct Candidate {
     /// What the window adds to the cost of the others, in CPU milliseconds per second.
     pub cost: f64,
     pub parts: Parts,
-    /// Of the panes that it uses, shared or not.
+    /// The size of the panes that it uses, shared or not.
     pub retained_bytes: u64,
     pub latency_ms: f64,
     pub panes: Option<Grid>,
@@ -125,7 +125,7 @@ impl Search {
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub search: Search,
-    /// For each window, one candidate per strategy. None is chosen if none survives.
+    /// For each window, one candidate per strategy. None is chosen if all are rejected.
     pub candidates: Vec<[Candidate; 3]>,
 }
 
@@ -205,7 +205,7 @@ impl Planner<'_> {
         trials.fold(self.start(options), better)
     }
 
-    /// Takes the best single move for as long as one helps.
+    /// Hill climbing: applies the best single change of strategy until none lowers the cost.
     fn climb(&self, options: &[Vec<Strategy>]) -> Trial {
         let mut best = self.start(options);
         loop {
@@ -238,7 +238,7 @@ impl Planner<'_> {
         })
     }
 
-    /// What `trial` breaks for a window that was fine under `best`.
+    /// Why `trial` is rejected for a window that was accepted under `best`.
     fn harm(&self, best: &Trial, trial: &Trial) -> Option<Rejection> {
         self.demands.iter().zip(&best.rejections).zip(&trial.rejections).find_map(|((demand, before), after)| {
             let rejection = after.clone().filter(|_| before.is_none())?;

@@ -40,7 +40,7 @@ fn reject(reason: Reason, text: impl Into<String>, remedy: impl Into<String>) ->
     Some(Rejection { reason, text: text.into(), remedy: remedy.into() })
 }
 
-/// What rules a strategy out whatever the data and the other windows are.
+/// What rules a strategy out regardless of the data and the other windows.
 pub(super) fn alone(demand: &Demand, strategy: Strategy, limits: Limits) -> Option<Rejection> {
     use Reason::{Accuracy, Capability};
     match (strategy, &demand.unmergeable, demand.too_exact) {

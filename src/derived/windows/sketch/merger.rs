@@ -1,8 +1,8 @@
 //! Merges many serialized sketches with one k, which is most of what reading a window of quantiles costs.
 //!
-//! The crate merges a sketch's unsorted values one at a time, and compacts every few values. This takes each level as
-//! a whole run, and compacts by the same rule: a level is halved only when both it and the sketch are full. It reads only
-//! the common form of a sketch, and leaves all others, the damaged among them, to the crate.
+//! The crate merges a sketch's unsorted values one at a time, and compacts every few values. This takes each level as a
+//! whole run, and compacts by the same rule: a level is halved only when both it and the sketch are full. It reads only
+//! the common form of a sketch, and leaves all others, including damaged ones, to the crate.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -48,7 +48,7 @@ impl Merger {
         Self { k, weight: 0, least: Key::MAX, most: Key::MIN, levels: Vec::new(), coins: 1 }
     }
 
-    /// Says whether it took the sketch. If not, it has not changed.
+    /// Returns whether it merged the sketch. If not, the merger is unchanged.
     pub fn absorb(&mut self, bytes: &[u8]) -> bool {
         let Some(other) = Self::parse(bytes, self.k).filter(|it| self.weight + it.weight <= MAX_WEIGHT) else {
             return false;
@@ -139,7 +139,7 @@ impl Merger {
         coin as usize
     }
 
-    /// All that it took, as one serialized sketch. Empty if it took nothing.
+    /// Everything merged so far, as one serialized sketch. Empty if nothing was merged.
     pub fn finish(&self) -> Vec<u8> {
         if self.weight == 0 {
             return Vec::new();

@@ -60,7 +60,7 @@ impl Sketch {
         if self.waiting.absorb(bytes) { Ok(()) } else { merge(&mut self.kll, &decode(bytes)?) }
     }
 
-    /// The least value that at least the share `rank` of all values does not exceed. `None` if there are none.
+    /// The smallest value that is greater than or equal to the fraction `rank` of all values. `None` if there are none.
     pub fn quantile(&self, rank: f64) -> Result<Option<f64>> {
         let value = self.settled()?.quantile(rank, SearchCriteria::Inclusive);
         Ok(value.map_err(|_| error!(InvalidInput, "a quantile must be from 0 to 1, not {rank}"))?.map(|value| *value))
@@ -92,12 +92,12 @@ fn merge(target: &mut Kll, other: &Kll) -> Result<()> {
     Ok(())
 }
 
-/// How far a quantile's rank may be off, in 99 cases of 100.
+/// The bound on a quantile's rank error, at 99% confidence.
 pub fn rank_error(k: u16) -> f64 {
     2.296 / f64::from(k).powf(0.9723)
 }
 
-/// The least k that is exact enough, if any is.
+/// The smallest k that is accurate enough, if there is one.
 pub fn least_k(wanted_error: f64) -> Option<u16> {
     K_RANGE.into_iter().find(|&k| rank_error(k) <= wanted_error)
 }

@@ -22,7 +22,7 @@ use crate::{bail, error};
 /// How long a marker that was read from an object store is trusted.
 pub const LEASE: Duration = Duration::from_secs(5);
 
-/// What the catalog says of its own right to the data path. It comes with every read of the head.
+/// The catalog's own record of whether it owns the data path. It is fetched with every read of the head.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Credentials {
     pub record: OwnerRecord,
@@ -37,14 +37,14 @@ pub struct Ownership {
     confirmed: Mutex<Option<Confirmation>>,
 }
 
-/// The last look at the marker, if it found this catalog to be the owner.
+/// The last read of the marker, if it found this catalog to be the owner.
 #[derive(Clone)]
 struct Confirmation {
     credentials: Credentials,
     site: Site,
     /// See [`Home::rival`].
     rival: Option<String>,
-    /// When the look began, by this machine's calendar clock, which also runs while the machine is suspended.
+    /// When the read began, by this machine's wall clock, which also runs while the machine is suspended.
     at: i64,
 }
 
@@ -130,8 +130,8 @@ impl Ownership {
         Ok(())
     }
 
-    /// The first writable attach of a lake that has no owner becomes it. If the storage cannot be reached yet, say for
-    /// want of a secret, the first write tries again and reports what is wrong.
+    /// The first writable attach of a lake that has no owner becomes its owner. If the storage cannot be reached yet,
+    /// for example because a secret is missing, the first write tries again and reports what is wrong.
     pub fn adopt_if_unowned(&self) {
         if !self.credentials().record.has_marker && self.lake.ensure_writable().is_ok() {
             let _ = self.establish();
@@ -155,8 +155,8 @@ impl Ownership {
         if !update {
             return Ok(());
         }
-        // One more way to reach the same database is only worth noting, and only once: two containers that see one
-        // folder at different paths must not take turns to rewrite the marker.
+        // A new address for the same database is only recorded, and only once: two containers that see one folder at
+        // different paths must not keep rewriting the marker.
         let is_known = found.as_ref().and_then(|marker| marker.home.as_ref()).is_some_and(|home| home.is_only(&site));
         if found.as_ref() != Some(&wanted) && !(is_known && earlier.as_ref() == Some(&site)) {
             let written = wanted.write(&**self.lake.storage(), self.lake.data_path());
@@ -248,7 +248,8 @@ impl Ownership {
         })
     }
 
-    /// Fails unless this catalog owns the data path, and no other lake's lies in or around it. Writes nothing.
+    /// Fails unless this catalog owns the data path, and no other lake's data path is inside or above it. Writes
+    /// nothing.
     pub fn check_sole(&self) -> Result<()> {
         if let Some(marker) = marker::neighbour(&**self.lake.storage(), self.lake.data_path())? {
             return marker::overlaps(self.lake.data_path(), &marker);
@@ -256,13 +257,13 @@ impl Ownership {
         self.confirm(false)
     }
 
-    /// Call between listing the files and the last look at which are registered. From then on no commit can register
+    /// Call between listing the files and the final check of which are registered. From then on no commit can register
     /// an unclaimed file begun before `cutoff`, in microseconds since the epoch.
     pub fn start_orphan_sweep(&self, cutoff: i64) -> Result<()> {
         self.lake.ensure_writable()?;
         self.establish()?;
         self.check_sole()?;
-        // A file begun after now is not in the sweep's listing, so a later cutoff need not hold up its commit.
+        // A file begun after now is not in the sweep's listing, so a later cutoff need not block its commit.
         let catalog = self.lake.catalog();
         catalog.write(&[Lock::Commit], ownership::raise_orphan_cutoff(catalog, cutoff.min(now())))
     }

@@ -1,4 +1,4 @@
-//! The rules that tell the catalog that owns a data path from a copy of it.
+//! The rules that distinguish the catalog that owns a data path from a copy of it.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct Home {
     /// Where this run of the server was reached.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     endpoints: Vec<Endpoint>,
-    /// The server that this one was taken to have replaced, for no other reason than its later timeline.
+    /// The server that this one was assumed to have replaced, only because this one has a later timeline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     former: Option<Box<Home>>,
     /// The addresses of promoted servers that turned out to be copies.
@@ -45,13 +45,13 @@ impl Home {
         self.addresses.last().map_or("another database", String::as_str)
     }
 
-    /// Whether no catalog but the one at `site` can have passed for the owner since this was recorded.
+    /// Whether no catalog but the one at `site` can have been accepted as the owner since this was recorded.
     pub fn is_only(&self, site: &Site) -> bool {
         self.database == site.database && self.instance == site.instance && self.former.is_none()
     }
 
-    /// The address of the former primary. Nothing shows whether that has failed, or runs on while this server is a copy
-    /// that was restored from a physical backup.
+    /// The address of the former primary. Nothing shows whether it has failed, or is still running while this server is
+    /// a copy that was restored from a physical backup.
     pub fn rival(&self) -> Option<&str> {
         self.former.as_deref().map(Self::address)
     }

@@ -14,9 +14,9 @@ pub const MARKER: &str = "hoglake-owner.json";
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub catalog: String,
-    /// Names the lake. Every copy of its catalog has the same one, in `hoglake_catalog`.
+    /// Identifies the lake. Every copy of its catalog has the same one, in `hoglake_catalog`.
     pub owner: Uuid,
-    /// Stands for the database that was creating the catalog. The marker is written first, and may outlive the attempt.
+    /// Identifies the database that was creating the catalog. The marker is written first, and may outlive the attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub creator: Option<Uuid>,
     /// Repeats `hoglake_ownership.takeover`.
@@ -27,7 +27,7 @@ pub struct Marker {
     pub home: Option<Home>,
 }
 
-/// What has the marker's name.
+/// What was found at the marker's path.
 pub enum Found {
     Nothing,
     Damaged,
@@ -50,7 +50,7 @@ pub fn read(storage: &dyn Storage, data_path: &str) -> Result<Found> {
 }
 
 impl Marker {
-    /// A reader sees the old marker or the new one, never a part. A local `data_path` must exist.
+    /// A reader sees the old marker or the new one, never a partial one. A local `data_path` must exist.
     pub fn write(&self, storage: &dyn Storage, data_path: &str) -> Result<()> {
         let path = path_in(data_path);
         let json =
@@ -72,7 +72,7 @@ impl Marker {
     /// Makes the data path of a new lake.
     pub fn create(&self, storage: &dyn Storage, data_path: &str) -> Result<()> {
         storage.create_dirs(data_path)?;
-        // Folders far above may be closed to us, and were then not made by us either.
+        // Distant parent folders may be inaccessible, in which case we did not create them either.
         let _ = sync_folders(data_path, "/");
         self.write(storage, data_path)
     }
@@ -82,11 +82,11 @@ pub fn remove(storage: &dyn Storage, data_path: &str) {
     let _ = storage.remove(&path_in(data_path));
 }
 
-/// The marker of another lake that `data_path` holds or lies in.
+/// The marker of another lake that is inside or above `data_path`.
 pub fn neighbour(storage: &dyn Storage, data_path: &str) -> Result<Option<String>> {
     let found = storage.glob(&format!("{}/**/{MARKER}", paths::escape_glob(data_path)))?;
     let below = found.into_iter().map(|file| file.path).filter(|path| *path != path_in(data_path));
-    // Having no right to look above the data path is common, and no sign of a neighbour.
+    // Lacking permission to list folders above the data path is common, and does not indicate another lake.
     let above = paths::ancestors(data_path).map(path_in).filter(|path| matches!(storage.size(path), Ok(Some(_))));
     Ok(below.chain(above).last())
 }
@@ -108,7 +108,7 @@ pub fn check_free(storage: &dyn Storage, data_path: &str, creator: Option<Uuid>)
     own.or(neighbour(storage, data_path)?).map_or(Ok(()), |marker| overlaps(data_path, &marker))
 }
 
-/// The error for a data path that holds, or lies below, another lake's `marker`.
+/// The error for a data path that contains, or is below, another lake's `marker`.
 pub fn overlaps<T>(data_path: &str, marker: &str) -> Result<T> {
     bail!(
         InvalidInput,

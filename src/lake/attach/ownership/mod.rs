@@ -2,7 +2,7 @@
 //!
 //! A copy of a catalog names the same files, and would clean up those that only the original needs. So the marker file
 //! in the data path says where the owner is, and every write compares that with where its own catalog is. The same
-//! look finds a data path that is not mounted or was deleted.
+//! check detects a data path that is not mounted or was deleted.
 //!
 //! A local marker is read for each commit. One on an object store is trusted for a few seconds, so that an append waits
 //! for no further request, and `TAKE_OVER` waits that long after it has replaced the marker.

@@ -18,7 +18,7 @@ pub struct Relocation<'a> {
     to: &'a str,
     /// The newest snapshot whose files were looked for.
     checked: SnapshotId,
-    /// Paths that reach a file of the old data path in another way than the lake spells it, with their new ones.
+    /// Paths that refer to a file of the old data path in a non-canonical form, each with its new path.
     respelled: Vec<(String, String)>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Relocation<'a> {
                     format!("{to}/{rest}")
                 }
             };
-            // A file that only history reads need not arrive if it was lost before the move.
+            // A file that only past snapshots read need not be at the destination if it was lost before the move.
             let is_needed = || is_live || is_retained && matches!(storage.size(&old), Ok(Some(_)));
             let found = sizes.get(&new).copied().map_or_else(|| storage.size(&new), |size| Ok(Some(size)))?;
             if found != Some(size) && is_needed() {

@@ -63,7 +63,7 @@ pub fn take_over(owner: &Ownership, moved_to: Option<&str>) -> Result<()> {
 
     if !paths::is_local(data_path) && former.is_some_and(|home| !home.is_only(&site)) {
         interrupt::sleep(LEASE + MARGIN)?;
-        // The former owner may have been noting a new address in the marker at the very moment.
+        // The former owner may have been writing a new address to the marker at the same moment.
         let is_ours = matches!(marker::read(storage, data_path)?, Found::Marker(now) if now.takeover == Some(takeover));
         if !is_ours {
             bail!(
