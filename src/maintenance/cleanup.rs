@@ -1,4 +1,4 @@
-//! Cleanup: removes files that nothing needs, and rows that have served their time.
+//! Cleanup: removes files that nothing needs, and bookkeeping rows that are past their retention.
 
 pub use super::cleanup_report::Cleanup;
 use super::ledger::{Task, Trigger};
@@ -24,7 +24,7 @@ const PURGE_BATCH: u64 = 5000;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
     pub orphans: bool,
-    /// Stands in for the grace period, and for the age of orphans.
+    /// Overrides the grace period, and the minimum age of orphans.
     pub older_than: Option<i64>,
     pub dry_run: bool,
 }

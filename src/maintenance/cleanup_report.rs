@@ -16,7 +16,7 @@ pub struct Cleanup {
     pub refused: u64,
     pub failed: u64,
     pub settled_elsewhere: u64,
-    /// How many of `removed` no catalog row knew.
+    /// How many of `removed` were unknown to the catalog.
     pub orphans_removed: u64,
     pub uploads_abandoned: u64,
     pub creations_expired: u64,

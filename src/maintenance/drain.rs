@@ -17,11 +17,11 @@ use crate::error::{ErrorKind, Result};
 use crate::lake::failpoint;
 
 const BATCH: usize = 500;
-/// After this long, a claim counts as left by a worker that died.
+/// After this long, a claim is assumed to belong to a dead worker.
 const LEASE: i64 = 900 * SECOND;
 
-/// How the claims of a run that holds [`Lock::Removal`] are named. That lock ends with its process, so whoever has it
-/// knows that other such claims are a dead worker's, and need not wait for their lease.
+/// The name prefix for the claims of a run that holds [`Lock::Removal`]. That lock ends with its process, so whoever
+/// has it knows that other such claims belong to a dead worker, and need not wait for their lease.
 const SOLE: &str = "hoglake-sole-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ enum Fate {
     Referenced,
     Refused,
     Failed,
-    /// The run ended before its turn.
+    /// The run ended before it reached this entry.
     Untouched,
 }
 
@@ -82,7 +82,7 @@ impl Drainer<'_> {
         Ok(rows.into_iter().map(|Removal { id, path }| QueuedFile { id, path, fate: Fate::Untouched }).collect())
     }
 
-    /// Leaves in `entries` those that it got.
+    /// Keeps only the `entries` that it claimed.
     fn claim(&mut self, entries: &mut Vec<QueuedFile>) -> Result<()> {
         let catalog = self.run.catalog();
         let (name, lock) = match &mut self.identity {
@@ -99,7 +99,7 @@ impl Drainer<'_> {
         failpoint::hit("cleanup.after_claim")
     }
 
-    /// Sets the fate of each entry that it gets to.
+    /// Sets the outcome of each entry that it reaches.
     fn remove(&self, entries: &mut [QueuedFile], report: &mut Cleanup) -> Result<()> {
         let lake = self.run.lake();
         let paths: Vec<_> = entries.iter().map(|entry| entry.path.as_str()).collect();
@@ -142,7 +142,7 @@ impl Drainer<'_> {
         }
         let removed = match self.dry_run {
             true => storage.size(path).map(|size| size.is_some()),
-            // A file system may also answer `false` for a file that it would not let go of.
+            // A file system may also answer `false` for a file that it refused to delete.
             false => storage.remove(path).and_then(|removed| match removed || storage.size(path)?.is_none() {
                 true => Ok(removed),
                 false => Err(crate::error!(Io, "the file still exists after it was deleted")),

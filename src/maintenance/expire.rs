@@ -1,4 +1,4 @@
-//! Expiry: moves the floor, then lets go of the files that only expired snapshots read.
+//! Expiry: moves the floor, then releases the files that only expired snapshots read.
 
 use serde::Serialize;
 use uuid::Uuid;
@@ -15,7 +15,7 @@ use crate::derived::materialized;
 use crate::error::{ErrorKind, Result};
 use crate::format::SnapshotId;
 
-/// How many snapshots go under one hold of the commit lock.
+/// How many snapshots are expired per acquisition of the commit lock.
 const MAX_STEP: i64 = 10_000;
 
 #[derive(Debug, Default, Serialize)]
@@ -51,12 +51,12 @@ impl Expiry {
     }
 }
 
-/// Expires the snapshots superseded by the time `older_than`, or else those that the policy gives up.
+/// Expires the snapshots superseded by the time `older_than`, or else those that the policy no longer retains.
 pub fn expire(run: Run, older_than: Option<i64>) -> Result<Expiry> {
     run.recorded(Task::Expiry, || {
         let (mut report, mut budget) = (Expiry::default(), run.budget());
         let limits = Limits { older_than, ceiling: run.snapshot_in_use()?, max_snapshots: MAX_STEP };
-        // A pass has just done this. Pins that cannot move only keep more snapshots, which the report then shows.
+        // A pass has just done this. Offsets that cannot advance only keep more snapshots, which the report then shows.
         if run.trigger == Trigger::Manual
             && let Err(cause) = materialized::advance_offsets(run.engine, run.attached)
             && cause.kind == ErrorKind::Interrupted
@@ -73,7 +73,7 @@ pub fn expire(run: Run, older_than: Option<i64>) -> Result<Expiry> {
 fn advance(run: Run, limits: Limits, budget: &mut Budget, report: &mut Expiry) -> Result<()> {
     let lake = run.lake();
     loop {
-        // Looking first keeps an idle run away from the commit lock.
+        // Checking first avoids taking the commit lock when there is nothing to do.
         let head = lake.writable_head()?;
         let step = Step::plan(lake, &mut lake.catalog(), &head, limits)?;
         if step.changes_nothing() {
@@ -94,7 +94,7 @@ fn advance(run: Run, limits: Limits, budget: &mut Budget, report: &mut Expiry) -
     }
 }
 
-/// Also takes what an interrupted run left, and the rows of ours that another program's expiry does not know.
+/// Also deletes what an interrupted run left, and hoglake's own rows, which another program's expiry does not delete.
 fn purge(run: Run, budget: &mut Budget, report: &mut Expiry) -> Result<()> {
     let (lake, catalog, floor) = (run.lake(), run.catalog(), SnapshotId(report.new_earliest_snapshot_id));
     for kind in [FileKind::Data, FileKind::Vector] {

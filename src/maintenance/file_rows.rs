@@ -9,10 +9,10 @@ use crate::catalog::maintenance::removals::Reason;
 use crate::error::Result;
 use crate::lake::Lake;
 
-/// How many files go under one hold of the commit lock. Each takes its statistics with it.
+/// How many files are deleted per acquisition of the commit lock. Their statistics are deleted with them.
 pub const BATCH: i64 = 500;
 
-/// What one batch took.
+/// What one batch deleted.
 #[derive(Debug, Default)]
 pub struct Deleted {
     pub data_files: u64,

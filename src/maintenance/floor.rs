@@ -13,7 +13,7 @@ use crate::lake::{Head, Lake};
 /// How far the floor may go.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// Snapshots superseded by this time may expire. It stands in for the policy's age.
+    /// Snapshots superseded by this time may expire. It overrides the policy's age.
     pub older_than: Option<i64>,
     pub ceiling: Option<SnapshotId>,
     pub max_snapshots: i64,

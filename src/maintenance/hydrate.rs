@@ -94,7 +94,7 @@ fn hydrate_table(run: Run, table: TableId, wanted: &HashSet<FileId>, report: &mu
     if readings.is_empty() { Ok(()) } else { store(lake, table.id, txn.snapshot()?, readings, report) }
 }
 
-/// An error is one that may pass.
+/// An error means a failure that may be transient.
 fn read(lake: &Lake, table: &TableDef, file: &ScanFile) -> Result<Reading> {
     let unusable = |cause: &str| Ok(Reading::Unusable(format!("{}: {cause}", file.path)));
     let Some((size, tail)) = footers::read_tail(&**lake.storage(), &file.path)? else {
@@ -131,7 +131,7 @@ fn restore_names(fields: &mut Vec<Field>, names: &FieldNames) {
     });
 }
 
-/// Files that another process has locked or finished are skipped. So are all of them if a column has changed since
+/// Files that another process has locked or finished are skipped. All files are skipped if a column has changed since
 /// `snapshot`: a promotion widens the bounds that exist, and would miss ours.
 fn store(
     lake: &Lake,

@@ -1,8 +1,8 @@
 //! Work that keeps a lake fast and small. `docs/maintenance.md` describes it for users.
 //!
 //! A file's life ends in three steps, each a catalog transaction that is safe to repeat. [`expire`] moves the floor
-//! past the snapshots that read it. It then trades the file's row for one in the removal queue, as [`retire`] does for
-//! dropped tables. After a grace period [`cleanup`] removes the file and marks that row as done.
+//! past the snapshots that read it. It then replaces the file's row with one in the removal queue, as [`retire`] does
+//! for dropped tables. After a grace period [`cleanup`] removes the file and marks that row as done.
 
 pub mod cleanup;
 mod cleanup_report;

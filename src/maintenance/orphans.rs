@@ -1,7 +1,7 @@
 //! Orphans: files that a writer left in the data path without ever committing or claiming them.
 //!
 //! The order is what makes it safe. List the files; set aside those that the catalog knows; store the cutoff, after
-//! which no commit can register the rest; queue them under the commit lock, looking once more; drain those rows.
+//! which no commit can register the rest; queue them under the commit lock, checking once more; drain those rows.
 
 use std::collections::HashMap;
 
@@ -28,7 +28,7 @@ const COARSENESS: i64 = 2 * SECOND;
 struct Orphan {
     path: String,
     kind: FileKind,
-    /// When its writer chose its name, if the name tells.
+    /// When its writer chose its name, if the name encodes that.
     named_at: Option<i64>,
 }
 
@@ -43,7 +43,7 @@ pub fn remove(run: Run, cutoff: i64, due: &Due, dry_run: bool, report: &mut Clea
         report.paths.extend(orphans.into_iter().map(|orphan| orphan.path));
         return Ok(());
     }
-    // Commits are judged by their writer's clock, which the names tell, and not by the file system's.
+    // Commits are checked against their writer's clock, which the names encode, and not against the file system's.
     let fence = orphans.iter().filter_map(|orphan| orphan.named_at).map(|at| at + SECOND).fold(cutoff, i64::max);
     failpoint::hit("orphans.before_cutoff")?;
     lake.ownership().start_orphan_sweep(fence)?;
@@ -68,7 +68,7 @@ pub fn remove(run: Run, cutoff: i64, due: &Due, dry_run: bool, report: &mut Clea
 fn find(run: Run, cutoff: i64) -> Result<Vec<Orphan>> {
     let (lake, catalog, place) = (run.lake(), run.catalog(), DataPath::of(run.lake())?);
     let listing = lake.storage().glob(&format!("{}/data/**/*.p*", paths::escape_glob(lake.data_path())))?;
-    // Our names are unique, so matching by name alone finds a file however a row spells its folder.
+    // Our names are unique, so matching by name alone finds a file however a row writes its folder.
     let mut unknown: HashMap<String, Vec<Orphan>> = HashMap::new();
     for orphan in listing.into_iter().filter_map(|file| candidate(lake.data_path(), file, cutoff)) {
         unknown.entry(file_name(&orphan.path).to_owned()).or_default().push(orphan);
@@ -95,7 +95,7 @@ fn find(run: Run, cutoff: i64) -> Result<Vec<Orphan>> {
     Ok(orphans)
 }
 
-/// `file` as an orphan, if it is old enough and both its place and its name are ones that hoglake gives.
+/// `file` as an orphan, if it is old enough and both its folder and its name follow hoglake's pattern.
 fn candidate(data_path: &str, file: FileInfo, cutoff: i64) -> Option<Orphan> {
     let parts: Vec<_> = paths::below(data_path, &file.path)?.split('/').collect();
     let (name, is_upload) = match parts.as_slice() {

@@ -17,7 +17,7 @@ pub struct Progress {
     pub items: u64,
     /// Whether it stopped at its limit.
     pub more: bool,
-    /// It may have failed for some items and gone on with the others.
+    /// It may have failed for some items and continued with the others.
     pub error: Option<Error>,
     /// Whether the step itself waits before it tries a failed item again, so that it needs no backoff.
     pub paces_retries: bool,
@@ -39,8 +39,8 @@ pub struct Step {
     work: fn(Run) -> Result<Progress>,
 }
 
-/// Statistics come before compaction, which can use them. Derived data follows what compaction changed, and lets go
-/// of its snapshots before expiry looks.
+/// Statistics come before compaction, which can use them. Derived data follows what compaction changed, and releases
+/// its snapshots before expiry runs.
 pub const STEPS: [Step; 9] = [
     Step { name: "hydrator", work: |run| hydrate::hydrate(run, false).map(Progress::of) },
     Step { name: "compaction", work: compact },
@@ -89,7 +89,7 @@ impl Step {
     }
 }
 
-/// Runs every step, whatever becomes of the others. Returns each one's name, result and duration.
+/// Runs every step, even if others fail. Returns each one's name, result and duration.
 pub fn maintain(engine: &dyn Engine, attached: &Attached) -> Result<Vec<(&'static str, Progress, Duration)>> {
     let lake = attached.lake();
     lake.writable_head()?;

@@ -21,18 +21,18 @@ impl<'a> DataPath<'a> {
         Ok(Self { lake, root: paths::normalize(lake.data_path())? })
     }
 
-    /// Where `stored` really leads, if that is inside the data path and not the marker or the catalog.
+    /// Where `stored` resolves to, if that is inside the data path and not the marker or the catalog.
     pub fn removable(&self, stored: &str) -> Option<String> {
         let given = self.lake.absolute_path(stored);
         let real = paths::normalize(&given).ok()?;
         let rest = paths::below(&self.root, &real)?;
-        // An object store takes a key as it is spelled, and a server on the way may unescape it.
+        // An object store uses a key literally, and a server in between may unescape it.
         let is_plain = paths::is_local(&real) || real == given && !rest.contains(['\\', '%', '?', '#']);
         let name = file_name(rest);
         (is_plain && name != MARKER && !name.starts_with(CATALOG_FILE)).then_some(real)
     }
 
-    /// The texts under which a catalog row could name the same file as `stored`.
+    /// The paths under which a catalog row could name the same file as `stored`.
     fn spellings(&self, stored: &str) -> BTreeSet<String> {
         let given = self.lake.absolute_path(stored);
         let real = paths::normalize(&given).unwrap_or_else(|_| given.clone());
@@ -45,7 +45,7 @@ impl<'a> DataPath<'a> {
         all
     }
 
-    /// Those of `candidates` that a file row, an active upload or a user still has a claim to.
+    /// Those of `candidates` that a file row, an active upload or an added-file record still references.
     pub fn referenced(&self, reader: &mut dyn Runner, candidates: &[&str]) -> Result<HashSet<String>> {
         if candidates.is_empty() {
             return Ok(HashSet::new());
@@ -53,7 +53,7 @@ impl<'a> DataPath<'a> {
         let spellings: Vec<_> = candidates.iter().map(|path| self.spellings(path)).collect();
         let mut named =
             references::among(self.lake.catalog(), spellings.iter().flatten().cloned().collect()).run(reader)?;
-        // A user may have spelled the path in any way at all.
+        // A user may have written the path in any equivalent form.
         let names = spellings.iter().flatten().map(|path| file_name(path).to_owned()).collect::<HashSet<_>>();
         named.extend(additions::in_data_path(self.lake, reader, Vec::from_iter(names))?);
         let found = candidates.iter().zip(&spellings).filter(|(_, all)| all.iter().any(|path| named.contains(path)));

@@ -1,4 +1,4 @@
-//! The way into `hog_file_removal`. A row there is only a request: [`super::drain`] checks again before it removes.
+//! Adding files to `hog_file_removal`. A row there is only a request: [`super::drain`] checks again before it removes.
 
 use std::collections::BTreeMap;
 
@@ -27,14 +27,14 @@ pub struct QueueTx<'a> {
 
 impl<'a> QueueTx<'a> {
     pub fn begin(lake: &'a Lake) -> Result<Self> {
-        // Once their rows have expired, nothing else would tell of them.
+        // Once their rows have expired, nothing else would record them.
         additions::record_earlier(lake)?;
         let (tx, head) = lake.lock_commits()?;
         Ok(Self { lake, tx, head })
     }
 
-    /// Queues those of `files` that lie in the data path, that nothing references, and that are not waiting already.
-    /// A file that two rows share is queued when the second goes.
+    /// Queues those of `files` that lie in the data path, that nothing references, and that are not waiting already. A
+    /// file that two rows share is queued when the second row is deleted.
     pub fn queue(&mut self, files: Vec<(String, FileKind)>, reason: Reason) -> Result<Queued> {
         let (place, catalog) = (DataPath::of(self.lake)?, self.lake.catalog());
         let mut files: BTreeMap<_, _> = files.into_iter().filter(|(path, _)| place.removable(path).is_some()).collect();

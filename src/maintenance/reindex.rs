@@ -1,4 +1,4 @@
-//! Rebuilding the Postgres catalog's most bloated index, while writers go on.
+//! Rebuilding the Postgres catalog's most bloated index, without blocking writers.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -17,7 +17,7 @@ use crate::lake::failpoint;
 const BLOAT_FACTOR: i64 = 3;
 const LARGE_EXCESS: i64 = 1 << 30;
 const SMALL_EXCESS: i64 = 128 << 10;
-/// Rebuilding more than this takes a decision by whoever runs the database.
+/// Rebuilding more than this is left to the database's administrator.
 const MAX_EXPECTED: i64 = 16 << 30;
 
 #[derive(Debug, Default, Serialize)]
@@ -79,7 +79,7 @@ fn rebuild_worst(run: Run) -> Result<Reindex> {
         index.drop_concurrently(catalog)?;
         report.invalid_dropped += 1;
     }
-    // The estimate is only as good as the row counts, which expiry can change faster than autovacuum looks.
+    // The estimate is only as good as the row counts, which expiry can change faster than autovacuum updates them.
     let large = indexes.iter().filter(|index| index.size >= SMALL_EXCESS && index.owned);
     for index in large.map(|index| (&index.table, index)).collect::<BTreeMap<_, _>>().values() {
         run.engine.check_interrupt()?;

@@ -20,7 +20,7 @@ pub struct Policy {
     pub receipts: i64,
 }
 
-/// What becomes of [`Policy::receipts`].
+/// How to change [`Policy::receipts`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Receipts {
     Unchanged,
@@ -58,7 +58,7 @@ impl Policy {
     }
 }
 
-/// Rounds up, so that nothing goes sooner than asked.
+/// Rounds up, so that nothing expires sooner than requested.
 fn seconds(micros: i64, subject: &str, alternative: &str) -> Result<i64> {
     if micros <= 0 {
         bail!(InvalidInput, "the retention of {subject} must be a positive interval, such as '7 days'; {alternative}");

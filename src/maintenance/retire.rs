@@ -1,4 +1,4 @@
-//! Retirement: lets go of the files of tables that were dropped at or below the floor. A drop leaves them open.
+//! Retirement: releases the files of tables that were dropped at or below the floor. A drop does not end their rows.
 
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-//! What the tasks share: who runs them, how much they may do, and how they reach the ledger.
+//! What the tasks share: who runs them, how much they may do, and how they are recorded in the ledger.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ pub const MAX_SAMPLES: usize = 20;
 
 /// What a task did. Its fields are the ledger's `result`.
 pub trait Report: Serialize {
-    /// How many things it has dealt with.
+    /// How many items it processed.
     fn items(&self) -> u64;
 
     /// Whether it stopped with work left that it could do.
@@ -56,7 +56,7 @@ impl<'a> Run<'a> {
         self.lake().catalog()
     }
 
-    /// The snapshot of the caller's explicit transaction, which goes on reading after the task.
+    /// The snapshot of the caller's explicit transaction, which continues to read after the task.
     pub(super) fn snapshot_in_use(&self) -> Result<Option<SnapshotId>> {
         (!self.engine.autocommit()).then(|| self.attached.txn.snapshot()).transpose()
     }
@@ -67,7 +67,7 @@ impl<'a> Run<'a> {
         Budget { engine: self.engine, batches, deadline: Instant::now() + Duration::from_secs(seconds), spent: false }
     }
 
-    /// Runs `work` and enters it in the ledger.
+    /// Runs `work` and records it in the ledger.
     pub(super) fn recorded<R: Report>(&self, task: Task, work: impl FnOnce() -> Result<R>) -> Result<R> {
         let (started, manual) = (Instant::now(), self.trigger == Trigger::Manual);
         let outcome = work();

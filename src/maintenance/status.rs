@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::format::SnapshotId;
 use crate::lake::{Head, Lake};
 
-/// How far a consumer or a materialized view keeps the floor from where expiry would move it.
+/// How far a consumer or a materialized view holds back expiry.
 #[derive(Debug, Clone)]
 pub struct Hold {
     pub consumer: String,
@@ -41,7 +41,7 @@ pub struct Status {
     pub hold: Option<Hold>,
 }
 
-/// Writes nothing. The files are counted on the spot where there is no summary, or a stale one of a small lake.
+/// Writes nothing. The files are counted directly if there is no summary, or a stale one of a small lake.
 pub fn status(run: Run) -> Result<Status> {
     let (lake, head) = (run.lake(), run.lake().head()?);
     let (published, backlog) = run.catalog().read((published(run.catalog()), backlog(run.catalog())))?;

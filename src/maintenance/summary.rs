@@ -1,7 +1,7 @@
 //! The maintenance summary: each partition's files, counted at one snapshot. It is advisory; commits never touch it.
 //!
-//! Counting a large lake takes several calls. Each saves its buckets as a new generation, with where to go on, unless
-//! another process has saved since it looked. A generation that is complete is published.
+//! Counting a large lake takes several calls. Each saves its buckets as a new generation, with the position to resume
+//! from, unless another process has saved since it read the summary. A generation that is complete is published.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -142,29 +142,29 @@ impl Census {
     }
 }
 
-/// A table whose definition cannot be read is counted all the same.
+/// A table whose definition cannot be read is still counted.
 fn target_of(txn: &Transaction, table: TableId) -> i64 {
     let table = txn.table_by_id(table, None).ok().flatten();
     let target = table.and_then(|table| table.options().target_file_size).unwrap_or(DEFAULT_TARGET_FILE_SIZE);
     i64::try_from(target).unwrap_or(i64::MAX).max(1)
 }
 
-/// Brings the summary towards the head. Returns whether it published one, and whether it has to go on.
+/// Brings the summary towards the head. Returns whether it published one, and whether more work remains.
 pub fn update(run: Run) -> Result<(bool, bool)> {
     let (lake, txn) = (run.lake(), run.lake().begin());
     let head = txn.head()?;
     let is_fresh = |(totals, due): (Totals, i64)| {
         totals.snapshot == head.snapshot || totals.files > FEW_FILES && head.read_at < due
     };
-    // The service keeps the summary itself, and would take our unfinished count for its own.
+    // The service keeps the summary itself, and would mistake our unfinished count for its own.
     if lake.beside_service() || run.catalog().read(summary::published(run.catalog()))?.is_some_and(is_fresh) {
         return Ok((false, false));
     }
     lake.writable_head()?;
     let (generation, state) = run.catalog().read(summary::progress(run.catalog()))?;
     let position = state.and_then(|state| serde_json::from_str::<Position>(&state).ok());
-    // Expiry may since have taken files that were live at the count's snapshot. Starting over would never end on a
-    // lake with a short retention, and the next count makes up for them.
+    // Expiry may since have removed files that were live at the count's snapshot. Starting over would never end on a
+    // lake with a short retention, and the next count corrects for them.
     let mut census = match position.filter(|position| position.snapshot <= head.snapshot) {
         Some(position) => Census::resume(lake, generation, position)?,
         None => Census::start(&head),

@@ -1,4 +1,4 @@
-//! Upload claims and prepared tables that their writers have given up.
+//! Upload claims and prepared tables that their writers have abandoned.
 
 use super::cleanup_report::Cleanup;
 use super::queue::QueueTx;
@@ -11,7 +11,7 @@ use crate::lake::Lake;
 
 const BATCH: i64 = 500;
 
-/// Abandons lapsed claims, aborts lapsed creations, and queues the files of both.
+/// Abandons expired claims, aborts expired creations, and queues the files of both.
 pub(super) fn expire(run: Run, dry_run: bool, budget: &mut Budget, report: &mut Cleanup) -> Result<()> {
     let (lake, catalog) = (run.lake(), run.catalog());
     let lapsed = || catalog.read((uploads::count_lapsed(catalog), creations::count_lapsed(catalog)));

@@ -18,7 +18,7 @@ use crate::store::Process;
 
 /// The lake has no name that SQL could find it by until its ATTACH has ended.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// The interval is a setting, so a long rest looks this often whether it has been shortened.
+/// The interval is a setting, so a long sleep checks this often whether it has been shortened.
 const POLL: Duration = Duration::from_millis(250);
 const MIN_REST: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(600);
@@ -42,7 +42,7 @@ pub struct Worker {
 enum Phase {
     Working,
     Stopping,
-    /// The thread has let go of the lake and the database.
+    /// The thread has released the lake and the database.
     Ended,
 }
 
@@ -62,7 +62,7 @@ impl Control {
         self.changed.notify_all();
     }
 
-    /// Returns whether `awaited` came within `timeout`.
+    /// Returns whether `awaited` was reached within `timeout`.
     fn wait_for(&self, awaited: Phase, timeout: Duration) -> bool {
         let phase = self.phase.lock().unwrap_or_else(PoisonError::into_inner);
         let waited = self.changed.wait_timeout_while(phase, timeout, |phase| *phase < awaited);
@@ -163,7 +163,8 @@ impl Shift {
         for (step, backoff) in STEPS.iter().zip(backoffs).filter(|(_, backoff)| backoff.is_over()) {
             let attached = Attached { name: self.name.clone(), txn: self.lake.begin() };
             let progress = step.run(&*self.engine, &attached)?;
-            // A step that got something done in spite of a bad item must keep up with the good ones.
+            // A step that made progress despite a failing item must not back off, or it would fall behind on the other
+            // items.
             if progress.error.is_some() && progress.items == 0 && !progress.paces_retries {
                 *backoff = backoff.after_failure(self.interval());
             } else {
@@ -189,7 +190,7 @@ impl Shift {
         true
     }
 
-    /// Returns whether to go on.
+    /// Returns whether to continue.
     fn pause(&self, length: Duration) -> bool {
         !self.control.wait_for(Phase::Stopping, length)
     }

@@ -19,7 +19,7 @@ pub fn commit(engine: &dyn Engine, lake: &Attached) -> Result<Option<SnapshotId>
     });
     let snapshot = committed.map_err(|cause| runs.record_failure(lake, cause))?;
     if !fragmented.is_empty() {
-        // The commit stands even if this fails, and the next refresh tries again.
+        // The commit remains valid even if this fails, and the next refresh tries again.
         drop(compaction::tidy(engine, lake, fragmented));
     }
     Ok(snapshot)

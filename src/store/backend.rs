@@ -37,7 +37,7 @@ pub trait Connection: Send {
     /// Whether the pool may keep it: nothing is open, held or known to be broken.
     fn is_reusable(&self) -> bool;
 
-    /// Whether the other end is still there, as far as can be told without a round trip.
+    /// Whether the other end is still there, as far as can be checked without a round trip.
     fn is_alive(&mut self) -> bool {
         true
     }
@@ -55,7 +55,7 @@ pub struct Begin<'a> {
     pub timeout: Duration,
 }
 
-/// An error, with what it means for the batch that met it.
+/// An error, with what it means for the batch that failed.
 pub struct Failure {
     pub error: Error,
     pub fate: Fate,
@@ -63,9 +63,9 @@ pub struct Failure {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
-    /// Nothing landed, and another connection would do no better.
+    /// Nothing was committed, and another connection would fail too.
     Refused,
-    /// Nothing landed, and the fault is this connection's.
+    /// Nothing was committed, and only this connection is at fault.
     Lost,
     /// A COMMIT was sent and its result is unknown.
     InDoubt,
@@ -83,7 +83,7 @@ impl From<Failure> for Error {
     }
 }
 
-/// The same words for both dialects.
+/// The same message for both dialects.
 pub fn lock_timed_out() -> Error {
     error!(
         Conflict,

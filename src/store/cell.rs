@@ -46,7 +46,7 @@ impl Cell {
         }
     }
 
-    /// Postgres cannot store NUL in text or JSON, and both dialects must take the same lakes.
+    /// Postgres cannot store NUL in text or JSON, and both dialects must accept the same lakes.
     pub(super) fn check(&self) -> Result<()> {
         let has_nul = match self {
             Self::Text(text) => text.contains('\0'),

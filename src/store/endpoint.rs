@@ -12,7 +12,7 @@ pub struct Endpoint {
     /// A name, an address or the folder of a socket.
     host: String,
     port: u16,
-    /// Present if `host` means another server on another machine.
+    /// Present if `host` would mean a different server on another machine, as `localhost` does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     machine: Option<String>,
 }

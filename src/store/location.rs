@@ -41,7 +41,7 @@ impl Location {
         }))
     }
 
-    /// What to name the attached database after, where the location's own text would give a password away.
+    /// What to name the attached database after, where the location's own text would reveal a password.
     pub fn harmless_name(&self) -> Option<&str> {
         match self {
             Self::Postgres(config) if config.has_secret() => Some(config.database().unwrap_or("lake")),

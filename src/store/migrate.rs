@@ -104,7 +104,7 @@ fn list_versions() -> Statement {
 
 /// Takes the store's inventory, after creating or upgrading its tables if the options allow that.
 pub fn prepare(store: &Store, options: &StoreOptions) -> Result<()> {
-    // The usual case in one round trip. A failure most likely means no history table; if not, it comes up again.
+    // The usual case in one round trip. A failure most likely means no history table; if not, the error recurs below.
     let mut queries = vec![list_tables(store.dialect), list_versions()];
     queries.extend((store.dialect == Dialect::Postgres).then(schema::list_strays));
     let usual = match (!options.read_only).then(|| store.read(&queries)) {
@@ -158,7 +158,7 @@ fn migrate(store: &Store, options: &StoreOptions) -> Result<Inventory> {
     let mut transaction = store.begin(&[Lock::MIGRATION]);
     let mut steps = Vec::new();
     if let Some(name) = &options.metadata_schema {
-        // IF NOT EXISTS would demand the right to create schemas even where this one is there.
+        // IF NOT EXISTS would require the privilege to create schemas even if this one exists.
         let find = Statement::new("SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1", cells![name]);
         if transaction.query(find)?.is_empty() {
             steps.push(Statement::script(format!("CREATE SCHEMA {}", quote_identifier(name))));

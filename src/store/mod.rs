@@ -46,7 +46,7 @@ pub struct StoreOptions {
     /// The Postgres schema of the tables. Without one, the role's `search_path` decides.
     pub metadata_schema: Option<String>,
     pub read_only: bool,
-    /// Whether to make the tables, and the folder or schema, where there are none. `read_only` overrules it.
+    /// Whether to make the tables, and the folder or schema, where there are none. `read_only` overrides it.
     pub create: bool,
     pub lock_timeout: Duration,
     pub secret: Secret,
@@ -92,7 +92,7 @@ impl Store {
             read_only: options.read_only,
             inventory: RwLock::default(),
         };
-        // Connecting first keeps a failure to connect apart from a failure to find the tables.
+        // Connecting first distinguishes a failure to connect from a failure to find the tables.
         drop(store.pool.lease(Purpose::Brief)?);
         migrate::prepare(&store, options)?;
         Ok(store)
@@ -143,20 +143,20 @@ impl Store {
         self.inventory.read().flyway_version
     }
 
-    /// Whether every table of this build's migrations is there.
+    /// Whether every table of this build's migrations exists.
     pub fn is_migrated(&self) -> bool {
         self.inventory.read().is_complete
     }
 
     /// While tables are missing: a query to send with another, and a function that tells from its result whether tables
-    /// have come or gone since the last [`refresh`](Self::refresh).
+    /// were created or dropped since the last [`refresh`](Self::refresh).
     pub fn watch_tables(&self) -> Option<(Statement, impl FnOnce(Rows) -> Result<bool> + use<>)> {
         let known = (!self.is_migrated()).then(|| self.inventory.read().tables.clone())?;
         Some((migrate::list_tables(self.dialect), move |listing| Ok(migrate::table_names(&listing)? != known)))
     }
 
-    /// Looks again for [`has_table`](Self::has_table) and [`flyway_version`](Self::flyway_version). Returns whether
-    /// the tables are different now.
+    /// Reloads the answers of [`has_table`](Self::has_table) and [`flyway_version`](Self::flyway_version). Returns
+    /// whether the tables are different now.
     pub fn refresh(&self) -> Result<bool> {
         let inventory = migrate::Inventory::take(self)?;
         let mut held = self.inventory.write();
@@ -177,13 +177,13 @@ impl Store {
         Ok(self.read(&[statement])?.pop().unwrap_or_default())
     }
 
-    /// Starts a write transaction. It is free: the locks are taken, in the order given, with the first batch.
-    /// On SQLite every write transaction excludes every other, whatever its locks.
+    /// Starts a write transaction. It makes no round trip: the locks are taken, in the order given, with the first
+    /// batch. On SQLite every write transaction excludes every other, whatever its locks.
     pub fn begin(&self, locks: &[Lock]) -> WriteTx {
         WriteTx::new(self.pool.clone(), locks, self.check_writable())
     }
 
-    /// A whole write transaction in one round trip, for writes that are safe to repeat: doubt is an error.
+    /// A whole write transaction in one round trip, for writes that are safe to repeat: an unknown outcome is an error.
     pub fn write(&self, locks: &[Lock], statements: &[Statement]) -> Result<Vec<Rows>> {
         self.begin(locks).commit(statements)?.into_result()
     }
@@ -200,8 +200,8 @@ impl Store {
         Ok(())
     }
 
-    /// Runs a statement that no transaction may hold, such as `REINDEX CONCURRENTLY` or `VACUUM`. On Postgres the
-    /// metadata schema does not apply to it: qualify its names.
+    /// Runs a statement that cannot run inside a transaction, such as `REINDEX CONCURRENTLY` or `VACUUM`. On Postgres
+    /// the metadata schema does not apply to it: qualify its names.
     pub fn run_outside_transaction(&self, statement: &Statement) -> Result<Rows> {
         self.check_writable()?;
         statement.check()?;
@@ -210,8 +210,8 @@ impl Store {
         Ok(lease.send(|connection| connection.run_alone(statement, timeout))?)
     }
 
-    /// Takes a lock until the guard is dropped or the process ends; `None` if another holds it. Transactions go on
-    /// beside it. Use a lock either here or in [`begin`](Self::begin), never both.
+    /// Takes a lock until the guard is dropped or the process ends; `None` if another holds it. It does not block
+    /// transactions. Use a lock either here or in [`begin`](Self::begin), never both.
     pub fn try_lock(&self, lock: Lock) -> Result<Option<LockGuard>> {
         self.check_writable()?;
         let (lease, taken) = self.pool.start(Purpose::Holding, |connection| connection.try_lock(lock))?;

@@ -137,7 +137,7 @@ impl Pool {
     }
 }
 
-/// A place in the pool, with its connection. Dropping it returns a reusable connection and closes any other.
+/// A slot in the pool, with its connection. Dropping it returns a reusable connection and closes any other.
 pub struct Lease {
     pool: Arc<Pool>,
     connection: Option<Box<dyn Connection>>,

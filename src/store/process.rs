@@ -1,4 +1,4 @@
-//! Telling a process from the children that it forks.
+//! Distinguishing a process from the children that it forks.
 
 /// The process that made a value. A forked child has a copy of the value, but the connections, locks and uncommitted
 /// files behind it are still the parent's.

@@ -74,8 +74,8 @@ impl Statement {
         Self(Body::Query { sql: sql.into(), params: params.into() })
     }
 
-    /// Inserts any number of rows, none included. The cells of one column are NULL or all of one kind.
-    /// `table` and `columns` enter the SQL as they are.
+    /// Inserts any number of rows, including zero. The cells of one column are NULL or all of one kind. `table` and
+    /// `columns` enter the SQL as they are.
     pub fn insert(table: &str, columns: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> Self {
         Self(Body::Insert(Insert {
             table: table.to_owned(),
@@ -107,7 +107,7 @@ impl Statement {
         Self(Body::Script(sql.into()))
     }
 
-    /// Refuses, before anything is sent, what one dialect would take and the other would not.
+    /// Refuses, before anything is sent, what one dialect would accept and the other would not.
     pub(super) fn check(&self) -> Result<()> {
         match &self.0 {
             Body::Query { params, .. } => params.iter().try_for_each(Cell::check),
@@ -131,8 +131,8 @@ impl Statement {
     }
 }
 
-/// Spells out fragments and parameters. On SQLite `{now}` becomes the parameter after the `params` given ones,
-/// because SQLite's own clock stops at milliseconds.
+/// Expands fragments and parameters. On SQLite `{now}` becomes the parameter after the `params` given ones, because
+/// SQLite's own clock has only millisecond precision.
 pub(super) fn render(sql: &str, params: usize, dialect: Dialect) -> Result<String> {
     let mut out = String::with_capacity(sql.len() + 32);
     let mut rest = sql;

@@ -29,7 +29,7 @@ impl Fresh {
         Some(Self::at(format!("postgres:{server}"), Some(schema), tempfile::tempdir().unwrap()))
     }
 
-    /// One for each backend that is there.
+    /// One for each backend that is available.
     pub fn all() -> impl Iterator<Item = Self> {
         std::iter::once(Self::embedded()).chain(std::iter::once_with(Self::postgres).flatten())
     }
@@ -88,7 +88,7 @@ pub fn reference_schema() -> Option<String> {
     Some(std::fs::read_to_string(folder.join("spec").join("reference-schema.sql")).unwrap())
 }
 
-/// Says that part of the running test is left out. It writes past the harness, which would hide `eprintln!`.
+/// Says that part of the running test is left out. It bypasses the harness, which would hide `eprintln!`.
 pub fn skip(reason: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED in {}: {reason}", std::thread::current().name().unwrap_or("a test"));
 }

@@ -36,12 +36,13 @@ impl Drop for LockGuard {
     }
 }
 
-/// How a commit ended, if not in an error. After an error nothing has landed.
+/// How a commit ended, if not in an error. After an error nothing was committed.
 #[derive(Debug)]
 #[must_use]
 pub enum CommitOutcome<T = Vec<Rows>> {
     Committed(T),
-    /// The reply was lost. The transaction may have landed, or may still: take its lock again before looking.
+    /// The reply was lost. The transaction may have committed, or may still commit: take its lock again before
+    /// checking.
     InDoubt(Error),
 }
 

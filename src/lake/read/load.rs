@@ -18,7 +18,7 @@ use crate::catalog::{Batch, Runner, definitions, files, state, statistics};
 use crate::error::Result;
 use crate::format::{FieldId, SnapshotId, TableDef, TableId};
 
-/// With more ended names than this, and a floor that has moved, the directory is loaded afresh to shed them.
+/// With more ended names than this, and a floor that has moved, the directory is reloaded to drop them.
 const MAX_ENDED: usize = 10_000;
 
 /// A directory that covers `snapshot`.

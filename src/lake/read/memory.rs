@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// After a load of this many files, the rows that it read are worth giving back to the system.
+/// After a load of this many files, it is worth returning the memory of the catalog rows to the system.
 const LARGE_LOAD: usize = 50_000;
 
 /// A catalog row takes several times the memory of what is cached of it, and glibc would keep all of that.
@@ -17,7 +17,7 @@ pub fn release_load_memory(files: usize) {
     }
 }
 
-/// Counts the bytes of everything cached that is still alive, also if only a running query holds it.
+/// Counts the bytes of everything cached that is still alive, even if only a running query holds it.
 #[derive(Debug, Clone, Default)]
 pub struct Meter(Arc<AtomicUsize>);
 

@@ -1,7 +1,7 @@
-//! Which data files the host should still keep bytes of.
+//! Which data files the host should keep in its file cache.
 //!
 //! DuckDB caches what it reads of a file until memory runs short, and a lake keeps replacing its files. Another process
-//! may be the one that removes them, so they are judged by what this one knows: whether a file list still holds them.
+//! may be the one that removes them, so this process goes by whether one of its file lists still holds them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -32,7 +32,7 @@ struct Opened {
 }
 
 impl OpenedFiles {
-    /// Notes that a scan opens `file`. Returns the paths that are no longer worth caching.
+    /// Records that a scan opens `file`. Returns the paths that are no longer worth caching.
     pub fn note(&self, file: &ScanFile) -> Vec<String> {
         let State { files, kept_by_last_sweep: kept } = &mut *self.0.lock();
         files.insert(file.path.clone(), Opened { listed: Arc::downgrade(&file.file), since_last_sweep: true });

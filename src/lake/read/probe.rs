@@ -1,7 +1,7 @@
 //! A first filtered query on a table, answered without loading the table's file list.
 //!
-//! A process that asks one question and exits, or whose cache cannot hold the table, reads only the bounds of the
-//! filtered columns and then the few files that pass. Anything further loads the list.
+//! A process that runs one query and exits, or whose cache cannot hold the table, reads only the bounds of the filtered
+//! columns and then the few files that pass. Anything further loads the list.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,8 @@ use crate::catalog::{files, state, statistics};
 use crate::error::Result;
 use crate::format::{Predicate, Pruner, SnapshotId, TableDef};
 
-/// A list this short is quick to load, and so is any list beside a query that reads more files than this.
+/// A list this short is quick to load, and loading any list is cheap compared to a query that reads more files than
+/// this.
 const MAX_FILES: usize = 500;
 
 /// The files that may pass one predicate.
@@ -37,7 +38,7 @@ fn conditions(predicate: &Predicate) -> &[Predicate] {
     if let Predicate::And(parts) = predicate { parts } else { std::slice::from_ref(predicate) }
 }
 
-/// `None` if the list is the better way: it is cached or short, the table was probed before, or many files pass.
+/// `None` if loading the list is better: it is cached or short, the table was probed before, or many files pass.
 pub fn probe_table(
     lake: &Lake,
     table: &TableDef,

@@ -38,7 +38,8 @@ pub struct ScanFile {
     pub delete_count: i64,
     /// Whether a user added it, so that its types and layout may differ from what the lake writes.
     pub foreign: bool,
-    /// What to bind fields without an id to, ignoring case. Present if the file lacks ids, or may.
+    /// The names by which fields without an id are bound, ignoring case. Present if the file lacks ids, or may lack
+    /// them.
     pub names: Option<Arc<FieldNames>>,
     pub change: Option<ChangeKind>,
     pub(in crate::lake) file: Arc<DataFile>,
@@ -239,7 +240,7 @@ impl Scan {
         Ok(self.counts()?.0)
     }
 
-    /// Exact, deletes included.
+    /// The exact row count, with deletes applied.
     pub fn row_count(&self) -> Result<i64> {
         Ok(self.counts()?.1)
     }
@@ -306,7 +307,8 @@ impl Scan {
         Ok(pruner.may_match(file.partition.as_deref().map(Partition::parts), &[]))
     }
 
-    /// The least and greatest value of an integer or time `field` in each listed file. An unknown one is the extreme.
+    /// The least and greatest value of an integer or time `field` in each listed file. An unknown one is the minimum or
+    /// maximum integer.
     pub fn integer_bounds(&self, field: &Field, files: &[ScanFile]) -> Result<Vec<[i64; 2]>> {
         let (committed, change) = match &self.source {
             Source::Table { committed, change } => (committed.as_deref(), change.as_deref()),

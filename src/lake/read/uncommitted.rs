@@ -47,7 +47,7 @@ pub struct TableChange {
     pub base: Option<Arc<TableDef>>,
     pub def: Arc<TableDef>,
     pub dropped: bool,
-    /// The committed table that CREATE OR REPLACE put this one in place of.
+    /// The committed table that this one replaces through CREATE OR REPLACE.
     pub replaces: Option<TableId>,
     /// Whether every committed file ends.
     pub truncated: bool,
@@ -59,11 +59,11 @@ pub struct TableChange {
     /// Whether a dedup made all of `deletes`. Other transactions do not conflict with those.
     pub deletes_only_duplicates: bool,
     pub rewrites: Vec<Rewrite>,
-    /// No row that another transaction adds may match one of these.
+    /// The filters that the transaction read with. A row that another transaction adds conflicts if it matches one.
     pub reads: Vec<Predicate>,
     pub assumes_definition: bool,
     pub assumes_rows: bool,
-    /// Whether a conflict drops this change, rather than the commit.
+    /// Whether a conflict discards only this change, instead of failing the commit.
     pub expendable: bool,
 }
 
@@ -100,7 +100,7 @@ impl TableChange {
         self.truncated || !self.appended.is_empty() || !self.deletes.is_empty()
     }
 
-    /// What its changes to rows amount to. Its rewrites get a snapshot of their own.
+    /// The operation that summarizes its row changes. Its rewrites get a snapshot of their own.
     pub fn operation(&self) -> Operation {
         match (!self.appended.is_empty(), self.truncated || !self.deletes.is_empty()) {
             (true, true) => Operation::Update,
@@ -145,7 +145,7 @@ impl TableChange {
         self.rewrites.clear();
     }
 
-    /// Forgets the files of its own that have no row left, so that they never reach the catalog.
+    /// Forgets the transaction's own files that have no rows left, so that they never reach the catalog.
     pub fn discard_emptied_files(&mut self) {
         let deletes = &mut self.deletes;
         self.appended.retain(|new| {

@@ -32,16 +32,16 @@ pub trait Storage: Send + Sync {
     /// Creates or replaces a file. It need not be durable on return: the lake syncs local files itself.
     fn write(&self, path: &str, bytes: &[u8]) -> Result<()>;
 
-    /// `false` if the file was gone already.
+    /// `false` if the file did not exist.
     fn remove(&self, path: &str) -> Result<bool>;
 
-    /// Matching nothing is no error.
+    /// A pattern that matches nothing is not an error.
     fn glob(&self, pattern: &str) -> Result<Vec<FileInfo>>;
 
     /// Makes a folder and its parents, where the file system has folders.
     fn create_dirs(&self, path: &str) -> Result<()>;
 
-    /// Fails if the host's settings forbid touching `path`. Called before the lake goes around this trait.
+    /// Fails if the host's settings forbid touching `path`. Called before the lake bypasses this trait.
     fn check_access(&self, path: &str) -> Result<()>;
 
     /// Fails if the host's settings forbid connecting to a server.
@@ -75,7 +75,7 @@ pub fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
     })
 }
 
-/// Has the system start to write a local file to disk, so that little is left for the commit's sync.
+/// Asks the system to start writing a local file to disk, so that little is left for the commit's sync.
 pub fn start_writeback(path: &str) {
     #[cfg(target_os = "linux")]
     if let Some(file) = is_local(path).then(|| File::open(path).ok()).flatten() {
@@ -95,7 +95,7 @@ pub fn sync_folders(path: &str, root: &str) -> Result<()> {
 
 fn sync(path: &Path) -> Result<()> {
     let synced = File::open(path).and_then(|file| match file.sync_all() {
-        // Some file systems, such as SMB shares, cannot sync a folder. PostgreSQL goes on there too.
+        // Some file systems, such as SMB shares, cannot sync a folder. PostgreSQL ignores that failure too.
         Err(cause) if is_unsupported(&cause) && file.metadata()?.is_dir() => Ok(()),
         result => result,
     });

@@ -25,7 +25,7 @@ pub fn no_such_file() -> Error {
     error!(Io, "there is no such file")
 }
 
-/// What tells a file from another one under the same path.
+/// Distinguishes a file from a different one at the same path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprint {
     pub size: i64,

@@ -1,4 +1,4 @@
-//! One spelling for each place, and paths that move with an embedded lake's folder.
+//! One canonical path for each location, and paths that move with an embedded lake's folder.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -13,8 +13,8 @@ pub fn is_local(path: &str) -> bool {
     !path.contains("://")
 }
 
-/// The canonical spelling: absolute, with no empty or dot segment, trailing slash or symbolic link.
-/// The place need not exist yet.
+/// The canonical form: absolute, with no empty or dot segment, trailing slash or symbolic link. The location need not
+/// exist yet.
 pub fn normalize(path: &str) -> Result<String> {
     let path = without_file_scheme(path);
     if path.is_empty() {
@@ -35,14 +35,15 @@ pub fn normalize(path: &str) -> Result<String> {
     Ok(format!("{}://{}", scheme.to_ascii_lowercase(), segments.join("/")))
 }
 
-/// DuckDB takes `file:/a`, `file:///a` and `file://localhost/a` for `/a`.
+/// DuckDB treats `file:/a`, `file:///a` and `file://localhost/a` as `/a`.
 fn without_file_scheme(path: &str) -> &str {
     let rooted = |prefix| path.strip_prefix(prefix).filter(|rest: &&str| rest.starts_with('/'));
     rooted("file://localhost").or(path.strip_prefix("file://")).or(rooted("file:")).unwrap_or(path)
 }
 
-/// The same text for all spellings of one place. It is for comparing, and need not open: a URL loses its query, and
-/// gets the usual name of its scheme. An object store may tell `a//b` from `a/b`, but not every server on the way does.
+/// A key that is equal for all ways of writing one location. It is only for comparing, and may not be openable: a URL
+/// loses its query, and gets the usual name of its scheme. An object store may distinguish `a//b` from `a/b`, but not
+/// every server in between does.
 pub fn identity(path: &str) -> String {
     let plain = match Url::parse(path) {
         Some(url) if url.is_web() => format!("https://{}", percent_decode_str(url.location).decode_utf8_lossy()),
@@ -88,13 +89,13 @@ pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     path.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/')
 }
 
-/// Whether either place is, or holds, the other.
+/// Whether either location equals or contains the other.
 pub fn overlap(a: &str, b: &str) -> bool {
     let (a, b) = (identity(a), identity(b));
     a == b || below(&a, &b).is_some() || below(&b, &a).is_some()
 }
 
-/// The folders that hold `path`, nearest first, up to the root or the bucket.
+/// The folders that contain `path`, nearest first, up to the root or the bucket.
 pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     let start = path.find("://").map_or(0, |at| at + 3);
     path.rmatch_indices('/').filter(move |(at, _)| *at > start).filter_map(|(at, _)| path.get(..at))

@@ -7,7 +7,7 @@ use crate::error::Result;
 const PUBLIC_PARAMETERS: &[&str] =
     &["s3_endpoint", "s3_region", "s3_requester_pays", "s3_url_style", "s3_use_ssl", "download", "raw", "versionId"];
 
-/// Schemes that DuckDB takes for another one.
+/// Schemes that DuckDB treats as aliases of another.
 const ALIASES: &[(&str, &str)] =
     &[("s3a", "s3"), ("s3n", "s3"), ("gcs", "gs"), ("azure", "az"), ("abfs", "abfss"), ("http", "https")];
 
@@ -24,7 +24,7 @@ impl<'a> Url<'a> {
     pub fn parse(path: &'a str) -> Option<Self> {
         let (scheme, location) = path.split_once("://").filter(|(scheme, _)| *scheme != "file")?;
         let mut url = Self { scheme, user: None, location, query: None };
-        // In the key of an object, `?` is also a letter and a wildcard.
+        // In the key of an object, `?` is also an ordinary character and a wildcard.
         let starts_query = |(at, _): &(usize, &str)| {
             let rest = &location[at + 1..];
             url.is_web() || rest.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '*', '.', '?']))

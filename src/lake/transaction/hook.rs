@@ -13,15 +13,16 @@ use crate::lake::ids::is_provisional;
 pub trait CommitHook: Any + Send + Sync {
     /// What to read just after the commit lock is taken. Its result is the function that gives the hook's writes.
     ///
-    /// A commit that is overtaken starts its metadata transaction again, and calls this again. The function runs
-    /// while the commit lock is held, and must neither use the transaction nor send queries.
+    /// A commit that must rewrite its deletes after a concurrent commit restarts its metadata transaction, and calls
+    /// this again. The function runs while the commit lock is held, and must neither use the transaction nor send
+    /// queries.
     fn prepare(self: Arc<Self>, catalog: Catalog) -> Query<HookWrites>;
 
-    /// Called once, when the hook's fate is known. Rolling back, also to a savepoint, gives [`Outcome::Abandoned`].
+    /// Called once, when the hook's outcome is known. Rolling back, even to a savepoint, gives [`Outcome::Abandoned`].
     fn finished(&self, _outcome: Outcome) {}
 }
 
-/// Gives what to run after the commit's own writes. An error refuses the whole commit.
+/// Returns the statements to run after the commit's own writes. An error fails the whole commit.
 pub type HookWrites = Box<dyn FnOnce(Catalog, &CommitContext) -> Result<Query<()>> + Send>;
 
 pub fn hook_writes(writes: impl FnOnce(Catalog, &CommitContext) -> Result<Query<()>> + Send + 'static) -> HookWrites {
@@ -44,7 +45,7 @@ pub enum Outcome {
     Committed(Option<SnapshotId>),
     /// Nothing was written: a rollback, a failure, or an idempotency key that was used before.
     Abandoned,
-    /// The catalog stopped answering. The commit landed if `hog_commit_receipt` holds this key.
+    /// The catalog stopped answering. The commit succeeded if `hog_commit_receipt` holds this key.
     InDoubt(uuid::Uuid),
 }
 

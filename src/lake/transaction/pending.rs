@@ -73,7 +73,7 @@ impl Pending {
             && self.hooks.is_empty()
     }
 
-    /// Whether a committed name no longer stands, because its object is dropped or renamed here.
+    /// Whether a committed name is no longer valid, because its object is dropped or renamed here.
     pub fn hides(&self, entry: &Name) -> bool {
         match entry.kind {
             ObjectKind::Namespace => self.dropped_namespaces.contains_key(&NamespaceId(entry.id)),
@@ -84,7 +84,7 @@ impl Pending {
         }
     }
 
-    /// The names that this transaction gives out: all, or those equal to `only` but for case.
+    /// The names that this transaction assigns: all, or those equal to `only` ignoring case.
     pub fn names<'a>(&'a self, only: Option<&'a str>) -> impl Iterator<Item = Name> + 'a {
         // Each statement looks up several names, so nothing is copied for the others.
         let wanted = move |name: &str| only.is_none_or(|only| only.eq_ignore_ascii_case(name));

@@ -15,11 +15,11 @@ use crate::error::Result;
 use crate::interrupt::Interrupt;
 use crate::lake::read::Lake;
 
-/// A transaction whose oldest file is this old claims its files, and renews the claims as often.
+/// A transaction whose oldest file is this old claims its files, and renews the claims at the same interval.
 const CLAIM_AFTER: i64 = HOUR;
 const CLAIM_LEASE: i64 = 24 * HOUR;
 
-/// Keeps a commit's metadata transaction, during which no one else commits, within reason.
+/// Bounds the length of a commit's metadata transaction, during which no one else can commit.
 const MAX_FILES: usize = 1_000_000;
 
 /// Refuses a transaction that would write, or add, `count` files.
@@ -32,7 +32,7 @@ pub fn check_file_count(count: usize) -> Result<()> {
 
 struct Staged {
     path: String,
-    /// When the path was given out. The file is no older.
+    /// When the path was assigned. The file is no older.
     begun: i64,
     claimed: bool,
 }
@@ -108,7 +108,7 @@ impl Staging {
         let renew = files.renewed.is_none_or(|renewed| time - renewed > CLAIM_AFTER);
         let claims = uploads::claim(catalog, self.owner, &lake.stored_path(lake.data_path()), unclaimed.map(claim))
             .then(uploads::renew(catalog, self.owner, CLAIM_LEASE).unless(!renew));
-        // A claim protects only against later sweeps: a file that an earlier one could have taken stays unclaimed.
+        // A claim protects only against later sweeps: a file that an earlier one could have removed stays unclaimed.
         let ((), cutoff) = catalog.write(&[Lock::Commit], (claims, ownership::orphan_cutoff(catalog)))?;
         for file in &mut files.staged {
             file.claimed |= cutoff.is_none_or(|cutoff| file.begun >= cutoff);
@@ -138,12 +138,12 @@ impl Staging {
             .map(|file| file.path.clone())
     }
 
-    /// Lets go of `kept` without removing them.
+    /// Stops tracking `kept` without removing them.
     pub fn release(&self, kept: &HashSet<String>) {
         self.files.lock().staged.retain(|file| !kept.contains(&file.path));
     }
 
-    /// Removes the files given out after the first `count`. What cannot be removed is left to orphan removal.
+    /// Removes the files assigned after the first `count`. What cannot be removed is left to orphan removal.
     pub fn discard_from(&self, count: usize) {
         self.await_renewal();
         let (discarded, claimed) = {

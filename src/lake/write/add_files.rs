@@ -1,4 +1,4 @@
-//! Registering Parquet files that something else wrote.
+//! Registering Parquet files that another program wrote.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,10 +19,10 @@ use crate::lake::storage::{Fingerprint, Url, footers, paths, sync_files, urls};
 use crate::lake::transaction::{Transaction, check_file_count};
 use crate::{bail, error};
 
-/// What became of one of the paths given to [`Importer::add_files`].
+/// The result for one of the paths given to [`Importer::add_files`].
 pub enum Offered {
     Added(AddedFile),
-    /// The table has had the file at this path.
+    /// The file at this path was already added to the table.
     Skipped(String),
 }
 
@@ -36,7 +36,8 @@ pub struct AddedFile {
     pub size: i64,
     pub partition: Option<Arc<Partition>>,
     pub stats_state: StatsState,
-    /// Fields whose rules the footer cannot prove. The caller reads them, and rolls back to a savepoint if they fail.
+    /// Fields whose constraints the footer cannot prove. The caller reads them, and rolls back to a savepoint if they
+    /// fail.
     pub unproven: Vec<FieldId>,
     /// Time fields that the file holds in another form, whose values may not all parse.
     pub needs_normalizing: Vec<FieldId>,
@@ -44,12 +45,12 @@ pub struct AddedFile {
     pub kind: u64,
 }
 
-/// A file that has been looked at. Whether it fits the table matters only if the table has not had it.
+/// A file that has been inspected. Whether it fits the table matters only if it was not added before.
 struct Candidate<'a> {
     given: &'a str,
     path: String,
     identity: String,
-    /// What a file row could call it.
+    /// The paths under which a file row could refer to it.
     spellings: Vec<String>,
     /// `None` if there is no such file.
     fingerprint: Option<Fingerprint>,
@@ -62,9 +63,9 @@ pub struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    /// Appends to `table`, in list order, those of `files` that it has never had: all of them or none. They stay where
-    /// they are, also on rollback. With `defer_stats` they are checked all the same, and their statistics are left to
-    /// the hydrator.
+    /// Appends to `table`, in list order, those of `files` that were never added to it, atomically. They stay where
+    /// they are, even on rollback. With `defer_stats` they are still checked, and their statistics are left to
+    /// hydration.
     pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<Offered>> {
         let (lake, candidates) = (&self.txn.lake, self.candidates(table, files, defer_stats)?);
         let offers = candidates.iter().map(|file| Offer {
@@ -306,8 +307,8 @@ fn names_column(path: &str, column: &str) -> bool {
     readings.any(|segment| segment.to_lowercase().starts_with(&wanted))
 }
 
-/// A local path gets its one spelling. A URL stays as it is, since its key and its query may have to, and a secret
-/// may be scoped to its scheme. But inside the data path it gets that scheme, by which other programs know it.
+/// A local path is normalized. A URL stays as it is, since its key and its query may be significant, and a secret may
+/// be scoped to its scheme. But inside the data path it gets the data path's scheme, by which other programs know it.
 fn path_to_register(lake: &Lake, given: &str) -> Result<String> {
     let Some(url) = Url::parse(given) else { return paths::normalize(given) };
     let is_inside = paths::below(&paths::identity(lake.data_path()), &paths::identity(given)).is_some();

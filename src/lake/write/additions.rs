@@ -1,7 +1,7 @@
 //! The record of the files that users have added, in `hoglake_addition`.
 //!
-//! It outlives the files' own rows. It keeps a table from taking a file twice, and cleanup from removing one, however
-//! the path is spelled. Earlier releases do not write it, so their files are entered before it is relied on.
+//! It outlives the files' own rows. It keeps a table from adding a file twice, and cleanup from removing one, however
+//! the path is written. Earlier releases do not write it, so their files are recorded before it is relied on.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::lake::read::Lake;
 use crate::lake::storage::{Fingerprint, paths};
 use crate::lake::transaction::{CommitContext, CommitHook, HookWrites, hook_writes, queued_for_removal};
 
-/// How many files of earlier releases are entered under one hold of the commit lock.
+/// How many files of earlier releases are recorded per acquisition of the commit lock.
 const BATCH: i64 = 2000;
 
 /// What the catalog knows of the files that are offered to a table.
@@ -27,7 +27,7 @@ pub struct Known {
     pub added: HashMap<String, Addition>,
     /// The same rows by their stored place, which a symbolic link may since have replaced.
     stored: HashMap<String, Addition>,
-    /// The stored paths of those that are in the table's file rows, and whether `hog_drop_files` took each out.
+    /// The stored paths of those that are in the table's file rows, and whether `hog_drop_files` dropped each.
     pub registered: HashMap<String, bool>,
 }
 
@@ -35,7 +35,7 @@ pub struct Known {
 pub struct Offer<'a> {
     pub identity: &'a str,
     pub size: Option<i64>,
-    /// What a file row could call it.
+    /// The paths under which a file row could refer to it.
     pub spellings: &'a [String],
 }
 
@@ -112,7 +112,8 @@ fn place_of(lake: &Lake, identity: &str) -> (Place, Vec<String>) {
     )
 }
 
-/// Records the files of one call, and refuses the commit if another transaction or cleanup got to one first.
+/// Records the files of one call, and refuses the commit if another transaction or cleanup added or removed one of them
+/// first.
 pub struct NewAdditions {
     pub table: TableId,
     table_name: String,
@@ -153,7 +154,7 @@ impl NewAdditions {
     }
 
     fn writes(&self, catalog: Catalog, table: TableId, commit: &CommitContext) -> Query<()> {
-        // A file that lost all its rows in this transaction is not registered, and is recorded all the same.
+        // A file that lost all its rows in this transaction is not registered, and is still recorded.
         let with_rows = self.files.iter().filter(|file| commit.file_id(file.id).is_some());
         additions::delete(catalog, table, self.places())
             .then(additions::insert(catalog, self.files.iter().map(|file| (table, file.place.clone(), file.addition))))

@@ -1,5 +1,5 @@
 //! Creating a table in two phases: a row of `hog_table_creation` announces it, anyone writes files into its folder, and
-//! one commit makes the table of them.
+//! one commit creates the table from them.
 
 use std::sync::Arc;
 
@@ -81,7 +81,7 @@ pub struct Creations<'a> {
 }
 
 impl Creations<'_> {
-    /// A lapsed creation is aborted by being looked at.
+    /// Reading an expired creation aborts it.
     pub fn get(&self, id: Uuid) -> Result<Creation> {
         let Some(row) = self.txn.lake.catalog().read(creations::get(self.txn.lake.catalog(), id))? else {
             bail!(Catalog, "this lake has no operation {id}; pass the operation_id that hog_prepare_table returned");
@@ -98,7 +98,7 @@ impl Creations<'_> {
         Ok(Creation { id, draft, write_path, state, namespace: row.namespace, table_uuid: row.table_uuid })
     }
 
-    /// Gives up a creation that is still prepared, and returns it as it then stands.
+    /// Aborts a creation that is still prepared, and returns its resulting state.
     pub fn abort(&self, id: Uuid) -> Result<Creation> {
         self.close(id, Phase::Aborted, "client_abort")
     }
@@ -115,7 +115,7 @@ impl Creations<'_> {
         self.get(id)
     }
 
-    /// The Parquet files in a creation's folder, whatever they are called, less those that writers use as scratch.
+    /// The Parquet files in a creation's folder, whatever they are called, except writers' temporary files.
     fn files_to_publish(&self, creation: &Creation) -> Result<Vec<String>> {
         let listing = self.txn.lake.list_folder(&creation.write_path)?;
         let is_listed = |path: String| listing.binary_search_by(|file| file.path.cmp(&path)).is_ok();
@@ -123,7 +123,7 @@ impl Creations<'_> {
         for FileInfo { path, size, .. } in &listing {
             let inside = path.strip_prefix(&creation.write_path).unwrap_or(path);
             let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-            // DuckDB replaces `name` by way of `tmp_name`.
+            // DuckDB replaces `name` through `tmp_name`.
             let is_scratch = inside.split('/').any(|part| part.starts_with('.') || part == "_temporary")
                 || name.ends_with(".tmp")
                 || matches!(name, "_metadata" | "_common_metadata")
@@ -140,7 +140,7 @@ impl Creations<'_> {
         Ok(chosen)
     }
 
-    /// Announces a table at once, whatever becomes of this transaction. Its name is not reserved.
+    /// Announces a table immediately, whether or not this transaction commits. Its name is not reserved.
     pub fn prepare_table(&self, namespace: &str, table: NewTable) -> Result<Creation> {
         let lake = &self.txn.lake;
         lake.ensure_writable()?;

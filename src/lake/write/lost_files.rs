@@ -36,9 +36,10 @@ impl CommitHook for LostFiles {
     }
 }
 
-/// Deletes the rows that `file` has left, without reading its vector, which may be what was lost. It takes the file's
-/// last rows for the ones deleted before. The counts are then right, and so is the new vector, which holds every row.
-/// Nothing reads rows by these positions: the file ends in the same commit, and the feed refuses to list them.
+/// Deletes the rows that `file` has left, without reading its vector, which may be what was lost. It assumes that the
+/// rows deleted earlier were the file's last ones. The counts are then right, and so is the new vector, which holds
+/// every row. Nothing reads rows by these positions: the file ends in the same commit, and the feed refuses to list
+/// them.
 fn remove_all(lake: &Lake, file: &DataFile) -> Removal {
     let rows = DeletionVector::full(file.live_rows().unsigned_abs());
     let vector = file.vector.as_ref().map(|vector| {
@@ -49,8 +50,8 @@ fn remove_all(lake: &Lake, file: &DataFile) -> Removal {
     Removal { file: Arc::new(DataFile { vector, ..file.clone() }), rows: Arc::new(rows) }
 }
 
-/// Takes the files at `given` out of `table`, without opening them or their deletion vectors. Returns them as they
-/// were listed before.
+/// Drops the files at `given` from `table`, without opening them or their deletion vectors. Returns them as they were
+/// listed before.
 pub fn drop_files(txn: &Transaction, table: &Arc<TableDef>, given: &[String]) -> Result<Vec<ScanFile>> {
     txn.lake.ensure_writable()?;
     let files = find_files(txn, table, given)?;

@@ -21,7 +21,7 @@ use crate::lake::{Lake, Partition};
 /// Short, as it is renewed: this is how long the groups of a process that died stay blocked.
 const LEASE_MICROS: i64 = 60_000_000;
 const RENEW_EVERY: Duration = Duration::from_secs(15);
-/// The service plans from older listings, and counts on a finished group's claim to tell it so.
+/// The service plans from older listings, and relies on a finished group's claim to learn that it is done.
 const KEPT_FOR_SERVICE_MICROS: i64 = 600_000_000;
 
 /// The holder of one run's claims. It renews them, and the run's staging tickets, until it is dropped.
@@ -53,7 +53,7 @@ impl Claimant {
         let renew = move || {
             while stopped.recv_timeout(RENEW_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let (Some(lake), open) = (watched.upgrade(), open.lock().iter().copied().collect()) else { return };
-                // A lease that lapses costs at worst some work, as the commit checks its inputs anyway.
+                // A lease that expires costs at worst some work, as the commit checks its inputs anyway.
                 let _ = lake.catalog().write(
                     &[],
                     compaction::renew(lake.catalog(), id, LEASE_MICROS).then(removals::renew_tickets(open)),
@@ -73,7 +73,8 @@ impl Claimant {
         let reservation = format!("bucket:{}", group_key(group.partition.as_deref(), &[]));
 
         let mut tx = catalog.begin(&[Lock::CompactionPlan]);
-        // The files are read after the claims: a claim that is gone by then has either committed, which shows, or failed.
+        // The files are read after the claims: a claim that is gone by then has either committed, which the files show,
+        // or failed.
         let (live, staleness) =
             (compaction::live_claims(catalog, table), compaction::staleness(catalog, &ids, planned)).run(&mut tx)?;
         if let Some(staleness) = staleness {
@@ -99,7 +100,7 @@ impl Claim {
     }
 }
 
-/// The format's key for a group, which every compactor computes alike. `ids` ascend.
+/// The format's key for a group, which every compactor computes identically. `ids` ascend.
 fn group_key(partition: Option<&Partition>, ids: &[FileId]) -> String {
     let mut tokens = match partition {
         Some(partition) => vec![format!("spec={}", partition.spec.id), format!("values={}", partition.values.len())],

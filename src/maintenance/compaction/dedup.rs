@@ -1,4 +1,5 @@
-//! Last write wins: which rows of a keyed table lose, and which files are known to hold no loser.
+//! Last write wins: which rows of a keyed table are superseded duplicates ("losers"), and which files are known to have
+//! none.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -44,7 +45,7 @@ impl Ranking {
     }
 }
 
-/// SQL for a row's place among those of its key. The winner has 1.
+/// SQL for a row's rank among the rows with its key. The winner has 1.
 fn place(keys: &[String], order: Option<&str>, row_id: &str) -> String {
     let order = order.map(|order| format!("{order} DESC NULLS LAST, ")).unwrap_or_default();
     format!("row_number() OVER (PARTITION BY {} ORDER BY {order}{row_id} DESC)", keys.join(", "))
@@ -64,7 +65,7 @@ pub fn winners_query(table: &TableDef, source: &str) -> Result<String> {
 /// The rows that lose to another row of `fresh` or `deduped`. No two rows of `deduped` may share a key.
 ///
 /// The deciding columns are first copied to a temp table, as the scan normalized them, so that no rewrite of the plan
-/// can rank on what a file stores. The table spills like any other, and goes with the session.
+/// can rank on what a file stores. The table spills like any other, and is dropped with the session.
 pub(super) fn losers(
     engine: &dyn Engine,
     lake: &Attached,
@@ -89,7 +90,7 @@ pub(super) fn losers(
     progress(0.0, 0.3);
     session.execute(&format!("CREATE TEMP TABLE {STAGED} AS {fresh}"))?;
     if deduped_rows > fresh_rows.saturating_mul(4) {
-        // Of a large partition that has no duplicates, only the rows whose key came again take part.
+        // In a large partition that has no duplicates, only the rows whose key also occurs in a new file are compared.
         let same: Vec<_> =
             key_names.iter().map(|key| format!("earlier.{key} IS NOT DISTINCT FROM fresh.{key}")).collect();
         deduped = format!("FROM ({deduped}) AS earlier SEMI JOIN {STAGED} AS fresh ON {}", same.join(" AND "));
@@ -156,8 +157,8 @@ fn add_blocks(losers: &mut Losers, rows: Vec<Row>) -> Result<()> {
     Ok(())
 }
 
-/// What a dedup of `table` establishes: under which key, and within which partitions, rows are distinct.
-/// `None` if it has no key.
+/// What a dedup of `table` guarantees: under which key, and within which partitions, rows are distinct. `None` if it
+/// has no key.
 pub(super) fn rule(table: &TableDef) -> Option<String> {
     let mut key = table.options().dedup_key;
     key.sort_unstable();

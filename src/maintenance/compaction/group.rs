@@ -17,7 +17,7 @@ use crate::lake::{Assumption, Scan, ScanFile, Selection, failpoint};
 /// The part of a dedup group's time that goes to finding the losers.
 const DEDUP_SHARE: f64 = 0.4;
 
-/// A stretch of the progress bar.
+/// A section of the progress bar.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Span {
     pub start: f64,
@@ -69,7 +69,7 @@ impl Job<'_> {
             txn.dml().assume(Assumption::NotAltered(table.id))?;
         }
         if !losers.is_empty() {
-            // Had a winner been deleted meanwhile, its runner-up would have to stay.
+            // If a winner were deleted concurrently, the next-best row of its key would have to be kept.
             hook.result.lock().compared = Some((group.committed_ids(), survey.snapshot));
             tally.duplicates = txn.dml().delete_duplicates(table.id, losers)?;
         }
@@ -109,7 +109,7 @@ impl Job<'_> {
         dedup::losers(self.engine, self.lake, &self.survey.table, files, progress)
     }
 
-    /// The group's files, less the losers.
+    /// The group's files, without the losers.
     fn survivors(&self, losers: &Losers) -> Result<Vec<ScanFile>> {
         let narrowed = |file: &ScanFile| {
             let Some(lost) = losers.get(&file.id) else { return Ok(vec![file.clone()]) };

@@ -2,7 +2,7 @@
 //! the files that hold no duplicates.
 //!
 //! An output gets a ticket in the removal queue before its first byte is written. The commit that registers the file
-//! closes the ticket, so a file is always either the table's or cleanup's.
+//! closes the ticket, so a file is always either in the table or queued for cleanup.
 
 use std::sync::Arc;
 
@@ -68,7 +68,7 @@ impl GroupHook {
     fn abandon(&self) -> Result<()> {
         let tickets = self.tickets.lock().clone().into_iter();
         let (gone, left): (Vec<_>, Vec<_>) = tickets.partition(|it| self.lake().storage().size(&it.path) == Ok(None));
-        // Cleanup may have used up a ticket before its file was complete.
+        // Cleanup may have processed a ticket before its file was complete.
         let reopened = left.iter().map(|ticket| removals::reopen_ticket(ticket.id)).collect();
         let closed = removals::close_tickets(gone.iter().map(|ticket| ticket.id).collect(), removals::Outcome::Absent);
         self.lake().catalog().write(&[], self.claim.release(&[]).then(reopened).then(closed))
@@ -115,7 +115,7 @@ impl CommitHook for GroupHook {
         let ids = self.ticket_ids();
         self.claim.claimant.tickets.lock().retain(|open| !ids.contains(open));
         if outcome == Outcome::Abandoned {
-            // If the catalog cannot be reached, the claim lapses and cleanup removes the files of the tickets.
+            // If the catalog cannot be reached, the claim expires and cleanup removes the files of the tickets.
             let _ = self.abandon();
         }
     }

@@ -1,7 +1,8 @@
 //! Compaction: merging small files, applying deletes, and removing duplicates. `docs/compaction.md` gives the rules.
 //!
 //! A [`run`] plans a table as groups of files. Each group is claimed, rewritten and committed by itself. Claims only
-//! spare work: what keeps the rows right is that the commit checks the group's files again, under the commit lock.
+//! avoid duplicate work: correctness comes from the fact that the commit checks the group's files again, under the
+//! commit lock.
 
 mod claim;
 pub mod dedup;
@@ -39,13 +40,13 @@ pub fn compact(engine: &dyn Engine, lake: &Attached, request: &Request) -> Resul
     recorded(engine, lake, request, Trigger::Manual)
 }
 
-/// Does a bounded share of the work that is due, in transactions of its own. It writes its own row in the run ledger,
+/// Does a bounded part of the work that is due, in transactions of its own. It writes its own row in the run ledger,
 /// unless it found nothing to do.
 pub fn pass(engine: &dyn Engine, lake: &Attached) -> Result<Report> {
     recorded(engine, lake, &routine(), Trigger::Loop)
 }
 
-/// Routine work on a few tables, for a writer that tidies up after itself. It leaves no row in the ledger.
+/// Routine compaction of a few tables, run by a writer after its own commit. It leaves no row in the ledger.
 pub fn tidy(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>) -> Result<Report> {
     run::run(engine, lake, &Request { tables: Some(tables), ..routine() })
 }

@@ -3,18 +3,19 @@
 /// A bin closes at this many target sizes. The writer cuts it into full files and one remainder.
 const TARGETS_PER_BIN: u64 = 4;
 const FILES_PER_BIN: usize = 1000;
-/// Routine work waits until this many files of like size have gathered.
+/// Routine work waits until this many files of similar size have accumulated.
 const FILES_PER_TIER: usize = 5;
-/// Files up to this size are all of like size: opening one costs more than rewriting it.
+/// Files up to this size all count as similar in size: opening one costs more than rewriting it.
 const LOWEST_TIER: u64 = 1 << 20;
 
-/// How much rewriting a tidier partition is worth.
+/// How aggressively to merge files.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Effort {
     /// Leave no two files that would fit in one.
     #[default]
     Thorough,
-    /// Merge only files of like size, so that a steady trickle rewrites each row a logarithmic number of times.
+    /// Merge only files of similar size, so that a steady stream of small writes rewrites each row a logarithmic number
+    /// of times.
     Routine,
 }
 
@@ -64,7 +65,7 @@ impl Packer {
         bins
     }
 
-    /// Walks up the sizes. A tier ends before a file that is over twice all that it holds.
+    /// Walks up the sizes. A tier ends before a file that is more than twice the tier's total size.
     fn full_tiers(&self, pieces: &[Piece], by_size: &[usize]) -> Vec<usize> {
         let mut held = 0_u64;
         let tiers = by_size.chunk_by(|&last, &next| {

@@ -14,7 +14,7 @@ use crate::lake::{Partition, ScanFile, Transaction, is_provisional};
 
 /// Files that are compacted in one commit.
 pub(super) struct Group {
-    /// In row order. For a dedup these are all that can hold its keys, and only some may be rewritten.
+    /// In row order. For a dedup these are all the files that can hold its keys, and only some may be rewritten.
     pub files: Vec<ScanFile>,
     /// `None` in an unpartitioned table, and for files whose rows have yet to be split into the live partitions.
     pub partition: Option<Arc<Partition>>,
@@ -31,13 +31,14 @@ impl Group {
     }
 }
 
-/// Which files a run still cares about.
+/// Which files a run still considers.
 pub(super) struct Horizon {
-    /// Files that others add after this snapshot make nothing due, so that a run ends however fast they come.
+    /// Files that others add after this snapshot trigger no compaction, so that a run ends however fast files are
+    /// added.
     pub start: SnapshotId,
     /// The paths that the run wrote.
     pub written: HashSet<String>,
-    /// The files of groups that it gave up or left to another process.
+    /// The files of groups that it abandoned or left to another process.
     pub set_aside: HashSet<FileId>,
 }
 
@@ -76,7 +77,7 @@ impl Survey {
         Ok(Self { table, snapshot, rule, deduped: deduped.unwrap_or_default(), sorted_since, packer })
     }
 
-    /// The groups that move files into the live partition spec, and those within its partitions, longest due first.
+    /// The groups that move files into the live partition spec, and those within its partitions, longest waiting first.
     pub fn plan(&self, txn: &Transaction, request: &Request, horizon: &Horizon) -> Result<(Vec<Group>, Vec<Group>)> {
         let mut files = txn.scan(&self.table, None)?.files(&Predicate::True)?;
         let appended = txn.dml().pending_appends(&self.table).files(&Predicate::True)?;

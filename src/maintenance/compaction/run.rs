@@ -16,9 +16,10 @@ use crate::error::{ErrorKind, Result};
 use crate::format::{FileId, SnapshotId, TableDef, TableKind};
 use crate::lake::{CommitInfo, failpoint};
 
-/// How often files that other transactions keep changing are tried.
+/// How many times to try files that other transactions keep changing.
 const ATTEMPTS: usize = 4;
-/// Every round leaves fewer files due, and few runs need three. This bounds one whose catalog says otherwise.
+/// Every round leaves fewer files due, and few runs need three. This limit ends a run even if the catalog is
+/// inconsistent.
 const ROUNDS: usize = 32;
 
 struct Run<'a> {
@@ -46,7 +47,7 @@ pub(super) fn run(engine: &dyn Engine, lake: &Attached, request: &Request) -> Re
     // A pane's rows must stay in one file, so windows merge their own.
     tables.retain(|table| table.kind != TableKind::Panes);
     if request.effort == Effort::Routine && !tables.is_empty() {
-        // Passes are bounded, so each starts elsewhere: a busy table must not starve those after it.
+        // Passes are bounded, so each starts at a different table: a busy table must not starve those after it.
         let first = head.read_at.unsigned_abs() as usize % tables.len();
         tables.rotate_left(first);
     }
@@ -70,7 +71,7 @@ impl Run<'_> {
     fn compact_table(&mut self, table: &TableDef, start: SnapshotId, mut span: Span) -> Result<()> {
         let mut horizon = Horizon { start, written: HashSet::new(), set_aside: HashSet::new() };
         let mut conflicts = HashMap::<FileId, usize>::new();
-        // Neither of these runs can see what it has done.
+        // Neither of these runs can see its own results.
         let single_round = self.request.joined || self.request.dry_run;
         for _ in 0..if single_round { 1 } else { ROUNDS } {
             self.engine.check_interrupt()?;

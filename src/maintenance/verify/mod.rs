@@ -1,4 +1,4 @@
-//! Checks that a catalog keeps the format's rules, and that its files are what it says they are.
+//! Checks that a catalog follows the format's rules, and that its files match their catalog rows.
 
 mod files;
 
@@ -57,7 +57,8 @@ pub fn check_complete(run: Run) -> Result<()> {
     }
 }
 
-/// The rules are checked on one consistent view. It writes nothing but its row in the ledger, and that only if it may.
+/// The rules are checked on one consistent view. It writes nothing but its row in the ledger, and that only if the lake
+/// is writable.
 pub fn verify(run: Run, with_files: bool) -> Result<Verdict> {
     run.recorded(Task::Verify, || {
         let mut found = run.catalog().read(checks::all(run.catalog(), MAX_SAMPLES))?;

@@ -15,7 +15,7 @@ use crate::{bail, error};
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct PostgresConfig(BTreeMap<&'static str, String>);
 
-/// The values of a DuckDB secret, which take the place of the location's. Its `Debug` output holds no password.
+/// The values of a DuckDB secret, which override the location's. Its `Debug` output holds no password.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Secret(PostgresConfig);
 
@@ -69,7 +69,7 @@ impl PostgresConfig {
         let (login, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_port).unzip();
-        // Both are what a password with a bare / or ? looks like from here.
+        // Both are symptoms of a password with an unescaped / or ?.
         if dbname.contains('@') || ports.iter().any(|port| !port.is_empty() && port.parse::<u16>().is_err()) {
             return Err(invalid(
                 "a port must be a number, and any / ? or @ in a name or password must be percent-encoded",
@@ -118,7 +118,7 @@ impl PostgresConfig {
         Ok(())
     }
 
-    /// These settings, overruled by the secret's.
+    /// These settings, overridden by the secret's.
     pub(super) fn with(&self, Secret(secret): &Secret) -> Self {
         let mut all = self.clone();
         if secret.pairs().any(|(key, value)| key == "host" && !value.is_empty()) {
@@ -158,9 +158,9 @@ fn find_key(name: &str) -> Option<&'static Key> {
     libpq::keys().iter().find(|key| key.name == name)
 }
 
-/// `key=value`, quoted if need be.
+/// `key=value`, quoted if needed.
 pub(super) fn pair(key: &str, value: &str) -> String {
-    // libpq's idea of a space depends on the locale.
+    // libpq's definition of whitespace depends on the locale.
     if value.is_empty() || value.contains(|c: char| !c.is_ascii_graphic() || c == '\'' || c == '\\') {
         format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"))
     } else {

@@ -1,4 +1,4 @@
-//! The one place where Postgres failures are sorted.
+//! The one place where Postgres failures are classified.
 
 use std::fmt::Display;
 
@@ -6,9 +6,9 @@ use crate::error;
 use crate::error::{Error, ErrorKind};
 use crate::store::backend::lock_timed_out;
 
-/// An error in the place of a reply. Its code decides what it means, as its text may be translated.
+/// An error instead of a reply. Its code decides what it means, as its text may be translated.
 pub struct ServerError {
-    /// The SQLSTATE. Empty if libpq made the error up, when the connection broke.
+    /// The SQLSTATE. Empty if libpq generated the error itself because the connection broke.
     pub code: String,
     pub message: String,
     pub fatal: bool,
@@ -47,14 +47,14 @@ impl ServerError {
             ("3F000", _) => error!(Catalog, "Postgres refused: {message}. Set METADATA_SCHEMA"),
             (_, "23") => error!(Constraint, "the catalog rejected a row: {message}"),
             (_, "22" | "54") | ("42939", _) => error!(InvalidInput, "the catalog cannot store a value: {message}"),
-            // Raised by a script of ours, in its own words.
+            // Raised by one of our scripts, with its own message.
             ("P0001", _) => error!(Io, "{message}"),
             _ => error!(Io, "the Postgres catalog failed: {message} (SQLSTATE {code})"),
         }
     }
 }
 
-/// libpq gives a failed login no code. Its words only choose the advice and the kind of exception.
+/// libpq gives a failed login no code. The message text only selects the advice and the kind of exception.
 pub fn of_login(message: &str) -> Error {
     const ADVICE: [(&str, ErrorKind, &str); 11] = [
         (

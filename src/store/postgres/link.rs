@@ -1,8 +1,8 @@
 //! A logged-in connection, and the heartbeat that keeps its open transaction alive.
 //!
 //! The server ends a transaction whose client has been silent for [`SILENCE_LIMIT`], so that a writer that vanished or
-//! was suspended cannot keep the commit lock. A writer that is only busy, say with a slow upload, must not look like
-//! that. While a transaction is open, a thread sends an empty message now and then, and waits for no reply.
+//! was suspended cannot keep the commit lock. A writer that is only busy, for example with a slow upload, must not look
+//! like that. While a transaction is open, a thread sends an empty message periodically, and waits for no reply.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Weak};
@@ -115,7 +115,7 @@ impl Link {
         Ok(())
     }
 
-    /// Between requests: fails if the server has said goodbye or closed the connection. It does not wait.
+    /// Between requests: fails if the server has ended the session or closed the connection. It does not wait.
     pub fn check_open(&mut self) -> Result<(), Broken> {
         while self.conn()?.transfer(Duration::ZERO)? || self.unanswered_heartbeats > 0 && self.conn()?.has_reply() {
             while self.unanswered_heartbeats > 0 && self.conn()?.has_reply() {

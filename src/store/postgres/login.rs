@@ -60,7 +60,7 @@ impl Login {
             let folder = SOCKET_FOLDERS.into_iter().find(|folder| Path::new(folder).join(&socket).exists());
             login.set_default("host", folder.unwrap_or("localhost"));
         }
-        // An empty value keeps a later change of the environment out.
+        // An empty value keeps a later change of the environment from taking effect.
         for key in ["host", "hostaddr", "options"] {
             login.set_default(key, "");
         }
@@ -92,13 +92,13 @@ impl Login {
         (0..names.len().max(addresses.len())).map(server).collect::<Vec<_>>().join(",")
     }
 
-    /// Connects to the first server that will do. `target` overrules `target_session_attrs`.
+    /// Connects to the first server that is suitable. `target` overrides `target_session_attrs`.
     pub fn connect(&self, target: Option<&str>) -> Result<Conn> {
         let mut settings = self.0.clone();
         settings.extend(target.map(|target| ("target_session_attrs".to_owned(), target.to_owned())));
         settings.extend(self.machine_authorities().map(|file| ("sslrootcert".to_owned(), file)));
         settings.extend(self.socket_password().map(|password| ("password".to_owned(), password)));
-        // Neither the resolver nor libpq's wait can be interrupted, so they get a thread that can be left behind.
+        // Neither the resolver nor libpq's wait can be interrupted, so they get a thread that can be abandoned.
         let (sender, answer) = channel();
         let thread = std::thread::Builder::new().name("hoglake-connect".to_owned());
         let spawned = thread.spawn(move || drop(sender.send(open(&settings))));
@@ -119,7 +119,7 @@ impl Login {
         Ok(conn)
     }
 
-    /// The file of the machine's authorities, where `verify-full` is to use them. The OpenSSL that is compiled in does
+    /// The file of the system's CA certificates, if `verify-full` should use them. The OpenSSL that is compiled in does
     /// not know where this machine keeps it.
     fn machine_authorities(&self) -> Option<String> {
         let has_own = || std::env::home_dir().is_some_and(|home| home.join(".postgresql/root.crt").exists());

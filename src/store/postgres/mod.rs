@@ -24,7 +24,7 @@ use super::{Endpoint, StoreOptions, quote_identifier};
 use crate::bail;
 use crate::error::{ErrorKind, Result};
 
-/// Postgres would cut a longer name short without a word.
+/// Postgres would silently truncate a longer name.
 const MAX_NAME_BYTES: usize = 63;
 
 /// Everything needed to connect, with the environment and the secret applied.
@@ -35,7 +35,7 @@ pub struct Server {
     /// Known once a connection has found the lake.
     search_path: OnceLock<String>,
     has_seen_primary: AtomicBool,
-    /// That of the newest connection.
+    /// The endpoint of the newest connection.
     endpoint: Mutex<Option<Endpoint>>,
 }
 
@@ -69,7 +69,7 @@ impl Server {
         Session::start(conn, path)
     }
 
-    /// A lake that writes passes over standbys, unless `target_session_attrs` asks for one.
+    /// A writable lake skips standbys, unless `target_session_attrs` asks for one.
     fn choose(&self) -> Result<Session> {
         let mut first = self.start_session(None)?;
         if self.read_only || self.login.get("target_session_attrs") != Some("any") {

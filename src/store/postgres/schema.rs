@@ -2,7 +2,7 @@
 //!
 //! The role's search path only finds `hog_catalog`. From then on hoglake sets the path itself, so that every role uses
 //! the `hoglake_*` tables beside it. The first release created those in each role's own schema, where it had one. Such
-//! strays are known by their foreign keys, and a writable attach moves them: see `gather.sql`.
+//! stray tables are recognized by their foreign keys, and a writable attach moves them: see `gather.sql`.
 
 use super::session::Session;
 use crate::bail;
@@ -68,7 +68,7 @@ pub fn find_search_path(session: &mut Session, read_only: bool) -> Result<Option
     Ok(Some(path.join(", ")))
 }
 
-/// The last step of a migration: opens its new tables to the roles that use the lake.
+/// The last step of a migration: grants access to its new tables to the roles that use the lake.
 pub fn share_new_tables() -> Statement {
     Statement::script(include_str!("share.sql"))
 }

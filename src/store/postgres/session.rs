@@ -55,7 +55,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Asks the other end what it is.
+    /// Finds out what kind of server is at the other end.
     pub fn start(conn: Conn, search_path: Option<String>) -> Result<Self> {
         let announced_pid = conn.announced_pid();
         let mut session = Self {
@@ -99,7 +99,7 @@ impl Session {
             let mut settings = vec![format!("lock_timeout = {}", timeout.as_millis()), "jit = off".to_owned()];
             settings.extend(self.search_path.iter().map(|path| format!("search_path = {path}")));
             if self.direct || access == Access::Write {
-                // The first covers a client that sends nothing, and the others one that takes nothing or is gone.
+                // The first covers a client that sends nothing, and the others one that reads nothing or is gone.
                 let (millis, probe) = (SILENCE_LIMIT.as_millis(), SILENCE_LIMIT.as_secs() / 2);
                 settings.extend([
                     format!("idle_in_transaction_session_timeout = {millis}"),
@@ -164,7 +164,7 @@ impl Session {
             }
             Fault::Refused { error, .. } => (error.of_statement(), Fate::Refused),
             Fault::Unsent(error) | Fault::Cancelled(error) => (error, Fate::Refused),
-            // The backend itself said that it was going, before it came to the COMMIT.
+            // The backend reported that it was terminating before it reached the COMMIT.
             Fault::Lost { error, farewell: Some(index) } if self.direct && index < commit_index => (error, Fate::Lost),
             Fault::Lost { error, .. } | Fault::Unknown(error) if manner.commits => (error, Fate::InDoubt),
             Fault::Lost { error, .. } => (error, Fate::Lost),
@@ -214,12 +214,12 @@ impl Connection for Session {
     }
 
     /// The lock belongs to an open transaction. So a pooler cannot lend the backend to somebody else, and the server
-    /// frees the lock if its holder falls silent.
+    /// frees the lock if its holder stops responding.
     fn try_lock(&mut self, lock: Lock) -> Result<bool, Failure> {
         let opening = self.opening(Access::Write, StoreOptions::default().lock_timeout, &[]);
         let statements = [
             Statement::new("SELECT pg_catalog.pg_try_advisory_xact_lock($1)", cells![lock.0]),
-            // This drops the snapshot of the query before it, which would hold up VACUUM and REINDEX.
+            // This drops the snapshot of the query before it, which would block VACUUM and REINDEX.
             Statement::new("SET LOCAL jit = off", []),
         ];
         let results = self.transact(Access::Write, opening, &statements, false)?;

@@ -32,7 +32,7 @@ pub struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// A list of one is sent as its item. Postgres plans a statement with a list anew for each run.
+    /// A list of one is sent as its item. Postgres plans a statement with a list again for each run.
     pub fn new(sql: &str, params: &'a [Cell]) -> Result<Self> {
         let (mut sql, mut cells) = (Cow::Borrowed(sql), Vec::new());
         for (cell, number) in params.iter().zip(1..) {
@@ -53,8 +53,8 @@ impl<'a> Query<'a> {
         Self { sql, types, params: cells.into_iter().map(Param::One).collect() }
     }
 
-    /// Inserts `rows`, which are some of those of `insert`. There is one array a column, so the text does not grow with
-    /// the rows. A column of only NULLs has no type to give its array, and becomes a literal.
+    /// Inserts `rows`, which are some of those of `insert`. There is one array per column, so the text does not grow
+    /// with the rows. A column of only NULLs has no type to give its array, and becomes a literal.
     pub fn insert(insert: &Insert, rows: &'a [Vec<Cell>]) -> Result<Self> {
         let (table, columns) = (&insert.table, insert.columns.join(", "));
         let suffix = render(&insert.suffix, 0, Dialect::Postgres)?;

@@ -28,7 +28,7 @@ const LARGE_REQUEST: usize = 64 << 10;
 pub enum Request<'a> {
     /// Any number of statements. It takes a round trip of its own.
     Script(&'a str),
-    /// One statement that is not worth keeping prepared, and whose rows nobody wants.
+    /// One statement that is not worth keeping prepared, and whose rows are ignored.
     Command(String),
     Query(Query<'a>),
 }
@@ -54,7 +54,8 @@ pub enum Fault {
     Cancelled(Error),
     /// The requests may have run. A result could not be read, or an interrupt ended the wait for it.
     Unknown(Error),
-    /// The connection ended. `farewell` is the request in whose place the other end said so, if it did.
+    /// The connection ended. `farewell` is the request that the server answered with its termination message, if it
+    /// sent one.
     Lost { error: Error, farewell: Option<usize> },
 }
 
@@ -102,12 +103,12 @@ impl Wire {
         self.link.lock().in_transaction()
     }
 
-    /// Whether it holds so many prepared statements that a new connection should take its place.
+    /// Whether it holds so many prepared statements that a new connection should replace it.
     pub fn is_overgrown(&self) -> bool {
         self.prepared.names.len() > MAX_PREPARED
     }
 
-    /// Notices a goodbye that has already arrived, without waiting for one.
+    /// Detects a termination message that has already arrived, without waiting for one.
     pub fn check_open(&mut self) -> Result<()> {
         let mut link = self.link.lock();
         link.check_open().map_err(|Broken(cause)| of_lost_connection(cause)).inspect_err(|_| link.close())
@@ -226,7 +227,7 @@ impl Exchange<'_> {
         Ok(())
     }
 
-    /// After an interrupt it can be called again to go on.
+    /// After an interrupt it can be called again to continue.
     fn read_all(&mut self, limit: &mut Limit) -> Result<(), Stop> {
         if let Some(&(index, Step::Run { .. })) = self.due.back() {
             self.sync(index)?;

@@ -1,8 +1,8 @@
 //! Copies the log into `catalog.sqlite` soon after the last commit.
 //!
-//! SQLite would wait until the log is large. Until then, a copy of `catalog.sqlite` alone lacks the latest commits, and a
-//! backup that is unpacked over the folder gets those commits applied on top of it. The log itself is left as it is, so a
-//! copy of the folder that runs meanwhile is still whole.
+//! SQLite would wait until the log is large. Until then, a copy of `catalog.sqlite` alone lacks the latest commits, and
+//! a backup that is unpacked over the folder gets those commits applied on top of it. The log itself is left as it is,
+//! so a copy of the folder that runs meanwhile is still consistent.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,6 +1,6 @@
 //! Whether the files that a connection has open are still the catalog.
 //!
-//! SQLite goes on using a database or a log that has been deleted or replaced, and what it commits there is lost.
+//! SQLite keeps using a database or a log that has been deleted or replaced, and what it commits there is lost.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -170,7 +170,7 @@ unsafe extern "C" fn mmap(
 /// SQLite nests its mutexes in more than one order, so this waits for a moment when all of them are free.
 extern "C" fn before_fork() {
     loop {
-        // SAFETY: static mutexes exist for good, and this thread is not inside SQLite.
+        // SAFETY: static mutexes exist for the life of the process, and this thread is not inside SQLite.
         let take = |id: &&c_int| unsafe { ffi::sqlite3_mutex_try(ffi::sqlite3_mutex_alloc(**id)) == ffi::SQLITE_OK };
         let taken = SQLITE_MUTEXES.iter().take_while(take).count();
         if taken == SQLITE_MUTEXES.len() {

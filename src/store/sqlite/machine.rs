@@ -1,8 +1,8 @@
 //! Keeps a SQLite catalog on a shared disk to one machine at a time.
 //!
 //! SQLite indexes its log in shared memory, which another machine does not see, so two machines would overwrite each
-//! other's commits. File locks do cross a network file system. Each connection therefore locks the byte that stands for
-//! its running kernel, far beyond the end of the catalog, and then looks whether any other such byte is locked.
+//! other's commits. File locks do cross a network file system. Each connection therefore locks the byte that represents
+//! its running kernel, far beyond the end of the catalog, and then checks whether any other such byte is locked.
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
@@ -21,7 +21,8 @@ static OWN_BYTE: LazyLock<i64> = LazyLock::new(|| {
     FIRST_BYTE + i64::from(crc32fast::hash(&fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()))
 });
 
-/// Holds the catalog for this machine until the result is dropped. `None` if the file is not there, or takes no locks.
+/// Locks the catalog for this machine until the result is dropped. `None` if the file does not exist, or does not
+/// support locks.
 pub fn claim(catalog: &Path) -> Result<Option<LockFile>> {
     let Ok(file) = LockFile::open(catalog, File::options().read(true)) else { return Ok(None) };
     let call = |command, kind: libc::c_int, start, end: i64| {

@@ -35,7 +35,7 @@ pub const CATALOG_FILE: &str = "catalog.sqlite";
 const CLUTTER: [&str; 3] = [".DS_Store", ".gitkeep", "lost+found"];
 /// Opening waits at least this long for another process that is creating, recovering or closing the catalog.
 const MIN_OPEN_WAIT: Duration = Duration::from_secs(5);
-/// How often a reader that can take no locks starts again because a writer came between.
+/// How many times a reader that can take no locks starts again because a writer interfered.
 const UNLOCKED_READ_ATTEMPTS: usize = 10;
 
 /// The folder of an embedded lake.
@@ -43,7 +43,7 @@ const UNLOCKED_READ_ATTEMPTS: usize = 10;
 pub struct Folder {
     path: PathBuf,
     read_only: bool,
-    /// Ends with the first connection: a catalog that goes missing later must not be replaced by an empty one.
+    /// Cleared after the first connection: a catalog that goes missing later must not be replaced by an empty one.
     may_create: Arc<AtomicBool>,
 }
 
@@ -120,7 +120,7 @@ impl Folder {
         Ok((db, is_lake || tables == 0))
     }
 
-    /// Sorts a failure by its code.
+    /// Classifies a failure by its code.
     fn classify(&self, cause: &rusqlite::Error) -> Error {
         let file = self.path.join(CATALOG_FILE);
         let file = file.display();
@@ -147,7 +147,7 @@ impl Folder {
         }
     }
 
-    /// Returns whether `catalog.sqlite` now holds all of the log. It waits for nobody.
+    /// Returns whether `catalog.sqlite` now holds all of the log. It never blocks.
     fn checkpoint(&self, mode: &str) -> bool {
         let is_complete = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
         let opened = self.open_file(false, Duration::ZERO);
@@ -159,8 +159,8 @@ impl Folder {
         let claim = || machine::claim(&self.path.join(CATALOG_FILE));
         let claimed = claim()?;
         let mut opened = self.open_file(false, timeout);
-        // A reader needs the log's side files too. Where it may not make them, their absence shows that nobody has
-        // the catalog open, so it is read without locks, and read again if a writer turns up.
+        // A reader needs the log's side files too. Where it may not make them, their absence shows that nobody has the
+        // catalog open, so it is read without locks, and read again if a writer appears.
         let code = opened.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
         let before = CatalogFiles::look(&self.path, true);
         let immutable = self.read_only
@@ -270,8 +270,8 @@ impl Sqlite {
     }
 
     /// Takes SQLite's write lock. Left to itself, SQLite lets a busy writer take it again and again while the others
-    /// sleep ever longer. So every writer first passes the turnstile, and only the one inside polls for the lock.
-    /// That only orders writers: one that cannot get in (say its holder is suspended) goes on without it.
+    /// sleep ever longer. So every writer first passes the turnstile, and only the one inside polls for the lock. That
+    /// only orders writers: one that cannot get in (for example because its holder is suspended) continues without it.
     fn begin_immediate(&self, timeout: Duration) -> rusqlite::Result<()> {
         let (started, mut wait) = (Instant::now(), Wait::start());
         let patience = (timeout / 2).min(Duration::from_secs(1));
@@ -409,7 +409,8 @@ impl Connection for Sqlite {
     }
 }
 
-/// Repeats `attempt` while another connection is in the way, with sleeps that stay short beside the time waited.
+/// Repeats `attempt` while another connection holds the lock, with sleeps that stay short relative to the time already
+/// waited.
 fn while_busy<T>(timeout: Duration, mut attempt: impl FnMut() -> rusqlite::Result<T>) -> rusqlite::Result<T> {
     let (started, mut wait) = (Instant::now(), Wait::start());
     loop {

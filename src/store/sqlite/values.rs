@@ -48,7 +48,7 @@ pub fn from_sql(value: ValueRef) -> Cell {
         ValueRef::Null => Cell::Null,
         ValueRef::Integer(value) => Cell::Int(value),
         ValueRef::Real(value) => Cell::Float(value),
-        // Damaged text stays bytes, so that only a reader of this very cell fails.
+        // Damaged text stays bytes, so that only a reader of this cell fails.
         ValueRef::Text(bytes) => str::from_utf8(bytes).map_or_else(|_| bytes.into(), Cell::from),
         ValueRef::Blob(bytes) => bytes.into(),
     }

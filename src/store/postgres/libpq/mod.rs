@@ -80,14 +80,14 @@ impl Conn {
         (host.unwrap_or_default(), port.unwrap_or_default())
     }
 
-    /// The settings in force: those given, completed from the service file, the environment and libpq's defaults.
+    /// The settings in effect: those given, completed from the service file, the environment and libpq's defaults.
     pub fn settings(&self) -> Vec<(String, String)> {
         // SAFETY: the connection is valid, and the list is new.
         let options = unsafe { options::take(pq::PQconninfo(self.raw())) };
         options.into_iter().filter_map(|(key, value)| Some((key.name, value?))).collect()
     }
 
-    /// The process id that the other end gave at login. Postgres gives its backend's, and a pooler makes one up.
+    /// The process id that the other end gave at login. Postgres gives its backend's, and a pooler invents one.
     pub fn announced_pid(&self) -> i32 {
         // SAFETY: the connection is valid.
         unsafe { pq::PQbackendPID(self.raw()) }
@@ -149,7 +149,7 @@ impl Conn {
         self.check(unsafe { pq::PQsendPipelineSync(self.raw()) } == 1)
     }
 
-    /// Sends what the socket takes. Returns whether that was all.
+    /// Sends what the socket accepts. Returns whether everything was sent.
     pub fn flush(&mut self) -> Result<bool, Broken> {
         // SAFETY: the connection is valid.
         let left = unsafe { pq::PQflush(self.raw()) };
@@ -189,7 +189,7 @@ impl Conn {
         }
     }
 
-    /// Asks the server to cancel the running statement, on a thread that can be left behind.
+    /// Asks the server to cancel the running statement, on a detached thread.
     pub fn cancel(&self) {
         struct Request(*mut pq::PGcancelConn);
         // SAFETY: it is a copy of what it needs from the connection, and one thread owns it.
@@ -220,7 +220,7 @@ impl Drop for Conn {
     }
 }
 
-/// libpq takes an error between requests for a notice. Other notices would go to the host's terminal, and are dropped.
+/// libpq reports an error between requests as a notice. Other notices would go to the host's terminal, and are dropped.
 unsafe extern "C" fn keep_farewell(farewell: *mut c_void, notice: *const pq::PGresult) {
     // SAFETY: libpq passes a valid notice, and the pointer that `connect` gave it, on the thread that has the `Conn`.
     let (farewell, error) = unsafe { (&*farewell.cast::<RefCell<Option<String>>>(), reply::error_of(notice)) };
@@ -234,7 +234,7 @@ unsafe extern "C" fn keep_farewell(farewell: *mut c_void, notice: *const pq::PGr
 /// # Safety
 /// `pointer` is null or a C string.
 unsafe fn text(pointer: *const c_char) -> Option<String> {
-    // SAFETY: the caller's promise.
+    // SAFETY: guaranteed by the caller.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
 }
 

@@ -89,7 +89,7 @@ impl Drop for Reply {
 /// # Safety
 /// `raw` is a valid result.
 pub(super) unsafe fn error_of(raw: *const pq::PGresult) -> ServerError {
-    // SAFETY: the caller's promise. Each text is copied at once.
+    // SAFETY: guaranteed by the caller. Each text is copied at once.
     let (field, whole) = (
         |code: u8| unsafe { text(pq::PQresultErrorField(raw, code.into())) },
         || unsafe { text(pq::PQresultErrorMessage(raw)) },
