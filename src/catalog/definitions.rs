@@ -83,7 +83,7 @@ impl<R: Record + 'static> ByTable<R> {
     }
 }
 
-struct Parts {
+struct DefinitionRows {
     columns: ByTable<Column>,
     partitioning: ByTable<PartitionKey>,
     sorting: ByTable<SortKey>,
@@ -105,7 +105,7 @@ pub fn load(catalog: Catalog, ids: &[TableId], at: SnapshotId) -> Query<Vec<(Tab
         ByTable::query(catalog, ids, at, "v.name, v.value", "hoglake_table_extra v", ""),
     );
     batch.into_query().map(|(versions, columns, partitioning, sorting, extensions, extras)| {
-        let mut parts = Parts { columns, partitioning, sorting, extensions, extras };
+        let mut parts = DefinitionRows { columns, partitioning, sorting, extensions, extras };
         let assemble = |(id, version): (TableId, Result<Version>)| {
             let label = version.as_ref().map_or_else(|_| format!("with id {id}"), |it| format!("\"{}\"", it.name));
             let damaged = |cause| {
@@ -121,7 +121,7 @@ pub fn load(catalog: Catalog, ids: &[TableId], at: SnapshotId) -> Query<Vec<(Tab
     })
 }
 
-impl Parts {
+impl DefinitionRows {
     fn assemble(&mut self, id: TableId, version: Version) -> Result<TableDef> {
         let mut extensions: HashMap<_, _> = self.extensions.take(id)?.into_iter().collect();
         let column = |Column { field_id, parent_field_id, ordinal, name, col_type, type_params, nullable, comment }| {

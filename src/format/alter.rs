@@ -1,6 +1,6 @@
 //! Applying one change to a table's definition.
 
-use super::create::{check_column_name, checked_comment, name_taken, settle_stored_names};
+use super::create::{assign_stored_names, check_column_name, checked_comment, name_taken};
 use super::initial_default::{self, Edit};
 use super::{Alter, ColType, Field, FieldId, TableDef, names};
 use crate::error::{Error, Result};
@@ -67,7 +67,7 @@ impl TableDef {
         self.admit(&mut field, ordinal, parent_path)?;
         let siblings = self.children_mut(parent)?;
         siblings.push(field.clone());
-        settle_stored_names(siblings);
+        assign_stored_names(siblings);
         self.edit_initial_defaults(field.id, &Edit::Add(&field))?;
         self.check_field_count()
     }
@@ -119,7 +119,7 @@ impl TableDef {
                 return Err(name_taken(to));
             }
         }
-        settle_stored_names(siblings);
+        assign_stored_names(siblings);
         Ok(())
     }
 

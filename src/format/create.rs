@@ -44,7 +44,7 @@ impl TableDef {
             table.admit(column, ordinal, &[])?;
         }
         check_distinct(&columns)?;
-        settle_stored_names(&mut columns);
+        assign_stored_names(&mut columns);
         table.columns = columns;
         table.check_field_count()?;
         table.set_sorting(&new.sort_by)?;
@@ -77,7 +77,7 @@ impl TableDef {
             self.admit(child, ordinal, &path)?;
         }
         check_distinct(&field.children)?;
-        settle_stored_names(&mut field.children);
+        assign_stored_names(&mut field.children);
         Ok(())
     }
 
@@ -200,7 +200,7 @@ pub(super) fn name_taken(name: &str) -> error::Error {
 /// Stores each name that the format accepts as it is, and finds a stand-in for the rest.
 ///
 /// A stand-in stays the same until a sibling uses it as its real name.
-pub(super) fn settle_stored_names(siblings: &mut [Field]) {
+pub(super) fn assign_stored_names(siblings: &mut [Field]) {
     let mut taken: HashSet<String> = siblings.iter().map(|field| field.name.to_ascii_lowercase()).collect();
     let mut needy = Vec::new();
     for field in siblings {

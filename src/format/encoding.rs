@@ -16,7 +16,7 @@ pub enum Purpose {
     /// A compaction's output that is still small, and will be merged again.
     Interim,
     /// A compaction's output that is unlikely to be compacted again.
-    Lasting,
+    Final,
 }
 
 impl TableDef {
@@ -28,7 +28,7 @@ impl TableDef {
         if purpose == Purpose::Interim && chosen.is_none() {
             options.push(("compression_level", "-1".to_owned()));
         }
-        if purpose != Purpose::Lasting && rows >= LARGE_ROW_GROUP {
+        if purpose != Purpose::Final && rows >= LARGE_ROW_GROUP {
             options.push(("dictionary_size_limit", (rows / ROWS_PER_DICTIONARY_ENTRY).to_string()));
         }
         // A Bloom filter distinguishes -0.0 from 0.0, and so makes readers skip rows that match.

@@ -37,7 +37,7 @@ const COLUMNS: Typed = &[
 
 fn list(call: &Call) -> Result<Bound> {
     let lake = call.lake()?;
-    Ok(Bound::listing(COLUMNS, move |engine| views::survey(engine, &lake).map(to_rows)))
+    Ok(Bound::listing(COLUMNS, move |engine| views::reports(engine, &lake).map(to_rows)))
 }
 
 fn revalidate(call: &Call) -> Result<Bound> {

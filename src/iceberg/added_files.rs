@@ -14,11 +14,11 @@ use crate::lake::{Lake, ScanFile, footers};
 
 /// What each name in a file without ids stands for, by its parent. `None` is a field that has been dropped.
 /// Some readers ignore case, so the key is in lower case, and the spellings that occur are beside the field.
-type Meanings = BTreeMap<(Option<FieldId>, String), (Option<FieldId>, BTreeSet<String>)>;
+type NameMapping = BTreeMap<(Option<FieldId>, String), (Option<FieldId>, BTreeSet<String>)>;
 
 /// Checks that Iceberg reads each file as the lake does. `None` if they all have field ids.
 pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &[ScanFile]) -> Result<Option<Value>> {
-    let mut meanings = Meanings::new();
+    let mut meanings = NameMapping::new();
     for file in files.iter().filter(|file| file.foreign || file.names.is_some()) {
         engine.check_interrupt()?;
         let mut reader = Reader { table, file, meanings: &mut meanings };
@@ -32,7 +32,7 @@ pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &
     Ok((!meanings.is_empty()).then(|| mapping(&meanings, None, &table.columns)))
 }
 
-fn mapping(meanings: &Meanings, parent: Option<&Field>, fields: &[Field]) -> Value {
+fn mapping(meanings: &NameMapping, parent: Option<&Field>, fields: &[Field]) -> Value {
     let entry = |field: &Field| {
         let own = meanings.values().filter(|(meant, _)| *meant == Some(field.id));
         let mut names: Vec<_> = own.flat_map(|(_, spellings)| spellings).collect();
@@ -51,7 +51,7 @@ fn mapping(meanings: &Meanings, parent: Option<&Field>, fields: &[Field]) -> Val
 struct Reader<'a> {
     table: &'a TableDef,
     file: &'a ScanFile,
-    meanings: &'a mut Meanings,
+    meanings: &'a mut NameMapping,
 }
 
 impl Reader<'_> {

@@ -27,14 +27,14 @@ pub struct Vector {
 }
 
 /// A data file, or its deletion vector.
-pub struct Entry<'a> {
+pub struct ManifestEntry<'a> {
     file: &'a ScanFile,
     partition: &'a Encoder,
     stats: &'a [ColumnStats],
     vector: Option<Vector>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ManifestEntry<'a> {
     pub fn of_data(file: &'a ScanFile, partition: &'a Encoder, stats: &'a [ColumnStats]) -> Self {
         Self { file, partition, stats, vector: None }
     }
@@ -59,8 +59,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn of(path: String, size: usize, spec: &Spec, entries: &[Entry]) -> Self {
-        let record_count = entries.iter().map(Entry::record_count).fold(0, i64::saturating_add);
+    pub fn of(path: String, size: usize, spec: &Spec, entries: &[ManifestEntry]) -> Self {
+        let record_count = entries.iter().map(ManifestEntry::record_count).fold(0, i64::saturating_add);
         Self {
             path,
             size,
@@ -72,13 +72,13 @@ impl Manifest {
     }
 }
 
-fn holds_deletes(entries: &[Entry]) -> bool {
+fn holds_deletes(entries: &[ManifestEntry]) -> bool {
     entries.iter().any(|entry| entry.vector.is_some())
 }
 
 impl Context<'_> {
     /// `entries` are all data files, or all vectors.
-    pub fn manifest(&self, spec: &Spec, entries: &[Entry]) -> Vec<u8> {
+    pub fn manifest(&self, spec: &Spec, entries: &[ManifestEntry]) -> Vec<u8> {
         let mut file_fields = vec![
             required(134, "content", "int"),
             required(100, "file_path", "string"),
@@ -110,7 +110,7 @@ impl Context<'_> {
         ]);
 
         let mut out = Encoder::default();
-        for entry @ Entry { file, vector, .. } in entries {
+        for entry @ ManifestEntry { file, vector, .. } in entries {
             out.long(STATUS_ADDED)
                 .some()
                 .long(self.snapshot.0)

@@ -11,7 +11,7 @@ mod schema;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use self::manifest::{Context, Entry, Manifest};
+use self::manifest::{Context, Manifest, ManifestEntry};
 use self::partitions::Specs;
 use crate::catalog::statistics;
 use crate::clock::now;
@@ -99,9 +99,9 @@ fn write(
             let (mut data, mut deletes) = (Vec::new(), Vec::new());
             for (file, partition) in members {
                 engine.check_interrupt()?;
-                data.push(Entry::of_data(file, partition, stats.get(&file.id).map_or(&[], Vec::as_slice)));
+                data.push(ManifestEntry::of_data(file, partition, stats.get(&file.id).map_or(&[], Vec::as_slice)));
                 if let Some(path) = file.vector_path(lake) {
-                    deletes.push(Entry::of_vector(file, partition, locate_vector(folder, file, path)?));
+                    deletes.push(ManifestEntry::of_vector(file, partition, locate_vector(folder, file, path)?));
                 }
             }
             for entries in [data, deletes].iter().filter(|entries| !entries.is_empty()) {

@@ -25,7 +25,7 @@ const LEASE: i64 = 900 * SECOND;
 const SOLE: &str = "hoglake-sole-";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum RemovalOutcome {
     Removed,
     Missing,
     Referenced,
@@ -38,7 +38,7 @@ enum Fate {
 struct QueuedFile {
     id: i64,
     path: String,
-    fate: Fate,
+    outcome: RemovalOutcome,
 }
 
 struct Drainer<'a> {
@@ -79,7 +79,10 @@ impl Drainer<'_> {
     fn find(&self, retries: bool, after: i64) -> Result<Vec<QueuedFile>> {
         let catalog = self.run.catalog();
         let rows = catalog.read(removals::due(catalog, self.due, retries, after, BATCH))?;
-        Ok(rows.into_iter().map(|Removal { id, path }| QueuedFile { id, path, fate: Fate::Untouched }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|Removal { id, path }| QueuedFile { id, path, outcome: RemovalOutcome::Untouched })
+            .collect())
     }
 
     /// Keeps only the `entries` that it claimed.
@@ -110,35 +113,35 @@ impl Drainer<'_> {
             if position == halfway {
                 failpoint::hit("cleanup.halfway")?;
             }
-            entry.fate = match self.place.removable(&entry.path) {
-                _ if referenced.contains(&entry.path) => Fate::Referenced,
-                None => Fate::Refused,
+            entry.outcome = match self.place.removable(&entry.path) {
+                _ if referenced.contains(&entry.path) => RemovalOutcome::Referenced,
+                None => RemovalOutcome::Refused,
                 Some(real) => match handled.get(&real) {
-                    Some(fate) => *fate,
+                    Some(outcome) => *outcome,
                     None => {
-                        let fate = self.remove_file(&real, report)?;
-                        *handled.entry(real).or_insert(fate)
+                        let outcome = self.remove_file(&real, report)?;
+                        *handled.entry(real).or_insert(outcome)
                     }
                 },
             };
-            match entry.fate {
-                Fate::Removed => report.removed += 1,
-                Fate::Missing => report.missing += 1,
-                Fate::Referenced => report.still_referenced += 1,
-                Fate::Refused => report.refused += 1,
-                Fate::Failed | Fate::Untouched => report.failed += 1,
+            match entry.outcome {
+                RemovalOutcome::Removed => report.removed += 1,
+                RemovalOutcome::Missing => report.missing += 1,
+                RemovalOutcome::Referenced => report.still_referenced += 1,
+                RemovalOutcome::Refused => report.refused += 1,
+                RemovalOutcome::Failed | RemovalOutcome::Untouched => report.failed += 1,
             }
         }
         Ok(())
     }
 
-    fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<Fate> {
+    fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<RemovalOutcome> {
         let storage = self.run.lake().storage();
         if !self.dry_run
             && let Some(obstacle) = self.run.lake().ownership().removal_obstacle()?
         {
             sample(&mut report.errors, format!("cannot remove {path}: {obstacle}"));
-            return Ok(Fate::Failed);
+            return Ok(RemovalOutcome::Failed);
         }
         let removed = match self.dry_run {
             true => storage.size(path).map(|size| size.is_some()),
@@ -152,13 +155,13 @@ impl Drainer<'_> {
             Ok(true) => {
                 report.objects_removed += 1;
                 report.paths.push(path.to_owned());
-                Ok(Fate::Removed)
+                Ok(RemovalOutcome::Removed)
             }
-            Ok(false) => Ok(Fate::Missing),
+            Ok(false) => Ok(RemovalOutcome::Missing),
             Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
             Err(cause) => {
                 sample(&mut report.errors, format!("cannot remove {path}: {cause}"));
-                Ok(Fate::Failed)
+                Ok(RemovalOutcome::Failed)
             }
         }
     }
@@ -166,15 +169,15 @@ impl Drainer<'_> {
     /// Writes only where the claim is still ours.
     fn release(&self, entries: &[QueuedFile], report: &mut Cleanup) -> Result<()> {
         let Some((name, _)) = self.identity.as_ref().filter(|_| !entries.is_empty()) else { return Ok(()) };
-        let release = |fates: &[Fate], release| {
-            let ids = entries.iter().filter(|entry| fates.contains(&entry.fate)).map(|entry| entry.id);
+        let release = |fates: &[RemovalOutcome], release| {
+            let ids = entries.iter().filter(|entry| fates.contains(&entry.outcome)).map(|entry| entry.id);
             removals::release(ids.collect(), name, release)
         };
         let releases = vec![
-            release(&[Fate::Removed], Release::Done(Outcome::Deleted)),
-            release(&[Fate::Missing], Release::Done(Outcome::Absent)),
-            release(&[Fate::Referenced, Fate::Refused, Fate::Failed], Release::Tried),
-            release(&[Fate::Untouched], Release::Untried),
+            release(&[RemovalOutcome::Removed], Release::Done(Outcome::Deleted)),
+            release(&[RemovalOutcome::Missing], Release::Done(Outcome::Absent)),
+            release(&[RemovalOutcome::Referenced, RemovalOutcome::Refused, RemovalOutcome::Failed], Release::Tried),
+            release(&[RemovalOutcome::Untouched], Release::Untried),
         ];
         failpoint::hit("cleanup.before_settle")?;
         let released: u64 = self.run.catalog().write(&[], releases)?.iter().sum();

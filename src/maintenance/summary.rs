@@ -29,11 +29,11 @@ pub fn is_cheap_to_count(totals: &Totals) -> bool {
 /// Counts at the head, and stores nothing.
 pub fn count(run: Run) -> Result<Totals> {
     let txn = run.lake().begin();
-    let mut census = Census::start(&txn.head()?);
-    while !census.count_page(&txn)? {
+    let mut file_count = FileCount::start(&txn.head()?);
+    while !file_count.count_page(&txn)? {
         run.engine.check_interrupt()?;
     }
-    Ok(census.totals())
+    Ok(file_count.totals())
 }
 
 fn add(bucket: &mut Bucket, file: &CountedFile, deleted: Option<i64>) {
@@ -57,12 +57,12 @@ struct Position {
     after_file: FileId,
 }
 
-struct Census {
+struct FileCount {
     position: Position,
     buckets: BTreeMap<String, Bucket>,
 }
 
-impl Census {
+impl FileCount {
     fn start(head: &Head) -> Self {
         let position = Position { snapshot: head.snapshot, started_at: head.read_at, after_file: FileId(-1) };
         Self { position, buckets: BTreeMap::new() }
@@ -165,14 +165,14 @@ pub fn update(run: Run) -> Result<(bool, bool)> {
     let position = state.and_then(|state| serde_json::from_str::<Position>(&state).ok());
     // Expiry may since have removed files that were live at the count's snapshot. Starting over would never end on a
     // lake with a short retention, and the next count corrects for them.
-    let mut census = match position.filter(|position| position.snapshot <= head.snapshot) {
-        Some(position) => Census::resume(lake, generation, position)?,
-        None => Census::start(&head),
+    let mut file_count = match position.filter(|position| position.snapshot <= head.snapshot) {
+        Some(position) => FileCount::resume(lake, generation, position)?,
+        None => FileCount::start(&head),
     };
     let (mut budget, mut complete) = (run.budget(), false);
     while !complete && budget.allows_batch()? {
-        complete = census.count_page(&txn)?;
+        complete = file_count.count_page(&txn)?;
     }
-    census.save(lake, generation, complete)?;
+    file_count.save(lake, generation, complete)?;
     Ok((complete, !complete))
 }

@@ -23,7 +23,7 @@ const POLL: Duration = Duration::from_millis(250);
 const MIN_REST: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_secs(600);
 /// How long DETACH or exit waits for the thread. One that is stuck on a lock or the network ends when that call returns.
-const PATIENCE: Duration = Duration::from_secs(3);
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The threads that have not ended, including those whose [`Worker`] is gone.
 static RUNNING: Mutex<Vec<Weak<Control>>> = Mutex::new(Vec::new());
@@ -69,19 +69,19 @@ impl Control {
         *waited.unwrap_or_else(PoisonError::into_inner).0 >= awaited
     }
 
-    fn stop(&self, patience: Duration) {
+    fn stop(&self, timeout: Duration) {
         if self.process.is_current() {
             (self.cancel)();
             self.enter(Phase::Stopping);
-            self.wait_for(Phase::Ended, patience);
+            self.wait_for(Phase::Ended, timeout);
         }
     }
 }
 
 /// A thread that is inside DuckDB while the process destroys DuckDB's statics could crash it.
 extern "C" fn stop_all() {
-    let running = RUNNING.try_lock_for(PATIENCE).map(|running| running.clone()).unwrap_or_default();
-    running.iter().filter_map(Weak::upgrade).for_each(|control| control.stop(PATIENCE));
+    let running = RUNNING.try_lock_for(STOP_TIMEOUT).map(|running| running.clone()).unwrap_or_default();
+    running.iter().filter_map(Weak::upgrade).for_each(|control| control.stop(STOP_TIMEOUT));
 }
 
 impl Worker {
@@ -97,10 +97,10 @@ impl Worker {
         AT_EXIT.call_once(|| _ = unsafe { atexit(stop_all) });
         let (phase, changed) = (sync::Mutex::new(Phase::Working), Condvar::new());
         let control = Arc::new(Control { cancel, phase, changed, process: Process::current() });
-        let shift = Shift { engine, name: name.to_owned(), lake: lake.clone(), control: control.clone() };
+        let worker_loop = WorkerLoop { engine, name: name.to_owned(), lake: lake.clone(), control: control.clone() };
         let spawned = thread::Builder::new().name("hoglake-maintain".to_owned()).stack_size(8 << 20).spawn(move || {
-            let (control, engine) = (shift.control.clone(), shift.engine.clone());
-            Interrupt::new(move || engine.check_interrupt().is_err()).scope(|| shift.work());
+            let (control, engine) = (worker_loop.control.clone(), worker_loop.engine.clone());
+            Interrupt::new(move || engine.check_interrupt().is_err()).scope(|| worker_loop.work());
             control.enter(Phase::Ended);
         });
         let thread = spawned.map_err(|cause| error!(Io, "cannot start the maintenance worker: {cause}"))?.thread().id();
@@ -114,11 +114,11 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         // The worker's own connection may have been the last to hold the database, and then this is its thread.
-        self.control.stop(if thread::current().id() == self.thread { Duration::ZERO } else { PATIENCE });
+        self.control.stop(if thread::current().id() == self.thread { Duration::ZERO } else { STOP_TIMEOUT });
     }
 }
 
-struct Shift {
+struct WorkerLoop {
     engine: Arc<dyn Engine>,
     name: String,
     lake: Arc<Lake>,
@@ -144,7 +144,7 @@ impl Backoff {
     }
 }
 
-impl Shift {
+impl WorkerLoop {
     fn work(self) {
         let mut backoffs = [Backoff::default(); STEPS.len()];
         let mut going = self.pause(FIRST_PAUSE);

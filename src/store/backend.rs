@@ -58,11 +58,11 @@ pub struct Begin<'a> {
 /// An error, with what it means for the batch that failed.
 pub struct Failure {
     pub error: Error,
-    pub fate: Fate,
+    pub kind: FailureKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum FailureKind {
     /// Nothing was committed, and another connection would fail too.
     Refused,
     /// Nothing was committed, and only this connection is at fault.
@@ -73,7 +73,7 @@ pub enum Fate {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, fate: Fate::Refused }
+        Self { error, kind: FailureKind::Refused }
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Process;
-use super::backend::{Connection, Connector, Failure, Fate};
+use super::backend::{Connection, Connector, Failure, FailureKind};
 use crate::error::Result;
 use crate::interrupt::{TICK, Wait};
 use crate::{bail, error};
@@ -126,7 +126,7 @@ impl Pool {
     ) -> Result<(Lease, T), Failure> {
         let mut lease = self.lease(purpose)?;
         let mut result = lease.send(&batch);
-        if lease.reused && matches!(result, Err(Failure { fate: Fate::Lost, .. })) {
+        if lease.reused && matches!(result, Err(Failure { kind: FailureKind::Lost, .. })) {
             lease.reconnect()?;
             result = lease.send(&batch);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::backend::{Batch, Begin, Failure, Fate};
+use super::backend::{Batch, Begin, Failure, FailureKind};
 use super::pool::{Lease, Pool, Purpose};
 use super::{Rows, Statement};
 use crate::error;
@@ -59,10 +59,10 @@ impl<T> CommitOutcome<T> {
 /// A write transaction, at READ COMMITTED on Postgres. An error or a drop rolls it back.
 pub struct WriteTx {
     pool: Arc<Pool>,
-    state: State,
+    state: TxState,
 }
 
-enum State {
+enum TxState {
     Unstarted(Vec<Lock>),
     Open(Lease),
     Failed(Error),
@@ -71,7 +71,7 @@ enum State {
 
 impl WriteTx {
     pub(super) fn new(pool: Arc<Pool>, locks: &[Lock], allowed: Result<()>) -> Self {
-        Self { pool, state: allowed.map_or_else(State::Failed, |()| State::Unstarted(locks.to_vec())) }
+        Self { pool, state: allowed.map_or_else(TxState::Failed, |()| TxState::Unstarted(locks.to_vec())) }
     }
 
     /// Runs statements in order, in one round trip.
@@ -88,7 +88,7 @@ impl WriteTx {
     pub fn commit(mut self, statements: &[Statement]) -> Result<CommitOutcome> {
         match self.send(statements, true) {
             Ok(rows) => Ok(CommitOutcome::Committed(rows)),
-            Err(Failure { error, fate: Fate::InDoubt }) => Ok(CommitOutcome::InDoubt(error)),
+            Err(Failure { error, kind: FailureKind::InDoubt }) => Ok(CommitOutcome::InDoubt(error)),
             Err(failure) => Err(failure.error),
         }
     }
@@ -97,9 +97,9 @@ impl WriteTx {
         let result = self.try_send(statements, commit);
         if let Err(failure) = &result {
             self.roll_back();
-            self.state = State::Failed(failure.error.clone());
+            self.state = TxState::Failed(failure.error.clone());
         } else if commit {
-            self.state = State::Ended;
+            self.state = TxState::Ended;
         }
         result
     }
@@ -107,21 +107,23 @@ impl WriteTx {
     fn try_send(&mut self, statements: &[Statement], commit: bool) -> Result<Vec<Rows>, Failure> {
         statements.iter().try_for_each(Statement::check)?;
         match &mut self.state {
-            State::Unstarted(locks) => {
+            TxState::Unstarted(locks) => {
                 let begin = Some(Begin { locks, timeout: self.pool.lock_timeout() });
                 let batch = Batch { begin, statements, commit };
                 let (lease, rows) = self.pool.start(Purpose::Holding, |connection| connection.write(&batch))?;
-                self.state = State::Open(lease);
+                self.state = TxState::Open(lease);
                 Ok(rows)
             }
-            State::Open(lease) => lease.send(|connection| connection.write(&Batch { begin: None, statements, commit })),
-            State::Failed(error) => Err(error.clone().into()),
-            State::Ended => Err(error!(Io, "the catalog transaction has ended").into()),
+            TxState::Open(lease) => {
+                lease.send(|connection| connection.write(&Batch { begin: None, statements, commit }))
+            }
+            TxState::Failed(error) => Err(error.clone().into()),
+            TxState::Ended => Err(error!(Io, "the catalog transaction has ended").into()),
         }
     }
 
     fn roll_back(&mut self) {
-        if let State::Open(lease) = &mut self.state {
+        if let TxState::Open(lease) = &mut self.state {
             lease.reset();
         }
     }

@@ -65,7 +65,7 @@ pub(super) enum Work {
     Recompute(String),
     /// Another refresh committed after the transaction's snapshot, so the state does not describe the rows that the
     /// transaction sees.
-    Overtaken,
+    RefreshedConcurrently,
 }
 
 pub(super) struct Assessment {
@@ -97,10 +97,10 @@ impl Assessment {
         Ok(Self { compiled, state, fingerprint, reads_own_writes, work })
     }
 
-    /// The work to do in `mode`. Never [`Work::Overtaken`], and `Apply` only if there is a program for it.
+    /// The work to do in `mode`. Never [`Work::RefreshedConcurrently`], and `Apply` only if there is a program for it.
     pub fn choose(&self, view: &View, mode: Mode) -> Result<Work> {
         Ok(match (&self.work, mode, &self.compiled.reason) {
-            (Work::Overtaken, ..) => return Err(concurrent_refresh(&view.table.name)),
+            (Work::RefreshedConcurrently, ..) => return Err(concurrent_refresh(&view.table.name)),
             (_, Mode::Full, _) => Work::Recompute("a full refresh was requested".to_owned()),
             (Work::Apply { .. }, _, Some(reason)) => Work::Recompute(reason.clone()),
             (Work::Apply { rows, .. }, Mode::Auto, None) => {
@@ -137,7 +137,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
     let head = txn.head()?;
     let recompute = |reason: &str| Ok(Work::Recompute(reason.to_owned()));
     if state.applied > head.snapshot {
-        return Ok(Work::Overtaken);
+        return Ok(Work::RefreshedConcurrently);
     }
     if let Some(reason) = &compiled.dependencies.unstable {
         return recompute(reason);
@@ -183,11 +183,11 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
 pub fn next_program(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<String>> {
     let assessment = Assessment::of(engine, view, Purpose::Run).map_err(|cause| view.explain("compile", cause))?;
     let work = match assessment.work {
-        Work::Nothing | Work::Overtaken if mode != Mode::Full => {
+        Work::Nothing | Work::RefreshedConcurrently if mode != Mode::Full => {
             let changes = vec![Change::Any; assessment.compiled.dependencies.sources.len()];
             Work::Apply { from: view.lake.txn.snapshot()?, changes, rows: 0 }
         }
-        Work::Overtaken => Work::Recompute(String::new()),
+        Work::RefreshedConcurrently => Work::Recompute(String::new()),
         _ => assessment.choose(view, mode)?,
     };
     Ok(assessment.program(view, &work))
@@ -250,7 +250,7 @@ fn describe(engine: &dyn Engine, view: &View, status: &mut Status) -> Result<Vec
     let assessment = Assessment::of(engine, view, Purpose::Inspect)?;
     status.reason.clone_from(&assessment.compiled.reason);
     status.stale = match assessment.work {
-        Work::Overtaken => None,
+        Work::RefreshedConcurrently => None,
         work => Some(!matches!(work, Work::Nothing)),
     };
     Ok(upstream(&view.lake, &assessment.compiled)?.iter().map(|view| view.table.id).collect())

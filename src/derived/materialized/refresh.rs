@@ -92,7 +92,7 @@ pub(super) fn execute(
     match work {
         Work::Apply { from, .. } => run.from = Some(*from),
         Work::Recompute(reason) => run.reason = Some(reason.clone()),
-        Work::Nothing | Work::Overtaken => {}
+        Work::Nothing | Work::RefreshedConcurrently => {}
     }
     let program = Program::new(&mut run, statements);
     let done = txn.atomically(|| {

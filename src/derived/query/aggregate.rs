@@ -196,7 +196,7 @@ pub struct State {
 
 /// A state of one group as SQL: what is stored, which is NULL for a new group, and the states of the inserted and of
 /// the deleted rows.
-pub(super) struct Parts {
+pub(super) struct StateParts {
     pub stored: String,
     pub added: String,
     pub removed: Option<String>,
@@ -277,8 +277,8 @@ impl State {
     }
 
     /// The state after a change. It is right unless [`Self::is_lost`] holds.
-    pub(super) fn combined(&self, parts: &dyn Fn(&State) -> Parts) -> String {
-        let Parts { stored, added, removed } = parts(self);
+    pub(super) fn combined(&self, parts: &dyn Fn(&State) -> StateParts) -> String {
+        let StateParts { stored, added, removed } = parts(self);
         let no_values = || format!("{} = 0", self.sibling(Kind::Count).combined(parts));
         match (self.kind, removed) {
             (Kind::Count, None) => format!("(coalesce({stored}, 0) + {added})"),

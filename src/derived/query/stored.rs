@@ -1,6 +1,6 @@
 //! How each operator whose rows are stored is brought up to date. Rows that stay the same are never written.
 
-use super::aggregate::{Parts, State};
+use super::aggregate::{State, StateParts};
 use super::delta::{Delta, Refresh, SIGN, signed};
 use super::layout::Store;
 use super::plan::{Column, MARK, NodeId, Op, grouped, joined, list, union_all};
@@ -144,7 +144,7 @@ impl Accumulation<'_> {
         let parts = |state: &State| {
             let column = self.column_of(state);
             let removed = (!self.delta.only_inserts).then(|| format!("d.{}", Self::removed(column)));
-            Parts { stored: stored(column), added: format!("d.{column}"), removed }
+            StateParts { stored: stored(column), added: format!("d.{column}"), removed }
         };
         match self.states.iter().find(|(known, _)| *known == column) {
             Some((_, state)) => state.combined(&parts),

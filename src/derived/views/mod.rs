@@ -16,5 +16,5 @@ mod text;
 pub use ddl::{Change, Draft, alter, create};
 pub use derive::check;
 pub use entry::LakeView;
-pub use revalidate::{Report, maintain, revalidate, survey};
+pub use revalidate::{Report, maintain, reports, revalidate};
 pub use rows::before_commit;

@@ -45,7 +45,7 @@ fn all(lake: &Attached) -> Result<Vec<LakeView>> {
 }
 
 /// Every view's state. Binds only those whose stored metadata the lake's snapshots do not prove current.
-pub fn survey(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
+pub fn reports(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Report>> {
     let report = |entry: &LakeView| {
         engine.check_interrupt()?;
         Ok(match entry.current_metadata() {

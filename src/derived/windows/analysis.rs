@@ -42,7 +42,7 @@ pub struct Merging {
 
 /// One column of a pane.
 #[derive(Clone)]
-pub struct State {
+pub struct PaneState {
     /// An aggregate of rows. It also identifies the state.
     pub partial: String,
     /// An aggregate of partials, which it calls [`STATE`].
@@ -53,7 +53,7 @@ pub struct State {
 enum Rule {
     Plain(StateRule),
     /// The sketch is the result.
-    Sketch(State),
+    Sketch(PaneState),
     Quantile(Quantile),
 }
 
@@ -98,7 +98,7 @@ impl Quantile {
         format!("CAST(CAST({} AS VARCHAR) AS DOUBLE{})", self.ranks, if self.is_list() { "[]" } else { "" })
     }
 
-    fn state(&self) -> State {
+    fn state(&self) -> PaneState {
         let k = self.k.unwrap_or(u16::MAX);
         sketch_state(format!("hog_kll({}, {k}) {}", self.value, self.filter), k)
     }
@@ -123,8 +123,8 @@ impl Quantile {
     }
 }
 
-fn sketch_state(partial: String, k: u16) -> State {
-    State { partial, merge: format!("hog_kll_merge({STATE})"), kind: StateKind::Sketch(k) }
+fn sketch_state(partial: String, k: u16) -> PaneState {
+    PaneState { partial, merge: format!("hog_kll_merge({STATE})"), kind: StateKind::Sketch(k) }
 }
 
 impl Rule {
@@ -137,12 +137,12 @@ impl Rule {
         rule.ok_or_else(|| format!("{} needs all its rows at once", call.sql))
     }
 
-    fn states(&self) -> Vec<State> {
+    fn states(&self) -> Vec<PaneState> {
         match self {
             Self::Plain(rule) => {
                 let states = rule.states.iter();
                 states
-                    .map(|it| State { partial: it.partial(), merge: it.merge(STATE), kind: StateKind::Plain })
+                    .map(|it| PaneState { partial: it.partial(), merge: it.merge(STATE), kind: StateKind::Plain })
                     .collect()
             }
             Self::Sketch(state) => vec![state.clone()],
@@ -186,13 +186,13 @@ impl Merging {
         Ok(unstorable.map_or(Ok(merging), |column| Err(format!("a pane cannot store the type {}", column.sql_type))))
     }
 
-    pub fn states(&self) -> impl Iterator<Item = State> {
+    pub fn states(&self) -> impl Iterator<Item = PaneState> {
         self.rules.iter().flat_map(Rule::states)
     }
 
     /// The keys of `grouped` and its aggregates' results, from `pieces` of state in `layout`, which must serve it.
     pub fn groups(&self, grouped: &Grouped, layout: &Layout, pieces: &str) -> String {
-        let column = |state: &State| layout.state_column(&state.partial);
+        let column = |state: &PaneState| layout.state_column(&state.partial);
         let merged: BTreeSet<_> = self.states().map(|state| layout.merged(&state.partial)).collect();
         let inner: Vec<_> = layout.key_columns().chain(merged).collect();
         let results = self.rules.iter().zip(&grouped.aggregates).map(|(rule, call)| {

@@ -117,7 +117,7 @@ impl<'a> Sources<'a> {
         let with_rows =
             all.files.iter().filter(|placed| placed.file.row_count() > 0).map(|placed| placed.panes.clone());
         let data = with_rows.filter(|panes| !panes.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-        let panes = data.map_or(0..0, |data| layout.grid.horizon(&data, now));
+        let panes = data.map_or(0..0, |data| layout.grid.retained_panes(&data, now));
         all.files.retain(|placed| !overlap(&placed.panes, &panes).is_empty());
         Ok(Self { panes, ..all })
     }

@@ -113,7 +113,7 @@ impl Grid {
 
     /// The panes worth keeping for rows in the panes `data`. They follow the newest rows, which may be in the past, but
     /// rows with future times do not move them past the present.
-    pub fn horizon(self, data: &Range<i64>, now: i64) -> Range<i64> {
+    pub fn retained_panes(self, data: &Range<i64>, now: i64) -> Range<i64> {
         let (newest, present, span) = (data.end - 1, self.pane(now), self.span.min(2 * MAX_PANES));
         let anchor = if data.start > present { newest } else { newest.min(present) };
         data.start.max(anchor - span)..data.end.min(anchor + span + 1)
@@ -174,10 +174,10 @@ mod tests {
     }
 
     #[test]
-    fn the_horizon_follows_history_but_not_a_stray_future_row() {
+    fn retained_panes_follow_history_but_not_a_stray_future_row() {
         let grid = Grid { width: 10, span: 6 };
-        assert_eq!(grid.horizon(&(0..50), 10_000), 43..50);
-        assert_eq!(grid.horizon(&(0..1_000_000), 505), 44..57);
-        assert_eq!(grid.horizon(&(100..200), 505), 193..200);
+        assert_eq!(grid.retained_panes(&(0..50), 10_000), 43..50);
+        assert_eq!(grid.retained_panes(&(0..1_000_000), 505), 44..57);
+        assert_eq!(grid.retained_panes(&(100..200), 505), 193..200);
     }
 }

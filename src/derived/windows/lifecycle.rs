@@ -107,17 +107,17 @@ pub fn drop_window(engine: &dyn Engine, window: &Window) -> Result<Status> {
 /// Does a bounded share of the work that is due, in transactions of its own. Returns how many items it processed. A
 /// step that fails does not stop the others; the first failure is returned after them.
 pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
-    let (mut settled, mut failure) = (0, None);
+    let (mut processed, mut failure) = (0, None);
     let mut step = |work: &dyn Fn(&Attached) -> Result<usize>| {
         let own = lake.begin_own();
         match work(&own).and_then(|count| engine.commit(&own).map(|_| count)) {
-            Ok(count) => settled += count,
+            Ok(count) => processed += count,
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             // Another maintenance process did it first, or the next pass will.
             Err(cause) if cause.kind == ErrorKind::Conflict => {}
             Err(cause) => drop(failure.get_or_insert(cause)),
         }
-        Ok(settled)
+        Ok(processed)
     };
     for window in Window::all(&lake.begin_own())? {
         if step(&|own| replan(engine, own, &window))? >= MAX_PLANS {
@@ -132,7 +132,7 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
             ingestion::tidy(&mut *session, own, &panes, ingestion::may_build(engine, &panes)?)
         })?;
     }
-    failure.map_or(Ok(settled), Err)
+    failure.map_or(Ok(processed), Err)
 }
 
 /// Plans a window again if its source has changed since it was planned, or has grown a lot.

@@ -37,7 +37,7 @@ const IN_DOUBT_PAUSES: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(500), Duration::from_secs(2)];
 
 /// How a commit that was not refused ended.
-enum Ending {
+enum CommitResult {
     Committed(Option<SnapshotId>),
     /// Its idempotency key had been committed, as this snapshot.
     Repeated(SnapshotId),
@@ -64,16 +64,16 @@ pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
     let hooks = pending.hooks.clone();
     let ended = Commit::new(txn, pending, folders).and_then(|mut commit| {
         let ending = commit.run()?;
-        if !matches!(ending, Ending::Repeated(_)) {
+        if !matches!(ending, CommitResult::Repeated(_)) {
             txn.staging.release(&commit.written_paths());
         }
         Ok((ending, commit.receipt))
     });
     txn.staging.discard_from(0);
     let (outcome, result) = match ended {
-        Ok((Ending::Committed(snapshot), _)) => (Outcome::Committed(snapshot), Ok(snapshot)),
-        Ok((Ending::Repeated(snapshot), _)) => (Outcome::Abandoned, Ok(Some(snapshot))),
-        Ok((Ending::InDoubt(cause), receipt)) => {
+        Ok((CommitResult::Committed(snapshot), _)) => (Outcome::Committed(snapshot), Ok(snapshot)),
+        Ok((CommitResult::Repeated(snapshot), _)) => (Outcome::Abandoned, Ok(Some(snapshot))),
+        Ok((CommitResult::InDoubt(cause), receipt)) => {
             let unknown = error!(
                 Io,
                 "it is unknown whether the transaction committed, so its files are kept: {cause}. It committed if \
@@ -137,13 +137,13 @@ impl<'a> Commit<'a> {
         })
     }
 
-    fn run(&mut self) -> Result<Ending> {
+    fn run(&mut self) -> Result<CommitResult> {
         let replay_of = self.txn.seen.lock().replay_of;
         if let Some(snapshot) = replay_of {
             // A catalog that has been restored since may lack the earlier commit.
             self.lake.head()?;
             self.txn.head()?;
-            return Ok(Ending::Repeated(snapshot));
+            return Ok(CommitResult::Repeated(snapshot));
         }
         failpoint::hit("commit.before_files")?;
         self.write_vectors(self.written_paths())?;
@@ -161,18 +161,18 @@ impl<'a> Commit<'a> {
             let mut tx = self.lake.catalog().begin(&self.locks());
             let mut locked = self.lock(&mut tx)?;
             if let Some(snapshot) = repeated(&self.info, locked.receipt.take())? {
-                return Ok(Ending::Repeated(snapshot));
+                return Ok(CommitResult::Repeated(snapshot));
             }
             self.check_files(&locked)?;
             check_offsets(&self.pending, std::mem::take(&mut locked.offsets), &locked.head, self.began)?;
-            let overtaken = self.catch_up(&mut tx, &locked.head)?;
-            if !overtaken.is_empty() && attempt < UNLOCKED_RETRIES {
+            let to_rebase = self.catch_up(&mut tx, &locked.head)?;
+            if !to_rebase.is_empty() && attempt < UNLOCKED_RETRIES {
                 drop(tx);
-                self.move_deletes(&overtaken, locked.head.floor)?;
+                self.move_deletes(&to_rebase, locked.head.floor)?;
                 attempt += 1;
                 continue;
             }
-            self.move_deletes(&overtaken, locked.head.floor)?;
+            self.move_deletes(&to_rebase, locked.head.floor)?;
             return self.write(tx, locked);
         }
     }
@@ -254,7 +254,7 @@ impl<'a> Commit<'a> {
     /// Checks for conflicts and moves `base` to the head. Returns the tables whose deletes have yet to be moved.
     fn catch_up(&mut self, tx: &mut WriteTx, head: &Head) -> Result<Vec<(TableId, ConcurrentChanges)>> {
         let lake = self.lake;
-        let mut overtaken = Vec::new();
+        let mut to_rebase = Vec::new();
         for (id, change) in &mut self.pending.tables {
             let Some(base) = change.base.clone().filter(|_| change.matters()) else { continue };
             let before = self.file_sets.get(id).cloned();
@@ -274,8 +274,8 @@ impl<'a> Commit<'a> {
                 (change.base, change.def) = (Some(current.clone()), current);
             }
             self.file_sets.extend(concurrent.now.clone().map(|now| (*id, now)));
-            if rebase::deletes_are_overtaken(change, &concurrent) {
-                overtaken.push((*id, concurrent));
+            if rebase::deletes_need_rebase(change, &concurrent) {
+                to_rebase.push((*id, concurrent));
             }
         }
         if self.pending.changes_definitions() && !lake.cache.lock().log.is_same(Topic::Names, self.base, head.snapshot)
@@ -283,11 +283,11 @@ impl<'a> Commit<'a> {
             check_names(&self.pending, &load::directory(lake, tx, head.snapshot)?.read(), head.snapshot)?;
         }
         self.base = head.snapshot;
-        Ok(overtaken)
+        Ok(to_rebase)
     }
 
-    fn move_deletes(&mut self, overtaken: &[(TableId, ConcurrentChanges)], floor: SnapshotId) -> Result<()> {
-        for (id, concurrent) in overtaken {
+    fn move_deletes(&mut self, to_rebase: &[(TableId, ConcurrentChanges)], floor: SnapshotId) -> Result<()> {
+        for (id, concurrent) in to_rebase {
             if let Some(change) = self.pending.tables.get_mut(id) {
                 Arc::make_mut(change).deletes = rebase::move_deletes(self.lake, change, concurrent, floor)?;
             }
@@ -295,7 +295,7 @@ impl<'a> Commit<'a> {
         self.write_vectors(HashSet::new())
     }
 
-    fn write(&self, tx: WriteTx, locked: Locked) -> Result<Ending> {
+    fn write(&self, tx: WriteTx, locked: Locked) -> Result<CommitResult> {
         let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
         let rows = SnapshotRows::new(lake, &self.pending, &self.vectors, locked.state.counters, locked.allocation);
         let (snapshot_rows, mut context, cache_update) = rows.build(&self.info)?;
@@ -333,14 +333,14 @@ impl<'a> Commit<'a> {
             (CommitOutcome::Committed((.., snapshot)), Ok(())) => {
                 let time = snapshot.map(|snapshot| snapshot.time);
                 cache_update.apply(lake, &locked.head, Anchor { snapshot: context.snapshot, time });
-                Ok(Ending::Committed(made))
+                Ok(CommitResult::Committed(made))
             }
         }
     }
 
     /// Reads the receipt to learn whether a COMMIT that got no reply succeeded. Taking the lock first waits until that
     /// transaction has ended.
-    fn resolve_in_doubt(&self, cause: Error, makes_snapshot: bool, site: Option<Site>) -> Result<Ending> {
+    fn resolve_in_doubt(&self, cause: Error, makes_snapshot: bool, site: Option<Site>) -> Result<CommitResult> {
         for pause in IN_DOUBT_PAUSES {
             if interrupt::sleep(pause).is_err() || failpoint::hit("commit.settle").is_err() {
                 break;
@@ -349,7 +349,7 @@ impl<'a> Commit<'a> {
             let mut tx = self.lake.catalog().begin(&[Lock::Commit]);
             if let Ok(receipt) = receipts::find(self.lake.catalog(), self.receipt).run(&mut tx) {
                 return match repeated(&self.info, receipt)? {
-                    Some(snapshot) => Ok(Ending::Committed(makes_snapshot.then_some(snapshot))),
+                    Some(snapshot) => Ok(CommitResult::Committed(makes_snapshot.then_some(snapshot))),
                     // The former primary may come back with the commit, which then needs its files.
                     None if !site.as_ref().is_some_and(|site| site.continues_in(store, &mut tx) == Ok(true)) => {
                         continue;
@@ -359,6 +359,6 @@ impl<'a> Commit<'a> {
                 };
             }
         }
-        Ok(Ending::InDoubt(cause))
+        Ok(CommitResult::InDoubt(cause))
     }
 }

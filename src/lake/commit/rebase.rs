@@ -52,7 +52,7 @@ pub fn find_concurrent_changes(
 }
 
 /// Whether a file that `change` deletes from has ended or has another vector, so that [`move_deletes`] is needed.
-pub fn deletes_are_overtaken(change: &TableChange, concurrent: &ConcurrentChanges) -> bool {
+pub fn deletes_need_rebase(change: &TableChange, concurrent: &ConcurrentChanges) -> bool {
     let Some(now) = &concurrent.now else { return false };
     let mut committed = change.deletes.values().filter(|removal| !is_provisional(removal.file.id.0));
     committed.any(|removal| now.get(removal.file.id).is_none_or(|file| file.vector_id() != removal.file.vector_id()))

@@ -173,8 +173,8 @@ fn committed_changes(
     }
     // The floor's own changes can be listed, unless they ended rows: expiry is free to remove those.
     if from.0 < floor.snapshot.0 - 1 || history.removals().contains_key(&floor.snapshot) {
-        let overtaken = floor.check_retained(from).err().filter(|_| from >= first_floor);
-        let cause = overtaken.unwrap_or_else(|| floor.expired(from));
+        let expired_during_read = floor.check_retained(from).err().filter(|_| from >= first_floor);
+        let cause = expired_during_read.unwrap_or_else(|| floor.expired(from));
         return Err(cause.context(format_args!("cannot list the changes of table \"{}\"", table.name)));
     }
     let mut vectors: HashMap<FileId, Vec<(SnapshotId, Arc<VectorFile>)>> = HashMap::new();

@@ -16,10 +16,10 @@ const MIN_FILES_PER_SWEEP: usize = 32;
 
 /// The files that scans have opened, of any lake.
 #[derive(Default)]
-pub struct OpenedFiles(Mutex<State>);
+pub struct OpenedFiles(Mutex<TrackedFiles>);
 
 #[derive(Default)]
-struct State {
+struct TrackedFiles {
     files: HashMap<String, Opened>,
     kept_by_last_sweep: usize,
 }
@@ -34,7 +34,7 @@ struct Opened {
 impl OpenedFiles {
     /// Records that a scan opens `file`. Returns the paths that are no longer worth caching.
     pub fn note(&self, file: &ScanFile) -> Vec<String> {
-        let State { files, kept_by_last_sweep: kept } = &mut *self.0.lock();
+        let TrackedFiles { files, kept_by_last_sweep: kept } = &mut *self.0.lock();
         files.insert(file.path.clone(), Opened { listed: Arc::downgrade(&file.file), since_last_sweep: true });
         if files.len() < *kept + MIN_FILES_PER_SWEEP.max(*kept / 4) {
             return Vec::new();

@@ -21,9 +21,9 @@ fn a_warm_read_takes_one_round_trip_and_an_append_three() {
         assert_eq!(round_trips(a, || run(a, |txn| update(txn, "t", 2, 60))), 3);
         assert_eq!(round_trips(a, || assert_eq!(files_matching(a, 50), 1)), 1);
 
-        let overtaken = started(a, |txn| insert(txn, "t", &[70]));
+        let earlier = started(a, |txn| insert(txn, "t", &[70]));
         run(b, |txn| insert(txn, "t", &[80]));
-        assert_eq!(round_trips(a, || overtaken.commit().unwrap()), 2);
+        assert_eq!(round_trips(a, || earlier.commit().unwrap()), 2);
         assert_eq!(round_trips(a, || assert_eq!(files_matching(a, 80), 1)), 2);
     });
 }

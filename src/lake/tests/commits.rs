@@ -94,7 +94,7 @@ fn an_idempotency_key_commits_once() {
 }
 
 #[test]
-fn the_receipt_settles_a_lost_reply() {
+fn the_receipt_resolves_a_lost_reply() {
     with_two(|a, _| {
         let commit =
             |points: &[&'static str]| failpoint::failing(points, || started(a, |txn| insert(txn, "t", &[50])).commit());
@@ -108,14 +108,14 @@ fn the_receipt_settles_a_lost_reply() {
 }
 
 #[test]
-fn a_promotion_widens_stored_pending_and_overtaken_bounds() {
+fn a_promotion_widens_stored_pending_and_concurrent_bounds() {
     with_two(|a, b| {
-        let overtaken = started(b, |txn| insert(txn, "t", &[60]));
+        let earlier = started(b, |txn| insert(txn, "t", &[60]));
         run(a, |txn| {
             insert(txn, "t", &[-50]);
             alter(txn, "t", Alter::SetType { path: vec!["v".to_owned()], to: Field::new("v", ColType::Long) });
         });
-        overtaken.commit().unwrap();
+        earlier.commit().unwrap();
         assert_eq!(
             number(
                 a,

@@ -133,7 +133,7 @@ fn names_are_checked_at_the_head() {
 }
 
 #[test]
-fn no_table_lands_in_a_dropped_schema() {
+fn no_table_is_committed_to_a_dropped_schema() {
     let create: Step = |txn| drop(txn.ddl().create_table("s", new_table("u"), OnConflict::Error).unwrap());
     let drop_schema: Step = |txn| txn.ddl().drop_namespace("s", true).unwrap();
     for (ours, theirs, words) in

@@ -38,7 +38,7 @@ pub(super) struct Claim {
     key: ClaimKey,
 }
 
-pub(super) enum Claiming {
+pub(super) enum ClaimResult {
     Won(Claim),
     /// Another process is working on some of the files.
     Taken,
@@ -66,7 +66,7 @@ impl Claimant {
     }
 
     /// Claims `group`, which was planned at `planned`, unless it overlaps a live claim or its files have changed.
-    pub fn claim(self: &Arc<Self>, table: TableId, group: &Group, planned: SnapshotId) -> Result<Claiming> {
+    pub fn claim(self: &Arc<Self>, table: TableId, group: &Group, planned: SnapshotId) -> Result<ClaimResult> {
         let (catalog, mut ids) = (self.lake.catalog(), group.committed_ids());
         ids.sort_unstable();
         let key = ClaimKey { table, group: group_key(group.partition.as_deref(), &ids), claimant: self.id };
@@ -78,14 +78,14 @@ impl Claimant {
         let (live, staleness) =
             (compaction::live_claims(catalog, table), compaction::staleness(catalog, &ids, planned)).run(&mut tx)?;
         if let Some(staleness) = staleness {
-            return Ok(Claiming::Stale(staleness));
+            return Ok(ClaimResult::Stale(staleness));
         }
         let is_ours = |id: &i64| ids.binary_search(&FileId(*id)).is_ok();
         if live.iter().any(|claim| claim.group == reservation || claim.files.iter().any(is_ours)) {
-            return Ok(Claiming::Taken);
+            return Ok(ClaimResult::Taken);
         }
         compaction::claim(catalog, &key, &ids, LEASE_MICROS).commit(tx)?.into_result()?;
-        Ok(Claiming::Won(Claim { claimant: self.clone(), key }))
+        Ok(ClaimResult::Won(Claim { claimant: self.clone(), key }))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::claim::Claim;
 use super::dedup::{self, Losers};
 use super::hook::GroupHook;
-use super::plan::{Group, Survey};
+use super::plan::{Group, TableState};
 use super::report::Tally;
 use super::rewrite::copy_rows;
 use crate::engine::{Attached, Engine};
@@ -39,7 +39,7 @@ impl Span {
 pub(super) struct Job<'a> {
     pub engine: &'a dyn Engine,
     pub lake: &'a Attached,
-    pub survey: &'a Survey,
+    pub table_state: &'a TableState,
     pub group: &'a Group,
     pub span: Span,
 }
@@ -53,8 +53,8 @@ impl Job<'_> {
 
     /// Adds the group's deletes and rewrites to the transaction. After an error, the caller must roll them back.
     pub fn perform(mut self, claim: Claim) -> Result<Tally> {
-        let (txn, survey, group) = (&self.lake.txn, self.survey, self.group);
-        let table = &survey.table;
+        let (txn, table_state, group) = (&self.lake.txn, self.table_state, self.group);
+        let table = &table_state.table;
         let hook = Arc::new(GroupHook::new(claim, &table.name));
         txn.add_hook(hook.clone())?;
         failpoint::hit("compaction.after_claim")?;
@@ -64,13 +64,13 @@ impl Job<'_> {
         inputs.compare_checksums(&|| self.engine.check_interrupt())?;
 
         let (mut tally, losers) = (Tally::default(), self.losers()?);
-        let bins = if group.dedups { survey.bins(self.survivors(&losers)?) } else { vec![group.files.clone()] };
+        let bins = if group.dedups { table_state.bins(self.survivors(&losers)?) } else { vec![group.files.clone()] };
         if group.dedups {
             txn.dml().assume(Assumption::NotAltered(table.id))?;
         }
         if !losers.is_empty() {
             // If a winner were deleted concurrently, the next-best row of its key would have to be kept.
-            hook.result.lock().compared = Some((group.committed_ids(), survey.snapshot));
+            hook.result.lock().compared = Some((group.committed_ids(), table_state.snapshot));
             tally.duplicates = txn.dml().delete_duplicates(table.id, losers)?;
         }
 
@@ -92,9 +92,9 @@ impl Job<'_> {
 
         let retired: HashSet<_> = bins.iter().flatten().map(|file| file.id).collect();
         let kept = group.committed_ids().into_iter().filter(|id| !retired.contains(id)).collect();
-        let is_deduped = group.dedups || group.files.iter().all(|file| survey.is_deduped(file));
+        let is_deduped = group.dedups || group.files.iter().all(|file| table_state.is_deduped(file));
         let mut result = hook.result.lock();
-        result.deduped = survey.rule.clone().filter(|_| is_deduped).map(|rule| (rule, kept));
+        result.deduped = table_state.rule.clone().filter(|_| is_deduped).map(|rule| (rule, kept));
         result.inputs = retired.into_iter().collect();
         Ok(tally)
     }
@@ -105,15 +105,15 @@ impl Job<'_> {
         }
         let span = self.span.take(DEDUP_SHARE, 1.0);
         let progress = |done, step| self.engine.report_progress(span.start + span.length * done, span.length * step);
-        let files = self.group.files.iter().cloned().partition(|file| !self.survey.is_deduped(file));
-        dedup::losers(self.engine, self.lake, &self.survey.table, files, progress)
+        let files = self.group.files.iter().cloned().partition(|file| !self.table_state.is_deduped(file));
+        dedup::losers(self.engine, self.lake, &self.table_state.table, files, progress)
     }
 
     /// The group's files, without the losers.
     fn survivors(&self, losers: &Losers) -> Result<Vec<ScanFile>> {
         let narrowed = |file: &ScanFile| {
             let Some(lost) = losers.get(&file.id) else { return Ok(vec![file.clone()]) };
-            let scan = Scan::of_files(self.lake.lake().clone(), self.survey.table.clone(), vec![file.clone()]);
+            let scan = Scan::of_files(self.lake.lake().clone(), self.table_state.table.clone(), vec![file.clone()]);
             let all = DeletionVector::full(file.record_count.unsigned_abs());
             let live = match scan.selection(file)? {
                 Selection::All => all,

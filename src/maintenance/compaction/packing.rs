@@ -112,7 +112,7 @@ mod tests {
     }
 
     /// Rewrites until nothing is due, as a writer that cuts files at the target would. Returns the bytes written.
-    fn settle(effort: Effort, sizes: &mut Vec<u64>) -> u64 {
+    fn compact_fully(effort: Effort, sizes: &mut Vec<u64>) -> u64 {
         let mut written = 0;
         while let Some(bin) = pack(effort, sizes).pop() {
             let bytes: u64 = bin.iter().rev().map(|&index| sizes.remove(index)).sum();
@@ -138,7 +138,7 @@ mod tests {
         let (mut sizes, mut written) = (Vec::new(), 0);
         for _ in 0..5000 {
             sizes.push(MIB);
-            written += settle(Effort::Routine, &mut sizes);
+            written += compact_fully(Effort::Routine, &mut sizes);
         }
         assert!(written < 8 * 5000 * MIB, "{written}");
         assert!(sizes.iter().filter(|&&bytes| bytes <= TARGET / 2).count() < 20, "{sizes:?}");
@@ -149,7 +149,7 @@ mod tests {
         fn thorough_work_ends_with_no_two_files_that_fit_in_one(
             mut sizes in prop::collection::vec(prop_oneof![1..MIB, 1..2 * TARGET], 2..80),
         ) {
-            settle(Effort::Thorough, &mut sizes);
+            compact_fully(Effort::Thorough, &mut sizes);
             sizes.sort_unstable();
             prop_assert!(sizes.len() == 1 || sizes[0] + sizes[1] > TARGET);
         }

@@ -32,7 +32,7 @@ impl Group {
 }
 
 /// Which files a run still considers.
-pub(super) struct Horizon {
+pub(super) struct RunScope {
     /// Files that others add after this snapshot trigger no compaction, so that a run ends however fast files are
     /// added.
     pub start: SnapshotId,
@@ -42,7 +42,7 @@ pub(super) struct Horizon {
     pub set_aside: HashSet<FileId>,
 }
 
-impl Horizon {
+impl RunScope {
     fn covers(&self, file: &ScanFile) -> bool {
         !self.set_aside.contains(&file.id)
             && (file.snapshot.is_none_or(|added| added <= self.start) || self.written.contains(&file.path))
@@ -50,7 +50,7 @@ impl Horizon {
 }
 
 /// One table at one snapshot, with what decides whether its files are due.
-pub(super) struct Survey {
+pub(super) struct TableState {
     pub table: Arc<TableDef>,
     pub snapshot: SnapshotId,
     /// The table's [`dedup::rule`], and the files that have been deduplicated under it.
@@ -61,7 +61,7 @@ pub(super) struct Survey {
     packer: Packer,
 }
 
-impl Survey {
+impl TableState {
     pub fn take(txn: &Transaction, table: Arc<TableDef>, request: &Request) -> Result<Self> {
         let catalog = txn.lake().catalog();
         let (snapshot, rule) = (txn.snapshot()?, dedup::rule(&table));
@@ -78,7 +78,7 @@ impl Survey {
     }
 
     /// The groups that move files into the live partition spec, and those within its partitions, longest waiting first.
-    pub fn plan(&self, txn: &Transaction, request: &Request, horizon: &Horizon) -> Result<(Vec<Group>, Vec<Group>)> {
+    pub fn plan(&self, txn: &Transaction, request: &Request, run_scope: &RunScope) -> Result<(Vec<Group>, Vec<Group>)> {
         let mut files = txn.scan(&self.table, None)?.files(&Predicate::True)?;
         let appended = txn.dml().pending_appends(&self.table).files(&Predicate::True)?;
         let appended: HashSet<_> = appended.iter().map(|file| file.id).collect();
@@ -88,7 +88,7 @@ impl Survey {
         });
         let has_strays = self.table.partition.is_some() && files.iter().any(|file| self.is_stray(file));
         if has_strays && request.joined {
-            return Ok((self.groups(files, None, horizon), Vec::new()));
+            return Ok((self.groups(files, None, run_scope), Vec::new()));
         }
         let (mut strays, mut partitions) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for file in files {
@@ -100,12 +100,12 @@ impl Survey {
         let mut groups = Vec::new();
         for files in partitions.into_values() {
             let partition = files.first().and_then(|file| file.partition.clone());
-            groups.extend(self.groups(files, partition.filter(|_| self.table.partition.is_some()), horizon));
+            groups.extend(self.groups(files, partition.filter(|_| self.table.partition.is_some()), run_scope));
         }
         groups.sort_by_cached_key(|group| {
             group.files.iter().filter(|file| !self.is_deduped(file)).filter_map(|file| file.snapshot).min()
         });
-        Ok((self.merges(strays, None, horizon), groups))
+        Ok((self.merges(strays, None, run_scope), groups))
     }
 
     /// The sets of `files` that are worth rewriting together.
@@ -120,18 +120,18 @@ impl Survey {
         self.deduped.contains(&file.id)
     }
 
-    fn groups(&self, files: Vec<ScanFile>, partition: Option<Arc<Partition>>, horizon: &Horizon) -> Vec<Group> {
-        if self.rule.is_none() || files.iter().all(|file| self.is_deduped(file) || !horizon.covers(file)) {
-            return self.merges(files, partition, horizon);
+    fn groups(&self, files: Vec<ScanFile>, partition: Option<Arc<Partition>>, run_scope: &RunScope) -> Vec<Group> {
+        if self.rule.is_none() || files.iter().all(|file| self.is_deduped(file) || !run_scope.covers(file)) {
+            return self.merges(files, partition, run_scope);
         }
-        if files.iter().any(|file| horizon.set_aside.contains(&file.id)) {
+        if files.iter().any(|file| run_scope.set_aside.contains(&file.id)) {
             return Vec::new();
         }
         vec![Group { files, partition, dedups: true }]
     }
 
-    fn merges(&self, mut files: Vec<ScanFile>, partition: Option<Arc<Partition>>, horizon: &Horizon) -> Vec<Group> {
-        files.retain(|file| horizon.covers(file));
+    fn merges(&self, mut files: Vec<ScanFile>, partition: Option<Arc<Partition>>, run_scope: &RunScope) -> Vec<Group> {
+        files.retain(|file| run_scope.covers(file));
         self.bins(files).into_iter().map(|files| Group { files, partition: partition.clone(), dedups: false }).collect()
     }
 

@@ -65,7 +65,7 @@ pub(super) fn copy_rows(
     let (txn, hook) = (lake.txn.clone(), hook.clone());
     let size = inputs.iter().map(|file| file.size.unsigned_abs()).fold(0, u64::saturating_add);
     let target = table.options().target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE);
-    let purpose = if size < target / INTERIM_SHARE { Purpose::Interim } else { Purpose::Lasting };
+    let purpose = if size < target / INTERIM_SHARE { Purpose::Interim } else { Purpose::Final };
     let outputs = Arc::new(Outputs { purpose, txn, table: table.clone(), hook, files: Mutex::default() });
     let sink = session.stage(Staged::Files(Arc::new(layout), outputs.clone()))?;
     session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}"))?;

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::claim::{Claimant, Claiming, stale_error};
+use super::claim::{ClaimResult, Claimant, stale_error};
 use super::group::{Job, Span};
 use super::packing::Effort;
-use super::plan::{Group, Horizon, Survey};
+use super::plan::{Group, RunScope, TableState};
 use super::report::{GroupReport, Report, Status};
 use super::request::Request;
 use crate::catalog::maintenance::compaction;
@@ -69,7 +69,7 @@ impl Run<'_> {
     }
 
     fn compact_table(&mut self, table: &TableDef, start: SnapshotId, mut span: Span) -> Result<()> {
-        let mut horizon = Horizon { start, written: HashSet::new(), set_aside: HashSet::new() };
+        let mut run_scope = RunScope { start, written: HashSet::new(), set_aside: HashSet::new() };
         let mut conflicts = HashMap::<FileId, usize>::new();
         // Neither of these runs can see its own results.
         let single_round = self.request.joined || self.request.dry_run;
@@ -77,8 +77,8 @@ impl Run<'_> {
             self.engine.check_interrupt()?;
             let txn = self.transaction().txn;
             let Some(table) = txn.table_by_id(table.id, None)?.filter(|_| self.budget > 0) else { break };
-            let survey = Survey::take(&txn, table, self.request)?;
-            let (mut groups, within_partitions) = survey.plan(&txn, self.request, &horizon)?;
+            let table_state = TableState::take(&txn, table, self.request)?;
+            let (mut groups, within_partitions) = table_state.plan(&txn, self.request, &run_scope)?;
             // Moved rows would make their partitions due again, so those wait for the next round.
             let mut round = span.take(if groups.is_empty() || single_round { 0.95 } else { 0.5 }, 1.0);
             if groups.is_empty() || single_round {
@@ -92,7 +92,7 @@ impl Run<'_> {
                 if self.budget == 0 {
                     break;
                 }
-                let report = self.attempt(&survey, group, round.take(group.bytes(), bytes_left))?;
+                let report = self.attempt(&table_state, group, round.take(group.bytes(), bytes_left))?;
                 bytes_left -= group.bytes();
                 let ids = group.files.iter().map(|file| file.id);
                 if report.status == Status::Conflict && !single_round {
@@ -103,9 +103,9 @@ impl Run<'_> {
                 }
                 if matches!(report.status, Status::Compacted | Status::Planned) {
                     self.budget -= 1;
-                    horizon.written.extend(report.tally.written.iter().cloned());
+                    run_scope.written.extend(report.tally.written.iter().cloned());
                 } else {
-                    horizon.set_aside.extend(ids);
+                    run_scope.set_aside.extend(ids);
                 }
                 self.report.groups.push(report);
             }
@@ -114,27 +114,27 @@ impl Run<'_> {
     }
 
     /// Fails only if the run is interrupted.
-    fn attempt(&mut self, survey: &Survey, group: &Group, span: Span) -> Result<GroupReport> {
+    fn attempt(&mut self, table_state: &TableState, group: &Group, span: Span) -> Result<GroupReport> {
         self.engine.check_interrupt()?;
         self.engine.report_progress(span.start, 0.0);
-        self.compact_group(survey, group, span).or_else(|cause| {
+        self.compact_group(table_state, group, span).or_else(|cause| {
             self.engine.check_interrupt()?;
             if cause.kind == ErrorKind::Interrupted {
                 return Err(cause);
             }
-            let mut report = GroupReport::failed(&survey.table, Some(group), cause);
+            let mut report = GroupReport::failed(&table_state.table, Some(group), cause);
             if report.status == Status::Conflict {
                 let catalog = self.lake.lake().catalog();
-                let staleness = compaction::staleness(catalog, &group.committed_ids(), survey.snapshot);
+                let staleness = compaction::staleness(catalog, &group.committed_ids(), table_state.snapshot);
                 report.staleness = catalog.read(staleness).unwrap_or_default();
             }
             Ok(report)
         })
     }
 
-    fn compact_group(&mut self, survey: &Survey, group: &Group, span: Span) -> Result<GroupReport> {
-        let (table, lake) = (&survey.table, self.transaction());
-        let job = Job { engine: self.engine, lake: &lake, survey, group, span };
+    fn compact_group(&mut self, table_state: &TableState, group: &Group, span: Span) -> Result<GroupReport> {
+        let (table, lake) = (&table_state.table, self.transaction());
+        let job = Job { engine: self.engine, lake: &lake, table_state, group, span };
         if self.request.dry_run {
             return Ok(GroupReport { tally: job.dry_run()?, ..GroupReport::new(table, Some(group), Status::Planned) });
         }
@@ -149,10 +149,10 @@ impl Run<'_> {
             Some(claimant) => claimant,
             None => self.claimant.insert(Claimant::start(lake.lake())?),
         };
-        let claim = match claimant.claim(table.id, group, survey.snapshot)? {
-            Claiming::Won(claim) => claim,
-            Claiming::Taken => return Ok(GroupReport::new(table, Some(group), Status::Claimed)),
-            Claiming::Stale(staleness) => return Err(stale_error(staleness, &table.name)),
+        let claim = match claimant.claim(table.id, group, table_state.snapshot)? {
+            ClaimResult::Won(claim) => claim,
+            ClaimResult::Taken => return Ok(GroupReport::new(table, Some(group), Status::Claimed)),
+            ClaimResult::Stale(staleness) => return Err(stale_error(staleness, &table.name)),
         };
         let tally = lake.txn.atomically(|| {
             let tally = job.perform(claim)?;

@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::libpq::Conn;
 use super::link::SILENCE_LIMIT;
 use super::values::Query;
-use super::wire::{Fault, Manner, Request, Wire};
+use super::wire::{Fault, Request, SendOptions, Wire};
 use crate::cells;
 use crate::error::Result;
-use crate::store::backend::{Batch, Connection, Failure, Fate, lock_timed_out};
+use crate::store::backend::{Batch, Connection, Failure, FailureKind, lock_timed_out};
 use crate::store::statement::Body;
 use crate::store::{Lock, Rows, Statement, StoreOptions};
 
@@ -136,14 +136,14 @@ impl Session {
         requests.extend(commit.then(|| Request::Command("COMMIT".to_owned())));
 
         let locking = access == Access::Write;
-        let manner = Manner { prepare: self.direct, locking, commits: locking && commit };
-        if manner.commits || !self.wire.is_open() {
-            self.wire.check_open().map_err(|error| Failure { error, fate: Fate::Lost })?;
+        let send_options = SendOptions { prepare: self.direct, locking, commits: locking && commit };
+        if send_options.commits || !self.wire.is_open() {
+            self.wire.check_open().map_err(|error| Failure { error, kind: FailureKind::Lost })?;
         }
         let results = self
             .wire
-            .exchange(&requests, manner)
-            .map_err(|fault| self.failure(fault, manner, own > 0, commit_index))?;
+            .exchange(&requests, send_options)
+            .map_err(|fault| self.failure(fault, send_options, own > 0, commit_index))?;
         if commit {
             self.configured = self.configuring;
         }
@@ -151,26 +151,30 @@ impl Session {
         Ok(parts.into_iter().map(|count| results.by_ref().take(count).reduce(joined).unwrap_or_default()).collect())
     }
 
-    fn failure(&mut self, fault: Fault, manner: Manner, begins: bool, commit_index: usize) -> Failure {
-        let (error, fate) = match fault {
+    fn failure(&mut self, fault: Fault, send_options: SendOptions, begins: bool, commit_index: usize) -> Failure {
+        let (error, kind) = match fault {
             // If BEGIN itself failed, there was no aborted transaction to stop the requests after it.
-            Fault::Refused { error, request: 0 } if begins && manner.commits => (error.of_statement(), Fate::InDoubt),
+            Fault::Refused { error, request: 0 } if begins && send_options.commits => {
+                (error.of_statement(), FailureKind::InDoubt)
+            }
             // A new connection has no old plans, and looks for the primary again.
             Fault::Refused { error, .. }
-                if self.direct && error.is_stale_plan() || manner.locking && error.is_read_only_server() =>
+                if self.direct && error.is_stale_plan() || send_options.locking && error.is_read_only_server() =>
             {
                 self.wire.close();
-                (error.of_statement(), Fate::Lost)
+                (error.of_statement(), FailureKind::Lost)
             }
-            Fault::Refused { error, .. } => (error.of_statement(), Fate::Refused),
-            Fault::Unsent(error) | Fault::Cancelled(error) => (error, Fate::Refused),
+            Fault::Refused { error, .. } => (error.of_statement(), FailureKind::Refused),
+            Fault::Unsent(error) | Fault::Cancelled(error) => (error, FailureKind::Refused),
             // The backend reported that it was terminating before it reached the COMMIT.
-            Fault::Lost { error, farewell: Some(index) } if self.direct && index < commit_index => (error, Fate::Lost),
-            Fault::Lost { error, .. } | Fault::Unknown(error) if manner.commits => (error, Fate::InDoubt),
-            Fault::Lost { error, .. } => (error, Fate::Lost),
-            Fault::Unknown(error) => (error, Fate::Refused),
+            Fault::Lost { error, farewell: Some(index) } if self.direct && index < commit_index => {
+                (error, FailureKind::Lost)
+            }
+            Fault::Lost { error, .. } | Fault::Unknown(error) if send_options.commits => (error, FailureKind::InDoubt),
+            Fault::Lost { error, .. } => (error, FailureKind::Lost),
+            Fault::Unknown(error) => (error, FailureKind::Refused),
         };
-        Failure { error, fate }
+        Failure { error, kind }
     }
 
     /// Runs one statement as its own transaction, or in the open one.
@@ -202,7 +206,8 @@ impl Connection for Session {
             session.transact(Access::Write, opening.unwrap_or_default(), batch.statements, batch.commit)
         };
         let result = send(self);
-        let timed_out = matches!(&result, Err(Failure { error, fate: Fate::Refused }) if *error == lock_timed_out());
+        let timed_out =
+            matches!(&result, Err(Failure { error, kind: FailureKind::Refused }) if *error == lock_timed_out());
         match &batch.begin {
             Some(begin) if timed_out && self.end_stalled_holder(begin.locks) => send(self),
             _ => result,
@@ -232,7 +237,7 @@ impl Connection for Session {
 
     fn reset(&mut self) -> bool {
         let open = self.wire.in_transaction();
-        if open && self.wire.exchange(&[Request::Command("ROLLBACK".to_owned())], Manner::default()).is_err() {
+        if open && self.wire.exchange(&[Request::Command("ROLLBACK".to_owned())], SendOptions::default()).is_err() {
             self.wire.close();
         }
         open

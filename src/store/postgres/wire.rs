@@ -35,7 +35,7 @@ pub enum Request<'a> {
 
 /// How a batch is sent.
 #[derive(Clone, Copy, Default)]
-pub struct Manner {
+pub struct SendOptions {
     /// Keep each query prepared on the connection, for the next time.
     pub prepare: bool,
     /// The batch runs in a transaction that holds locks.
@@ -119,13 +119,13 @@ impl Wire {
     }
 
     /// Sends all the requests, then reads all the replies.
-    pub fn exchange(&mut self, requests: &[Request], manner: Manner) -> Result<Vec<Rows>, Fault> {
+    pub fn exchange(&mut self, requests: &[Request], send_options: SendOptions) -> Result<Vec<Rows>, Fault> {
         let encoded = requests.iter().map(encode).collect::<Result<Vec<_>>>().map_err(Fault::Unsent)?;
         let mut link = self.link.lock();
         let mut exchange = Exchange {
             link: &mut link,
             prepared: &mut self.prepared,
-            manner,
+            send_options,
             due: VecDeque::new(),
             unsent: requests.len(),
             results: Vec::new(),
@@ -156,7 +156,7 @@ impl Drop for Wire {
 struct Exchange<'a> {
     link: &'a mut Link,
     prepared: &'a mut Prepared,
-    manner: Manner,
+    send_options: SendOptions,
     /// Each with the index of its request.
     due: VecDeque<(usize, Step)>,
     /// How many requests libpq has not been given yet.
@@ -195,7 +195,7 @@ impl Exchange<'_> {
         self.link.conn()?.set_pipelined(true)?;
         let mut name = self.prepared.names.get(&signature).cloned().unwrap_or_default();
         if name.is_empty() {
-            let keeps = self.manner.prepare && is_query;
+            let keeps = self.send_options.prepare && is_query;
             if keeps {
                 self.prepared.names_used += 1;
                 name = c_string(&format!("s{}", self.prepared.names_used)).unwrap_or_default();
@@ -205,14 +205,14 @@ impl Exchange<'_> {
             self.due.push_back((index, Step::Parse(keeps.then_some(signature))));
             // The server times a silent client only from a Sync to the end of the next message. This Sync makes that
             // the message with the values, which is the bulk of a batch.
-            if self.manner.locking && !values.is_empty() {
+            if self.send_options.locking && !values.is_empty() {
                 self.sync(index)?;
             }
         }
         self.unsent -= 1;
         self.link.conn()?.send_run(&name, &values.iter().map(Option::as_deref).collect::<Vec<_>>())?;
         self.due.push_back((index, Step::Run { returns_rows: is_query }));
-        if self.manner.locking {
+        if self.send_options.locking {
             self.sync(index)?;
         }
         if self.unsent > 0 && values.iter().flatten().map(BytesMut::len).sum::<usize>() >= LARGE_REQUEST {
@@ -265,7 +265,7 @@ impl Exchange<'_> {
     }
 
     fn abandon(mut self, interrupt: Error, count: usize) -> Result<Vec<Rows>, Fault> {
-        let may_commit = self.manner.commits && self.unsent == 0;
+        let may_commit = self.send_options.commits && self.unsent == 0;
         // Cancelling a COMMIT would only make it stop waiting for its synchronous standby.
         if !may_commit || self.due.front().is_some_and(|(index, _)| index + 1 < count) {
             self.link.conn().iter().for_each(|conn| conn.cancel());

@@ -23,7 +23,7 @@ use files::{CatalogFiles, last_write, log_path, refuse_links};
 use locks::LockFile;
 use values::{Plan, from_sql, to_sql};
 
-use super::backend::{Batch, Connection, Connector, Failure, Fate, lock_timed_out};
+use super::backend::{Batch, Connection, Connector, Failure, FailureKind, lock_timed_out};
 use super::{Lock, Row, Rows, Secret, Statement, StoreOptions, migrate};
 use crate::error::{Error, Result};
 use crate::interrupt::{self, Wait};
@@ -110,8 +110,8 @@ impl Folder {
                 "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
                  PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 16777216",
             )?;
-            let census = "SELECT count(*), count(*) FILTER (WHERE name = 'hog_catalog') FROM sqlite_schema";
-            db.query_row(census, [], |row| Ok((row.get(0)?, row.get(1)?)))
+            let count_tables = "SELECT count(*), count(*) FILTER (WHERE name = 'hog_catalog') FROM sqlite_schema";
+            db.query_row(count_tables, [], |row| Ok((row.get(0)?, row.get(1)?)))
         })?;
         if !self.read_only && (is_lake || (tables == 0 && create)) {
             // The query opens the log.
@@ -248,7 +248,7 @@ impl Sqlite {
     }
 
     fn commit(&self) -> Result<(), Failure> {
-        let in_doubt = |error| Failure { error, fate: Fate::InDoubt };
+        let in_doubt = |error| Failure { error, kind: FailureKind::InDoubt };
         self.control("COMMIT").map_err(|cause| match cause.sqlite_error_code() {
             Some(ErrorCode::ConstraintViolation | ErrorCode::DatabaseBusy | ErrorCode::DiskFull) => {
                 self.refused(&cause)
@@ -274,10 +274,11 @@ impl Sqlite {
     /// only orders writers: one that cannot get in (for example because its holder is suspended) continues without it.
     fn begin_immediate(&self, timeout: Duration) -> rusqlite::Result<()> {
         let (started, mut wait) = (Instant::now(), Wait::start());
-        let patience = (timeout / 2).min(Duration::from_secs(1));
+        let turnstile_timeout = (timeout / 2).min(Duration::from_secs(1));
         let turnstile = self.turnstile.as_ref().map(LockFile::file);
         if let Some(turnstile) = turnstile {
-            while matches!(turnstile.try_lock(), Err(TryLockError::WouldBlock)) && started.elapsed() < patience {
+            while matches!(turnstile.try_lock(), Err(TryLockError::WouldBlock)) && started.elapsed() < turnstile_timeout
+            {
                 wait.check().map_err(interrupted)?;
                 sleep(Duration::from_micros(400));
             }

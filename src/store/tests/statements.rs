@@ -111,7 +111,7 @@ fn inserts_take_any_number_of_rows_and_a_suffix() {
 }
 
 #[test]
-fn a_malformed_statement_keeps_its_whole_batch_from_landing() {
+fn a_malformed_statement_keeps_its_whole_batch_from_committing() {
     each_fresh(|fresh| {
         let store = fresh.open();
         let ragged = Statement::insert("hog_catalog", &["name", "data_path"], [cells!["x"]]);

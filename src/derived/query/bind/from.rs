@@ -1,7 +1,7 @@
 //! `FROM` clauses.
 
 use super::expression::{Names, has_subquery};
-use super::scope::{Entry, Scope, same};
+use super::scope::{Scope, ScopeColumn, same};
 use super::{Binder, Bound, Relation, unsupported};
 use crate::derived::query::plan::{Item, Link, NodeId, Op, joined, list};
 use crate::derived::query::syntax::{Json, Tree, conjuncts, operator, reference};
@@ -12,11 +12,11 @@ use crate::engine::sql::quote;
 pub struct Joined {
     pub inputs: Vec<NodeId>,
     pub conditions: Vec<String>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ScopeColumn>,
 }
 
 impl Joined {
-    pub fn of(node: NodeId, entries: Vec<Entry>) -> Self {
+    pub fn of(node: NodeId, entries: Vec<ScopeColumn>) -> Self {
         Self { inputs: vec![node], conditions: Vec::new(), entries }
     }
 }
@@ -73,7 +73,7 @@ impl Binder<'_> {
             && relation.names == [table.text("alias")];
         let former_name = own_name.first().filter(|_| is_named_by_alias).cloned();
         let table = if table.has("alias") { vec![table.text("alias").to_owned()] } else { own_name };
-        let entry = |(name, column)| Entry {
+        let entry = |(name, column)| ScopeColumn {
             table: table.clone(),
             name,
             former_name: former_name.clone(),
@@ -205,10 +205,10 @@ impl Binder<'_> {
     fn merge_using(
         &mut self,
         join: &Json,
-        mut left: Vec<Entry>,
-        mut right: Vec<Entry>,
-    ) -> Bound<(Vec<Entry>, Vec<String>)> {
-        let find = |entries: &[Entry], name: &str| -> Vec<usize> {
+        mut left: Vec<ScopeColumn>,
+        mut right: Vec<ScopeColumn>,
+    ) -> Bound<(Vec<ScopeColumn>, Vec<String>)> {
+        let find = |entries: &[ScopeColumn], name: &str| -> Vec<usize> {
             (0..entries.len()).filter(|&at| !entries[at].merged && same(&entries[at].name, name)).collect()
         };
         let mut shared = join.texts("using_columns");
@@ -230,7 +230,7 @@ impl Binder<'_> {
                 _ => a,
             };
             (left[in_left].merged, right[in_right].merged) = (true, true);
-            left.insert(in_left, Entry { table: Vec::new(), name, former_name: None, value, merged: false });
+            left.insert(in_left, ScopeColumn { table: Vec::new(), name, former_name: None, value, merged: false });
         }
         Ok(([left, right].concat(), conditions))
     }

@@ -10,7 +10,7 @@ pub fn same(a: &str, b: &str) -> bool {
 
 /// A column of a `FROM` clause.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ScopeColumn {
     /// The alias of its table, or the table's database, schema and name. Empty if it has none.
     pub table: Vec<String>,
     pub name: String,
@@ -21,7 +21,7 @@ pub struct Entry {
     pub merged: bool,
 }
 
-impl Entry {
+impl ScopeColumn {
     fn is_called(&self, name: &str) -> bool {
         std::iter::once(&self.name).chain(&self.former_name).any(|own| same(own, name))
     }
@@ -39,7 +39,7 @@ impl Entry {
 }
 
 pub struct Scope<'a> {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ScopeColumn>,
     /// Gives the columns of the entries.
     pub node: NodeId,
     pub outer: Option<&'a Scope<'a>>,

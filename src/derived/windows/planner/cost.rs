@@ -52,7 +52,7 @@ const SKETCH_HEADER_BYTES: f64 = 64.0;
 
 /// The parts of a window's cost. A part that windows share is reported in full for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Parts {
+pub struct CostParts {
     /// Turning rows into state.
     pub build: f64,
     pub retain: f64,
@@ -62,7 +62,7 @@ pub struct Parts {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Estimate {
-    pub parts: Parts,
+    pub parts: CostParts,
     pub retained_bytes: f64,
     pub latency_ms: f64,
     /// `None` for a window without panes.
@@ -173,7 +173,7 @@ impl Model {
             }
         };
         let retained_bytes = panes as f64 * self.state_bytes(states, width);
-        let parts = Parts { build: scanning + overhead, retain: retained_bytes * price, merge: 0.0 };
+        let parts = CostParts { build: scanning + overhead, retain: retained_bytes * price, merge: 0.0 };
         Estimate { parts, retained_bytes, latency_ms: 0.0, grid: Some(grid) }
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use cost::{COEFFICIENTS, Coefficients, Parts};
+pub use cost::{COEFFICIENTS, Coefficients, CostParts};
 use cost::{Model, Priced};
 pub use rejection::Rejection;
 
@@ -97,7 +97,7 @@ pub struct Candidate {
     pub strategy: Strategy,
     /// What the window adds to the cost of the others, in CPU milliseconds per second.
     pub cost: f64,
-    pub parts: Parts,
+    pub parts: CostParts,
     /// The size of the panes that it uses, shared or not.
     pub retained_bytes: u64,
     pub latency_ms: f64,

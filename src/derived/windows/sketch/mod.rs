@@ -41,7 +41,7 @@ impl Sketch {
 
     pub fn encode(&self) -> Result<Vec<u8>> {
         // Passing through a merger sorts the newest values once, so that no later merge has to.
-        let (bytes, mut sorter) = (self.settled()?.serialize(), Merger::new(self.kll.k()));
+        let (bytes, mut sorter) = (self.merged()?.serialize(), Merger::new(self.kll.k()));
         Ok(if sorter.absorb(&bytes) { sorter.finish() } else { bytes })
     }
 
@@ -53,7 +53,7 @@ impl Sketch {
     }
 
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        merge(&mut self.kll, &*other.settled()?)
+        merge(&mut self.kll, &*other.merged()?)
     }
 
     pub fn merge_encoded(&mut self, bytes: &[u8]) -> Result<()> {
@@ -62,11 +62,11 @@ impl Sketch {
 
     /// The smallest value that is greater than or equal to the fraction `rank` of all values. `None` if there are none.
     pub fn quantile(&self, rank: f64) -> Result<Option<f64>> {
-        let value = self.settled()?.quantile(rank, SearchCriteria::Inclusive);
+        let value = self.merged()?.quantile(rank, SearchCriteria::Inclusive);
         Ok(value.map_err(|_| error!(InvalidInput, "a quantile must be from 0 to 1, not {rank}"))?.map(|value| *value))
     }
 
-    fn settled(&self) -> Result<Cow<'_, Kll>> {
+    fn merged(&self) -> Result<Cow<'_, Kll>> {
         let (mut kll, waiting) = (Cow::Borrowed(&self.kll), self.waiting.finish());
         if !waiting.is_empty() {
             merge(kll.to_mut(), &decode(&waiting)?)?;

@@ -24,7 +24,7 @@ pub const LEASE: Duration = Duration::from_secs(5);
 
 /// The catalog's own record of whether it owns the data path. It is fetched with every read of the head.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Credentials {
+pub struct OwnershipProof {
     pub record: OwnerRecord,
     /// See [`Site::stamp`].
     pub stamp: String,
@@ -33,14 +33,14 @@ pub struct Credentials {
 pub struct Ownership {
     pub(super) lake: Arc<Attachment>,
     /// As last read.
-    credentials: Mutex<Credentials>,
+    proof: Mutex<OwnershipProof>,
     confirmed: Mutex<Option<Confirmation>>,
 }
 
 /// The last read of the marker, if it found this catalog to be the owner.
 #[derive(Clone)]
 struct Confirmation {
-    credentials: Credentials,
+    proof: OwnershipProof,
     site: Site,
     /// See [`Home::rival`].
     rival: Option<String>,
@@ -50,12 +50,12 @@ struct Confirmation {
 
 impl Ownership {
     pub fn new(lake: Arc<Attachment>) -> Self {
-        Self { lake, credentials: Mutex::default(), confirmed: Mutex::default() }
+        Self { lake, proof: Mutex::default(), confirmed: Mutex::default() }
     }
 
     pub fn observe(&self, state: &State) {
-        *self.credentials.lock() =
-            Credentials { record: state.owner, stamp: state.site_stamp.clone().unwrap_or_default() };
+        *self.proof.lock() =
+            OwnershipProof { record: state.owner, stamp: state.site_stamp.clone().unwrap_or_default() };
     }
 
     /// Where the catalog was when it was last found to be the owner.
@@ -63,14 +63,14 @@ impl Ownership {
         self.confirmed.lock().as_ref().map(|confirmation| confirmation.site.clone())
     }
 
-    pub(super) fn credentials(&self) -> Credentials {
-        self.credentials.lock().clone()
+    pub(super) fn proof(&self) -> OwnershipProof {
+        self.proof.lock().clone()
     }
 
     /// How long ago the present credentials were confirmed. `None` if they were not, or the clock was set back.
     fn age(&self) -> Option<Duration> {
-        let credentials = self.credentials();
-        let at = self.confirmed.lock().as_ref().filter(|it| it.credentials == credentials)?.at;
+        let proof = self.proof();
+        let at = self.confirmed.lock().as_ref().filter(|it| it.proof == proof)?.at;
         u64::try_from(now() - at).ok().map(Duration::from_micros)
     }
 
@@ -118,14 +118,14 @@ impl Ownership {
         if self.age().is_none() {
             self.confirm(true)?;
         }
-        let credentials = self.credentials();
-        if !credentials.record.has_marker {
-            let owner = self.owner_id(&credentials);
+        let proof = self.proof();
+        if !proof.record.has_marker {
+            let owner = self.owner_id(&proof);
             self.lake.catalog().write(&[], ownership::record(self.lake.catalog(), owner))?;
-            let record = OwnerRecord { lake_id: Some(owner), has_marker: true, ..credentials.record };
-            let recorded = Credentials { record, ..credentials };
-            self.confirmed.lock().iter_mut().for_each(|it| it.credentials = recorded.clone());
-            *self.credentials.lock() = recorded;
+            let record = OwnerRecord { lake_id: Some(owner), has_marker: true, ..proof.record };
+            let recorded = OwnershipProof { record, ..proof };
+            self.confirmed.lock().iter_mut().for_each(|it| it.proof = recorded.clone());
+            *self.proof.lock() = recorded;
         }
         Ok(())
     }
@@ -133,23 +133,23 @@ impl Ownership {
     /// The first writable attach of a lake that has no owner becomes its owner. If the storage cannot be reached yet,
     /// for example because a secret is missing, the first write tries again and reports what is wrong.
     pub fn adopt_if_unowned(&self) {
-        if !self.credentials().record.has_marker && self.lake.ensure_writable().is_ok() {
+        if !self.proof().record.has_marker && self.lake.ensure_writable().is_ok() {
             let _ = self.establish();
         }
     }
 
     /// Reads the marker. With `update`, also writes to it what is new about this catalog's site.
     fn confirm(&self, update: bool) -> Result<()> {
-        let (at, credentials) = (now(), self.credentials());
+        let (at, proof) = (now(), self.proof());
         let earlier = self.site();
         let site = match &earlier {
-            Some(site) if site.stamp == credentials.stamp && self.lake.store().folder().is_none() => site.clone(),
+            Some(site) if site.stamp == proof.stamp && self.lake.store().folder().is_none() => site.clone(),
             _ => Site::of(self.lake.store())?,
         };
-        if site.stamp != credentials.stamp {
+        if site.stamp != proof.stamp {
             bail!(Conflict, "{} was restarted or replaced just now; try again", self.lake.store().describe());
         }
-        let (found, wanted) = self.check_marker(&credentials, &site).inspect_err(|_| {
+        let (found, wanted) = self.check_marker(&proof, &site).inspect_err(|_| {
             self.confirmed.lock().take();
         })?;
         if !update {
@@ -165,17 +165,17 @@ impl Ownership {
             }
         }
         let rival = wanted.home.as_ref().and_then(Home::rival).map(str::to_owned);
-        *self.confirmed.lock() = Some(Confirmation { credentials, site, rival, at });
+        *self.confirmed.lock() = Some(Confirmation { proof, site, rival, at });
         Ok(())
     }
 
     /// The marker as it is, and as it should be. Fails unless the catalog at `site` is the owner.
-    fn check_marker(&self, credentials: &Credentials, site: &Site) -> Result<(Option<Marker>, Marker)> {
+    fn check_marker(&self, proof: &OwnershipProof, site: &Site) -> Result<(Option<Marker>, Marker)> {
         let (data_path, path) = (self.lake.data_path(), marker::path_in(self.lake.data_path()));
         let marker = match marker::read(&**self.lake.storage(), data_path)? {
             Found::Marker(marker) => *marker,
-            Found::Nothing if !credentials.record.has_marker && self.is_unmarked_data_path(credentials)? => {
-                return Ok((None, self.new_marker(credentials, site)));
+            Found::Nothing if !proof.record.has_marker && self.is_unmarked_data_path(proof)? => {
+                return Ok((None, self.new_marker(proof, site)));
             }
             Found::Nothing => bail!(
                 Io,
@@ -186,11 +186,11 @@ impl Ownership {
             ),
             Found::Damaged => bail!(Io, "cannot write: {path} is damaged; attach with TAKE_OVER to replace it"),
         };
-        if marker.owner != self.owner_id(credentials) {
+        if marker.owner != self.owner_id(proof) {
             return Err(self.belongs_to_another_lake(data_path));
         }
         let home = match &marker.home {
-            _ if marker.takeover != credentials.record.takeover => None,
+            _ if marker.takeover != proof.record.takeover => None,
             Some(home) => home.recognize(site).or_else(|| self.contains_its_data().then(|| Home::at(site))),
             None => Some(Home::at(site)),
         };
@@ -216,20 +216,20 @@ impl Ownership {
         )
     }
 
-    pub(super) fn new_marker(&self, credentials: &Credentials, site: &Site) -> Marker {
+    pub(super) fn new_marker(&self, proof: &OwnershipProof, site: &Site) -> Marker {
         Marker {
             catalog: self.lake.catalog_name().to_owned(),
-            owner: self.owner_id(credentials),
+            owner: self.owner_id(proof),
             creator: None,
-            takeover: credentials.record.takeover,
+            takeover: proof.record.takeover,
             home: Some(Home::at(site)),
         }
     }
 
     /// Processes that race to adopt a catalog without an id must agree on one.
-    pub(super) fn owner_id(&self, credentials: &Credentials) -> Uuid {
+    pub(super) fn owner_id(&self, proof: &OwnershipProof) -> Uuid {
         let name = || format!("{} {}", self.lake.catalog_name(), self.lake.identity.created_at);
-        credentials.record.lake_id.unwrap_or_else(|| Uuid::new_v5(&Uuid::NAMESPACE_OID, name().as_bytes()))
+        proof.record.lake_id.unwrap_or_else(|| Uuid::new_v5(&Uuid::NAMESPACE_OID, name().as_bytes()))
     }
 
     /// Whether the files are really inside the catalog's folder, so that a copy of the folder has its own.
@@ -240,11 +240,11 @@ impl Ownership {
     }
 
     /// Whether a data path without a marker, such as the service leaves, is the real one and not an empty mount point.
-    fn is_unmarked_data_path(&self, credentials: &Credentials) -> Result<bool> {
+    fn is_unmarked_data_path(&self, proof: &OwnershipProof) -> Result<bool> {
         let (catalog, prefix) = (self.lake.catalog(), format!("{}/", self.lake.stored_path(self.lake.data_path())));
         Ok(match catalog.read(ownership::newest_file_under(catalog, prefix))? {
             Some(file) => self.lake.storage().size(&self.lake.absolute_path(&file))?.is_some(),
-            None => credentials.record.lake_id.is_none() && data_path_exists(self.lake.data_path()),
+            None => proof.record.lake_id.is_none() && data_path_exists(self.lake.data_path()),
         })
     }
 

@@ -36,7 +36,7 @@ pub fn take_over(owner: &Ownership, moved_to: Option<&str>) -> Result<()> {
         bail!(Io, "cannot take over {data_path}: there is no such folder. Mount it, or give the files' DATA_PATH");
     }
     let former = match marker::read(storage, data_path)? {
-        Found::Marker(marker) if marker.owner != owner.owner_id(&owner.credentials()) => {
+        Found::Marker(marker) if marker.owner != owner.owner_id(&owner.proof()) => {
             return Err(owner.belongs_to_another_lake(data_path));
         }
         Found::Marker(marker) => marker.home,
@@ -53,7 +53,7 @@ pub fn take_over(owner: &Ownership, moved_to: Option<&str>) -> Result<()> {
         relocation.apply(&mut tx, state.counters.head)?;
     }
     let takeover = Uuid::new_v4();
-    let marker = Marker { takeover: Some(takeover), ..owner.new_marker(&owner.credentials(), &site) };
+    let marker = Marker { takeover: Some(takeover), ..owner.new_marker(&owner.proof(), &site) };
     marker.write(storage, data_path)?;
     failpoint::hit("takeover.after_marker")?;
     ownership::record(catalog, marker.owner)
