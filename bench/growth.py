@@ -120,6 +120,10 @@ def commit(db: Connection, table: str, n: int) -> float:
     return timed_query(db, f"INSERT INTO {table} {events((REAL_FILES + n) * 100, 100)}", [(100,)])
 
 
+def list_files(db: Connection) -> float:
+    return timed_query(db, "SELECT bool_and(path LIKE '%.parquet') FROM hog_files('large')", [(True,)])
+
+
 WORK = {"Warm point query": point_query, "Commit of 100 rows": commit}
 
 
@@ -170,6 +174,8 @@ def measure(catalog: str, scale: int) -> None:
                     pairs = [[work(db, table, n) for db in (first, second)] for n in range(105)]
                     compare(f"{name}, {label}", catalog, pairs[5:])
             print_row(["Memory that the process gained, MiB", catalog, "", f"{resident_mebibytes() - before:.0f}", ""])
+            listings = [[list_files(db) for db in (first, second)] for _ in range(7)]
+            compare("hog_files, the table with half of all files", catalog, listings[2:])
         for name, work in WORK.items() if grown.server else ():
             visited = [rows_visited(place, work, "large") for place in (small, grown)]
             shown = [f"{scanned:.0f} scanned, {indexed:.0f} by index" for scanned, indexed in visited]

@@ -13,7 +13,9 @@ from pathlib import Path
 
 from duckdb_versions import pins
 
-# Cargo cannot lock two releases of this crate in one project, so a throwaway project fetches the one that is wanted.
+PROJECT_MANIFEST = Path(__file__).parents[1] / "Cargo.toml"
+
+# Cargo cannot lock two releases of this crate in one project, so a throwaway project fetches any but the default one.
 SOURCE_MANIFEST = """
 [package]
 name = "duckdb-source"
@@ -41,8 +43,10 @@ def check(tarball: Path, expected: str) -> None:
 
 def fetch_source(version: str, scratch: Path) -> Path:
     pinned = pins(version)["source"]
-    manifest = scratch / "Cargo.toml"
-    manifest.write_text(SOURCE_MANIFEST.format(pinned["crate"]))
+    manifest = PROJECT_MANIFEST
+    if f'"={pinned["crate"]}"' not in manifest.read_text():
+        manifest = scratch / "Cargo.toml"
+        manifest.write_text(SOURCE_MANIFEST.format(pinned["crate"]))
     metadata = json.loads(output_of("cargo", "metadata", "--format-version=1", "--manifest-path", str(manifest)))
     crate = next(package for package in metadata["packages"] if package["name"] == "libduckdb-sys")
     tarball = Path(crate["manifest_path"]).with_name("duckdb.tar.gz")

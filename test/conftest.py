@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import zlib
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -29,6 +30,11 @@ ENOUGH_ON_ONE_CATALOG = [
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--both-catalogs", action="store_true", help="run every test on SQLite and on Postgres")
+
+
+def pytest_configure() -> None:
+    # A shell's background job ignores SIGINT, and so would the child processes that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

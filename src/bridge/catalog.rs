@@ -37,7 +37,7 @@ pub fn open_lake(
         host.fill_secret(&mut options)?;
         let shown_location = Location::parse(location)?.redacted();
         if options.maintenance && (options.read_only || options.snapshot.is_some()) {
-            bail!(Binder, "MAINTENANCE writes to the lake, so it cannot go with READ_ONLY or a past snapshot");
+            bail!(Binder, "MAINTENANCE writes to the lake, so it cannot be combined with READ_ONLY or a past snapshot");
         }
         let maintenance = options.maintenance;
         let lake = Lake::open(location, options, host.storage())?;
@@ -65,7 +65,7 @@ fn attach_options(given: &[NamedDatum]) -> Result<AttachOptions> {
             Value::Text(text) => pairs.push((name, text)),
             Value::Int(number) => pairs.push((name, number.to_string())),
             Value::Bool(flag) => pairs.push((name, flag.to_string())),
-            _ => bail!(Binder, "the option {} cannot take that value", name.to_uppercase()),
+            _ => bail!(Binder, "the option {} does not accept that value", name.to_uppercase()),
         }
     }
     let mut options = AttachOptions::parse(pairs)?;

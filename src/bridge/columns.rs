@@ -85,7 +85,10 @@ impl Column {
     fn member_of(&self, column: &str) -> Result<Field> {
         let SqlType { id, width, scale, labels, collation, text } = &self.shown;
         if !collation.is_empty() {
-            bail!(Unsupported, "column \"{column}\" has a collation, which a lake cannot keep; use COLLATE in queries");
+            bail!(
+                Unsupported,
+                "column \"{column}\" has a collation, which a lake cannot store; use COLLATE in queries"
+            );
         }
         if id == "STRUCT" && self.children.iter().any(|member| member.name.is_empty()) {
             bail!(Binder, "column \"{column}\" is a struct without field names; name them, as in {{'a': 1}}");
@@ -99,7 +102,7 @@ impl Column {
                 Some(&(ty, _)) => Field::new(&self.name, ty),
                 None => bail!(
                     Unsupported,
-                    "column \"{column}\" holds the type {text}, which a lake cannot store; cast it to {}",
+                    "column \"{column}\" has the type {text}, which a lake cannot store; cast it to {}",
                     substitute(id)
                 ),
             },

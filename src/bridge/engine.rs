@@ -190,7 +190,7 @@ impl Session for PinnedSession {
 
     fn collect(&mut self, sql: &str) -> Result<Batch> {
         let only = self.connection.collect(sql, false)?.pop();
-        only.map(|batch| from_host(batch).1).ok_or_else(|| error!(Io, "a query gave no result"))
+        only.map(|batch| from_host(batch).1).ok_or_else(|| error!(Io, "an internal query returned no result"))
     }
 
     fn collect_runs(&mut self, sql: &str) -> Result<Vec<(i64, Batch)>> {

@@ -106,7 +106,7 @@ impl dyn Engine + '_ {
                 return Ok((lake, schema.name, name));
             }
         }
-        bail!(Catalog, "'{text}' is in no schema of an attached lake; name it as 'lake.name'")
+        bail!(Catalog, "'{text}' is not in a schema of an attached lake; name it as 'lake.name'")
     }
 
     pub fn find_table(&self, text: &str, at: Option<At>) -> Result<Option<TableRef>> {

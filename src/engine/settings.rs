@@ -50,7 +50,7 @@ pub const MAINTENANCE_INTERVAL: Setting = Setting {
     name: "hoglake_maintenance_interval",
     kind: Kind::Duration,
     default: "5 seconds",
-    description: "How long the worker of a lake attached with MAINTENANCE rests between passes",
+    description: "How long the worker of a lake attached with MAINTENANCE waits between passes",
 };
 
 pub const PROGRAM_EXPORT_PATH: Setting = Setting {
@@ -108,7 +108,7 @@ impl Setting {
 
 pub fn size(value: &Value) -> Result<u64> {
     let text = value.as_text().unwrap_or("NULL");
-    parse_size(text).ok_or_else(|| error!(InvalidInput, "'{text}' is no size: give one such as '256MB'"))
+    parse_size(text).ok_or_else(|| error!(InvalidInput, "'{text}' is not a size; give one such as '256MB'"))
 }
 
 pub fn duration(value: &Value) -> Result<Duration> {

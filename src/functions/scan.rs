@@ -53,7 +53,10 @@ fn plain_call(call: &Call, table: &TableRef) -> Result<String> {
 
 fn attached_table(call: &Call) -> Result<TableRef> {
     if let Some(option) = LOCATION_OPTIONS.iter().find(|option| call.has(option)) {
-        bail!(Binder, "'{option}' goes with a location, as in hog_scan('postgres:...', 'table', {option} := '...')");
+        bail!(
+            Binder,
+            "'{option}' can only be used with a location, as in hog_scan('postgres:...', 'table', {option} := '...')"
+        );
     }
     call.table()
 }

@@ -44,9 +44,9 @@ pub fn remove(run: Run, cutoff: i64, due: &Due, dry_run: bool, report: &mut Clea
         return Ok(());
     }
     // Commits are checked against their writer's clock, which the names encode, and not against the file system's.
-    let fence = orphans.iter().filter_map(|orphan| orphan.named_at).map(|at| at + SECOND).fold(cutoff, i64::max);
+    let sweep_cutoff = orphans.iter().filter_map(|orphan| orphan.named_at).map(|at| at + SECOND).fold(cutoff, i64::max);
     failpoint::hit("orphans.before_cutoff")?;
-    lake.ownership().start_orphan_sweep(fence)?;
+    lake.ownership().start_orphan_sweep(sweep_cutoff)?;
     failpoint::hit("orphans.after_cutoff")?;
     let (mut budget, removed_before) = (run.budget(), report.removed);
     for batch in orphans.chunks(BATCH) {

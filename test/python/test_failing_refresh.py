@@ -29,8 +29,8 @@ def attempts(db):
     return db.value("SELECT count(*) FROM hog_refresh_history('lake') WHERE error IS NOT NULL")
 
 
-@pytest.mark.parametrize("mend", ["schedule", "refresh", "manual", "drop"])
-def test_the_task_fails_until_the_view_is_mended(lake, db, mend):
+@pytest.mark.parametrize("repair", ["schedule", "refresh", "manual", "drop"])
+def test_the_task_fails_until_the_view_is_repaired(lake, db, repair):
     ((status, items, error),) = db.rows(TASK)
     assert (status, items, db.column("FROM total")) == ("failed", 1, [2])
     assert '"numbers"' in error
@@ -42,7 +42,7 @@ def test_the_task_fails_until_the_view_is_mended(lake, db, mend):
     db.fails("CHECKPOINT lake", "materialized_views", '"numbers"')
     assert attempts(db) == tried
 
-    match mend:
+    match repair:
         case "schedule":
             db.run("DELETE FROM t WHERE s = 'two'")
             let_interval_pass(lake)

@@ -1,16 +1,21 @@
 """The manual's examples run, and its reference is complete."""
 
 import contextlib
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import Session
+from harness import Session, literal
+from harness.packages import cli
+from harness.session import EXTENSION
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/sql.md").read_text()
+END_OF_BLOCK = "@@@"
 pytestmark = pytest.mark.only("sqlite")
 
 
@@ -39,6 +44,19 @@ def test_sql_examples_run(page, tmp_path, monkeypatch):
                 # One by one, as the client fetches only the last result of a script.
                 for statement in db.connection.extract_statements(example):
                     db.connection.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize("page", [it for it in PAGES if "```\n\n```text" in it.read_text()], ids=lambda it: it.name)
+def test_shown_output_is_what_the_cli_prints(page, tmp_path):
+    block = r"((?:(?!```).*\n)*)```"
+    found = re.findall(rf"(<!-- not run.*\n)?^```sql\n{block}\n(?:\n```text\n{block})?", page.read_text(), re.M)
+    blocks = [(sql, shown) for excuse, sql, shown in found if not excuse]
+    script = "".join(f"{sql}.print {END_OF_BLOCK}\n" for sql, _ in blocks)
+    assert_stays_here(script)
+    command = [cli(), "-unsigned", "-bail", "-cmd", f"LOAD {literal(EXTENSION)}"]
+    output = subprocess.check_output(command, input=script, text=True, cwd=tmp_path, env=os.environ | {"TZ": "UTC"})
+    for (sql, shown), printed in zip(blocks, output.split(END_OF_BLOCK + "\n")[:-1], strict=True):
+        assert not shown or shown == re.sub(r" +\n", "\n", printed), sql
 
 
 @pages_with("python")

@@ -120,7 +120,7 @@ fn missing_rows() -> Vec<String> {
 /// A query for the rows `r` of `source` that meet `condition`, with the catalog's own row as `c`.
 /// In `sentence`, what stands between `<` and `>` is SQL.
 fn rule(source: &str, condition: &str, sentence: &str) -> String {
-    let sentence = sentence.replace('<', "' || CAST(").replace('>', " AS text) || '");
+    let sentence = sentence.replace('\'', "''").replace('<', "' || CAST(").replace('>', " AS text) || '");
     format!(
         "SELECT '{sentence}' FROM hog_catalog c CROSS JOIN {source} AS r
          WHERE c.catalog_id = $1 AND r.catalog_id = $1 AND ({condition})"

@@ -120,7 +120,10 @@ impl Walk<'_> {
             let circle = self.path.iter().skip(start).chain(self.path.get(start));
             let circle: Vec<_> = circle.map(|(_, label)| label.as_str()).collect();
             let circle = circle.join(" -> ");
-            bail!(Binder, "a cycle of views would make the recursion infinite: {circle}; replace one of them");
+            bail!(
+                Binder,
+                "the views form a cycle, which would cause infinite recursion: {circle}; replace one of them"
+            );
         }
         let Some(view) = txn.view(schema, name, None)?.filter(|_| is_new) else { return Ok(()) };
         // Binding reports a view that does not parse.

@@ -81,7 +81,7 @@ fn a_pinned_lake_reads_the_past_and_takes_no_writes() {
 }
 
 #[test]
-fn unknown_features_fence_writers_and_readers() {
+fn unknown_features_refuse_writers_and_readers() {
     with_two(|a, b| {
         let txn = started(a, |txn| insert(txn, "t", &[50]));
         execute(b, "INSERT INTO hoglake_feature SELECT catalog_id, 'teleport', 'writer' FROM hog_catalog");

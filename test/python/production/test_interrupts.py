@@ -133,8 +133,7 @@ def test_a_commit_that_waits_for_a_standby_is_reported_as_unknown(own_lake):
 
 
 CHILD = """
-import signal, sys, time, hoglake
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits an ignored SIGINT.
+import sys, time, hoglake
 con = hoglake.connect(sys.argv[1], setup="SET hoglake_lock_timeout = '1 hour'")
 print("attached", flush=True)
 for sql in sys.stdin:
