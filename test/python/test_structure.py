@@ -99,7 +99,7 @@ def test_every_commit_goes_through_the_pipeline():
     ("folder", "order"),
     [
         ("", LAYERS),
-        ("lake", "failpoint ids storage attach read transaction write feed listings commit parts".split()),
+        ("lake", re.findall(r"mod (?!tests)(\w+);", (SOURCE / "lake/mod.rs").read_text())),
     ],
 )
 def test_no_import_points_upward(folder, order):

@@ -6,7 +6,7 @@
 //! 2. rows;
 //! 3. compaction, because the change feed skips all files of a snapshot that has one;
 //! 4. a new sort order, because a file with explicit row ids is assumed to follow the sort order that was live when it
-//! was added.
+//!    was added.
 
 use std::collections::HashMap;
 use std::sync::Arc;
