@@ -32,8 +32,11 @@ pub struct Mention {
     pub spans: Vec<Range<usize>>,
     /// Whether it is written as a string constant.
     pub is_string: bool,
-    /// The table function whose only leading string argument this is, or empty.
+    /// The table function whose first argument this is, or empty. An argument that is no string constant has no parts.
     pub function: String,
+    /// Names in the clauses of one SELECT have the same scope. Each subquery has another.
+    pub scope: u64,
+    pub has_alias: bool,
     /// Whether it chooses a snapshot of its own.
     pub travels: bool,
 }

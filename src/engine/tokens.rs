@@ -59,8 +59,21 @@ fn string(text: &str) -> Option<(String, &str)> {
         let (tag, body) = text.split_at(rest.find('$')? + 2);
         return body.split_once(tag).map(|(value, after)| (value.to_owned(), after));
     }
-    let (prefix, body) = text.split_once('\'')?;
-    unquote(body, '\'', prefix.eq_ignore_ascii_case("e"))
+    let (prefix, mut body) = text.split_once('\'')?;
+    let mut value = String::new();
+    loop {
+        let (piece, after) = unquote(body, '\'', prefix.eq_ignore_ascii_case("e"))?;
+        value += &piece;
+        // A string continues if the next line starts with another.
+        let mut next = after.trim_start();
+        while let Some(comment) = next.strip_prefix("--") {
+            next = comment.trim_start_matches(|c| !matches!(c, '\n' | '\r')).trim_start();
+        }
+        match next.strip_prefix('\'') {
+            Some(more) => body = more,
+            None => return Some((value, after)),
+        }
+    }
 }
 
 /// What stands before the closing `quote`, and what follows it.

@@ -18,9 +18,12 @@ struct QueryWalker {
 	std::function<void(ParsedExpression &)> on_result = [](ParsedExpression &) {};
 	//! Whether any part so far has taken a sample.
 	bool samples = false;
+	//! A number for the innermost query that is being visited.
+	idx_t scope = 0;
 
 	void Walk(QueryNode &node) {
 		auto outer_ctes = ctes.size();
+		auto outer_scope = std::exchange(scope, ++scope_count);
 		for (auto &[name, cte] : node.cte_map.map) {
 			Walk(compat::QueryOf(*cte));
 			ctes.push_back(name);
@@ -49,6 +52,7 @@ struct QueryWalker {
 		}
 		ParsedExpressionIterator::EnumerateQueryNodeModifiers(node, [&](auto &child) { Walk(child); });
 		ctes.resize(outer_ctes);
+		scope = outer_scope;
 	}
 
 private:
@@ -125,6 +129,7 @@ private:
 	}
 
 	vector<Identifier> ctes;
+	idx_t scope_count = 0;
 };
 
 //! Appends the text constants in `expression`, in the form of `engine::Outline::calls`.
@@ -164,12 +169,12 @@ public:
 	explicit NameFinder(const string &sql) {
 		auto select = ParseStoredSelect(sql);
 		names.text = compat::LocatedText(*select, sql);
-		QueryWalker walker;
 		walker.on_table = [&](TableRef &ref) {
 			if (ref.type == TableReferenceType::BASE_TABLE) {
 				auto &table = ref.Cast<BaseTableRef>();
 				names.sources.push_back(Name(ref.query_location, compat::PartsOf(table)));
 				names.sources.back().has_at_clause = table.at_clause != nullptr;
+				names.sources.back().has_alias = !table.alias.empty();
 			} else if (ref.type == TableReferenceType::TABLE_FUNCTION) {
 				AddCall(*ref.Cast<TableFunctionRef>().function);
 			}
@@ -194,8 +199,11 @@ public:
 	rs::NamesInText names {};
 
 private:
-	static rs::NameInText Name(optional_idx location, const vector<Identifier> &parts) {
+	QueryWalker walker;
+
+	rs::NameInText Name(optional_idx location, const vector<Identifier> &parts) const {
 		rs::NameInText name {};
+		name.scope = walker.scope;
 		name.start = location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX;
 		for (auto &part : parts) {
 			if (!part.empty()) {
@@ -222,13 +230,11 @@ private:
 		AppendConstants(call, constants);
 		names.calls.push_back({StringUtil::Lower(compat::NameOf(call)), rust::String::lossy(constants)});
 		auto arguments = compat::ArgumentsOf(call);
-		auto first = arguments.empty() ? std::nullopt : TextOf(arguments[0]);
-		if (!first) {
+		if (arguments.empty()) {
 			return;
 		}
-		auto name = Name(arguments[0].value.GetQueryLocation(), {Identifier(*first)});
+		auto name = Name(arguments[0].value.GetQueryLocation(), {Identifier(TextOf(arguments[0]).value_or(""))});
 		name.function = StringUtil::Lower(compat::NameOf(call));
-		name.second_is_text = arguments.size() > 1 && TextOf(arguments[1]);
 		for (auto &[given, value] : arguments) {
 			auto is_pair = value.GetExpressionType() == ExpressionType::COMPARE_EQUAL;
 			name.options.push_back(is_pair ? ToText(compat::LeftOf(value.Cast<ComparisonExpression>()).GetName())

@@ -19,9 +19,10 @@ mod generated {
         /// The byte at which it starts.
         start: usize,
         function: String,
-        /// The names of the call's arguments.
+        /// The names of the call's arguments, empty for positional ones.
         options: Vec<String>,
-        second_is_text: bool,
+        scope: u64,
+        has_alias: bool,
         has_at_clause: bool,
     }
 

@@ -20,14 +20,17 @@ pub fn outline(sql: &str) -> Result<Outline> {
     let NamesInText { text, sources, columns, calls, functions, samples, inspects } = ffi::names_in_text(sql)?;
     let tokens = tokenize(&text)?;
     // hog_scan(location, name) reads a lake that is not attached.
-    let sources = sources.into_iter().filter(|name| !(name.function == "hog_scan" && name.second_is_text));
+    let has_location =
+        |name: &NameInText| name.function == "hog_scan" && name.options.get(1).is_some_and(String::is_empty);
+    let sources = sources.into_iter().filter(|name| !has_location(name));
     let sources = sources.map(|name| mention(name, &tokens)).collect();
     let columns = columns.into_iter().map(|name| mention(name, &tokens)).collect();
     let functions = functions.into_iter().map(|it| (it.name, it.argument_count > 1)).collect();
     Ok(Outline { text, tokens, sources, columns, calls: from_pairs(&calls), functions, samples, inspects })
 }
 
-fn mention(NameInText { parts, start, function, options, has_at_clause, .. }: NameInText, tokens: &[Token]) -> Mention {
+fn mention(name: NameInText, tokens: &[Token]) -> Mention {
+    let NameInText { parts, start, function, options, scope, has_alias, has_at_clause } = name;
     let written = match &tokens[tokens.partition_point(|token| token.span.start < start)..] {
         // In DuckDB 2.0 `alias: name` starts at the alias.
         [_, colon, name @ ..] if colon.is_symbol(":") && function.is_empty() => name,
@@ -37,7 +40,8 @@ fn mention(NameInText { parts, start, function, options, has_at_clause, .. }: Na
     let spans = written.iter().step_by(2).take(parts.len()).map(|token| token.span.clone()).collect();
     let is_string = written.first().is_some_and(|token| matches!(token.kind, Kind::Text(_)));
     let names_a_time = |option: &String| ["snapshot", "as_of"].contains(&option.to_lowercase().as_str());
-    Mention { parts, spans, is_string, function, travels: has_at_clause || options.iter().any(names_a_time) }
+    let travels = has_at_clause || options.iter().any(names_a_time);
+    Mention { parts, spans, is_string, function, scope, has_alias, travels }
 }
 
 fn is_fixed_function(name: &str, returns_table: bool) -> bool {

@@ -9,8 +9,8 @@ use super::syntax;
 use crate::bail;
 use crate::derived::{names, views};
 use crate::engine::sql::{literal, qualified, quote};
-use crate::engine::{Attached, Engine, Outline, Session};
-use crate::error::{ErrorKind, Result};
+use crate::engine::{Attached, Engine, Session};
+use crate::error::Result;
 
 const DEFAULT_SCHEMA: &str = "main";
 
@@ -46,14 +46,17 @@ impl Definition {
     pub fn new(engine: &dyn Engine, lake: &Attached, session: &mut dyn Session, sql: &str) -> Result<Self> {
         let mut path = engine.search_path()?;
         path.push((lake.name.clone(), DEFAULT_SCHEMA.into()));
-        engine.outline(sql).ok().iter().try_for_each(Outline::refuse_secrets)?;
-        Self::resolved(lake, session, sql, |qualifier| places_on_path(&path, qualifier))
+        if let Ok(outline) = engine.outline(sql) {
+            outline.refuse_secrets()?;
+            names::refuse_computed_names(&outline)?;
+        }
+        Self::resolved(lake, &lake.name, session, sql, |qualifier| places_on_path(&path, qualifier))
     }
 
     /// The query of a plain view.
     pub(super) fn of_view(session: &mut dyn Session, view: &views::LakeView) -> Result<Self> {
         let (lake, aliases) = (&view.lake, &view.details()?.aliases);
-        let mut query = Self::resolved(lake, session, &view.view.sql, |qualifier| match qualifier {
+        let mut query = Self::resolved(lake, names::THIS_LAKE, session, &view.view.sql, |qualifier| match qualifier {
             [] => vec![(lake.name.clone(), view.schema.clone())],
             [schema] => vec![(lake.name.clone(), schema.clone())],
             _ => places_on_path(&[], qualifier),
@@ -65,9 +68,11 @@ impl Definition {
         Ok(query)
     }
 
-    /// `places` gives the databases and schemas in which to look for a table, from what precedes its name.
+    /// `places` gives the databases and schemas in which to look for a table, from what precedes its name. `lake_name`
+    /// is what the columns in `sql` call the lake.
     fn resolved(
         lake: &Attached,
+        lake_name: &str,
         session: &mut dyn Session,
         sql: &str,
         places: impl Fn(&[String]) -> Vec<Place>,
@@ -80,32 +85,32 @@ impl Definition {
                 "a stored query cannot call getvariable(), as variables end with the connection; write the value"
             );
         }
-        let mut edits: Vec<(Range<usize>, Part)> = Vec::new();
-        let sources = names::sources(&outline);
-        for source in &sources {
+        let (mut edits, mut tables) = (Vec::new(), Vec::new());
+        for source in names::sources(&outline) {
             let Some((name, qualifier)) = source.parts.split_last() else { continue };
             let part = match resolve(lake, session, name, &places(qualifier))? {
-                Some(Part::Table { schema, name }) if source.is_argument() => Part::Argument { schema, name },
-                Some(Part::Text(name)) if source.is_argument() => Part::Text(literal(&name)),
-                Some(part) => part,
-                None => continue,
+                Some(Part::Table { schema, name }) if source.is_argument() => Some(Part::Argument { schema, name }),
+                Some(Part::Text(name)) if source.is_argument() => Some(Part::Text(literal(&name))),
+                part => part,
             };
-            edits.push((source.span.clone(), part));
+            let schema = if let Some(Part::Table { schema, .. }) = &part { Some(schema.clone()) } else { None };
+            edits.extend(part.map(|part| (source.span.clone(), part)));
+            tables.push((source, schema));
         }
-        let is_table =
-            |name: &String| sources.iter().any(|it| it.parts.last().is_some_and(|it| it.eq_ignore_ascii_case(name)));
-        for column in &outline.columns {
-            if let [first, middle @ .., _] = column.parts.as_slice()
-                && first.eq_ignore_ascii_case(&lake.name)
-                && !is_table(first)
-                && middle.iter().any(is_table)
-            {
-                edits.extend(column.spans.first().map(|span| (span.clone(), Part::Lake)));
-            }
+        for column in names::lake_columns(&outline, lake_name, &tables) {
+            column.refuse_if_ambiguous(|span, text| {
+                let trial = Self::edited(&outline.text, [&edits, &[(span, Part::Text(text))][..]].concat());
+                names::is_bound(session.describe(&trial.sql(&lake.name)))
+            })?;
+            edits.extend(column.mention.spans.first().map(|span| (span.clone(), Part::Lake)));
         }
-        let (pieces, rest) = names::cut(&outline.text, edits);
+        Ok(Self::edited(&outline.text, edits))
+    }
+
+    fn edited(text: &str, edits: Vec<(Range<usize>, Part)>) -> Self {
+        let (pieces, rest) = names::cut(text, edits);
         let parts = pieces.into_iter().flat_map(|(before, part)| [Part::Text(before), part]);
-        Ok(Self { parts: parts.chain([Part::Text(rest.to_owned())]).collect() })
+        Self { parts: parts.chain([Part::Text(rest.to_owned())]).collect() }
     }
 
     /// The query, for a connection on which its lake is attached as `lake`. It can be put in parentheses.
@@ -164,11 +169,10 @@ fn resolve(lake: &Attached, session: &mut dyn Session, name: &str, places: &[Pla
     for (database, schema) in places {
         if !database.eq_ignore_ascii_case(&lake.name) {
             let full_name = qualified(database, schema, name);
-            match session.describe(&format!("FROM {full_name}")) {
-                Ok(_) => return Ok(Some(Part::Text(full_name))),
-                Err(error) if error.kind == ErrorKind::Interrupted => return Err(error),
-                Err(_) => continue,
+            if names::is_bound(session.describe(&format!("FROM {full_name}")))? {
+                return Ok(Some(Part::Text(full_name)));
             }
+            continue;
         }
         let Some(namespace) = lake.txn.namespace(schema, None)? else { continue };
         let found = match lake.txn.table(&namespace.name, name, None)? {

@@ -7,7 +7,8 @@ use super::derive::derive;
 use super::entry::{DIALECT, LakeView};
 use super::metadata::{Basis, DatedMetadata, Details, Metadata, Object, Record};
 use super::{rows, text};
-use crate::engine::{Attached, Engine};
+use crate::derived::names::{is_bound, refuse_computed_names};
+use crate::engine::{Attached, Engine, Select};
 use crate::error::{Error, Result};
 use crate::format::names;
 use crate::lake::{NewView, OnConflict, Transaction, View};
@@ -60,7 +61,14 @@ pub fn create(
     };
     let outline = engine.outline(&sql)?;
     outline.refuse_secrets()?;
-    let sql = text::to_stored(&outline, &lake.name, schema, locate)?;
+    if !copied {
+        refuse_computed_names(&outline)?;
+    }
+    let binds = |stored: &str| {
+        let sql = text::to_runnable(&engine.outline(stored)?, &lake.name, schema, None);
+        is_bound(engine.bind(lake, &Select { sql, stored: stored.to_owned(), aliases: Vec::new() }))
+    };
+    let sql = text::to_stored(&outline, &lake.name, schema, locate, binds)?;
     lake.txn.atomically(|| {
         let view = NewView { name, dialect: DIALECT.to_owned(), sql };
         let Some(view) = lake.txn.ddl().create_view(schema, view, on_conflict)? else { return Ok(()) };

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::derived::names::{SCAN, Source, closed, cut, sources};
+use crate::derived::names::{SCAN, Source, THIS_LAKE, closed, cut, lake_columns, sources};
 use crate::engine::{Mention, Outline, sql};
 use crate::error::Result;
 use crate::format::{SnapshotId, names};
@@ -46,43 +46,40 @@ fn prefix(parts: &[&str]) -> String {
 }
 
 /// The SQL to store for a view in `schema` of the lake attached as `lake`.
-/// `locate` gives the database and schema that a name means to the view's creator.
+/// `locate` gives the database and schema that a name means to the view's creator, and `binds` whether stored SQL is valid.
 pub fn to_stored(
     outline: &Outline,
     lake: &str,
     schema: &str,
     locate: impl Fn(&[String]) -> Result<Option<(String, String)>>,
+    binds: impl Fn(&str) -> Result<bool>,
 ) -> Result<String> {
-    let (mut edits, mut in_lake) = (Vec::new(), Vec::new());
+    let (mut edits, mut tables) = (Vec::new(), Vec::new());
     for source in sources(outline) {
-        let Some((database, home)) = locate(&source.parts)? else { continue };
-        if !database.eq_ignore_ascii_case(lake) {
-            edits.extend(source.qualify(&[&database, &home]));
-            continue;
-        }
-        // A name that was qualified stays so, or a CTE could capture it.
-        if source.parts.len() > 1 || home != schema {
-            edits.extend(source.qualify(&[&home]));
-        }
-        in_lake.extend(source.parts.last().map(|name| (home, name.clone())));
+        let home = match locate(&source.parts)? {
+            Some((database, home)) if database.eq_ignore_ascii_case(lake) => {
+                // A name that was qualified stays so, or a CTE could capture it.
+                edits.extend(source.qualify(&[&home]).filter(|_| source.parts.len() > 1 || home != schema));
+                Some(home)
+            }
+            elsewhere => {
+                edits.extend(elsewhere.and_then(|(database, home)| source.qualify(&[&database, &home])));
+                None
+            }
+        };
+        tables.push((source, home));
     }
-    edits.extend(outline.columns.iter().filter_map(|column| without_database(column, lake, &in_lake)));
+    let mut column_edits = Vec::new();
+    for column in lake_columns(outline, lake, &tables) {
+        column
+            .refuse_if_ambiguous(|span, text| binds(&apply(&outline.text, [&edits, &[(span, text)][..]].concat())))?;
+        let [first, second, ..] = column.mention.spans.as_slice() else { continue };
+        let qualifier =
+            if column.has_namesake { format!("{THIS_LAKE}.") } else { prefix(column.omitted_schema.as_slice()) };
+        column_edits.push((first.start..second.start, qualifier));
+    }
+    edits.extend(column_edits);
     Ok(closed(apply(&outline.text, edits).trim().to_owned()))
-}
-
-/// Takes the lake's name out of `lake.schema.table.column` and `lake.table.column`.
-fn without_database(column: &Mention, lake: &str, tables: &[(String, String)]) -> Option<Edit> {
-    let ([database, second, third, ..], [from, to, ..]) = (column.parts.as_slice(), column.spans.as_slice()) else {
-        return None;
-    };
-    let same = |a: &str, b: &str| a.eq_ignore_ascii_case(b);
-    if !same(database, lake) {
-        return None;
-    }
-    if tables.iter().any(|(schema, name)| same(schema, second) && same(name, third)) {
-        return Some((from.start..to.start, String::new()));
-    }
-    tables.iter().find(|(_, name)| same(name, second)).map(|(schema, _)| (from.start..to.start, prefix(&[schema])))
 }
 
 /// Stored SQL with its sources fully qualified, so that no search path or temp table has a say.
@@ -93,7 +90,14 @@ pub fn to_runnable(outline: &Outline, lake: &str, schema: &str, at: Option<Snaps
         let at = at.filter(|_| source.mention.function == SCAN && !source.travels());
         Some((range, at.map_or_else(|| text.clone(), |at| format!("{text}, snapshot := {at}"))))
     };
-    apply(&outline.text, sources(outline).iter().filter_map(edit).collect())
+    let columns = this_lake_spans(outline).map(|span| (span, sql::quote(lake)));
+    apply(&outline.text, sources(outline).iter().filter_map(edit).chain(columns).collect())
+}
+
+/// Where stored SQL qualifies a column by [`THIS_LAKE`].
+fn this_lake_spans(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
+    let is_qualified = |column: &&Mention| matches!(column.parts.as_slice(), [first, _, _, ..] if first == THIS_LAKE);
+    outline.columns.iter().filter(is_qualified).filter_map(|column| column.spans.first().cloned())
 }
 
 fn apply(text: &str, edits: Vec<Edit>) -> String {
