@@ -31,6 +31,7 @@ def test_a_trailing_comment_does_not_reach_the_refresh(db):
 
 
 def test_only_whole_drop_statements_are_rewritten(db):
+    db.run("SET allow_parser_override_extension = 'fallback'")
     db.run("CREATE MATERIALIZED VIEW v AS FROM t; CREATE MATERIALIZED VIEW w AS FROM t")
     assert db.value("SELECT '; DROP MATERIALIZED VIEW v'") == "; DROP MATERIALIZED VIEW v"
     assert db.value("SELECT 1; DROP MATERIALIZED VIEW /* it's */ w; /* ; DROP MATERIALIZED VIEW v; */ SELECT 2") == 2
@@ -45,6 +46,7 @@ def test_an_unclosed_quote_or_comment_is_a_syntax_error(db, tail):
 
 
 def test_no_text_crashes_the_parser(db):
+    db.run("SET allow_parser_override_extension = 'fallback'")
     pieces = [*" ;.,()'\"$*/\\eé-", " AS ", " REFRESH ", " EVERY ", "v"]
     generator = random.Random(1)
     for _ in range(150):
