@@ -85,7 +85,7 @@ NAMESAKES = [
     "SELECT lake.t.i AS a, staging.t.i AS b FROM lake.t JOIN staging.t ON lake.t.i < staging.t.i",
     "SELECT (SELECT max(lake.t.i) FROM lake.s.t) AS n, lake.t.i FROM lake.main.t",
     "SELECT (SELECT max(i) + lake.t.i FROM lake.s.t AS other) AS n FROM lake.t",
-    "SELECT lake.lake.i AS a, lake.main.lake.i AS b, (SELECT lake.lake.i) AS c, lake.t.i AS d FROM lake.lake, lake.main.t",
+    "SELECT lake.lake.i a, lake.main.lake.i b, (SELECT lake.lake.i) c, lake.t.i d FROM lake.lake, lake.main.t",
     "SELECT lake.t.i FROM lake.nested AS lake, lake.t AS other",
     "SELECT lake.t.i AS lake, (SELECT lake.t.i + 1) AS n FROM lake.t",
     "FROM hog_scan('lake.' -- continued\n 't')",
