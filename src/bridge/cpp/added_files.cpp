@@ -35,26 +35,37 @@ void KeepNanoseconds(ParquetColumnSchema &schema, MultiFileColumnDefinition &col
 	column.type = schema.type;
 }
 
+void KeepGeometryBytes(ParquetReader &reader) {
+	auto &schemas = reader.root_schema->children;
+	for (idx_t i = 0; i < schemas.size(); i++) {
+		if (schemas[i].schema_type == ParquetColumnSchemaType::GEOMETRY) {
+			schemas[i] = ParquetColumnSchema(schemas[i].children[0]);
+			reader.columns[i].type = schemas[i].type;
+		}
+	}
+}
+
 } // namespace
 
-rust::Vec<size_t> InspectAddedFile(BaseFileReader &reader, const rs::FileList &files, idx_t file_index, bool filtered) {
-	auto &file = static_cast<ParquetReader &>(reader).GetHandle();
-	auto size = file.GetFileSize();
+rust::Vec<size_t> InspectAddedFile(ClientContext &context, BaseFileReader &reader, const rs::FileList &files,
+                                   idx_t file_index, bool filtered) {
+	auto file = compat::HandleOf<ParquetReader>(context, reader);
+	auto size = file->GetFileSize();
 	vector<uint8_t> tail(files.tail_length(file_index, size));
 	// The cache knows an object by its ETag, but a local file only by its size and the second in which it was written.
-	auto read = file.OnDiskFile() ? compat::ReadUncached : compat::ReadCached;
-	read(file, tail.data(), tail.size(), size - tail.size());
+	auto read = file->OnDiskFile() ? compat::ReadUncached : compat::ReadCached;
+	read(*file, tail.data(), tail.size(), size - tail.size());
 	return files.inspect_added(file_index, size, {tail.data(), tail.size()}, filtered);
 }
 
 void ReadAsStored(BaseFileReader &reader, idx_t position, const LogicalType &wanted) {
-	auto &schema = static_cast<ParquetReader &>(reader).root_schema->children[position];
 	auto &column = reader.columns[position];
-	if (schema.schema_type == ParquetColumnSchemaType::GEOMETRY) {
-		schema = ParquetColumnSchema(schema.children[0]);
-		column.type = schema.type;
-	} else if (TypeVisitor::Contains(wanted, LogicalTypeId::TIMESTAMP_NS)) {
-		KeepNanoseconds(schema, column);
+	if (column.type.id() == LogicalTypeId::GEOMETRY) {
+		column.type = LogicalType::BLOB;
+		compat::AdjustReader<ParquetReader, KeepGeometryBytes>(reader);
+	} else if (auto parquet = compat::ReaderThatCutsNanos<ParquetReader>(reader);
+	           parquet && TypeVisitor::Contains(wanted, LogicalTypeId::TIMESTAMP_NS)) {
+		KeepNanoseconds(parquet->root_schema->children[position], column);
 	}
 }
 

@@ -9,7 +9,8 @@ namespace hoglake {
 
 //! Fails if the added file that `reader` has opened was overwritten. If the scan is `filtered`, returns the positions
 //! of the columns by whose bounds no row group may be skipped.
-rust::Vec<size_t> InspectAddedFile(BaseFileReader &reader, const rs::FileList &files, idx_t file_index, bool filtered);
+rust::Vec<size_t> InspectAddedFile(ClientContext &context, BaseFileReader &reader, const rs::FileList &files,
+                                   idx_t file_index, bool filtered);
 
 //! Has the reader give the column at `position` as the file stores it, where it would otherwise drop digits that
 //! `wanted` can hold, or turn bytes into a geometry.

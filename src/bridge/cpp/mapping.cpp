@@ -68,7 +68,7 @@ public:
 	      file(files.entry(file_index)), stored(ToStoredColumns(reader.columns, Value())),
 	      bindings(files.bind_columns(file_index, {stored.data(), stored.size()})) {
 		if (!file.immutable) {
-			misleading = InspectAddedFile(reader, files, file_index, filtered);
+			misleading = InspectAddedFile(context, reader, files, file_index, filtered);
 		}
 	}
 
