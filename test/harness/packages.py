@@ -5,6 +5,8 @@ from importlib.resources import files
 import duckdb
 import pytest
 
+MAJOR_VERSION = int(duckdb.__version__.split(".")[0])
+
 
 def _file(package: str, path: str) -> str:
     try:

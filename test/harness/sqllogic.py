@@ -10,10 +10,11 @@ import duckdb
 import pytest
 
 from harness.lake import CATALOGS, Lake
+from harness.packages import MAJOR_VERSION
 from harness.session import BAD_INPUT, CONFLICT, Session, TextRow, Twins, check_message, split
 
 VERSIONS = ("duckdb1", "duckdb2")
-VERSION = f"duckdb{duckdb.__version__.split('.')[0]}"
+VERSION = f"duckdb{MAJOR_VERSION}"
 # What `onlyif` and `skipif` can name.
 SETUPS = {(catalog, version) for catalog in CATALOGS for version in VERSIONS}
 

@@ -5,10 +5,21 @@ from pathlib import Path
 import pytest
 
 from harness import literal
+from harness.packages import MAJOR_VERSION
 
 ROUNDS = 130
 # Two sweeps' worth of files, and those of the last few file lists.
 MOST_UNUSED = 75
+
+
+def cache_local_files(session):
+    if MAJOR_VERSION >= 2:
+        session.run("SET cache_local_files = true")
+
+
+@pytest.fixture(autouse=True)
+def caching(db):
+    cache_local_files(db)
 
 
 def cached(session):
@@ -56,6 +67,7 @@ def test_files_that_left_their_table_do_not_pile_up(lake, db, change, writer):
 def test_a_table_that_is_read_without_attach_stays_cached(lake, db):
     db.run(f"CREATE TABLE t (i INT) PARTITIONED BY (i); INSERT INTO t FROM range({ROUNDS})")
     reader = lake.detached()
+    cache_local_files(reader)
     for n in range(40):
         db.run(f"INSERT INTO t VALUES ({n})")
         reader.run(f"SELECT sum(i) FROM hog_scan({literal(lake.location)}, 't')")

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import Session, literal, spelling
+from harness import Session, literal, packages, spelling
 
 TABLE = """
 CREATE TABLE t (ts TIMESTAMP, id INTEGER, a INTEGER, b INTEGER, tiny TINYINT, l INTEGER[], s STRUCT(n INTEGER));
@@ -23,6 +23,9 @@ LITERALS = [
     "1234567890123456789012345678901234567890.", "'4'", "$$4$$", "E'\\x34'", "N'4'", "true", "NULL",
 ]  # fmt: skip
 
+# DuckDB 1.5 names the field after the column.
+FIELD = "a" if packages.MAJOR_VERSION == 1 else "a := a"
+
 INCREMENTAL = [
     "SELECT count(*) FROM t WHERE a // 4. > 2",
     "SELECT max(100. * a / b), sum(a // 04.) FROM t",
@@ -31,7 +34,7 @@ INCREMENTAL = [
     + " FROM t",
     "SELECT sum((~b) + 1), sum((@(b - 9)) - 1), sum((-b) ^ 2), sum(- -b) FROM t",
     "SELECT max(tiny + one), max(typeof(coalesce(tiny, one))) FROM (SELECT *, 1 AS one FROM t)",
-    "SELECT max(to_json(struct_pack(id, b))::VARCHAR), max(to_json(struct_insert(s, a))::VARCHAR) FROM t",
+    f"SELECT max(to_json(struct_pack(id, b))::VARCHAR), max(to_json(struct_insert(s, {FIELD}))::VARCHAR) FROM t",
     "SELECT SUM(list_sum(list_transform(L, lambda e: E + T.Id))), Max(S.N) FROM T",
     "SELECT sum(list_sum(list_transform(l, lambda b: b + 1))) FROM t",
 ]

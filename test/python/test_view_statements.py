@@ -6,6 +6,7 @@ import random
 import duckdb
 import pytest
 
+from harness.packages import MAJOR_VERSION
 from harness.session import check_message
 
 
@@ -82,7 +83,10 @@ def test_the_catalog_records_which_tables_are_materialized_views(lake, db):
 NAMESAKES = [
     "SELECT i FROM lake.t WHERE NOT EXISTS (FROM staging.t WHERE staging.t.i = lake.t.i)",
     "SELECT (SELECT lake.main.t.i + staging.main.t.i FROM staging.t) AS n FROM lake.t",
-    "SELECT lake.t.i AS a, staging.t.i AS b FROM lake.t JOIN staging.t ON lake.t.i < staging.t.i",
+    pytest.param(
+        "SELECT lake.t.i AS a, staging.t.i AS b FROM lake.t JOIN staging.t ON lake.t.i < staging.t.i",
+        marks=pytest.mark.skipif(MAJOR_VERSION >= 2, reason="DuckDB 2.0 refuses this view in any database"),
+    ),
     "SELECT (SELECT max(lake.t.i) FROM lake.s.t) AS n, lake.t.i FROM lake.main.t",
     "SELECT (SELECT max(i) + lake.t.i FROM lake.s.t AS other) AS n FROM lake.t",
     "SELECT lake.lake.i a, lake.main.lake.i b, (SELECT lake.lake.i) c, lake.t.i d FROM lake.lake, lake.main.t",

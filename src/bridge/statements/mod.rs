@@ -18,6 +18,8 @@ pub fn tokenize(sql: &str) -> Result<Vec<Token>> {
     if starts.pop().is_none_or(|last| last.start != sql.len() + 1) {
         return Ok(Vec::new());
     }
+    // DuckDB 2.0 gives a token for each line of a continued string.
+    starts.dedup_by(|next, token| token.is_text && next.is_text && sql.as_bytes().get(next.start) == Some(&b'\''));
     let ends = starts.iter().skip(1).map(|next| next.start).chain([sql.len()]);
     let read = |(token, end): (&TokenStart, usize)| {
         let class = if token.is_text {

@@ -14,6 +14,8 @@ import duckdb, os, signal, sys, traceback
 def connect(options=None):
     # One thread: DuckDB itself cannot close a database whose threads were lost in a fork.
     con = duckdb.connect(config={"allow_unsigned_extensions": True, "threads": 1})
+    if duckdb.__version__.startswith("2."):
+        con.execute("SET async_threads = 0")
     con.execute(LOAD)
     con.execute(ATTACH if options is None else ATTACH[:-1] + f", {options})")
     return con.execute("USE lake")

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Lake, servers
+from harness import Lake, packages, servers
 from harness.relay import Fate, Relay, Stall
 from harness.servers import LOOPBACK, wait_until
 from harness.shell import FailedError
@@ -88,6 +88,7 @@ def slow(lake, port):
 
 
 def test_the_commit_lock_is_freed_within_a_minute(own_postgres, tmp_path):
+    packages.cli()  # A skip in one of the threads would count as a failure.
     cases = {
         "suspended": suspended,
         "slow": slow,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb/main/client_context_state.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
 #include "duckdb/main/query_profiler.hpp"
@@ -56,6 +57,8 @@ inline void RenameProfileInBinder(QueryProfiler &profiler, const string &text) {
 
 inline void SetDefaultDatabase(ClientContext &context, const Identifier &name) {
 	DatabaseManager::Get(context).SetDefaultDatabase(name);
+	// A connection keeps the default that it started with.
+	ClientData::Get(context).default_database = name;
 }
 
 inline idx_t QueryMemoryLimit(ClientContext &context) {
