@@ -76,7 +76,7 @@ test: $(SHIPPED) test-tools ## Run all tests, or one file with TEST=path
 ifdef TEST
 	$(WITH_POSTGRES) $(PYTHON) -m pytest $(TEST)
 else
-	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=3 $(ARGS)'
+	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=4 $(ARGS)'
 endif
 
 BENCH := ducklake growth scaling views materialized windows

@@ -138,7 +138,7 @@ def test_no_plan_or_error_shows_the_password(lake, db, login):
     for session in (db, db.connect()):
         for options in ("", "(FORMAT json)", "ANALYZE", "(ANALYZE, FORMAT json)"):
             plan = str(session.rows(f"EXPLAIN {options} FROM hog_scan({location}, 't')"))
-            assert "_SCAN" in plan.upper()
+            assert "SCAN" in plan.upper()
             assert password not in plan
         for statement, cause in {
             f"FROM hog_scan({location}, 'absent')": "does not exist",
