@@ -70,7 +70,9 @@ impl<T: 'static> Query<T> {
     where
         T: IntoIterator<Item = R> + FromIterator<R>,
     {
-        Self::new(statement, |rows| rows.into_iter().map(|row| Columns::of(&row).take()).collect())
+        // The rows are freed only at the end. Otherwise the text that a cache keeps would be scattered through the gaps
+        // that they leave, and the allocator could return none of their memory.
+        Self::new(statement, |rows| rows.iter().map(|row| Columns::of(row).take()).collect())
     }
 }
 
@@ -89,8 +91,8 @@ impl<K: Record + Eq + Hash + 'static, R: Record + 'static> Query<HashMap<K, Vec<
     pub(super) fn grouped(statement: Statement) -> Self {
         Self::new(statement, |rows| {
             let mut groups: HashMap<K, Vec<R>> = HashMap::new();
-            for row in rows {
-                let (key, record) = Columns::of(&row).take()?;
+            for row in rows.iter() {
+                let (key, record) = Columns::of(row).take()?;
                 groups.entry(key).or_default().push(record);
             }
             Ok(groups)
