@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import duckdb
+
 from harness import spelling
 from harness.session import Session
 
@@ -180,7 +182,13 @@ class Queries:
         return self.typed(self.query(depth).sql)
 
     def typed(self, sql: str) -> str:
-        return spelling.mix_case(self.random, sql) if self.chance(0.6) else sql
+        mixed = spelling.mix_case(self.random, sql) if self.chance(0.6) else sql
+        try:
+            self.db.run(f"DESCRIBE {mixed}")
+        except duckdb.BinderException:
+            # DuckDB matches a GROUP BY expression only if its fields and lambda parameters have the same case.
+            return sql
+        return mixed
 
     def query(self, depth: int) -> Query:
         if depth <= 0:
