@@ -138,7 +138,7 @@ def test_no_plan_or_error_shows_the_password(lake, db, login):
     for session in (db, db.connect()):
         for options in ("", "(FORMAT json)", "ANALYZE", "(ANALYZE, FORMAT json)"):
             plan = str(session.rows(f"EXPLAIN {options} FROM hog_scan({location}, 't')"))
-            assert "SCAN" in plan.upper()
+            assert "_SCAN" in plan.replace(" Scan", "_SCAN").upper()  # DuckDB 2.0 draws the name in words.
             assert password not in plan
         for statement, cause in {
             f"FROM hog_scan({location}, 'absent')": "does not exist",
