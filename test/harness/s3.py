@@ -49,7 +49,7 @@ def minio() -> Iterator[S3]:
     command = [program("minio"), "server", "--quiet", "--address", f"{LOOPBACK}:{s3.port}"]
     variables = {"MINIO_ROOT_USER": s3.key, "MINIO_ROOT_PASSWORD": s3.secret}
     variables |= dict.fromkeys(["MINIO_BROWSER", "MINIO_UPDATE", "MINIO_CALLHOME_ENABLE"], "off")
-    with contextlib.closing(Home()) as home:
+    with contextlib.closing(Home(refuses_root=False)) as home:
         home.run("mkdir", "-p", f"objects/{BUCKET}")
         process = home.start([*command, "--console-address", f"{LOOPBACK}:{free_port()}", "objects"], variables)
         try:

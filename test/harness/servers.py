@@ -41,11 +41,15 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 
 class Home:
-    """A folder for a server's files, and the account that runs it: Postgres and PgBouncer refuse root."""
+    """A folder for a server's files, and the account that runs it.
 
-    def __init__(self) -> None:
+    Postgres and PgBouncer refuse root, so `nobody` runs them. That account cannot reach a program in root's home
+    folder, where the cache may be, so a server that accepts root runs as the caller.
+    """
+
+    def __init__(self, *, refuses_root: bool = True) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="hoglake-server-"))
-        self.account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
+        self.account = pwd.getpwnam("nobody") if refuses_root and os.geteuid() == 0 else None
         if self.account:
             os.chown(self.path, self.account.pw_uid, self.account.pw_gid)
 
