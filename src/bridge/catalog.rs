@@ -40,7 +40,7 @@ pub fn open_lake(
             bail!(Binder, "MAINTENANCE writes to the lake, so it cannot be combined with READ_ONLY or a past snapshot");
         }
         let maintenance = options.maintenance;
-        let lake = Lake::open(location, options, host.storage())?;
+        let lake = (host as &dyn Engine).open_lake(location, options)?;
         let worker = maintenance.then(|| start_worker(host, name, &lake)).transpose()?;
         Ok(Box::new(LakeHandle { lake, shown_location, worker: Mutex::new(worker) }))
     })

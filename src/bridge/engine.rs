@@ -7,6 +7,7 @@ use cxx::{SharedPtr, UniquePtr};
 use super::arrow::ResultRows;
 use super::catalog::Txn;
 use super::ffi::{self, Host, KeyedBatch, NamedDatum, Pinned};
+use super::scan::Source;
 use super::storage::DuckStorage;
 use super::values::from_pairs;
 use super::{statements, views};
@@ -14,7 +15,7 @@ use crate::engine::tokens::Token;
 use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
 use crate::format::SnapshotId;
-use crate::interrupt::Interrupt;
+use crate::interrupt::{Interrupt, Wait};
 use crate::lake::{AttachOptions, CommitInfo, Storage};
 use crate::{bail, error, service};
 
@@ -34,6 +35,10 @@ impl Host {
         let same = watch.clone();
         Interrupt::of_statement(move || watch.interrupted(), move || same.interrupt())
     }
+}
+
+pub fn start_wait() -> Box<Wait> {
+    Box::new(Wait::start())
 }
 
 // SAFETY: a batch never changes once it is made, and owns all its memory.
@@ -122,7 +127,15 @@ impl<H: AsHost> Engine for H {
 
     fn pin(&self, lake: &Attached) -> Result<Box<dyn Session + '_>> {
         let txn = Txn::pinned(lake.clone());
-        Ok(Box::new(PinnedSession { connection: self.host().pin(txn.share())?, txn }))
+        Ok(Box::new(PinnedSession { connection: self.host().pin(txn.share())?, txn: Some(txn) }))
+    }
+
+    fn connect(&self) -> Result<Box<dyn Session + '_>> {
+        Ok(Box::new(PinnedSession { connection: self.host().connect()?, txn: None }))
+    }
+
+    fn background(&self) -> Arc<dyn Engine> {
+        Arc::new(self.host().detach())
     }
 
     fn outline(&self, sql: &str) -> Result<Outline> {
@@ -159,7 +172,8 @@ impl<H: AsHost> Engine for H {
 
 struct PinnedSession {
     connection: UniquePtr<Pinned>,
-    txn: Txn,
+    /// `None` on a connection that joins no transaction.
+    txn: Option<Txn>,
 }
 
 impl Session for PinnedSession {
@@ -168,8 +182,16 @@ impl Session for PinnedSession {
             |(name, value): &(&str, Value)| NamedDatum { name: (*name).to_owned(), value: value.clone().into() };
         let parameters: Vec<_> = parameters.iter().map(named).collect();
         let mut rows = ResultRows::default();
-        self.txn.lake.txn.atomically(|| Ok(self.connection.query(sql, &parameters, &mut rows)?))?;
+        let mut run = || Ok(self.connection.query(sql, &parameters, &mut rows)?);
+        match &self.txn {
+            Some(txn) => txn.lake.txn.atomically(run)?,
+            None => run()?,
+        }
         Ok(rows.0)
+    }
+
+    fn query_integers(&mut self, sql: &str) -> Result<Vec<i64>> {
+        Ok(self.connection.query_integers(sql)?)
     }
 
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>> {
@@ -203,6 +225,10 @@ impl Session for PinnedSession {
     }
 
     fn stage(&mut self, staged: Staged) -> Result<String> {
-        Ok(self.txn.stage(staged))
+        match (&self.txn, staged) {
+            (Some(txn), staged) => Ok(txn.stage(staged)),
+            (None, Staged::Rows(scan)) => Ok(self.connection.stage_rows(&Source::new(scan))?),
+            (None, Staged::Files(..)) => bail!(Unsupported, "writing files takes a transaction"),
+        }
     }
 }

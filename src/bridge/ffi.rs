@@ -7,12 +7,14 @@ pub use generated::*;
 use super::arrow::ResultRows;
 use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, name_source, open_lake};
 use super::checksum::{RunningChecksum, running_checksum};
+use super::engine::start_wait;
 use super::functions::{BoundCall, bind_function, functions};
 use super::modification::{Modification, refuse_variants};
 use super::partition_input::{PartitionInput, partition_input};
 use super::scan::{FileList, RowFilter, ScanPlan, Source, opened_files, parse_instant};
 use super::settings::{check_duration, check_size, secret_fields, settings};
 use super::table::Table;
+use crate::interrupt::Wait;
 use crate::lake::{OpenedFiles, start_writeback};
 
 #[cxx::bridge(namespace = "hoglake::rs")]
@@ -339,6 +341,8 @@ mod generated {
         fn collect(self: &Pinned, sql: &str, split: bool) -> Result<Vec<KeyedBatch>>;
         fn stage_batches(self: &Pinned, batches: &[KeyedBatch]) -> Result<String>;
         fn query(self: &Pinned, sql: &str, parameters: &[NamedDatum], rows: &mut ResultRows) -> Result<()>;
+        fn query_integers(self: &Pinned, sql: &str) -> Result<Vec<i64>>;
+        fn stage_rows(self: &Pinned, rows: &Source) -> Result<String>;
         fn describe(self: &Pinned, sql: &str) -> Result<Vec<Column>>;
         fn set(self: &Pinned, name: &str, value: &str) -> Result<()>;
         fn user_functions(self: &Pinned) -> Result<Vec<String>>;
@@ -361,6 +365,7 @@ mod generated {
         fn autocommit(self: &Host) -> bool;
         fn held(self: &Host) -> Result<&HeldCommitInfo>;
         fn pin(self: &Host, txn: Box<Txn>) -> Result<UniquePtr<Pinned>>;
+        fn connect(self: &Host) -> Result<UniquePtr<Pinned>>;
         fn files(self: &Host) -> SharedPtr<Files>;
         fn detach(self: &Host) -> SharedPtr<Host>;
         fn watch(self: &Host) -> SharedPtr<Watch>;
@@ -378,6 +383,12 @@ mod generated {
         fn secret_fields() -> Vec<SecretField>;
         fn check_size(value: &Datum) -> Result<()>;
         fn check_duration(value: &Datum) -> Result<()>;
+    }
+
+    extern "Rust" {
+        type Wait;
+        fn start_wait() -> Box<Wait>;
+        fn is_cancelled(self: &mut Wait) -> bool;
     }
 
     extern "Rust" {
@@ -463,7 +474,9 @@ mod generated {
         fn file_count(self: &ScanPlan) -> usize;
         fn estimate_rows(self: &ScanPlan) -> u64;
         /// The statement then depends on the rows that pass the plan's filter.
-        fn files(self: &ScanPlan) -> &FileList;
+        ///
+        /// `cxx` wants `unsafe` for a named lifetime. The list lives as long as the plan.
+        unsafe fn files<'a>(self: &'a ScanPlan) -> Result<&'a FileList>;
     }
 
     extern "Rust" {

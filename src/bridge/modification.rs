@@ -1,6 +1,5 @@
 //! What one INSERT, UPDATE, DELETE or MERGE has done so far. Its transaction hears of it only when it has all succeeded.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -19,11 +18,9 @@ use crate::format::{
     ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, Purpose,
     ROW_ID_FIELD, Scalar, TableOptions,
 };
-use crate::lake::{PROVISIONAL_ROW_ID, Selection, WrittenFile, checksums, is_provisional};
+use crate::lake::{PROVISIONAL_ROW_ID, RowSet, WrittenFile, checksums, is_provisional};
 
 const DEFAULT_ROW_GROUP_SIZE: u64 = 122_880;
-
-type Positions = BTreeMap<FileId, DeletionVector>;
 
 pub struct Modification {
     table: TableRef,
@@ -41,8 +38,10 @@ pub struct Modification {
 #[derive(Default)]
 struct Removed {
     /// Rows whose new version this statement writes.
-    updated: Positions,
-    deleted: Positions,
+    updated: RowSet,
+    deleted: RowSet,
+    /// The rows that a dedup table hides behind those.
+    losers: RowSet,
 }
 
 impl Modification {
@@ -54,7 +53,7 @@ impl Modification {
         let options = table.def.options();
         Ok(Self {
             partitioner: Partitioner::new(&table.def)?,
-            keeps_rank: updates && !options.dedup_key.is_empty() && table.lake.txn.dml().has_written(table.def.id),
+            keeps_rank: updates && table.def.dedup().is_some() && table.lake.txn.dml().has_written(table.def.id),
             updated_own_rows: AtomicBool::new(false),
             files: Mutex::default(),
             removed: Mutex::default(),
@@ -72,7 +71,7 @@ impl Modification {
         self.guard(|| {
             let (def, has_row_ids) = (&self.table.def, self.has_row_ids(lane));
             // Positions are the row ids of a keyed table's new rows, and those must follow the input.
-            let sort = def.sort.as_ref().filter(|_| has_row_ids || self.options.dedup_key.is_empty());
+            let sort = def.sort.as_ref().filter(|_| has_row_ids || def.dedup().is_none());
             let sort_keys = sort.iter().flat_map(|sort| &sort.fields).filter_map(|key| {
                 Some(SortKey {
                     path: self.path_to(key.source)?,
@@ -194,15 +193,10 @@ impl Modification {
                 return Ok(Vec::new());
             }
             let removed = &mut *self.removed.lock();
-            let mut displaced = Positions::new();
+            let mut displaced = RowSet::new();
             let own = self.table.lake.txn.dml().pending_appends(&self.table.def);
             for file in own.files(&Predicate::True)?.iter().filter(|file| !file.explicit_row_ids) {
-                let all = DeletionVector::full(file.record_count.unsigned_abs());
-                let live = match own.selection(file)? {
-                    Selection::All => all,
-                    Selection::Except(gone) => all.difference(&gone),
-                    Selection::Only(kept) => (*kept).clone(),
-                };
+                let live = file.positions(own.lake())?.difference(removed.losers.entry(file.id).or_default());
                 let updated = removed.updated.entry(file.id).or_default();
                 let untouched = live.difference(updated).difference(removed.deleted.entry(file.id).or_default());
                 updated.union_with(&untouched);
@@ -212,8 +206,15 @@ impl Modification {
         })
     }
 
+    /// Called once the statement has matched all its rows.
     pub fn record_reads(&self, read: &Source) -> Throws<()> {
-        self.guard(|| self.table.lake.txn.dml().record_read(self.table.def.id, read.read_set()))
+        self.guard(|| {
+            let removed = &mut *self.removed.lock();
+            if self.table.def.dedup().is_some() {
+                removed.losers = read.losers_to(union([removed.updated.clone(), removed.deleted.clone()]))?;
+            }
+            self.table.lake.txn.dml().record_read(self.table.def.id, read.read_set())
+        })
     }
 
     pub fn finish(&self) -> Throws<()> {
@@ -222,15 +223,12 @@ impl Modification {
             if let Some(sink) = &self.sink {
                 return sink.written(files);
             }
-            let Removed { mut updated, deleted } = std::mem::take(&mut *self.removed.lock());
-            for (file, positions) in deleted {
-                updated.entry(file).or_default().union_with(&positions);
-            }
-            updated.retain(|_, positions| !positions.is_empty());
+            let Removed { updated, deleted, losers } = std::mem::take(&mut *self.removed.lock());
+            let removed = union([updated, deleted, losers]);
             let (txn, def) = (&self.table.lake.txn, &self.table.def);
             txn.atomically(|| {
-                if !updated.is_empty() {
-                    txn.dml().delete(def.id, updated)?;
+                if !removed.is_empty() {
+                    txn.dml().delete(def.id, removed)?;
                 }
                 if files.is_empty() { Ok(()) } else { txn.dml().append(def, files) }
             })
@@ -238,9 +236,17 @@ impl Modification {
     }
 }
 
+fn union(sets: impl IntoIterator<Item = RowSet>) -> RowSet {
+    let mut all = RowSet::new();
+    for (file, positions) in sets.into_iter().flatten().filter(|(_, positions)| !positions.is_empty()) {
+        all.entry(file).or_default().union_with(&positions);
+    }
+    all
+}
+
 /// Writes the offsets of the rows that pass `test` against their file's positions, and returns how many there are.
 fn pick(
-    by_file: &mut Positions,
+    by_file: &mut RowSet,
     files: &[i64],
     positions: &[i64],
     offsets: &mut [u32],

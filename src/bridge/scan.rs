@@ -1,6 +1,6 @@
 //! Scans, for DuckDB's multi-file reader to walk.
 
-use std::sync::{Arc, Once};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -13,7 +13,7 @@ use crate::format::binding::bind_fields;
 use crate::format::footer::Tail;
 use crate::format::{DeletionVector, FileId, Predicate, ROW_ID_FIELD, time};
 use crate::interrupt::Interrupt;
-use crate::lake::{ChangeKind, OpenedFiles, Scan, ScanFile, Selection, urls};
+use crate::lake::{ChangeKind, OpenedFiles, RowSet, Scan, ScanFile, Selection, count_rows, urls};
 
 /// The rows that one statement can read of a table, with its read set: the filters that it has read them by.
 ///
@@ -41,6 +41,11 @@ impl Source {
         self.scan.only(positions).map(Self::new)
     }
 
+    /// See [`Scan::losers_to`].
+    pub fn losers_to(&self, winners: RowSet) -> Result<RowSet> {
+        self.scan.losers_to(winners)
+    }
+
     fn note_read(&self, predicate: &Predicate) {
         let mut read_set = self.read_set.lock();
         if !read_set.contains(predicate) {
@@ -65,21 +70,20 @@ impl Source {
     }
 
     pub fn estimate_rows(&self) -> Throws<u64> {
-        guard_waiting(&self.interrupt, || Ok(self.scan.row_count()?.try_into().unwrap_or(0)))
+        guard_waiting(&self.interrupt, || Ok(self.scan.stored().row_count()?.try_into().unwrap_or(0)))
     }
 
     pub fn count_rows(&self) -> Throws<u64> {
         self.note_read(&Predicate::True);
-        self.estimate_rows()
+        guard_waiting(&self.interrupt, || Ok(self.scan.row_count()?.try_into().unwrap_or(0)))
     }
 
     pub fn plan(&self, filter: &Condition) -> Throws<Box<ScanPlan>> {
         guard_waiting(&self.interrupt, || {
             let predicate = filter.to_predicate();
-            let mut files = self.scan.files(&predicate)?;
+            let mut files = self.scan.stored().files(&predicate)?;
             files.retain(|file| file.row_count() != 0);
-            let files = FileList { scan: self.scan.clone(), files, interrupt: self.interrupt.clone() };
-            Ok(Box::new(ScanPlan { source: self.clone(), predicate, files, is_read: Once::new() }))
+            Ok(Box::new(ScanPlan { source: self.clone(), predicate, stored: files, read: OnceLock::new() }))
         })
     }
 
@@ -92,22 +96,28 @@ impl Source {
 pub struct ScanPlan {
     source: Source,
     predicate: Predicate,
-    files: FileList,
-    is_read: Once,
+    stored: Vec<ScanFile>,
+    /// The same files without the rows that a dedup table hides, which takes work to find.
+    read: OnceLock<FileList>,
 }
 
 impl ScanPlan {
     pub fn file_count(&self) -> usize {
-        self.files.count()
+        self.stored.len()
     }
 
     pub fn estimate_rows(&self) -> u64 {
-        self.files.files.iter().fold(0, |rows, file| rows.saturating_add(file.row_count().unsigned_abs()))
+        count_rows(&self.stored).unsigned_abs()
     }
 
-    pub fn files(&self) -> &FileList {
-        self.is_read.call_once(|| self.source.note_read(&self.predicate));
-        &self.files
+    pub fn files(&self) -> Throws<&FileList> {
+        if let Some(list) = self.read.get() {
+            return Ok(list);
+        }
+        let Source { scan, interrupt, .. } = &self.source;
+        self.source.note_read(&self.predicate);
+        let files = guard_waiting(interrupt, || scan.hide_losers(self.stored.clone()))?;
+        Ok(self.read.get_or_init(|| FileList { scan: scan.clone(), files, interrupt: interrupt.clone() }))
     }
 }
 
@@ -213,7 +223,7 @@ impl FileList {
     }
 
     pub fn row_filter(&self, index: usize) -> Throws<Box<RowFilter>> {
-        guard_waiting(&self.interrupt, || Ok(Box::new(RowFilter(self.scan.selection(self.file(index)?)?))))
+        guard_waiting(&self.interrupt, || Ok(Box::new(RowFilter(self.file(index)?.selection(self.scan.lake())?))))
     }
 
     pub fn note_opened(&self, index: usize, opened: &OpenedFiles) -> Throws<Vec<String>> {

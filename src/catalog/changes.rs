@@ -3,7 +3,7 @@
 //! A change row does not distinguish a dedup from a user's delete, or an update from an insert, so each commit records
 //! its operation in `hoglake_table_operation`. A snapshot's author and message are informational only.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{record, sql, text_enum};
 use super::{Catalog, Query};
@@ -49,11 +49,11 @@ pub fn up_to(catalog: Catalog, last: SnapshotId) -> Query<Vec<(Change, String)>>
 text_enum! {
     /// What a snapshot did to the rows of one table.
     pub enum Operation {
-        /// Only adds rows.
+        /// Only adds rows, in a transaction that did not read the table: a blind append.
         Append = "append",
         /// Only removes rows.
         Delete = "delete",
-        /// May add, change and remove any rows.
+        /// May add, change and remove any rows, depending on those that it read.
         Update = "update",
         /// Only removes duplicates: rows superseded by another row with the same key.
         Dedup = "dedup",
@@ -98,6 +98,8 @@ pub struct TableHistory {
     operations: BTreeMap<SnapshotId, Operation>,
     /// The snapshots that removed rows.
     removals: BTreeMap<SnapshotId, Operation>,
+    /// The snapshots that have no record of their operation.
+    unrecorded: BTreeSet<SnapshotId>,
 }
 
 impl TableHistory {
@@ -107,6 +109,12 @@ impl TableHistory {
 
     pub fn removals(&self) -> &BTreeMap<SnapshotId, Operation> {
         &self.removals
+    }
+
+    /// The service leaves no record, and reads no rows before it appends.
+    pub fn is_blind_append(&self, snapshot: SnapshotId, beside_service: bool) -> bool {
+        self.operation(snapshot) == Some(Operation::Append)
+            || beside_service && self.unrecorded.contains(&snapshot) && !self.removals.contains_key(&snapshot)
     }
 
     /// Why a file of `snapshot` was written. `None` if that is unknown because the snapshot is below the `floor`.
@@ -135,6 +143,7 @@ pub fn table_history(catalog: Catalog, table: TableId, after: SnapshotId, until:
         let mut history = TableHistory::default();
         for (snapshot, kind, recorded) in rows {
             let operation = Operation::classify(kind, recorded.as_deref());
+            history.unrecorded.extend(recorded.is_none().then_some(snapshot));
             // Where the service has put a compaction and other changes into one snapshot, the format treats it as a
             // compaction.
             let known = history.operations.entry(snapshot).or_insert(operation);

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use uuid::Uuid;
 
 use super::record::{Columns, Record, record, sql};
-use super::visibility::visible_at;
+use super::visibility::{ends_after, visible_at};
 use super::{Batch, Catalog, Query};
 use crate::error::Result;
 use crate::format::{
     ColumnRow, FieldId, NamespaceId, PartitionField, PartitionSpec, SnapshotId, SortField, SortId, SortSpec, SpecId,
-    TableDef, TableId, TableKind, Transform, columns_from_rows,
+    TableDef, TableId, TableKind, Transform, columns_from_rows, dedup_properties,
 };
 use crate::{bail, error};
 
@@ -251,6 +251,20 @@ pub fn field_names(catalog: Catalog, table: TableId) -> Query<Vec<FieldName>> {
         FieldName::COLUMNS
     );
     Query::all(sql!(text, catalog, table))
+}
+
+/// The snapshots in (`after`, `until`] that changed the table's dedup rule, oldest first.
+pub fn dedup_changes(catalog: Catalog, table: TableId, after: SnapshotId, until: SnapshotId) -> Query<Vec<SnapshotId>> {
+    let text = format!(
+        "SELECT v.begin_snapshot, v.properties FROM hog_table_version v
+         WHERE v.catalog_id = $1 AND v.table_id = $2 AND v.begin_snapshot <= $4 AND {} ORDER BY v.begin_snapshot",
+        ends_after("v", "$3")
+    );
+    Query::all(sql!(text, catalog, table, after, until)).try_map(|rows: Vec<(SnapshotId, serde_json::Value)>| {
+        let versions = rows.into_iter().map(|(at, json)| Ok((at, properties(json)?))).collect::<Result<Vec<_>>>()?;
+        let changes = versions.windows(2).filter(|pair| dedup_properties(&pair[0].1) != dedup_properties(&pair[1].1));
+        Ok(changes.map(|pair| pair[1].0).collect())
+    })
 }
 
 /// The snapshot that set a sort order.

@@ -17,6 +17,7 @@ pub mod changes;
 pub mod creations;
 pub mod definitions;
 pub mod derived;
+pub mod distinct;
 pub mod features;
 pub mod files;
 pub mod maintenance;

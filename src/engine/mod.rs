@@ -1,5 +1,6 @@
 //! What the layers above the lake need from the database that hosts them. The bridge provides it for DuckDB.
 
+pub mod keys;
 mod resolve;
 pub mod secrets;
 mod select;
@@ -73,6 +74,10 @@ pub trait Engine: Send + Sync {
     /// It has neither the caller's search path nor its temp tables.
     fn pin(&self, lake: &Attached) -> Result<Box<dyn Session + '_>>;
 
+    /// A private connection that joins no transaction, for SQL on [`Staged::Rows`]. It has the global settings, and its
+    /// statements end when the calling thread's work is cancelled.
+    fn connect(&self) -> Result<Box<dyn Session + '_>>;
+
     /// Parses one SELECT.
     fn outline(&self, sql: &str) -> Result<Outline>;
 
@@ -87,6 +92,9 @@ pub trait Engine: Send + Sync {
 
     fn storage(&self) -> Arc<dyn Storage>;
 
+    /// An engine that belongs to no connection, and does not keep the database open.
+    fn background(&self) -> Arc<dyn Engine>;
+
     /// Fails once the user has cancelled the statement. Pinned statements check by themselves.
     fn check_interrupt(&self) -> Result<()>;
 
@@ -94,11 +102,20 @@ pub trait Engine: Send + Sync {
     fn report_progress(&self, done: f64, step: f64);
 }
 
+impl dyn Engine + '_ {
+    pub fn open_lake(&self, location: &str, options: AttachOptions) -> Result<Arc<Lake>> {
+        Lake::open(location, options, self.storage()).inspect(|lake| keys::serve(lake, self.background()))
+    }
+}
+
 /// A pinned connection. Dropping it drops its temp tables.
 pub trait Session {
     /// Runs one statement. `$name` takes the parameter of that name, and unused parameters are ignored.
     /// If the statement fails, it has changed nothing in the lake.
     fn query(&mut self, sql: &str, parameters: &[(&str, Value)]) -> Result<Vec<Row>>;
+
+    /// The values of a query whose columns are all BIGINT and not NULL, row after row.
+    fn query_integers(&mut self, sql: &str) -> Result<Vec<i64>>;
 
     /// Binds one statement without running it.
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>>;

@@ -34,6 +34,7 @@ impl TableRef {
     }
 
     pub fn scan(&self) -> Result<Scan> {
+        self.lake.txn.note_read(self.def.id);
         self.lake.txn.scan(&self.def, self.at)
     }
 

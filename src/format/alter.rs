@@ -93,15 +93,15 @@ impl TableDef {
 
     /// What the table uses a field for, and the ALTER that removes that use.
     fn role_of(&self, id: FieldId) -> Option<(&'static str, &'static str)> {
-        let options = self.options();
+        let dedup = self.dedup();
         if self.partition.iter().flat_map(|spec| &spec.fields).any(|field| field.source == id) {
             Some(("a partition column", "SET or RESET PARTITIONED BY"))
         } else if self.sort.iter().flat_map(|spec| &spec.fields).any(|field| field.source == id) {
             Some(("a sort column", "SET or RESET SORTED BY"))
-        } else if options.dedup_key.contains(&id) {
+        } else if dedup.as_ref().is_some_and(|rule| rule.key.contains(&id)) {
             Some(("part of the dedup_key", "SET or RESET (dedup_key)"))
         } else {
-            (options.dedup_order == Some(id)).then_some(("the dedup_order", "SET or RESET (dedup_order)"))
+            dedup?.order.contains(&id).then_some(("part of the dedup_order", "SET or RESET (dedup_order)"))
         }
     }
 

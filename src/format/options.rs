@@ -1,6 +1,6 @@
 //! Table options: what users type, what the table's properties store, and what the rest of hoglake reads.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{FieldId, TableDef, names};
 use crate::error::Result;
@@ -21,13 +21,29 @@ const MAX_PROPERTY_LENGTH: usize = 4096;
 /// In bytes, for a table that sets no `target_file_size`.
 pub const DEFAULT_TARGET_FILE_SIZE: u64 = 512 << 20;
 
+/// Which one of several rows a dedup table shows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DedupRule {
+    /// Never empty.
+    pub key: Vec<FieldId>,
+    /// Among rows of one key, the one where these are highest wins. After them the highest row id decides.
+    pub order: Vec<FieldId>,
+}
+
+impl DedupRule {
+    pub fn fields(&self) -> impl Iterator<Item = FieldId> {
+        self.key.iter().chain(&self.order).copied()
+    }
+}
+
+/// The part of a table's properties that holds its [`DedupRule`].
+pub fn dedup_properties(properties: &BTreeMap<String, String>) -> [Option<&String>; 2] {
+    [DEDUP_KEY, DEDUP_ORDER].map(|name| properties.get(name))
+}
+
 /// A table's options. `None` leaves the choice to the writer.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct TableOptions {
-    /// Empty if rows are not deduplicated.
-    pub dedup_key: Vec<FieldId>,
-    /// Among rows of one key, the one where this is highest wins.
-    pub dedup_order: Option<FieldId>,
     /// In bytes.
     pub target_file_size: Option<u64>,
     /// A codec as DuckDB's Parquet writer names it.
@@ -40,10 +56,7 @@ impl TableDef {
     /// The options in effect. A property that another writer set to an invalid value counts as not set.
     pub fn options(&self) -> TableOptions {
         let property = |name: &str| self.properties.get(name).map(String::as_str);
-        let (dedup_key, dedup_order) = self.dedup_fields().unwrap_or_default();
         TableOptions {
-            dedup_key,
-            dedup_order,
             target_file_size: property(TARGET_FILE_SIZE).and_then(file_size),
             compression: property(COMPRESSION).and_then(codec),
             row_group_size: property(ROW_GROUP_SIZE).and_then(row_group_size),
@@ -51,22 +64,39 @@ impl TableDef {
     }
 
     /// All or nothing: deduplicating by part of a key, or without its order, would remove the wrong rows.
-    fn dedup_fields(&self) -> Option<(Vec<FieldId>, Option<FieldId>)> {
+    pub fn dedup(&self) -> Option<DedupRule> {
         let field = |text: &str| Some(self.row_scalar(FieldId(text.parse().ok()?))?.id);
-        let key = self.properties.get(DEDUP_KEY)?.split(',').map(field).collect::<Option<_>>()?;
-        match self.properties.get(DEDUP_ORDER) {
-            Some(order) => Some((key, Some(field(order)?))),
-            None => Some((key, None)),
+        let list = |text: &String| text.split(',').map(field).collect::<Option<Vec<_>>>();
+        let [key, order] = dedup_properties(&self.properties);
+        Some(DedupRule { key: list(key?)?, order: order.map_or(Some(Vec::new()), list)? })
+    }
+
+    /// This definition with the dedup rule of `other`.
+    pub fn with_dedup_of(mut self, other: &Self) -> Self {
+        for name in [DEDUP_KEY, DEDUP_ORDER] {
+            self.properties.remove(name);
+            self.properties.extend(other.properties.get(name).map(|value| (name.to_owned(), value.clone())));
         }
+        self
+    }
+
+    /// What compaction guarantees of the files that it has deduplicated: under which key, and within which partitions,
+    /// their rows are distinct. The catalog stores this text.
+    pub fn distinctness(&self) -> Option<String> {
+        let mut key = self.dedup()?.key;
+        key.sort_unstable();
+        let key: Vec<_> = key.iter().map(ToString::to_string).collect();
+        let spec = self.partition.as_ref().map_or_else(|| "none".to_owned(), |spec| spec.id.to_string());
+        Some(format!("key={} spec={spec}", key.join(",")))
     }
 
     /// The properties as a user would set them, with column names in place of field ids.
     pub fn shown_options(&self) -> Vec<(String, String)> {
         let mut shown = self.properties.clone();
-        if let Some((key, order)) = self.dedup_fields() {
-            let labels: Vec<_> = key.into_iter().map(|id| self.label_of(id)).collect();
-            shown.insert(DEDUP_KEY.into(), labels.join(", "));
-            shown.extend(order.map(|id| (DEDUP_ORDER.into(), self.label_of(id))));
+        if let Some(DedupRule { key, order }) = self.dedup() {
+            for (name, ids) in [(DEDUP_KEY, key), (DEDUP_ORDER, order)].into_iter().filter(|(_, ids)| !ids.is_empty()) {
+                shown.insert(name.into(), Vec::from_iter(ids.into_iter().map(|id| self.label_of(id))).join(", "));
+            }
         }
         shown.into_iter().collect()
     }
@@ -125,13 +155,7 @@ impl TableDef {
                 row_group_size(value).map(|rows| rows.to_string()),
                 &format!("a number of rows from 1 to {MAX_ROW_GROUP_SIZE}"),
             ),
-            _ => {
-                let ids = self.dedup_columns(value)?;
-                if name == DEDUP_ORDER && ids.len() > 1 {
-                    bail!(Binder, "it must name exactly one column; the row with the highest value is kept");
-                }
-                Ok(ids.iter().map(FieldId::to_string).collect::<Vec<_>>().join(","))
-            }
+            _ => Ok(self.dedup_columns(value)?.iter().map(FieldId::to_string).collect::<Vec<_>>().join(",")),
         }
     }
 
@@ -149,7 +173,7 @@ impl TableDef {
 
     /// Rows are deduplicated within a partition, so the key must decide the partition.
     pub(super) fn check_partitions_follow_key(&self) -> Result<()> {
-        let key = self.options().dedup_key;
+        let key = self.dedup().map(|rule| rule.key).unwrap_or_default();
         let mut fields = self.partition.iter().flat_map(|spec| &spec.fields);
         match fields.find(|field| !key.is_empty() && !key.contains(&field.source)) {
             Some(field) => bail!(

@@ -7,7 +7,7 @@ use crate::derived::materialized::storage;
 use crate::engine::Value;
 use crate::error::Result;
 use crate::format::{Predicate, TableDef};
-use crate::lake::{Partition, ScanFile, SnapshotInfo, urls};
+use crate::lake::{Partition, ScanFile, SnapshotInfo, TableSummary, urls};
 use crate::row;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -113,21 +113,13 @@ fn tables(call: &Call) -> Result<Bound> {
         ("table_uuid", "UUID"),
     ];
     Ok(Bound::listing(columns, move |_| {
-        let rows =
-            lake.txn.listings().table_summaries()?.into_iter().filter(|summary| !summary.table.kind.is_hidden()).map(
-                |summary| {
-                    let (table, totals) = (summary.table, summary.totals);
-                    row![
-                        summary.namespace,
-                        &*table.name,
-                        totals.row_count,
-                        totals.file_count,
-                        totals.size_bytes,
-                        table.uuid
-                    ]
-                },
-            );
-        Ok(rows.collect())
+        let to_row = |TableSummary { namespace, table, totals }| {
+            let rows =
+                if table.dedup().is_some() { lake.txn.scan(&table, None)?.row_count()? } else { totals.row_count };
+            Ok(row![namespace, &*table.name, rows, totals.file_count, totals.size_bytes, table.uuid])
+        };
+        let summaries = lake.txn.listings().table_summaries()?.into_iter();
+        summaries.filter(|summary| !summary.table.kind.is_hidden()).map(to_row).collect()
     }))
 }
 
@@ -166,6 +158,6 @@ fn files(call: &Call) -> Result<Bound> {
                 file.stats_state.name()
             ]
         };
-        Ok(table.scan()?.files(&Predicate::True)?.into_iter().map(to_row).collect())
+        Ok(table.scan()?.stored().files(&Predicate::True)?.into_iter().map(to_row).collect())
     }))
 }

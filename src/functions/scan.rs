@@ -1,16 +1,14 @@
 //! `hog_scan`.
 
 use super::{Bound, Call, Function};
-use crate::engine::sql::literal;
 use crate::engine::{Attached, TableRef, settings, split_name};
 use crate::error::Result;
-use crate::lake::{AttachOptions, Lake};
-use crate::maintenance::compaction::dedup;
+use crate::lake::AttachOptions;
 use crate::{bail, error};
 
 pub const FUNCTIONS: &[Function] = &[Function {
     name: "hog_scan",
-    description: "The rows of a lake table, now or in the past; with dedup, only the winner of each key. \
+    description: "The rows of a lake table, now or in the past; with dedup := false, also hidden duplicates. \
                   Given a location, the lake need not be attached.",
     example: "FROM hog_scan('lake.events', snapshot := 3)",
     signatures: &[&[("name", "VARCHAR")], &[("location", "VARCHAR"), ("name", "VARCHAR")]],
@@ -30,25 +28,8 @@ const LOCATION_OPTIONS: [&str; 3] = ["catalog", "metadata_schema", "secret"];
 
 fn scan(call: &Call) -> Result<Bound> {
     let table = if call.has("location") { unattached_table(call)? } else { attached_table(call)? };
-    if !call.flag("dedup", false) || table.def.options().dedup_key.is_empty() {
-        return Ok(Bound::Scan(table.scan()?));
-    }
-    dedup::winners_query(&table.def, &plain_call(call, &table)?).map(Bound::Query)
-}
-
-/// A call that scans the same rows, duplicates included.
-fn plain_call(call: &Call, table: &TableRef) -> Result<String> {
-    let (mut arguments, snapshot) = match call.text("location") {
-        // That call opens the lake again, and must not find a later definition.
-        Some(location) => (
-            vec![literal(&location), literal(&call.required("name", Call::text)?)],
-            Some(table.at.map_or_else(|| table.lake.txn.snapshot(), Ok)?),
-        ),
-        None => (vec![literal(&table.sql_name())], table.at),
-    };
-    let options = LOCATION_OPTIONS.iter().filter_map(|name| Some(format!("{name} := {}", literal(&call.text(name)?))));
-    arguments.extend(options.chain(snapshot.map(|snapshot| format!("snapshot := {snapshot}"))));
-    Ok(format!("system.main.hog_scan({})", arguments.join(", ")))
+    let scan = table.scan()?;
+    Ok(Bound::Scan(if call.flag("dedup", true) { scan } else { scan.stored() }))
 }
 
 fn attached_table(call: &Call) -> Result<TableRef> {
@@ -71,7 +52,7 @@ fn unattached_table(call: &Call) -> Result<TableRef> {
     };
     call.engine.fill_secret(&mut options)?;
     let location = call.required("location", Call::text)?;
-    let lake = Lake::open(location.strip_prefix("hoglake:").unwrap_or(&location), options, call.engine.storage())?;
+    let lake = call.engine.open_lake(location.strip_prefix("hoglake:").unwrap_or(&location), options)?;
     let lake = Attached { name: String::new(), txn: lake.begin() };
 
     let text = call.required("name", Call::text)?;

@@ -100,8 +100,8 @@ fn write(
             for (file, partition) in members {
                 engine.check_interrupt()?;
                 data.push(ManifestEntry::of_data(file, partition, stats.get(&file.id).map_or(&[], Vec::as_slice)));
-                if let Some(path) = file.vector_path(lake) {
-                    deletes.push(ManifestEntry::of_vector(file, partition, locate_vector(folder, file, path)?));
+                if file.delete_count > 0 {
+                    deletes.push(ManifestEntry::of_vector(file, partition, locate_vector(folder, file)?));
                 }
             }
             for entries in [data, deletes].iter().filter(|entries| !entries.is_empty()) {
@@ -119,19 +119,30 @@ fn write(
     Ok(Export { metadata_location, format_version, snapshot, data_files: files.len(), deletion_vectors })
 }
 
-/// Iceberg requires a deletion vector to name its data file, so one that names another path, as after a move, is
-/// written again.
-fn locate_vector(folder: &mut Folder, file: &ScanFile, mut path: String) -> Result<manifest::Vector> {
-    let mut bytes = folder.lake.storage().read(&path)?;
-    let positions = DeletionVector::decode(&bytes)
-        .and_then(|positions| positions.check(file.delete_count, file.record_count).map(|()| positions))
-        .map_err(|cause| error!(Io, "reading {path}: {cause}"))?;
-    if PuffinBlob::locate(&bytes)?.referenced_data_file.as_ref() != Some(&file.path) {
-        bytes = positions.encode(&file.path);
-        path = folder.put(&format!("deletes-{}.puffin", file.id), &bytes)?;
-    }
+/// The file's own deletion vector if that will do, and else a new one. It will not if the file also has hidden
+/// duplicates, or if it names another path, as after a move: Iceberg requires a vector to name its data file.
+fn locate_vector(folder: &mut Folder, file: &ScanFile) -> Result<manifest::Vector> {
+    let own = file.vector_path(folder.lake).filter(|_| !file.hides_rows());
+    let (path, bytes) = match own.map(|path| read_vector(folder.lake, file, path)).transpose()? {
+        Some((path, bytes)) if PuffinBlob::locate(&bytes)?.referenced_data_file.as_ref() == Some(&file.path) => {
+            (path, bytes)
+        }
+        _ => {
+            let all = DeletionVector::full(file.record_count.unsigned_abs());
+            let bytes = all.difference(&file.positions(folder.lake)?).encode(&file.path);
+            (folder.put(&format!("deletes-{}.puffin", file.id), &bytes)?, bytes)
+        }
+    };
     let blob = PuffinBlob::locate(&bytes)?;
     Ok(manifest::Vector { path, file_size: bytes.len(), offset: blob.offset, length: blob.bytes.len() })
+}
+
+fn read_vector(lake: &Lake, file: &ScanFile, path: String) -> Result<(String, Vec<u8>)> {
+    let bytes = lake.storage().read(&path)?;
+    DeletionVector::decode(&bytes)
+        .and_then(|positions| positions.check(file.delete_count, file.record_count))
+        .map_err(|cause| error!(Io, "reading {path}: {cause}"))?;
+    Ok((path, bytes))
 }
 
 fn metadata(

@@ -83,6 +83,10 @@ impl Wait {
         Self { next_check: Instant::now() + SHORT_WAIT, sigint: None }
     }
 
+    pub fn is_cancelled(&mut self) -> bool {
+        self.check().is_err()
+    }
+
     /// Fails if the work has been cancelled. It is cheap enough for a tight loop.
     pub fn check(&mut self) -> Result<()> {
         let now = Instant::now();

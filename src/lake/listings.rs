@@ -81,7 +81,8 @@ impl Listings<'_> {
         Ok(snapshots.into_iter().map(describe).collect())
     }
 
-    /// Every table with its totals, this transaction's changes included. The store adds them up.
+    /// Every table with its totals, this transaction's changes included. The store adds them up, and so counts
+    /// the duplicates that a dedup table hides.
     pub fn table_summaries(&self) -> Result<Vec<TableSummary>> {
         let (catalog, snapshot) = (self.txn.lake.catalog(), self.txn.snapshot()?);
         let (floor, mut stored) = self.txn.lake.read((state::floor(catalog), files::totals(catalog, snapshot)))?;
@@ -90,17 +91,11 @@ impl Listings<'_> {
         for namespace in self.txn.namespaces(None)? {
             for table in self.txn.tables(&namespace.name, None)? {
                 let mut totals = stored.remove(&table.id).unwrap_or_default();
-                if self
-                    .txn
-                    .change_of(table.id)
-                    .is_some_and(|change| change.changes_rows() || !change.rewrites.is_empty())
-                {
+                let change = self.txn.change_of(table.id);
+                if change.is_some_and(|change| change.changes_rows() || !change.rewrites.is_empty()) {
                     totals = Totals::default();
-                    self.txn
-                        .scan(&table, None)?
-                        .files(&Predicate::True)?
-                        .iter()
-                        .for_each(|file| add(&mut totals, file));
+                    let files = self.txn.scan(&table, None)?.stored().files(&Predicate::True)?;
+                    files.iter().for_each(|file| add(&mut totals, file));
                 }
                 summaries.push(TableSummary { namespace: namespace.name.clone(), table, totals });
             }

@@ -32,8 +32,11 @@ pub use attach::{At, AttachOptions, MARKER, Settings};
 pub use commit::{commit, is_replay};
 pub use feed::{Changes, ConsumerOffset, Until};
 pub use ids::{PROVISIONAL_ROW_ID, is_provisional};
-pub use listings::SnapshotInfo;
-pub use read::{ChangeKind, FieldNames, Head, Lake, OpenedFiles, Partition, Scan, ScanFile, Selection, WrittenFile};
+pub use listings::{SnapshotInfo, TableSummary};
+pub use read::{
+    ChangeKind, FieldNames, Head, KeyEngine, Lake, OpenedFiles, Partition, RankedRow, RowSet, Scan, ScanFile,
+    Selection, WrittenFile, count_rows,
+};
 pub use storage::{FileInfo, Storage, checksums, footers, paths, start_writeback, sync_files, urls};
 pub use transaction::{
     Assumption, CommitContext, CommitHook, CommitInfo, HookWrites, Outcome, Transaction, hook_writes,

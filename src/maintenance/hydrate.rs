@@ -83,7 +83,9 @@ fn hydrate_table(run: Run, table: TableId, wanted: &HashSet<FileId>, report: &mu
     let (lake, txn) = (run.lake(), run.lake().begin());
     let Some(table) = txn.table_by_id(table, None)? else { return Ok(()) };
     let mut readings = Vec::new();
-    for file in txn.scan(&table, None)?.files(&Predicate::True)?.iter().filter(|file| wanted.contains(&file.id)) {
+    for file in
+        txn.scan(&table, None)?.stored().files(&Predicate::True)?.iter().filter(|file| wanted.contains(&file.id))
+    {
         run.engine.check_interrupt()?;
         match read(lake, &table, file) {
             Ok(reading) => readings.push((file.id, reading)),

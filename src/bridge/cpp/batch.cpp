@@ -141,8 +141,12 @@ void CreateBatchScan(ClientContext &context, const string &name, rust::Slice<con
 		return make_uniq<NodeStatistics>(data->Cast<BatchScanData>().list.rows);
 	};
 	scan.function_info = std::move(list);
-	scan.verify_serialization = false;
-	CreateTableFunctionInfo info(std::move(scan));
+	CreateTempFunction(context, std::move(scan));
+}
+
+void CreateTempFunction(ClientContext &context, TableFunction function) {
+	function.verify_serialization = false;
+	CreateTableFunctionInfo info(std::move(function));
 	info.internal = false;
 	context.RunFunctionInTransaction([&] {
 		// CreateFunction would not mark the entry as temporary.

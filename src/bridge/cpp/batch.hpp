@@ -27,5 +27,7 @@ struct ChunkBatch : rs::Batch {
 rust::Vec<rs::KeyedBatch> CollectBatches(QueryResult &result, bool split);
 //! Makes `name` a temporary table function that returns the rows of `batches`.
 void CreateBatchScan(ClientContext &context, const string &name, rust::Slice<const rs::KeyedBatch> batches);
+//! Only this connection sees it.
+void CreateTempFunction(ClientContext &context, TableFunction function);
 
 } // namespace hoglake

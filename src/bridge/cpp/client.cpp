@@ -141,6 +141,10 @@ std::unique_ptr<rs::Pinned> Client::pin(rust::Box<rs::Txn> txn) const {
 	return CreatePinned(*OpenDatabase(database), *this, caller, std::move(txn));
 }
 
+std::unique_ptr<rs::Pinned> Client::connect() const {
+	return CreatePinned(*OpenDatabase(database), *this, nullptr, std::nullopt);
+}
+
 std::shared_ptr<rs::Files> Client::files() const noexcept {
 	return CreateFiles(database);
 }

@@ -24,6 +24,7 @@ public:
 	bool autocommit() const noexcept override;
 	const rs::HeldCommitInfo &held() const override;
 	std::unique_ptr<rs::Pinned> pin(rust::Box<rs::Txn> txn) const override;
+	std::unique_ptr<rs::Pinned> connect() const override;
 	std::shared_ptr<rs::Files> files() const noexcept override;
 	std::shared_ptr<rs::Host> detach() const noexcept override;
 	std::shared_ptr<rs::Watch> watch() const noexcept override;
@@ -71,6 +72,6 @@ void CheckInterrupt(ClientContext &context);
 shared_ptr<DatabaseInstance> OpenDatabase(const weak_ptr<DatabaseInstance> &database);
 std::shared_ptr<rs::Files> CreateFiles(weak_ptr<DatabaseInstance> database);
 std::unique_ptr<rs::Pinned> CreatePinned(DatabaseInstance &database, const Client &employer,
-                                         optional_ptr<ClientContext> caller, rust::Box<rs::Txn> txn);
+                                         optional_ptr<ClientContext> caller, std::optional<rust::Box<rs::Txn>> txn);
 
 } // namespace hoglake

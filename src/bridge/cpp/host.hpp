@@ -14,6 +14,7 @@ struct KeyedBatch;
 struct NamedDatum;
 struct Pair;
 struct ResultRows;
+struct Source;
 struct StoredFile;
 struct Txn;
 
@@ -45,6 +46,8 @@ class Pinned {
 public:
 	virtual ~Pinned() = default;
 	virtual void query(rust::Str sql, rust::Slice<const NamedDatum> parameters, ResultRows &rows) const = 0;
+	virtual rust::Vec<int64_t> query_integers(rust::Str sql) const = 0;
+	virtual rust::String stage_rows(const Source &rows) const = 0;
 	virtual rust::Vec<Column> describe(rust::Str sql) const = 0;
 	//! One batch, or with `split` one for each run of equal values in the first column.
 	virtual rust::Vec<KeyedBatch> collect(rust::Str sql, bool split) const = 0;
@@ -78,6 +81,8 @@ public:
 	virtual bool autocommit() const noexcept = 0;
 	virtual const HeldCommitInfo &held() const = 0;
 	virtual std::unique_ptr<Pinned> pin(rust::Box<Txn> txn) const = 0;
+	//! A private connection that joins no transaction.
+	virtual std::unique_ptr<Pinned> connect() const = 0;
 	virtual std::shared_ptr<Files> files() const noexcept = 0;
 	//! A host with no connection behind it, for background work. It does not keep the database open.
 	virtual std::shared_ptr<Host> detach() const noexcept = 0;

@@ -3,6 +3,7 @@
 #include "batch.hpp"
 #include "client.hpp"
 #include "hoglake/src/bridge/statements/ffi.rs.h"
+#include "scan.hpp"
 
 #include "duckdb/catalog/catalog_entry/aggregate_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/duck_schema_entry.hpp"
@@ -59,10 +60,10 @@ void SetForSession(ClientContext &context, const Identifier &name, const Value &
 class PinnedConnection : public rs::Pinned {
 public:
 	PinnedConnection(DatabaseInstance &database, const Client &employer, optional_ptr<ClientContext> caller,
-	                 rust::Box<rs::Txn> txn)
-	    : connection(database), employer(employer) {
+	                 std::optional<rust::Box<rs::Txn>> txn)
+	    : connection(database), employer(employer), is_joined(txn) {
 		// The database that new connections start in may be a lake that has been detached.
-		if (!DatabaseManager::Get(database).GetDatabase(DatabaseManager::GetDefaultDatabase(*connection.context))) {
+		if (!txn || !DatabaseManager::Get(database).GetDatabase(DatabaseManager::GetDefaultDatabase(*connection.context))) {
 			ClientData::Get(*connection.context)
 			    .catalog_search_path->Set(CatalogSearchEntry(TEMP_CATALOG, DEFAULT_SCHEMA),
 				                          CatalogSetPathType::SET_DIRECTLY);
@@ -96,6 +97,25 @@ public:
 			}
 		}
 		AppendRows(*connection.context, *Run(std::move(statement), std::move(values)), rows);
+	}
+
+	rust::Vec<int64_t> query_integers(rust::Str sql) const override {
+		auto result = Run(Parse(sql), {});
+		rust::Vec<int64_t> values;
+		while (auto chunk = result->Fetch()) {
+			for (idx_t row = 0; row < chunk->size(); row++) {
+				for (auto &column : chunk->data) {
+					values.push_back(FlatVector::GetData<int64_t>(column)[row]);
+				}
+			}
+		}
+		return values;
+	}
+
+	rust::String stage_rows(const rs::Source &rows) const override {
+		auto name = "rows" + to_string(staged_count++);
+		CreateTempFunction(*connection.context, ScanOf(name, make_shared_ptr<ScanSource>(rows.boxed())));
+		return "temp.main." + name + "()";
 	}
 
 	rust::Vec<rs::Column> describe(rust::Str sql) const override {
@@ -140,8 +160,10 @@ private:
 
 	//! Runs the statement's tasks, passing the caller's interrupt down and the progress up.
 	unique_ptr<QueryResult> Run(unique_ptr<SQLStatement> statement, identifier_map_t<BoundParameterData> values) const {
+		// The employer of a connection without a transaction knows of no statement.
+		auto wait = rs::start_wait();
 		auto result = compat::Run(connection, std::move(statement), std::move(values), [&] {
-			if (employer.interrupted()) {
+			if (employer.interrupted() || (!is_joined && wait->is_cancelled())) {
 				connection.Interrupt();
 			}
 			employer.ReportStatementProgress(connection.GetQueryProgress() / 100);
@@ -162,12 +184,13 @@ private:
 	mutable Connection connection;
 	mutable idx_t staged_count = 0;
 	const Client &employer;
+	const bool is_joined;
 };
 
 } // namespace
 
 std::unique_ptr<rs::Pinned> CreatePinned(DatabaseInstance &database, const Client &employer,
-                                         optional_ptr<ClientContext> caller, rust::Box<rs::Txn> txn) {
+                                         optional_ptr<ClientContext> caller, std::optional<rust::Box<rs::Txn>> txn) {
 	return std::make_unique<PinnedConnection>(database, employer, caller, std::move(txn));
 }
 

@@ -232,6 +232,26 @@ TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, un
 	return function;
 }
 
+TableFunction ScanOf(const string &name, shared_ptr<ScanSource> source) {
+	struct SourceInfo : TableFunctionInfo {
+		shared_ptr<ScanSource> source;
+	};
+	auto bind = [](ClientContext &context, TableFunctionBindInput &input, vector<LogicalType> &types,
+	               vector<Identifier> &names) {
+		auto source = input.info->Cast<SourceInfo>().source;
+		names = source->shape->names;
+		types = source->shape->types;
+		unique_ptr<FunctionData> scan;
+		input.table_function = BoundTableFunction(BindScan(context, std::move(source), scan));
+		return scan;
+	};
+	TableFunction function(Identifier(name), {}, LakeReader::Read, bind);
+	auto info = make_shared_ptr<SourceInfo>();
+	info->source = std::move(source);
+	function.function_info = std::move(info);
+	return function;
+}
+
 void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source,
              const std::function<void(DataChunk &)> &consume) {
 	auto types = source->shape->types;

@@ -43,6 +43,8 @@ struct ScanSource {
 
 //! Binds the Parquet reader to `source`.
 TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, unique_ptr<FunctionData> &bind_data);
+//! A function without arguments that scans `source`.
+TableFunction ScanOf(const string &name, shared_ptr<ScanSource> source);
 //! Reads every column of `source` and then the row id, on this thread.
 void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source, const std::function<void(DataChunk &)> &consume);
 

@@ -1,6 +1,4 @@
-//! `hog_compaction_claim` and `hoglake_deduped_file`.
-
-use std::collections::HashSet;
+//! `hog_compaction_claim`.
 
 use uuid::Uuid;
 
@@ -89,30 +87,4 @@ pub fn staleness(catalog: Catalog, files: &[FileId], since: SnapshotId) -> Query
     Query::one(sql!(text, catalog, files, since)).map(move |(live, deleted_from): (usize, usize)| {
         if live < listed { Some(Staleness::Ended) } else { (deleted_from > 0).then_some(Staleness::DeletedFrom) }
     })
-}
-
-/// The files that are known to hold no duplicates under `rule`.
-pub fn deduped_files(catalog: Catalog, table: TableId, rule: &str) -> Query<HashSet<FileId>> {
-    let text = "SELECT data_file_id FROM hoglake_deduped_file WHERE catalog_id = $1 AND table_id = $2 AND rule = $3";
-    catalog.if_table("hoglake_deduped_file", Query::collect(sql!(text, catalog, table, rule)))
-}
-
-/// Marks those of `files` that are live.
-pub fn mark_deduped(catalog: Catalog, files: &[FileId], rule: &str) -> Query<()> {
-    let text = format!(
-        "INSERT INTO hoglake_deduped_file (catalog_id, data_file_id, table_id, rule)
-         SELECT f.catalog_id, f.data_file_id, f.table_id, $3 FROM hog_data_file f
-         WHERE f.catalog_id = $1 AND f.data_file_id {{in $2}} AND {}
-         ON CONFLICT (catalog_id, data_file_id) DO UPDATE SET rule = excluded.rule",
-        live("f")
-    );
-    Query::execute(sql!(text, catalog, files, rule))
-}
-
-pub fn unmark_deduped(catalog: Catalog, files: &[FileId]) -> Query<()> {
-    Query::execute(sql!(
-        "DELETE FROM hoglake_deduped_file WHERE catalog_id = $1 AND data_file_id {in $2}",
-        catalog,
-        files
-    ))
 }

@@ -114,7 +114,8 @@ impl Assessment {
 
     pub fn source_rows(&self, txn: &Transaction) -> Result<i64> {
         let mut sources = self.compiled.dependencies.sources.iter();
-        sources.try_fold(0, |rows, source| Ok(txn.scan(&source.table, None)?.row_count()?.saturating_add(rows)))
+        sources
+            .try_fold(0, |rows, source| Ok(txn.scan(&source.table, None)?.stored().row_count()?.saturating_add(rows)))
     }
 
     pub fn program(&self, view: &View, work: &Work) -> Vec<String> {
@@ -164,6 +165,9 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
         // Programs read a source's earlier rows by its name.
         if txn.table_id(&source.schema, &source.table.name, Some(from))? != Some(source.table.id) {
             return recompute("a source was renamed since the last refresh");
+        }
+        if txn.table_by_id(source.table.id, Some(from))?.and_then(|then| then.dedup()) != source.table.dedup() {
+            return recompute("the dedup_key or dedup_order of a source has changed");
         }
         let Changes::Listed(delta) = txn.feed().list_changes(&source.table, from, Until::Pending)? else {
             return recompute("a lost file was dropped from a source");

@@ -71,7 +71,7 @@ impl SourceState {
     pub fn of(txn: &Transaction, id: TableId) -> Result<Self> {
         let Some(table) = txn.table_by_id(id, None)? else { return Ok(Self { id, contents: None }) };
         let appended = txn.dml().pending_appends(&table).files(&Predicate::True)?.iter().map(|file| file.id).collect();
-        let rows = txn.scan(&table, None)?.row_count()?;
+        let rows = txn.scan(&table, None)?.stored().row_count()?;
         Ok(Self { id, contents: Some((table, rows, appended)) })
     }
 

@@ -17,7 +17,7 @@ use crate::format::Field;
 
 /// Part of every fingerprint. Raise it when rows that earlier builds stored may be wrong, or their state means
 /// something else: each view is then stale, and its next refresh is a full one.
-const RULES_VERSION: u32 = 2;
+const RULES_VERSION: u32 = 3;
 
 /// How a source has changed since a view was refreshed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -3,7 +3,9 @@
 //! A [`Fragment`] is the state of some files' rows in one pane. It is valid while each of those files is live and has
 //! lost no more rows in that pane. Nothing ever has to invalidate one, so writers need not know that panes exist.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
@@ -40,7 +42,8 @@ pub struct Tag {
     path: u64,
     /// `None` if it was committed with the fragment.
     added: Option<i64>,
-    /// How many of its rows were deleted: in all, and in the fragment's pane.
+    /// How many of its rows were deleted: in all, and in the fragment's pane. A row that a dedup table hides may show
+    /// again, so there a count would prove nothing, and each is a hash of the rows' positions.
     deleted: (i64, i64),
 }
 
@@ -87,6 +90,7 @@ pub struct Sources<'a> {
     pub panes: Range<i64>,
     /// Deleted rows by file and pane, once they have been counted.
     deleted: Option<HashMap<(FileId, i64), i64>>,
+    digests: RefCell<HashMap<FileId, i64>>,
 }
 
 impl<'a> Sources<'a> {
@@ -133,12 +137,11 @@ impl<'a> Sources<'a> {
         let bounds = scan.integer_bounds(layout.time_field(scan.table())?, &files)?;
         let place = |(file, bounds): (ScanFile, [i64; 2])| {
             let [first, last] = bounds.map(|bound| layout.grid.pane(layout.basis.time.micros(bound)));
-            let digest = Sha256::digest(lake.lake().stored_path(&file.path));
-            let path = digest.iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte));
+            let path = digest(lake.lake().stored_path(&file.path));
             Arc::new(Placed { file, path, panes: overlap(&(first..last.saturating_add(1)), &panes) })
         };
         let files = files.into_iter().zip(bounds).map(place).collect();
-        Ok(Self { lake, layout, scan, at, files, panes, deleted: None })
+        Ok(Self { lake, layout, scan, at, files, panes, deleted: None, digests: RefCell::default() })
     }
 
     /// Whether any of it is the transaction's own work, which may yet be undone.
@@ -156,7 +159,7 @@ impl<'a> Sources<'a> {
         let mut fragments: BTreeMap<_, _> = panes.map(empty).collect();
         for placed in self.files.clone().iter().filter(|placed| placed.file.row_count() > 0) {
             for (pane, fragment) in fragments.range_mut(placed.panes.clone()) {
-                let deleted = (placed.file.delete_count, self.deleted_in(session, &placed.file, *pane)?);
+                let deleted = (self.deleted_in_all(&placed.file)?, self.deleted_in(session, &placed.file, *pane)?);
                 fragment.files.push(Tag { path: placed.path, added: placed.file.snapshot.map(|it| it.0), deleted });
             }
         }
@@ -205,7 +208,7 @@ impl<'a> Sources<'a> {
                 if covered.contains(&(pane, file.id)) {
                     continue 'fragments;
                 }
-                if file.delete_count != tag.deleted.0 {
+                if self.deleted_in_all(file)? != tag.deleted.0 {
                     indirect = true;
                     if self.deleted_in(session, file, pane)? != tag.deleted.1 {
                         cover.invalidated = true;
@@ -268,11 +271,22 @@ impl<'a> Sources<'a> {
         Ok(())
     }
 
+    fn deleted_in_all(&self, file: &ScanFile) -> Result<i64> {
+        if file.delete_count == 0 || self.scan.table().dedup().is_none() {
+            return Ok(file.delete_count);
+        }
+        let mut digests = self.digests.borrow_mut();
+        Ok(match digests.entry(file.id) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(slot) => *slot.insert(digest(file.positions(self.scan.lake())?.encode("")).cast_signed()),
+        })
+    }
+
     fn deleted_in(&mut self, session: &mut dyn Session, file: &ScanFile, pane: i64) -> Result<i64> {
         if file.delete_count > 0 && self.deleted.is_none() {
             let (mut files, mut positions) = (Vec::new(), Vec::new());
             for Placed { file, .. } in self.files.iter().map(Arc::as_ref).filter(|it| it.file.delete_count > 0) {
-                if let Selection::Except(rows) = self.scan.selection(file)? {
+                if let Selection::Except(rows) = file.selection(self.scan.lake())? {
                     positions.push((file.id, Arc::unwrap_or_clone(rows)));
                     files.push(file.clone());
                 }
@@ -283,7 +297,7 @@ impl<'a> Sources<'a> {
         Ok(self.deleted.as_ref().and_then(|counts| counts.get(&(file.id, pane))).copied().unwrap_or(0))
     }
 
-    /// By file and pane.
+    /// By file and pane, as in a [`Tag`].
     fn count_rows(
         &self,
         session: &mut dyn Session,
@@ -295,7 +309,11 @@ impl<'a> Sources<'a> {
         }
         let (pane, within) = (self.layout.pane_of(panes), self.layout.within(panes));
         let relation = session.stage(Staged::Rows(rows))?;
-        let query = format!("SELECT {}, {pane}, count(*) FROM {relation} WHERE {within} GROUP BY 1, 2", sql::FILE);
+        let count = match self.scan.table().dedup() {
+            Some(_) => format!("(bit_xor(hash({}, 'position')) >> 1)::BIGINT", sql::POSITION),
+            None => "count(*)".to_owned(),
+        };
+        let query = format!("SELECT {}, {pane}, {count} FROM {relation} WHERE {within} GROUP BY 1, 2", sql::FILE);
         let entry = |row: Vec<Value>| match row[..] {
             [Value::Int(file), Value::Int(pane), Value::Int(count)] => Some(((FileId(file), pane), count)),
             _ => None,
@@ -341,6 +359,10 @@ impl<'a> Sources<'a> {
         }
         Ok(if pieces.len() > 1 { Some(self.layout.merge(&union(&pieces))) } else { pieces.pop() })
     }
+}
+
+fn digest(bytes: impl AsRef<[u8]>) -> u64 {
+    Sha256::digest(bytes).iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
 }
 
 /// The range's start is never after its end.

@@ -146,7 +146,7 @@ fn replan(engine: &dyn Engine, lake: &Attached, known: &Window) -> Result<usize>
     let Placement { basis, layout, source_rows, .. } = &window.placement;
     let fits = basis.as_ref() == Some(&merging.basis) && layout.as_ref().is_none_or(|it| it.serves(grouped, merging));
     let has_table = window.layout(Strategy::Ingest).map(|layout| PaneTable::find(lake, &grouped.source.schema, layout));
-    let growth = lake.txn.scan(&grouped.source.table, None)?.row_count()? - source_rows;
+    let growth = lake.txn.scan(&grouped.source.table, None)?.stored().row_count()? - source_rows;
     let has_grown = window.definition.forced.is_none() && growth >= MIN_GROWTH.max(*source_rows);
     if fits && !has_grown && has_table.transpose()?.is_none_or(|table| table.is_some()) {
         return Ok(0);

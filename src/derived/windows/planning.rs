@@ -126,7 +126,7 @@ impl Family {
             if let Some((grouped, merging)) = first.analysis.mergeable() {
                 let all: Vec<_> =
                     sharing.iter().filter_map(|(member, _)| Some(member.analysis.mergeable()?.1)).collect();
-                source_rows = lake.txn.scan(&grouped.source.table, None)?.row_count()?;
+                source_rows = lake.txn.scan(&grouped.source.table, None)?.stored().row_count()?;
                 layout =
                     (strategy != Strategy::Rebuild).then(|| Layout::new(&grouped.source.table, grid, merging, &all));
                 if let Some(layout) = layout.as_ref().filter(|_| strategy == Strategy::Ingest) {

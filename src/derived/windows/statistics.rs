@@ -81,7 +81,7 @@ fn file_times(lake: &Attached, analysis: &Analysis) -> Result<Vec<FileTimes>> {
     let Some(field) = table.columns.iter().find(|column| column.name == analysis.time.name) else {
         return Ok(Vec::new());
     };
-    let scan = lake.txn.scan(&table, None)?;
+    let scan = lake.txn.scan(&table, None)?.stored();
     let mut files = scan.files(&Predicate::True)?;
     files.retain(|file| file.row_count() > 0);
     let times = scan.integer_bounds(field, &files)?.into_iter().zip(&files).map(|(bounds, file)| {

@@ -1,5 +1,6 @@
 //! The bounds of one column in all of a table's files, decoded once and laid out for scanning.
 
+use super::extent::{Extent, Point};
 use super::value_set::{Contents, FieldTest, bytes_of, rank};
 use crate::format::{ColType, ColumnStats, Field, Scalar};
 
@@ -89,6 +90,21 @@ impl ColumnBounds {
             Ranges::Narrow(ranges) if !self.ty.is_float() => ranges.get(index).copied(),
             _ => None,
         }
+    }
+
+    pub fn extent(&self, index: usize) -> Extent {
+        let Some(contents) = self.contents.get(index) else { return Extent::UNKNOWN };
+        let range = match &self.ranges {
+            Ranges::Narrow(ranges) => ranges[index].map(|bound| Point::Number(bound.into())).into(),
+            Ranges::Wide(ranges) => ranges[index].map(Point::Number).into(),
+            Ranges::Bytes { spans, bytes } => {
+                let Span { start, middle, end } = spans[index];
+                let upper = end.map_or(Point::Greatest, |end| Point::Bytes(bytes[middle..end].into()));
+                (Point::Bytes(bytes[start..middle].into()), upper)
+            }
+        };
+        let nans = contents.nans && self.ty.is_float();
+        Extent { nulls: contents.nulls, nans, range: contents.values.then_some(range) }
     }
 
     pub fn len(&self) -> usize {

@@ -4,12 +4,14 @@
 //! unreadable or of an unexpected type means the file is read.
 
 mod column_bounds;
+mod extent;
 mod partitions;
 mod value_set;
 
 use std::collections::HashMap;
 
 pub use column_bounds::ColumnBounds;
+pub use extent::{Extent, Extents};
 pub use partitions::PartitionIndex;
 use value_set::FieldTest;
 

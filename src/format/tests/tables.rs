@@ -145,14 +145,14 @@ fn options_follow_renames() {
     ];
     let mut table = after(&sample(), changes).unwrap();
     let options = table.options();
-    assert_eq!((options.dedup_key, options.dedup_order), (vec![FieldId(8), FieldId(3)], Some(FieldId(1))));
+    assert_eq!(table.dedup(), Some(DedupRule { key: vec![FieldId(8), FieldId(3)], order: vec![FieldId(1)] }));
     assert_eq!(options.target_file_size, Some(64_000_000));
     let shown: Vec<_> = table.shown_options().into_iter().map(|(_, value)| value).collect();
     assert_eq!(shown, ["\"Order Date\", place.floor", "\"row version\"", "64MB"]);
 
     // Another writer may drop a column of the key.
     table.columns.pop();
-    assert_eq!(table.options().dedup_key, []);
+    assert_eq!(table.dedup(), None);
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub struct ConcurrentChanges {
     pub def: Option<Arc<TableDef>>,
     /// Whether expiry may have removed change rows, and ended files, of the snapshots since.
     pub expired: bool,
+    pub beside_service: bool,
     pub history: TableHistory,
     /// The files begun since, ended or not, with statistics of the fields that the transaction read.
     pub arrived: Vec<FileRow>,
@@ -46,14 +47,33 @@ impl ConcurrentChanges {
         self.arrived.iter().map(|row| &row.file).filter(move |file| self.origin(file, floor) == Some(Origin::Update))
     }
 
-    pub fn has_removals(&self) -> bool {
-        !self.history.removals().is_empty()
+    /// The new files that may hold inserted or updated rows. Those of expired snapshots can only be in files that look
+    /// like compaction outputs.
+    pub fn suspects(&self, floor: SnapshotId) -> Vec<&FileRow> {
+        if self.is_accounted_for(floor) { self.appended(floor).collect() } else { self.arrived.iter().collect() }
+    }
+
+    fn is_blind(&self, file: &DataFile) -> bool {
+        !file.explicit_row_ids && file.snapshot.is_some_and(|at| self.history.is_blind_append(at, self.beside_service))
+    }
+
+    pub fn removed_duplicates(&self) -> bool {
+        self.history.removals().values().any(|operation| *operation == Operation::Dedup)
+    }
+
+    /// Whether a row has been deleted or updated, other than a duplicate.
+    fn removed_rows(&self, floor: SnapshotId) -> bool {
+        let rows = |set: &Option<Arc<FileSet>>| set.as_ref().map(|set| set.row_count);
+        let added = self.appended(floor).map(|row| row.file.record_count).fold(0, i64::saturating_add);
+        let is_short = rows(&self.before).zip(rows(&self.now)).is_some_and(|(before, now)| now - before != added);
+        self.history.removals().values().any(|operation| *operation != Operation::Dedup)
+            || is_short && (self.expired || !self.removed_duplicates())
     }
 
     /// Whether every row that has been removed since was a duplicate, and no row has a new version. A delete or update
     /// of such a row is treated as if it had happened before the dedup.
     pub fn lost_only_duplicates(&self, floor: SnapshotId) -> bool {
-        self.has_removals()
+        self.removed_duplicates()
             && self.history.removals().values().all(|operation| *operation == Operation::Dedup)
             && !self.expired
             && self.updates(floor).next().is_none()
@@ -81,31 +101,30 @@ pub fn check_table(
     if current != base {
         check_alter(change, base, current).map_err(|what| conflict(base, what))?;
     }
-    // Rows that were appended in expired snapshots can only be in files that look like compaction outputs.
-    let suspects: Vec<_> = match concurrent.is_accounted_for(floor) {
-        true => concurrent.appended(floor).collect(),
-        false => concurrent.arrived.iter().collect(),
-    };
-    if change.assumes_rows {
-        let rows = |set: &Option<Arc<FileSet>>| set.as_ref().map(|set| set.row_count);
-        if !suspects.is_empty() {
-            return Err(conflict(base, "another transaction added or updated rows"));
-        }
-        if concurrent.has_removals()
-            || rows(&concurrent.before).zip(rows(&concurrent.now)).is_some_and(|(before, now)| before != now)
-        {
-            return Err(conflict(base, "another transaction deleted rows"));
-        }
+    let suspects = concurrent.suspects(floor);
+    if change.assumes_rows && !suspects.is_empty() {
+        return Err(conflict(base, "another transaction added or updated rows"));
     }
-    if !change.reads.is_empty() {
-        let pruner = Pruner::new(&change.def, &Predicate::or(change.reads.iter().cloned()));
-        if suspects.iter().any(|row| pruner.may_match(row.file.partition.as_deref().map(Partition::parts), &row.stats))
-        {
-            return Err(conflict(
-                base,
-                "another transaction added or updated rows that may match this transaction's filter",
-            ));
-        }
+    if (change.assumes_rows || change.truncated) && concurrent.removed_rows(floor) {
+        return Err(conflict(base, "another transaction deleted rows"));
+    }
+    let pruner = |filters: &[Predicate]| Pruner::new(&change.def, &Predicate::or(filters.iter().cloned()));
+    let matches = |pruner: &Pruner, row: &FileRow| {
+        pruner.may_match(row.file.partition.as_deref().map(Partition::parts), &row.stats)
+    };
+    let (forbidden, reads) = (pruner(&change.forbidden), pruner(&change.reads));
+    if suspects.iter().any(|row| matches(&forbidden, row)) {
+        return Err(conflict(
+            base,
+            "another transaction added or updated rows that this transaction's ALTER has not seen",
+        ));
+    }
+    // A blind append did not depend on this transaction, and so counts as having come after it.
+    if suspects.iter().any(|row| !concurrent.is_blind(&row.file) && matches(&reads, row)) {
+        return Err(conflict(
+            base,
+            "another transaction added or updated rows that may match this transaction's filter",
+        ));
     }
     let Some(now) = &concurrent.now else { return Ok(()) };
     for input in change.rewrites.iter().flat_map(|rewrite| &rewrite.inputs) {
@@ -130,6 +149,9 @@ fn check_alter(change: &TableChange, base: &TableDef, current: &TableDef) -> Res
     }
     if !change.rewrites.is_empty() && current.sort != base.sort {
         return Err("another transaction changed its sort order during the compaction".to_owned());
+    }
+    if current.dedup() != base.dedup() && !change.deletes.is_empty() {
+        return Err("another transaction changed its dedup_key or dedup_order".to_owned());
     }
     if change.appended.is_empty() {
         return Ok(());

@@ -4,6 +4,7 @@ mod allocation;
 mod cache_update;
 mod conflict;
 mod idempotency;
+mod keys;
 mod offsets;
 mod protocol;
 mod rebase;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::catalog::offsets::Offset;
-use crate::catalog::{Catalog, Query, offsets};
+use crate::catalog::{Catalog, Query, distinct, offsets};
 use crate::error::Result;
 use crate::lake::read::Head;
 use crate::lake::transaction::{Pending, offset_moved};
@@ -34,11 +34,9 @@ pub fn check_offsets(pending: &Pending, stored: Vec<Offset>, head: &Head, began:
 pub fn write_offsets(catalog: Catalog, pending: &Pending) -> Query<()> {
     let dropped = pending.dropped_consumers.iter().map(|consumer| offsets::delete_consumer(catalog, consumer));
     let moved = pending.offsets.iter().map(|((consumer, table), offset)| {
-        offsets::advance(catalog, consumer, *table, offset.to).then(offsets::delete(
-            catalog,
-            consumer,
-            &offset.releases,
-        ))
+        offsets::advance(catalog, consumer, *table, offset.to)
+            .then(distinct::mark_offset(catalog, consumer, *table, offset.to))
+            .then(offsets::delete(catalog, consumer, &offset.releases))
     });
     dropped.chain(moved).collect()
 }

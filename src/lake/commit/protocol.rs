@@ -12,8 +12,8 @@ use super::allocation::Allocation;
 use super::conflict::{ConcurrentChanges, check_names, check_table};
 use super::idempotency::{fingerprint, receipt_key, repeated};
 use super::offsets::{check_offsets, lock_offsets, write_offsets};
-use super::rebase;
 use super::snapshot_rows::{NewVector, SnapshotRows};
+use super::{keys, rebase};
 use crate::catalog::maintenance::removals;
 use crate::catalog::offsets::Offset;
 use crate::catalog::receipts::Receipt;
@@ -28,8 +28,8 @@ use crate::lake::storage::sync_files;
 use crate::lake::transaction::{CommitInfo, HookWrites, Outcome, Pending, Transaction, queued_for_removal};
 use crate::{bail, error, interrupt};
 
-/// If a concurrent commit changed the files that a delete applies to, the delete releases the lock to rewrite its
-/// vectors. After this many retries it rewrites them under the lock, so that it cannot starve.
+/// A commit that has been overtaken releases the lock to rewrite its vectors or to compare its keys. After this many
+/// retries it does so under the lock, so that it cannot starve.
 const UNLOCKED_RETRIES: usize = 1;
 
 /// The pauses between attempts to learn whether a COMMIT that got no reply succeeded.
@@ -50,12 +50,20 @@ enum CommitResult {
 /// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
 pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
     let deleting = txn.peek(|pending| {
-        pending.tables.values().filter(|c| !c.deletes.is_empty()).map(|c| c.def.clone()).collect::<Vec<_>>()
+        pending
+            .tables
+            .values()
+            .filter(|c| c.truncated || !c.deletes.is_empty())
+            .map(|c| c.def.clone())
+            .collect::<Vec<_>>()
     });
     let folders: Result<_> = deleting.iter().map(|table| Ok((table.id, txn.folder_of(table)?))).collect();
     let mut pending = txn.end()?;
     for change in pending.tables.values_mut().filter(|change| !change.deletes.is_empty()) {
         Arc::make_mut(change).discard_emptied_files();
+    }
+    for table in &txn.seen.lock().read {
+        pending.tables.entry(*table).and_modify(|change| Arc::make_mut(change).was_read = true);
     }
     if pending.is_empty() {
         txn.staging.discard_from(0);
@@ -168,11 +176,11 @@ impl<'a> Commit<'a> {
             let to_rebase = self.catch_up(&mut tx, &locked.head)?;
             if !to_rebase.is_empty() && attempt < UNLOCKED_RETRIES {
                 drop(tx);
-                self.move_deletes(&to_rebase, locked.head.floor)?;
+                self.rebase(&to_rebase, locked.head.floor)?;
                 attempt += 1;
                 continue;
             }
-            self.move_deletes(&to_rebase, locked.head.floor)?;
+            self.rebase(&to_rebase, locked.head.floor)?;
             return self.write(tx, locked);
         }
     }
@@ -251,7 +259,7 @@ impl<'a> Commit<'a> {
         Ok(())
     }
 
-    /// Checks for conflicts and moves `base` to the head. Returns the tables whose deletes have yet to be moved.
+    /// Checks for conflicts and moves `base` to the head. Returns the tables for which files have yet to be read.
     fn catch_up(&mut self, tx: &mut WriteTx, head: &Head) -> Result<Vec<(TableId, ConcurrentChanges)>> {
         let lake = self.lake;
         let mut to_rebase = Vec::new();
@@ -274,7 +282,14 @@ impl<'a> Commit<'a> {
                 (change.base, change.def) = (Some(current.clone()), current);
             }
             self.file_sets.extend(concurrent.now.clone().map(|now| (*id, now)));
-            if rebase::deletes_need_rebase(change, &concurrent) {
+            let keeps_appends = change.truncated && !concurrent.suspects(head.floor).is_empty();
+            if let Some(before) = concurrent.before.as_ref().filter(|_| keeps_appends) {
+                rebase::narrow_truncate(lake, Arc::make_mut(change), before)?;
+            }
+            if keeps_appends
+                || rebase::deletes_need_rebase(change, &concurrent)
+                || keys::may_clash(change, &concurrent, head.floor)
+            {
                 to_rebase.push((*id, concurrent));
             }
         }
@@ -286,9 +301,10 @@ impl<'a> Commit<'a> {
         Ok(to_rebase)
     }
 
-    fn move_deletes(&mut self, to_rebase: &[(TableId, ConcurrentChanges)], floor: SnapshotId) -> Result<()> {
+    fn rebase(&mut self, to_rebase: &[(TableId, ConcurrentChanges)], floor: SnapshotId) -> Result<()> {
         for (id, concurrent) in to_rebase {
             if let Some(change) = self.pending.tables.get_mut(id) {
+                keys::check(self.lake, change, concurrent, floor)?;
                 Arc::make_mut(change).deletes = rebase::move_deletes(self.lake, change, concurrent, floor)?;
             }
         }

@@ -8,9 +8,9 @@ use crate::catalog::changes::table_history;
 use crate::catalog::files::Which;
 use crate::catalog::{Batch, Runner, files};
 use crate::error::{ErrorKind, Result};
-use crate::format::{DeletionVector, FileId, Predicate, SnapshotId, TableDef};
+use crate::format::{DeletionVector, FileId, Predicate, Pruner, SnapshotId, TableDef};
 use crate::lake::ids::is_provisional;
-use crate::lake::read::{DataFile, FileSet, Head, Lake, Removal, TableChange, Topic, assemble_files, load};
+use crate::lake::read::{DataFile, FileSet, Head, Lake, Removal, ScanFile, TableChange, Topic, assemble_files, load};
 use crate::lake::transaction::conflict;
 
 /// Reads what happened to the table `base` after `since`, as far as it matters to `change`.
@@ -37,18 +37,29 @@ pub fn find_concurrent_changes(
         return Ok((!same_definition).then(|| ConcurrentChanges { def, ..ConcurrentChanges::default() }));
     }
 
-    let mut fields = Predicate::or(change.reads.iter().cloned()).fields();
+    let mut fields = Predicate::And([&change.reads[..], &change.forbidden].concat()).fields();
     fields.retain(|field| base.field(*field).is_some());
     let catalog = lake.catalog();
     let loading = files::load(catalog, base.id, Which::Begun((since, head.snapshot)), &fields);
     let (history, loaded) = (table_history(catalog, base.id, since, head.snapshot), loading).run(reader)?;
     let arrived = assemble_files(catalog, reader, base, loaded)?;
-    let mut concurrent =
-        ConcurrentChanges { def, before, expired: head.floor.0 > since.0 + 1, history, arrived, now: None };
+    let (expired, beside_service) = (head.floor.0 > since.0 + 1, lake.beside_service());
+    let mut concurrent = ConcurrentChanges { def, before, expired, beside_service, history, arrived, now: None };
     if change.targets_committed_files() || concurrent.before.is_some() {
         concurrent.now = Some(load::file_set(lake, reader, concurrent.def.as_ref().unwrap_or(base), head.snapshot)?);
     }
     Ok(Some(concurrent))
+}
+
+/// Turns a truncate into deletes of the files `before`, so that the rows that others have appended since stay.
+pub fn narrow_truncate(lake: &Lake, change: &mut TableChange, before: &FileSet) -> Result<()> {
+    change.truncated = false;
+    change.deletes_only_duplicates = false;
+    for file in before.select(&Pruner::new(&change.def, &Predicate::True)) {
+        let rows = Arc::new(ScanFile::live(lake, &file, None).positions(lake)?);
+        change.deletes.extend((!rows.is_empty()).then(|| (file.id, Removal { file, rows })));
+    }
+    Ok(())
 }
 
 /// Whether a file that `change` deletes from has ended or has another vector, so that [`move_deletes`] is needed.

@@ -6,7 +6,7 @@
 //! 2. rows;
 //! 3. compaction, because the change feed skips all files of a snapshot that has one;
 //! 4. a new sort order, because a file with explicit row ids is assumed to follow the sort order that was live when it
-//!    was added.
+//!    was added; and a new dedup rule, because the rows that the old one hid must be gone before it ends.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -208,8 +208,12 @@ impl<'a> SnapshotRows<'a> {
         let order = |table: &TableDef| table.sort.as_ref().map(|sort| sort.fields.clone());
         let mut sorted_files = change.new_files().filter(|new| new.file.explicit_row_ids);
         let unsorted = def.sort.is_some() && sorted_files.any(|new| order(&new.table) != order(&def));
+        let mut first = TableDef { sort: def.sort.clone().filter(|_| !unsorted), ..def.clone() };
+        if let Some(base) = change.base.as_ref().filter(|base| base.dedup().is_some() && !change.deletes.is_empty()) {
+            first = first.with_dedup_of(base);
+        }
         let last = Arc::new(def);
-        let first = if unsorted { Arc::new(TableDef { sort: None, ..TableDef::clone(&last) }) } else { last.clone() };
+        let first = if first == *last { last.clone() } else { Arc::new(first) };
         FinalTable { change, first, last }
     }
 

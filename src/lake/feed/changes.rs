@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::visible::{StoredChanges, mark, visible_changes};
 use crate::bail;
 use crate::catalog::changes::{Operation, Origin, table_history};
 use crate::catalog::files::Which;
@@ -12,7 +13,7 @@ use crate::format::{FileId, Predicate, SnapshotId, TableDef};
 use crate::lake::attach::At;
 use crate::lake::ids::is_provisional;
 use crate::lake::read::{
-    ChangeKind, FileRow, Lake, Positions, Scan, ScanFile, TableChange, VectorFile, assemble_files,
+    ChangeKind, FileRow, Lake, Positions, Scan, ScanFile, StoredRows, TableChange, VectorFile, assemble_files,
 };
 use crate::lake::storage::urls;
 use crate::lake::transaction::Transaction;
@@ -67,17 +68,20 @@ impl Feed<'_> {
                  last"
             );
         }
-        let (mut files, mut lost) = (Vec::new(), dropped_files(self.txn));
+        self.txn.note_read(table.id);
+        let (mut stored, mut lost) = (StoredChanges::default(), dropped_files(self.txn));
         if from < last && !is_provisional(table.id.0) {
-            files = committed_changes(&self.txn.lake, table, (from, last), self.txn.head()?.floor, &mut lost)?;
+            stored = committed_changes(&self.txn.lake, table, (from, last), self.txn.head()?.floor, &mut lost)?;
         }
-        if let Some(change) = self.txn.change_of(table.id).filter(|_| to == Until::Pending) {
-            files.extend(self.pending_changes(&change, SnapshotId(own.0 + 1))?);
+        stored.pending = self.txn.change_of(table.id).filter(|_| to == Until::Pending);
+        if let Some(change) = &stored.pending {
+            stored.files.extend(self.pending_changes(change, SnapshotId(own.0 + 1))?);
         }
-        files.retain(|file| file.row_count() > 0);
-        if let Some(file) = files.iter().find(|file| lost.contains(&file.id)) {
+        stored.files.retain(|file| file.row_count() > 0);
+        if let Some(file) = stored.files.iter().find(|file| lost.contains(&file.id)) {
             return Ok(Changes::Lost(file.path.clone()));
         }
+        let mut files = visible_changes(self.txn, table, (from, last), stored)?;
         files.sort_by_key(|file| (file.snapshot, file.change, file.row_id_start, file.id));
         Ok(Changes::Listed(Scan::of_files(self.txn.lake.clone(), table.clone(), files)))
     }
@@ -99,6 +103,7 @@ impl Feed<'_> {
 
     /// Every row at the transaction's snapshot, as an insert by the snapshot of its file.
     pub(in crate::lake) fn all_as_inserts(&self, table: &Arc<TableDef>) -> Result<Scan> {
+        self.txn.note_read(table.id);
         let mut files = match self.txn.change_of(table.id).map_or(Some(table.clone()), |change| change.base.clone()) {
             Some(base) => self.committed_scan(&base)?.files(&Predicate::True)?,
             None => Vec::new(),
@@ -108,7 +113,8 @@ impl Feed<'_> {
     }
 
     fn committed_scan(&self, base: &Arc<TableDef>) -> Result<Scan> {
-        Ok(Scan::of_table(self.txn.lake.clone(), base.clone(), Some(self.txn.committed(base)?), None))
+        let committed = Some(self.txn.committed(base)?);
+        Ok(Scan::of_table(StoredRows { lake: self.txn.lake.clone(), table: base.clone(), committed, change: None }))
     }
 
     fn pending_changes(&self, change: &TableChange, at: SnapshotId) -> Result<Vec<ScanFile>> {
@@ -121,7 +127,7 @@ impl Feed<'_> {
         }
         let mut files = Vec::new();
         if let Some(base) = change.base.as_ref().filter(|_| change.truncated) {
-            let ended = self.committed_scan(base)?.files(&Predicate::True)?;
+            let ended = self.committed_scan(base)?.stored().files(&Predicate::True)?;
             files.extend(ended.into_iter().map(|file| mark(file, ChangeKind::Delete, at)));
         }
         for removal in change.deletes.values().filter(|removal| !is_provisional(removal.file.id.0)) {
@@ -136,11 +142,6 @@ impl Feed<'_> {
     }
 }
 
-fn mark(mut file: ScanFile, kind: ChangeKind, at: SnapshotId) -> ScanFile {
-    (file.change, file.snapshot) = (Some(kind), Some(at));
-    file
-}
-
 fn change_kind(origin: Origin) -> ChangeKind {
     if origin == Origin::Update { ChangeKind::UpdatePostimage } else { ChangeKind::Insert }
 }
@@ -152,11 +153,12 @@ fn committed_changes(
     (from, to): (SnapshotId, SnapshotId),
     first_floor: SnapshotId,
     lost: &mut HashSet<FileId>,
-) -> Result<Vec<ScanFile>> {
+) -> Result<StoredChanges> {
     let (catalog, id, span) = (lake.catalog(), table.id, (from, to));
-    let (floor, creation, history, all_vectors, dropped, loaded) = lake.read((
+    let (floor, creation, rule_changes, history, all_vectors, dropped, loaded) = lake.read((
         state::floor(catalog),
         definitions::creation(catalog, id),
+        definitions::dedup_changes(catalog, id, from, to),
         table_history(catalog, id, from, to),
         files::vectors_of_changed(catalog, id, span),
         files::lost_among_changed(catalog, id, span),
@@ -213,5 +215,5 @@ fn committed_changes(
             emit(ChangeKind::Delete, at, None, deleted.as_ref());
         }
     }
-    Ok(changes)
+    Ok(StoredChanges { files: changes, history, rule_changes, pending: None })
 }

@@ -7,13 +7,14 @@ use uuid::Uuid;
 
 use super::changes::{Feed, Until};
 use super::swaps::{NameHistory, consumed_name, replaced};
+use super::visible::mark;
 use crate::bail;
-use crate::catalog::offsets;
 use crate::catalog::offsets::Incarnation;
+use crate::catalog::{distinct, offsets};
 use crate::error::Result;
-use crate::format::{SnapshotId, TableDef, TableId};
+use crate::format::{Predicate, SnapshotId, TableDef, TableId};
 use crate::lake::attach::At;
-use crate::lake::read::Scan;
+use crate::lake::read::{ChangeKind, Scan, ScanFile};
 use crate::lake::transaction::{OffsetMove, Transaction, offset_moved};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,10 +57,31 @@ impl Consumers<'_> {
             _ if is_swapped => {
                 Err(replaced(table, consumer, name.taken_by(table.id).unwrap_or(SnapshotId(snapshot.0 + 1))))
             }
-            Some(offset) => Feed { txn: self.txn }.changes(table, offset, Until::Snapshot(snapshot)),
+            Some(offset) => {
+                let changes = Feed { txn: self.txn }.changes(table, offset, Until::Snapshot(snapshot))?;
+                let at = snapshot.min(SnapshotId(offset.0 + 1));
+                let duplicates = self.duplicates_held(table, consumer, offset)?.into_iter();
+                let deletes = duplicates.map(|file| mark(file, ChangeKind::Delete, at));
+                let files = deletes.chain(changes.files(&Predicate::True)?).collect();
+                Ok(Scan::of_files(self.txn.lake.clone(), table.clone(), files))
+            }
             None if position.ancestors.is_empty() => Feed { txn: self.txn }.all_as_inserts(table),
             None => Err(replaced(table, consumer, position.created)),
         }
+    }
+
+    /// The duplicates that `consumer` has been given, if its offset was committed by a program that passes them on.
+    fn duplicates_held(&self, table: &TableDef, consumer: &str, offset: SnapshotId) -> Result<Vec<ScanFile>> {
+        let is_moved = self.txn.peek(|pending| pending.offsets.contains_key(&(consumer.to_owned(), table.uuid)));
+        let at = offset.max(self.txn.head()?.floor);
+        let Some(def) = self.txn.table_by_id(table.id, Some(at))?.filter(|def| !is_moved && def.dedup().is_some())
+        else {
+            return Ok(Vec::new());
+        };
+        if self.txn.lake.read(distinct::has_offset(self.txn.lake.catalog(), consumer, table.uuid, offset))? {
+            return Ok(Vec::new());
+        }
+        self.txn.scan(&def, Some(self.txn.resolve(At::Version(offset.0))?))?.losers()
     }
 
     /// Moves `consumer`'s offset when the transaction commits.

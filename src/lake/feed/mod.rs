@@ -3,6 +3,7 @@
 mod changes;
 mod consumers;
 mod swaps;
+mod visible;
 
 pub use changes::{Changes, Feed, Until};
 pub use consumers::{ConsumerOffset, Consumers};

@@ -14,6 +14,7 @@ use super::directory::Directory;
 use super::file_set::FileSet;
 use super::lineage::Lineage;
 use super::memory::{Charge, Meter};
+use super::ranking::Ranking;
 use crate::catalog::statistics::MissingStats;
 use crate::format::{Field, SnapshotId, TableDef, TableId};
 
@@ -28,6 +29,7 @@ struct TableEntry {
     /// Each with a snapshot that it describes; the newest addition last.
     definitions: Vec<(SnapshotId, Arc<TableDef>, Charge)>,
     file_sets: Vec<(SnapshotId, Arc<FileSet>)>,
+    rankings: Vec<Arc<Ranking>>,
     last_used: u64,
     unread_commits: u32,
     probed: bool,
@@ -132,6 +134,18 @@ impl Cache {
             missing_stats if missing_stats == MissingStats::default() => self.missing_stats.remove(&id),
             missing_stats => self.missing_stats.insert(id, missing_stats),
         };
+    }
+
+    /// The newest last.
+    pub fn rankings(&mut self, id: TableId) -> Vec<Arc<Ranking>> {
+        self.touch(id).rankings.clone()
+    }
+
+    pub fn add_ranking(&mut self, id: TableId, ranking: Arc<Ranking>) {
+        let rankings = &mut self.touch(id).rankings;
+        rankings.retain(|held| !held.list.ptr_eq(&ranking.list) || held.criteria != ranking.criteria);
+        push_version(rankings, ranking);
+        self.evict();
     }
 
     pub fn forget_files(&mut self, id: TableId) {

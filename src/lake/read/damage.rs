@@ -1,7 +1,8 @@
 //! Finding and explaining damage to the files of a scan.
 
 use super::expired_files::expiry_conflict;
-use super::scan::{Scan, ScanFile};
+use super::scan::Scan;
+use super::scan_file::ScanFile;
 use crate::catalog::files;
 use crate::catalog::files::FileKind;
 use crate::error;
@@ -43,7 +44,7 @@ impl Scan {
     /// Verifies the checksums of the files that the scan reads, where they have one. A deletion vector carries its own,
     /// which is compared whenever it is read.
     pub fn compare_checksums(&self, interrupt: InterruptCheck) -> Result<()> {
-        let (lake, mut files) = (self.lake(), self.files(&Predicate::True)?);
+        let (lake, mut files) = (self.lake(), self.stored().files(&Predicate::True)?);
         files.retain(|file| file.row_count() > 0 && !is_provisional(file.id.0));
         let ids: Vec<_> = files.iter().map(|file| file.id).collect();
         let stored = lake.catalog().read(files::checksums(lake.catalog(), &ids))?;

@@ -176,9 +176,10 @@ impl FileSet {
         Ok(wanting.len() * CHUNK_FILES)
     }
 
-    pub fn integer_bounds(&self, id: FileId, field: FieldId) -> Option<[i64; 2]> {
-        let (chunk, slot) = self.locate(id)?;
-        self.chunks.get(chunk)?.bounds.read().get(&field)?.0.integers(slot)
+    /// What `look` makes of a file's entry in the bounds of `field`, if those are loaded.
+    pub fn bounds<T>(&self, id: FileId, field: FieldId, look: impl Fn(&ColumnBounds, usize) -> T) -> Option<T> {
+        let (chunk, slot) = self.get(id).and(self.locate(id))?;
+        Some(look(&self.chunks.get(chunk)?.bounds.read().get(&field)?.0, slot))
     }
 
     /// The fields whose bounds are worth keeping up to date.

@@ -2,17 +2,17 @@
 
 use std::any::Any;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::cache::Cache;
 use super::change_log::Topic;
 use super::head::Head;
+use super::key_engine::KeyEngine;
 use super::lineage::{Anchor, Continuity, Lineage, history_replaced};
 use super::memory::Meter;
-use crate::bail;
 use crate::catalog::changes::Change;
 use crate::catalog::features::Role;
 use crate::catalog::snapshots::Snapshot;
@@ -24,6 +24,7 @@ use crate::lake::attach;
 use crate::lake::attach::{AttachOptions, Attachment, Ownership, Settings, check_features, service};
 use crate::lake::ids::PROVISIONAL_ROW_ID;
 use crate::lake::storage::Storage;
+use crate::{bail, error};
 
 /// A cache further behind than this many snapshots checks each table when it is next used instead.
 const MAX_CATCH_UP: i64 = 5000;
@@ -37,6 +38,7 @@ pub struct Lake {
     pub(in crate::lake) meter: Meter,
     next_provisional: AtomicI64,
     locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    key_engine: OnceLock<Box<dyn KeyEngine>>,
 }
 
 impl Deref for Lake {
@@ -66,6 +68,7 @@ impl Lake {
             meter,
             next_provisional: AtomicI64::new(PROVISIONAL_ROW_ID),
             locals: Mutex::default(),
+            key_engine: OnceLock::new(),
         };
         let (head, catalog) = (lake.head()?, lake.catalog());
         if let Some(at) = options.snapshot {
@@ -81,6 +84,16 @@ impl Lake {
     #[cfg(test)]
     pub fn cached_bytes(&self) -> usize {
         self.meter.bytes()
+    }
+
+    /// Tables with keys cannot be read or written until the host has called this.
+    pub fn set_key_engine(&self, engine: Box<dyn KeyEngine>) {
+        self.key_engine.get_or_init(|| engine);
+    }
+
+    pub fn key_engine(&self) -> Result<&dyn KeyEngine> {
+        let engine = self.key_engine.get().map(Box::as_ref);
+        engine.ok_or_else(|| error!(Unsupported, "this host cannot compare the keys of rows"))
     }
 
     pub fn ownership(&self) -> &Ownership {

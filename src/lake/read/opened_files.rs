@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::file::DataFile;
-use super::scan::ScanFile;
+use super::scan_file::ScanFile;
 
 /// A sweep comes after this many new files, or after a quarter as many as the last one kept if that is more.
 const MIN_FILES_PER_SWEEP: usize = 32;

@@ -59,8 +59,13 @@ pub struct TableChange {
     /// Whether a dedup made all of `deletes`. Other transactions do not conflict with those.
     pub deletes_only_duplicates: bool,
     pub rewrites: Vec<Rewrite>,
-    /// The filters that the transaction read with. A row that another transaction adds conflicts if it matches one.
+    /// The filters that its statements read with. A row that another transaction adds conflicts if it matches one,
+    /// unless it was appended blindly.
     pub reads: Vec<Predicate>,
+    /// Rows that its ALTERs rule out. One that another transaction adds always conflicts.
+    pub forbidden: Vec<Predicate>,
+    /// Whether the transaction read the table at all. Only the commit sets it.
+    pub was_read: bool,
     pub assumes_definition: bool,
     pub assumes_rows: bool,
     /// Whether a conflict discards only this change, instead of failing the commit.
@@ -82,6 +87,8 @@ impl TableChange {
             deletes_only_duplicates: false,
             rewrites: Vec::new(),
             reads: Vec::new(),
+            forbidden: Vec::new(),
+            was_read: false,
             assumes_definition: false,
             assumes_rows: false,
             expendable: false,
@@ -102,18 +109,19 @@ impl TableChange {
 
     /// The operation that summarizes its row changes. Its rewrites get a snapshot of their own.
     pub fn operation(&self) -> Operation {
+        let keeps_rule = || self.base.as_ref().is_some_and(|base| base.dedup() == self.def.dedup());
         match (!self.appended.is_empty(), self.truncated || !self.deletes.is_empty()) {
             (true, true) => Operation::Update,
-            (_, false) if self.updates_rows => Operation::Update,
+            (_, false) if self.updates_rows || self.was_read || !self.reads.is_empty() => Operation::Update,
             (_, false) => Operation::Append,
-            (false, true) if self.deletes_only_duplicates && !self.truncated => Operation::Dedup,
+            (false, true) if self.deletes_only_duplicates && !self.truncated && keeps_rule() => Operation::Dedup,
             (false, true) => Operation::Delete,
         }
     }
 
     /// Whether a change to the table's files by someone else can matter to this commit.
     pub fn watches_files(&self) -> bool {
-        self.assumes_rows || !self.reads.is_empty() || self.targets_committed_files()
+        self.assumes_rows || !self.reads.is_empty() || !self.forbidden.is_empty() || self.targets_committed_files()
     }
 
     /// Whether the commit depends on the table at all.

@@ -197,7 +197,7 @@ struct Found {
 fn read(scan: &Scan, predicate: &Predicate) -> Vec<Found> {
     let mut found = Vec::new();
     for file in scan.files(predicate).unwrap() {
-        let (selection, before) = (scan.selection(&file).unwrap(), found.len());
+        let (selection, before) = (file.selection(scan.lake()).unwrap(), found.len());
         for (position, (id, value)) in (0..).zip(stored_rows(&file.path).unwrap()) {
             let selected = match &selection {
                 Selection::All => true,

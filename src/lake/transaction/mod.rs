@@ -8,4 +8,4 @@ mod state;
 pub use hook::{CommitContext, CommitHook, HookWrites, Outcome, hook_writes};
 pub use pending::{Assumption, CommitInfo, OffsetMove, Pending, conflict, offset_moved, queued_for_removal};
 pub use staging::check_file_count;
-pub use state::Transaction;
+pub use state::{ListedChanges, Transaction};

@@ -1,7 +1,7 @@
 //! A transaction's life, and how it sees names and definitions.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
@@ -17,7 +17,9 @@ use crate::format::{NamespaceId, SnapshotId, TableDef, TableId, names};
 use crate::interrupt::Interrupt;
 use crate::lake::attach::At;
 use crate::lake::ids::is_provisional;
-use crate::lake::read::{CommittedFiles, Directory, Head, Lake, Namespace, Scan, TableChange, load};
+use crate::lake::read::{
+    CommittedFiles, Directory, Head, Lake, Namespace, Scan, ScanFile, StoredRows, TableChange, load,
+};
 use crate::store::Process;
 use crate::{bail, error};
 
@@ -43,9 +45,19 @@ pub struct Seen {
     directory: Option<Arc<RwLock<Directory>>>,
     tables: HashMap<TableId, Arc<TableDef>>,
     pub files: HashMap<TableId, Arc<CommittedFiles>>,
+    /// The tables that statements have read.
+    pub read: HashSet<TableId>,
+    /// The changes of each dedup table that were listed last. One statement lists them several times.
+    pub changes: HashMap<TableId, ListedChanges>,
     pub offsets: HashMap<(String, Uuid), Option<SnapshotId>>,
     /// The snapshot that the idempotency key is known to have been committed as.
     pub replay_of: Option<SnapshotId>,
+}
+
+pub struct ListedChanges {
+    pub span: (SnapshotId, SnapshotId),
+    pub pending: Option<Arc<TableChange>>,
+    pub files: Vec<ScanFile>,
 }
 
 /// A transaction's changes at one moment.
@@ -239,7 +251,12 @@ impl Transaction {
             Some(snapshot) => Some(CommittedFiles::new(table, snapshot, self.head()?.epoch)),
             None => Some(self.committed(change.as_ref().and_then(|change| change.base.as_ref()).unwrap_or(table))?),
         };
-        Ok(Scan::of_table(self.lake.clone(), table.clone(), committed, change))
+        Ok(Scan::of_table(StoredRows { lake: self.lake.clone(), table: table.clone(), committed, change }))
+    }
+
+    /// Notes that a statement reads `table`, so that the transaction's appends to it are not blind.
+    pub fn note_read(&self, table: TableId) {
+        self.seen.lock().read.insert(table);
     }
 
     /// The files of the committed table `base` at this transaction's snapshot.

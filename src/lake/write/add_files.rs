@@ -100,7 +100,9 @@ impl Importer<'_> {
                 {
                     let live = match &live {
                         Some(live) => live,
-                        None => live.insert(LiveRows::of(&self.txn.scan(table, None)?.files(&Predicate::True)?)),
+                        None => {
+                            live.insert(LiveRows::of(&self.txn.scan(table, None)?.stored().files(&Predicate::True)?))
+                        }
                     };
                     if live.may_come_from(&identity, had) {
                         return Err(overwritten().context(refusal(given, table)));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::dml::Dml;
 use crate::catalog::files;
 use crate::catalog::names::{NO_NAMESPACE, Name, ObjectKind, View};
 use crate::error::Result;
@@ -157,10 +158,20 @@ impl Ddl<'_> {
             Some(before) => before.nullable.then_some(Predicate::IsNull(field.id)),
             None => new.columns.iter().any(|column| column.id == field.id).then_some(Predicate::True),
         });
-        self.txn.edit_table(id, |change| {
-            change.reads.extend(tightened);
-            change.def = new.clone();
-            Ok(new.clone())
+        let mut forbidden: Vec<_> = tightened.collect();
+        // Compaction may remove a hidden row at any time, so none may outlast the rule that hides it.
+        let ends_rule = old.dedup().is_some_and(|rule| new.dedup() != Some(rule));
+        forbidden.extend(ends_rule.then_some(Predicate::True));
+        self.txn.atomically(|| {
+            if ends_rule || old.dedup().is_some() && matches!(alter, Alter::SetNotNull { .. }) {
+                Dml { txn: self.txn }.delete_losers(&old)?;
+            }
+            self.txn.edit_table(id, |change| {
+                change.forbidden.extend(forbidden);
+                change.deletes_only_duplicates &= !ends_rule;
+                change.def = new.clone();
+                Ok(new.clone())
+            })
         })
     }
 

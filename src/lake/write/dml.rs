@@ -78,6 +78,13 @@ impl Dml<'_> {
         })
     }
 
+    /// Deletes the rows that a dedup table hides, so that no later definition can show them.
+    pub(super) fn delete_losers(&self, table: &Arc<TableDef>) -> Result<()> {
+        let losers = self.txn.scan(table, None)?.losers()?;
+        let positions = losers.iter().map(|file| Ok((file.id, file.positions(&self.txn.lake)?)));
+        self.delete(table.id, positions.collect::<Result<Vec<_>>>()?).map(drop)
+    }
+
     /// Deletes every row by ending the table's files. Returns how many rows there were.
     pub fn truncate(&self, table: TableId) -> Result<u64> {
         self.txn.lake.ensure_writable()?;
@@ -91,13 +98,13 @@ impl Dml<'_> {
         self.txn.edit_table(table, |change| {
             change.discard_rows();
             change.truncated = has_files;
-            change.assumes_rows = true;
+            change.reads = vec![Predicate::True];
             Ok(rows.cast_unsigned())
         })
     }
 
     /// Notes what a DELETE, UPDATE or MERGE read, even if it matched nothing. The commit conflicts if another
-    /// transaction has added a file that could hold such a row.
+    /// transaction has added a file that could hold such a row, other than by a blind append.
     pub fn record_read(&self, table: TableId, predicate: Predicate) -> Result<()> {
         self.txn.edit_table(table, |change| {
             if predicate == Predicate::True || change.reads.len() >= MAX_READS {

@@ -83,7 +83,7 @@ pub fn dropped_files(txn: &Transaction) -> HashSet<FileId> {
 }
 
 fn find_files(txn: &Transaction, table: &Arc<TableDef>, given: &[String]) -> Result<Vec<ScanFile>> {
-    let (live, name) = (txn.scan(table, None)?.files(&Predicate::True)?, &table.name);
+    let (live, name) = (txn.scan(table, None)?.stored().files(&Predicate::True)?, &table.name);
     let mut by_place: HashMap<String, Vec<&ScanFile>> = HashMap::new();
     live.iter().for_each(|file| by_place.entry(paths::identity(&file.path)).or_default().push(file));
     let (mut found, mut listed) = (Vec::new(), HashSet::new());

@@ -4,15 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::claim::Claim;
-use super::dedup::{self, Losers};
 use super::hook::GroupHook;
 use super::plan::{Group, TableState};
 use super::report::Tally;
 use super::rewrite::copy_rows;
-use crate::engine::{Attached, Engine};
+use crate::engine::{Attached, Engine, keys};
 use crate::error::Result;
 use crate::format::DeletionVector;
-use crate::lake::{Assumption, Scan, ScanFile, Selection, failpoint};
+use crate::lake::{Assumption, RowSet, Scan, ScanFile, failpoint};
 
 /// The part of a dedup group's time that goes to finding the losers.
 const DEDUP_SHARE: f64 = 0.4;
@@ -47,7 +46,7 @@ pub(super) struct Job<'a> {
 impl Job<'_> {
     /// Counts the duplicates and changes nothing.
     pub fn dry_run(mut self) -> Result<Tally> {
-        let duplicates = self.losers()?.values().map(DeletionVector::len).sum();
+        let duplicates = self.losers(self.rivals()?)?.values().map(DeletionVector::len).sum();
         Ok(Tally { duplicates, ..Tally::default() })
     }
 
@@ -59,18 +58,19 @@ impl Job<'_> {
         txn.add_hook(hook.clone())?;
         failpoint::hit("compaction.after_claim")?;
 
-        // Otherwise damaged rows would go into a new file with a good checksum, and the evidence would be removed.
-        let inputs = Scan::of_files(self.lake.lake().clone(), table.clone(), group.files.clone());
-        inputs.compare_checksums(&|| self.engine.check_interrupt())?;
-
-        let (mut tally, losers) = (Tally::default(), self.losers()?);
-        let bins = if group.dedups { table_state.bins(self.survivors(&losers)?) } else { vec![group.files.clone()] };
+        let rivals = self.rivals()?;
+        let compared: HashSet<_> = rivals.iter().flatten().map(|file| file.id).collect();
+        self.compare_checksums(rivals.concat())?;
+        let (mut tally, losers) = (Tally::default(), self.losers(rivals)?);
+        let bins = if group.dedups { table_state.bins(self.survivors(&losers)) } else { vec![group.files.clone()] };
+        self.compare_checksums(bins.iter().flatten().filter(|file| !compared.contains(&file.id)).cloned().collect())?;
         if group.dedups {
             txn.dml().assume(Assumption::NotAltered(table.id))?;
         }
         if !losers.is_empty() {
             // If a winner were deleted concurrently, the next-best row of its key would have to be kept.
-            hook.result.lock().compared = Some((group.committed_ids(), table_state.snapshot));
+            let committed = group.committed_ids().into_iter().filter(|id| compared.contains(id));
+            hook.result.lock().compared = Some((committed.collect(), table_state.snapshot));
             tally.duplicates = txn.dml().delete_duplicates(table.id, losers)?;
         }
 
@@ -99,29 +99,38 @@ impl Job<'_> {
         Ok(tally)
     }
 
-    fn losers(&mut self) -> Result<Losers> {
-        if !self.group.dedups {
-            return Ok(Losers::new());
+    fn scan(&self, files: Vec<ScanFile>) -> Scan {
+        Scan::of_files(self.lake.lake().clone(), self.table_state.table.clone(), files)
+    }
+
+    /// Otherwise damaged rows would go into a new file with a good checksum, and the evidence would be removed.
+    fn compare_checksums(&self, files: Vec<ScanFile>) -> Result<()> {
+        self.scan(files).compare_checksums(&|| self.engine.check_interrupt())
+    }
+
+    /// The files to rank: those that have not been deduplicated, and those of the others that can overlap them.
+    fn rivals(&self) -> Result<[Vec<ScanFile>; 2]> {
+        let table = &self.table_state.table;
+        let Some(rule) = table.dedup().filter(|_| self.group.dedups) else { return Ok(Default::default()) };
+        let (deduped, fresh): (_, Vec<_>) =
+            self.group.files.iter().cloned().partition(|file| self.table_state.is_deduped(file));
+        let overlapping = self.lake.txn.scan(table, None)?.overlapping(&rule.key, deduped, &fresh)?;
+        Ok([fresh, overlapping])
+    }
+
+    fn losers(&mut self, [fresh, deduped]: [Vec<ScanFile>; 2]) -> Result<RowSet> {
+        if fresh.is_empty() {
+            return Ok(RowSet::new());
         }
         let span = self.span.take(DEDUP_SHARE, 1.0);
         let progress = |done, step| self.engine.report_progress(span.start + span.length * done, span.length * step);
-        let files = self.group.files.iter().cloned().partition(|file| !self.table_state.is_deduped(file));
-        dedup::losers(self.engine, self.lake, &self.table_state.table, files, progress)
+        keys::losers(&mut *self.engine.pin(self.lake)?, self.scan(fresh), self.scan(deduped), &progress)
     }
 
     /// The group's files, without the losers.
-    fn survivors(&self, losers: &Losers) -> Result<Vec<ScanFile>> {
-        let narrowed = |file: &ScanFile| {
-            let Some(lost) = losers.get(&file.id) else { return Ok(vec![file.clone()]) };
-            let scan = Scan::of_files(self.lake.lake().clone(), self.table_state.table.clone(), vec![file.clone()]);
-            let all = DeletionVector::full(file.record_count.unsigned_abs());
-            let live = match scan.selection(file)? {
-                Selection::All => all,
-                Selection::Except(deleted) => all.difference(&deleted),
-                Selection::Only(kept) => DeletionVector::clone(&kept),
-            };
-            scan.only([(file.id, live.difference(lost))])?.files(&crate::format::Predicate::True)
-        };
-        Ok(self.group.files.iter().map(narrowed).collect::<Result<Vec<_>>>()?.concat())
+    fn survivors(&self, losers: &RowSet) -> Vec<ScanFile> {
+        let narrowed =
+            |file: &ScanFile| file.clone().without(Arc::new(losers.get(&file.id).cloned().unwrap_or_default()));
+        self.group.files.iter().map(narrowed).collect()
     }
 }

@@ -12,7 +12,7 @@ use super::claim::{Claim, stale_error};
 use crate::bail;
 use crate::catalog::maintenance::compaction::{self, Staleness};
 use crate::catalog::maintenance::removals;
-use crate::catalog::{Batch, Catalog, Query};
+use crate::catalog::{Batch, Catalog, Query, distinct};
 use crate::error::Result;
 use crate::format::{FileId, SnapshotId};
 use crate::lake::{CommitContext, CommitHook, HookWrites, Lake, Outcome, failpoint, hook_writes};
@@ -94,9 +94,7 @@ impl GroupHook {
         if let Some((rule, kept)) = &result.deduped {
             let catalog = self.lake().catalog();
             let files: Vec<_> = outputs.iter().map(|(id, _)| *id).chain(kept.iter().copied()).collect();
-            writes = writes
-                .then(compaction::unmark_deduped(catalog, &result.inputs))
-                .then(compaction::mark_deduped(catalog, &files, rule));
+            writes = writes.then(distinct::mark_files(catalog, &files, rule, commit.snapshot));
         }
         Ok(writes.then(self.claim.release(&result.inputs)))
     }

@@ -5,7 +5,6 @@
 //! commit lock.
 
 mod claim;
-pub mod dedup;
 mod filter;
 mod group;
 mod hook;

@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::dedup;
 use super::packing::{Effort, Packer, Piece};
 use super::request::Request;
-use crate::catalog::definitions;
-use crate::catalog::maintenance::compaction;
+use crate::catalog::{definitions, distinct};
 use crate::error::Result;
 use crate::format::{DEFAULT_TARGET_FILE_SIZE, FileId, PartitionValues, Predicate, SnapshotId, TableDef, Transform};
 use crate::lake::{Partition, ScanFile, Transaction, is_provisional};
 
 /// Files that are compacted in one commit.
 pub(super) struct Group {
-    /// In row order. For a dedup these are all the files that can hold its keys, and only some may be rewritten.
+    /// In row order. For a dedup these are all the files of a partition, and only some may be read or rewritten.
     pub files: Vec<ScanFile>,
     /// `None` in an unpartitioned table, and for files whose rows have yet to be split into the live partitions.
     pub partition: Option<Arc<Partition>>,
@@ -53,7 +51,7 @@ impl RunScope {
 pub(super) struct TableState {
     pub table: Arc<TableDef>,
     pub snapshot: SnapshotId,
-    /// The table's [`dedup::rule`], and the files that have been deduplicated under it.
+    /// The table's [`TableDef::distinctness`], and the files that have been deduplicated under it.
     pub rule: Option<String>,
     deduped: HashSet<FileId>,
     /// The snapshot that set the sort order.
@@ -64,8 +62,8 @@ pub(super) struct TableState {
 impl TableState {
     pub fn take(txn: &Transaction, table: Arc<TableDef>, request: &Request) -> Result<Self> {
         let catalog = txn.lake().catalog();
-        let (snapshot, rule) = (txn.snapshot()?, dedup::rule(&table));
-        let deduped = catalog.read(rule.as_ref().map(|rule| compaction::deduped_files(catalog, table.id, rule)))?;
+        let (snapshot, rule) = (txn.snapshot()?, table.distinctness());
+        let deduped = catalog.read(rule.as_ref().map(|rule| distinct::files(catalog, table.id, rule, snapshot)))?;
         let sorted_since = match &table.sort {
             None => None,
             Some(sort) if is_provisional(sort.id.0) => Some(SnapshotId(i64::MAX)),
@@ -79,7 +77,7 @@ impl TableState {
 
     /// The groups that move files into the live partition spec, and those within its partitions, longest waiting first.
     pub fn plan(&self, txn: &Transaction, request: &Request, run_scope: &RunScope) -> Result<(Vec<Group>, Vec<Group>)> {
-        let mut files = txn.scan(&self.table, None)?.files(&Predicate::True)?;
+        let mut files = txn.scan(&self.table, None)?.stored().files(&Predicate::True)?;
         let appended = txn.dml().pending_appends(&self.table).files(&Predicate::True)?;
         let appended: HashSet<_> = appended.iter().map(|file| file.id).collect();
         files.retain(|file| {

@@ -1,0 +1,51 @@
+//! Comparing rows by their keys, in SQL on a private connection.
+
+mod ranking;
+mod staging;
+
+use std::sync::{Arc, Weak};
+
+pub use ranking::losers;
+
+use super::Engine;
+use crate::error::Result;
+use crate::format::TableDef;
+use crate::interrupt;
+use crate::lake::{KeyEngine, Lake, RankedRow, RowSet, Scan, ScanFile};
+
+/// Gives `lake` its [`KeyEngine`]. `engine` must belong to no connection.
+pub fn serve(lake: &Arc<Lake>, engine: Arc<dyn Engine>) {
+    lake.set_key_engine(Box::new(SqlKeys { engine, lake: Arc::downgrade(lake) }));
+}
+
+struct SqlKeys {
+    engine: Arc<dyn Engine>,
+    lake: Weak<Lake>,
+}
+
+impl SqlKeys {
+    fn scan(&self, table: &Arc<TableDef>, files: Vec<ScanFile>) -> Result<Scan> {
+        Ok(Scan::of_files(self.lake.upgrade().ok_or_else(interrupt::error)?, table.clone(), files))
+    }
+}
+
+impl KeyEngine for SqlKeys {
+    fn losers(&self, table: &Arc<TableDef>, fresh: Vec<ScanFile>, distinct: Vec<ScanFile>) -> Result<RowSet> {
+        losers(&mut *self.engine.connect()?, self.scan(table, fresh)?, self.scan(table, distinct)?, &|_, _| ())
+    }
+
+    fn sharing_keys(&self, table: &Arc<TableDef>, rows: Vec<ScanFile>, others: Vec<ScanFile>) -> Result<RowSet> {
+        ranking::sharing_keys(&mut *self.engine.connect()?, self.scan(table, rows)?, self.scan(table, others)?)
+    }
+
+    fn rank_by_key(
+        &self,
+        table: &Arc<TableDef>,
+        changed: Vec<ScanFile>,
+        others: Vec<ScanFile>,
+        each_key: &mut dyn FnMut(&[RankedRow]),
+    ) -> Result<()> {
+        let (changed, others) = (self.scan(table, changed)?, self.scan(table, others)?);
+        ranking::rank_by_key(&mut *self.engine.connect()?, changed, others, each_key)
+    }
+}

@@ -1,0 +1,35 @@
+//! Questions about the values in a table's files, which only the host can answer.
+
+use std::sync::Arc;
+
+use super::scan_file::{RowSet, ScanFile};
+use crate::error::Result;
+use crate::format::{FileId, SnapshotId, TableDef};
+
+/// Compares rows by their keys. It may be called from within a scan or a commit, and uses no transaction.
+pub trait KeyEngine: Send + Sync {
+    /// The rows that lose to another row of `fresh` or `distinct`. No two rows of `distinct` may share a key.
+    fn losers(&self, table: &Arc<TableDef>, fresh: Vec<ScanFile>, distinct: Vec<ScanFile>) -> Result<RowSet>;
+
+    /// Those of `rows` that have the dedup key of one of `others`.
+    fn sharing_keys(&self, table: &Arc<TableDef>, rows: Vec<ScanFile>, others: Vec<ScanFile>) -> Result<RowSet>;
+
+    /// Calls `each_key` for each dedup key in `changed`, with its rows there and in `others`, lowest rank first.
+    fn rank_by_key(
+        &self,
+        table: &Arc<TableDef>,
+        changed: Vec<ScanFile>,
+        others: Vec<ScanFile>,
+        each_key: &mut dyn FnMut(&[RankedRow]),
+    ) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct RankedRow {
+    /// Equal for versions of one row with the same `dedup_order`.
+    pub rank: i64,
+    pub file: FileId,
+    pub position: u64,
+    /// For a row of a change feed: its snapshot, and whether that deleted it.
+    pub change: Option<(SnapshotId, bool)>,
+}

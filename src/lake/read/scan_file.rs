@@ -1,0 +1,200 @@
+//! One file of a scan, and which of its rows the scan returns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::file::{ChangeKind, DataFile, FieldNames, Partition, VectorFile};
+use super::uncommitted::TableChange;
+use crate::bail;
+use crate::catalog::files::StatsState;
+use crate::error::Result;
+use crate::format::footer::Tail;
+use crate::format::{DeletionVector, FileId, SnapshotId};
+use crate::lake::attach::Attachment;
+use crate::lake::storage::Fingerprint;
+
+/// Some rows of a table, by their positions in its files.
+pub type RowSet = BTreeMap<FileId, DeletionVector>;
+
+/// One file to read. In a change feed the same file may come several times, with different rows.
+#[derive(Debug, Clone)]
+pub struct ScanFile {
+    pub id: FileId,
+    /// Absolute.
+    pub path: String,
+    pub size: i64,
+    pub footer_size: Option<i64>,
+    pub record_count: i64,
+    /// The id of its first row; with `explicit_row_ids`, only a lower bound of its ids.
+    pub row_id_start: i64,
+    pub explicit_row_ids: bool,
+    /// The snapshot that added it, `None` while pending. In a change feed, the snapshot of the change.
+    pub snapshot: Option<SnapshotId>,
+    pub partition: Option<Arc<Partition>>,
+    pub stats_state: StatsState,
+    /// How many of its rows [`Self::selection`] leaves out.
+    pub delete_count: i64,
+    /// Whether a user added it, so that its types and layout may differ from what the lake writes.
+    pub foreign: bool,
+    /// The names by which fields without an id are bound, ignoring case. Present if the file lacks ids, or may lack
+    /// them.
+    pub names: Option<Arc<FieldNames>>,
+    pub change: Option<ChangeKind>,
+    pub(in crate::lake) file: Arc<DataFile>,
+    only: Option<Positions>,
+    pub(super) except: Vec<Positions>,
+}
+
+/// Positions that may still have to be read from storage.
+#[derive(Debug, Clone)]
+pub enum Positions {
+    Stored(Arc<VectorFile>),
+    Known(Arc<DeletionVector>),
+}
+
+impl Positions {
+    fn len(&self) -> i64 {
+        match self {
+            Self::Stored(vector) => vector.delete_count,
+            Self::Known(positions) => positions.len().cast_signed(),
+        }
+    }
+
+    /// Whether both are known to be equal without reading them.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Stored(left), Self::Stored(right)) => left.id == right.id,
+            (Self::Known(left), Self::Known(right)) => Arc::ptr_eq(left, right),
+            _ => false,
+        }
+    }
+
+    pub(super) fn union(parts: &[Self], lake: &Attachment, record_count: i64) -> Result<Arc<DeletionVector>> {
+        let loaded = parts.iter().map(|part| part.load(lake, record_count)).collect::<Result<Vec<_>>>()?;
+        Ok(loaded.into_iter().reduce(|all, part| Arc::new(all.union(&part))).unwrap_or_default())
+    }
+
+    fn load(&self, lake: &Attachment, record_count: i64) -> Result<Arc<DeletionVector>> {
+        match self {
+            Self::Stored(vector) => vector.load(lake, record_count),
+            Self::Known(positions) => Ok(positions.clone()),
+        }
+    }
+}
+
+impl ScanFile {
+    /// The rows `only` (or all) without those of `except`, whose members must be disjoint subsets of them.
+    pub(in crate::lake) fn new(
+        lake: &Attachment,
+        file: &Arc<DataFile>,
+        only: Option<Positions>,
+        except: Vec<Positions>,
+    ) -> Self {
+        let taken = only.as_ref().map_or(file.record_count, Positions::len);
+        let rows = except.iter().fold(taken, |rows, positions| rows.saturating_sub(positions.len())).max(0);
+        Self {
+            id: file.id,
+            path: lake.absolute_path(&file.path),
+            size: file.size,
+            footer_size: file.footer_size,
+            record_count: file.record_count,
+            row_id_start: file.row_id_start,
+            explicit_row_ids: file.explicit_row_ids,
+            snapshot: file.snapshot,
+            partition: file.partition.clone(),
+            stats_state: file.stats_state,
+            delete_count: file.record_count.saturating_sub(rows),
+            foreign: file.foreign,
+            names: file.names.clone(),
+            change: None,
+            file: file.clone(),
+            only,
+            except,
+        }
+    }
+
+    /// The rows that neither its committed vector nor `change` deletes.
+    pub(in crate::lake) fn live(lake: &Attachment, file: &Arc<DataFile>, change: Option<&TableChange>) -> Self {
+        let pending = change.and_then(|change| change.deletes.get(&file.id));
+        let committed = file.vector.clone().map(Positions::Stored);
+        let except = committed.into_iter().chain(pending.map(|removal| Positions::Known(removal.rows.clone())));
+        Self::new(lake, file, None, except.collect())
+    }
+
+    /// Just these positions of the file, whether or not they have been deleted.
+    pub fn only(&self, rows: Arc<DeletionVector>) -> Self {
+        let delete_count = self.record_count.saturating_sub(rows.len().cast_signed());
+        Self { only: Some(Positions::Known(rows)), except: Vec::new(), delete_count, ..self.clone() }
+    }
+
+    /// Leaves out some more of the rows that it returns.
+    #[must_use]
+    pub fn without(mut self, rows: Arc<DeletionVector>) -> Self {
+        if !rows.is_empty() {
+            self.delete_count += rows.len().cast_signed();
+            self.except.push(Positions::Known(rows));
+        }
+        self
+    }
+
+    /// Reads the file's deletion vector, unless it is cached.
+    pub fn selection(&self, lake: &Attachment) -> Result<Selection> {
+        let except = Positions::union(&self.except, lake, self.record_count)?;
+        Ok(match self.only.as_ref().map(|only| only.load(lake, self.record_count)).transpose()? {
+            None if self.except.is_empty() => Selection::All,
+            None => Selection::Except(except),
+            Some(only) if self.except.is_empty() => Selection::Only(only),
+            Some(only) => Selection::Only(Arc::new(only.difference(&except))),
+        })
+    }
+
+    /// The positions that it returns.
+    pub fn positions(&self, lake: &Attachment) -> Result<DeletionVector> {
+        let all = || DeletionVector::full(self.record_count.unsigned_abs());
+        Ok(match self.selection(lake)? {
+            Selection::All => all(),
+            Selection::Except(gone) => all().difference(&gone),
+            Selection::Only(kept) => Arc::unwrap_or_clone(kept),
+        })
+    }
+
+    /// Whether it leaves out more rows than its committed deletion vector does.
+    pub fn hides_rows(&self) -> bool {
+        self.delete_count > self.file.delete_count()
+    }
+
+    /// Where its committed deletion vector is.
+    pub fn vector_path(&self, lake: &Attachment) -> Option<String> {
+        self.file
+            .vector
+            .as_ref()
+            .filter(|vector| vector.delete_count > 0)
+            .map(|vector| lake.absolute_path(&vector.path))
+    }
+
+    /// Fails unless an added file, which was found to have this `size` and `tail`, is the one that was added.
+    pub fn check_unchanged(&self, size: u64, tail: &Tail) -> Result<()> {
+        let added = Fingerprint { size: self.size, tail_checksum: self.file.tail_checksum };
+        if !added.admits(Fingerprint::of(size, tail)) {
+            bail!(Io, "it has been overwritten since it was added");
+        }
+        Ok(())
+    }
+
+    /// How many of its rows the scan returns.
+    pub fn row_count(&self) -> i64 {
+        self.record_count - self.delete_count
+    }
+}
+
+pub fn count_rows(files: &[ScanFile]) -> i64 {
+    files.iter().map(ScanFile::row_count).fold(0, i64::saturating_add)
+}
+
+/// The positions of a file that a scan returns.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Selection {
+    All,
+    Except(Arc<DeletionVector>),
+    Only(Arc<DeletionVector>),
+}
