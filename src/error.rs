@@ -12,6 +12,8 @@ pub enum ErrorKind {
     Binder,
     /// A value that the user gave is out of range or malformed.
     InvalidInput,
+    /// A column cannot be part of a key or an index.
+    InvalidType,
     /// The data breaks a rule of the table.
     Constraint,
     /// Another transaction got there first. Running the transaction again may succeed.

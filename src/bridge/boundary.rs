@@ -13,6 +13,7 @@ const KINDS: &[(ErrorKind, &str)] = &[
     (ErrorKind::Catalog, "Catalog"),
     (ErrorKind::Binder, "Binder"),
     (ErrorKind::InvalidInput, "Invalid Input"),
+    (ErrorKind::InvalidType, "Invalid type"),
     (ErrorKind::Constraint, "Constraint"),
     (ErrorKind::Conflict, "TransactionContext"),
     (ErrorKind::Io, "IO"),
@@ -38,7 +39,10 @@ pub type Throws<T> = Result<T, Thrown>;
 impl fmt::Display for Thrown {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let name = KINDS.iter().find(|(kind, _)| *kind == self.0.kind).map_or("IO", |(_, name)| name);
-        let exception = Exception { exception_type: name.to_owned(), exception_message: self.0.message.clone() };
+        // An internal query that ran out of memory fails its statement as any other would.
+        let own = self.0.message.strip_prefix("Out of Memory Error: ").map(|message| ("Out of Memory", message));
+        let (name, message) = own.unwrap_or((name, &self.0.message));
+        let exception = Exception { exception_type: name.to_owned(), exception_message: message.to_owned() };
         out.write_str(&serde_json::to_string(&exception).map_err(|_| fmt::Error)?)
     }
 }

@@ -1,22 +1,15 @@
 //! CREATE TABLE and ALTER TABLE, from C++.
 
-use super::ffi::{AlterKind, Alteration, Column, TableDraft, Term};
+use super::ffi::{AlterKind, Alteration, Column, Rule, RuleKind, TableDraft, Term};
 use super::statements::tokenize;
-use super::values::from_pairs;
+use super::values::{from_pairs, to_pairs};
 use crate::bail;
 use crate::engine::secrets::refuse_login;
 use crate::error::Result;
-use crate::format::{Alter, ColType, Field, NewTable, PartitionTerm, SortTerm};
+use crate::format::{Alter, ColType, Constraint, Field, FieldId, NewTable, PartitionTerm, SortTerm, TableDef};
 
 impl TableDraft {
     pub fn to_table(&self) -> Result<NewTable> {
-        if let Some(rule) = self.other_rules.first() {
-            bail!(
-                Unsupported,
-                "a lake enforces no constraint but NOT NULL and computes no columns, so it refuses {rule}; \
-                 to keep one row per key, use MERGE or WITH (dedup_key = '...')"
-            );
-        }
         self.columns.iter().try_for_each(Column::refuse_secrets)?;
         Ok(NewTable {
             name: self.name.clone(),
@@ -25,7 +18,54 @@ impl TableDraft {
             partition_by: self.partition_by.iter().map(Term::to_partition).collect::<Result<_>>()?,
             sort_by: self.sort_by.iter().map(Term::to_sort).collect::<Result<_>>()?,
             options: from_pairs(&self.options),
+            constraints: self.rules.iter().map(Rule::to_constraint).collect::<Result<_>>()?,
             ..NewTable::default()
+        })
+    }
+}
+
+impl Rule {
+    pub fn of(table: &TableDef, constraint: &Constraint) -> Self {
+        let name = |id: &FieldId| table.field(*id).map_or("", |field| field.name.as_str());
+        let mut columns: Vec<_> = constraint.indexed().iter().map(|id| (name(id), name(id))).collect();
+        let (kind, text) = match constraint {
+            Constraint::PrimaryKey(_) => (RuleKind::PrimaryKey, ""),
+            Constraint::Unique(_) => (RuleKind::Unique, ""),
+            Constraint::Index { name, is_unique: true, .. } => (RuleKind::UniqueIndex, name.as_str()),
+            Constraint::Index { name, .. } => (RuleKind::Index, name.as_str()),
+            Constraint::Check { sql, columns: read } => {
+                columns.extend(read.iter().map(|(written, id)| (written.as_str(), name(id))));
+                (RuleKind::Check, sql.as_str())
+            }
+        };
+        Self { kind, text: text.to_owned(), columns: to_pairs(columns) }
+    }
+
+    pub fn to_constraint(&self) -> Result<Constraint<String>> {
+        let (text, columns) = (self.text.clone(), self.columns.iter().map(|column| column.value.clone()).collect());
+        Ok(match self.kind {
+            RuleKind::PrimaryKey => Constraint::PrimaryKey(columns),
+            RuleKind::Unique => Constraint::Unique(columns),
+            RuleKind::Check => {
+                refuse_login("the CHECK constraint", &text, &tokenize(&text)?, "take it out")?;
+                Constraint::Check { sql: text, columns: from_pairs(&self.columns) }
+            }
+            RuleKind::Index | RuleKind::UniqueIndex => {
+                Constraint::Index { name: text, is_unique: self.kind == RuleKind::UniqueIndex, columns }
+            }
+            RuleKind::ForeignKey => bail!(
+                Unsupported,
+                "a lake enforces no foreign keys, so it refuses {text}; leave it out, and find rows without a parent \
+                 with an ANTI JOIN"
+            ),
+            RuleKind::GeneratedColumn => bail!(
+                Unsupported,
+                "a lake computes no columns, so it refuses the generated column {text}; compute it in a view"
+            ),
+            _ => bail!(
+                Unsupported,
+                "an index in a lake is a membership filter of whole columns, so it cannot have {text}; list only columns"
+            ),
         })
     }
 }
@@ -96,10 +136,11 @@ impl Alteration {
             AlterKind::SetSorting => Alter::SetSorting(self.terms.iter().map(Term::to_sort).collect::<Result<_>>()?),
             AlterKind::SetOptions => Alter::SetOptions(from_pairs(&self.options)),
             AlterKind::ResetOptions => Alter::ResetOptions(path),
+            AlterKind::AddRule if self.rules.len() == 1 => Alter::AddConstraint(self.rules[0].to_constraint()?),
+            AlterKind::DropIndex => Alter::DropIndex(text.unwrap_or_default()),
             _ => bail!(
                 Unsupported,
-                "a lake enforces no constraint but NOT NULL and rewrites no rows in an ALTER, so it refuses {} \
-                 To compute new values, add a column and UPDATE it",
+                "a lake rewrites no rows in an ALTER, so it refuses {} To compute new values, add a column and UPDATE it",
                 text.unwrap_or_default()
             ),
         })

@@ -6,6 +6,7 @@ use cxx::{SharedPtr, UniquePtr};
 
 use super::arrow::ResultRows;
 use super::catalog::Txn;
+use super::column_values::ColumnValues;
 use super::ffi::{self, Host, KeyedBatch, NamedDatum, Pinned};
 use super::scan::Source;
 use super::storage::DuckStorage;
@@ -14,9 +15,10 @@ use super::{statements, views};
 use crate::engine::tokens::Token;
 use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
 use crate::error::Result;
-use crate::format::SnapshotId;
+use crate::format::ColumnData::Ints;
+use crate::format::{ColumnView, Constraint, FieldId, SnapshotId};
 use crate::interrupt::{Interrupt, Wait};
-use crate::lake::{AttachOptions, CommitInfo, Storage};
+use crate::lake::{AttachOptions, CommitInfo, Scan, Storage, ValueBatch};
 use crate::{bail, error, service};
 
 // SAFETY: a host's own state is atomic, and it uses its connection only as DuckDB's worker threads do during a query.
@@ -132,6 +134,29 @@ impl<H: AsHost> Engine for H {
 
     fn connect(&self) -> Result<Box<dyn Session + '_>> {
         Ok(Box::new(PinnedSession { connection: self.host().connect()?, txn: None }))
+    }
+
+    fn read_values(&self, rows: Scan, columns: &[FieldId], each_batch: &mut dyn FnMut(&ValueBatch)) -> Result<()> {
+        let place = |id: &FieldId| rows.table().columns.iter().filter(|it| !it.hidden).position(|it| it.id == *id);
+        let places = columns.iter().map(place).collect::<Option<Vec<_>>>();
+        let places =
+            places.ok_or_else(|| error!(Binder, "\"{}\" is missing a column of its key", rows.table().name))?;
+        let (mut cursor, mut wait) = (self.host().read_values(&Source::new(rows), &places)?, Wait::start());
+        loop {
+            wait.check()?;
+            let mut values = ColumnValues::default();
+            cursor.pin_mut().next(&mut values)?;
+            match values.views().as_slice() {
+                [columns @ .., ColumnView { data: Ints(files), .. }, ColumnView { data: Ints(positions), .. }] => {
+                    each_batch(&ValueBatch { files, positions, columns });
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn parse_constraints(&self, sql: &str) -> Result<Vec<Constraint<String>>> {
+        self.host().parse_constraints(sql)?.iter().map(ffi::Rule::to_constraint).collect()
     }
 
     fn background(&self) -> Arc<dyn Engine> {

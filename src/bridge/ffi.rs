@@ -7,10 +7,10 @@ pub use generated::*;
 use super::arrow::ResultRows;
 use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, name_source, open_lake};
 use super::checksum::{RunningChecksum, running_checksum};
+use super::column_values::{ColumnValues, column_values};
 use super::engine::start_wait;
 use super::functions::{BoundCall, bind_function, functions};
 use super::modification::{Modification, refuse_variants};
-use super::partition_input::{PartitionInput, partition_input};
 use super::scan::{FileList, RowFilter, ScanPlan, Source, opened_files, parse_instant};
 use super::settings::{check_duration, check_size, secret_fields, settings};
 use super::table::Table;
@@ -107,6 +107,27 @@ mod generated {
         Replace,
     }
 
+    enum RuleKind {
+        PrimaryKey,
+        Unique,
+        Check,
+        Index,
+        UniqueIndex,
+        ForeignKey,
+        GeneratedColumn,
+        /// An index on anything but columns, or of another type than DuckDB's default.
+        OtherIndex,
+    }
+
+    /// A constraint other than NOT NULL, or an index.
+    struct Rule {
+        kind: RuleKind,
+        /// A check's SQL, an index's name, or the SQL of what is refused.
+        text: String,
+        /// The columns' present names. For a check, each pair's `name` is the one in its SQL.
+        columns: Vec<Pair>,
+    }
+
     struct TableDraft {
         name: String,
         comment: MaybeText,
@@ -114,8 +135,7 @@ mod generated {
         partition_by: Vec<Term>,
         sort_by: Vec<Term>,
         options: Vec<Pair>,
-        /// Constraints other than NOT NULL and generated columns, as SQL.
-        other_rules: Vec<String>,
+        rules: Vec<Rule>,
         existing: Existing,
     }
 
@@ -134,6 +154,8 @@ mod generated {
         SetSorting,
         SetOptions,
         ResetOptions,
+        AddRule,
+        DropIndex,
         /// `text` is the statement.
         Other,
     }
@@ -147,6 +169,7 @@ mod generated {
         if_possible: bool,
         terms: Vec<Term>,
         options: Vec<Pair>,
+        rules: Vec<Rule>,
     }
 
     enum Test {
@@ -328,6 +351,7 @@ mod generated {
         fn size(self: &Files, path: &str) -> Result<i64>;
         fn write(self: &Files, path: &str, bytes: &[u8]) -> Result<()>;
         fn remove(self: &Files, path: &str) -> Result<bool>;
+        fn uncache(self: &Files, path: &str) -> Result<()>;
         fn glob(self: &Files, pattern: &str) -> Result<Vec<StoredFile>>;
         fn create_dirs(self: &Files, path: &str) -> Result<()>;
         fn may_access(self: &Files, path: &str) -> Result<bool>;
@@ -346,6 +370,10 @@ mod generated {
         fn describe(self: &Pinned, sql: &str) -> Result<Vec<Column>>;
         fn set(self: &Pinned, name: &str, value: &str) -> Result<()>;
         fn user_functions(self: &Pinned) -> Result<Vec<String>>;
+
+        type ValueCursor;
+        /// Adds the columns of the next rows, and then their files and positions. At the end it adds nothing.
+        fn next(self: Pin<&mut ValueCursor>, values: &mut ColumnValues) -> Result<()>;
 
         type Watch;
         fn interrupt(self: &Watch);
@@ -366,6 +394,8 @@ mod generated {
         fn held(self: &Host) -> Result<&HeldCommitInfo>;
         fn pin(self: &Host, txn: Box<Txn>) -> Result<UniquePtr<Pinned>>;
         fn connect(self: &Host) -> Result<UniquePtr<Pinned>>;
+        fn read_values(self: &Host, rows: &Source, columns: &[usize]) -> Result<UniquePtr<ValueCursor>>;
+        fn parse_constraints(self: &Host, sql: &str) -> Result<Vec<Rule>>;
         fn files(self: &Host) -> SharedPtr<Files>;
         fn detach(self: &Host) -> SharedPtr<Host>;
         fn watch(self: &Host) -> SharedPtr<Watch>;
@@ -447,12 +477,15 @@ mod generated {
         fn comment(self: &Table) -> MaybeText;
         fn columns(self: &Table) -> Vec<Column>;
         fn options(self: &Table) -> Vec<Pair>;
+        fn rules(self: &Table) -> Vec<Rule>;
+        fn is_dedup(self: &Table) -> bool;
         fn source(self: &Table) -> Result<Box<Source>>;
         fn alter(self: &Table, host: &Host, alteration: &Alteration) -> Result<()>;
         /// `as_view` says that the statement was DROP VIEW.
         fn remove(self: &Table, as_view: bool) -> Result<()>;
         fn truncate(self: &Table) -> Result<u64>;
-        fn modify(self: &Table, updates: bool) -> Result<Box<Modification>>;
+        /// `updated` are the positions of the columns that the statement sets.
+        fn modify(self: &Table, updated: &[usize]) -> Result<Box<Modification>>;
     }
 
     extern "Rust" {
@@ -460,6 +493,8 @@ mod generated {
         fn boxed(self: &Source) -> Box<Source>;
         fn label(self: &Source) -> String;
         fn columns(self: &Source) -> Vec<Column>;
+        /// How many values of this field are worth looking up in its membership filters. Zero if it has none.
+        fn lookup_limit(self: &Source, field: i64) -> usize;
         fn file_count(self: &Source) -> Result<u64>;
         fn estimate_rows(self: &Source) -> Result<u64>;
         /// For a count that takes the place of the scan, so that the statement depends on every row.
@@ -524,12 +559,12 @@ mod generated {
     }
 
     extern "Rust" {
-        type PartitionInput;
-        fn partition_input() -> Box<PartitionInput>;
-        fn add_integers(self: &mut PartitionInput, valid: &[bool], values: &[i64]);
-        fn add_floats(self: &mut PartitionInput, valid: &[bool], values: &[f64]);
-        fn add_wide(self: &mut PartitionInput, valid: &[bool], bytes: &[u8]);
-        fn add_bytes(self: &mut PartitionInput, valid: &[bool], ends: &[u64], bytes: &[u8]);
+        type ColumnValues;
+        fn column_values() -> Box<ColumnValues>;
+        fn add_integers(self: &mut ColumnValues, valid: &[bool], values: &[i64]);
+        fn add_floats(self: &mut ColumnValues, valid: &[bool], values: &[f64]);
+        fn add_wide(self: &mut ColumnValues, valid: &[bool], bytes: &[u8]);
+        fn add_bytes(self: &mut ColumnValues, valid: &[bool], ends: &[u64], bytes: &[u8]);
     }
 
     extern "Rust" {
@@ -537,7 +572,7 @@ mod generated {
         fn layout(self: &Modification, lane: Lane) -> Result<Layout>;
         /// Updated rows with an id from here on go to [`Lane::NewIds`].
         fn first_provisional_row_id(self: &Modification) -> i64;
-        fn assign_partitions(self: &Modification, input: &PartitionInput, numbers: &mut [u32]) -> Result<()>;
+        fn assign_partitions(self: &Modification, input: &ColumnValues, numbers: &mut [u32]) -> Result<()>;
         fn writer_options(self: &Modification, rows: u64) -> Result<Vec<Pair>>;
         fn new_file_path(self: &Modification) -> Result<String>;
         /// Always fails.

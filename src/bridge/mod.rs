@@ -8,11 +8,11 @@ mod columns;
 mod definitions;
 mod engine;
 // Clippy cannot see the contracts of the functions that `cxx` generates.
+mod column_values;
 #[allow(clippy::missing_safety_doc, clippy::needless_lifetimes)]
 mod ffi;
 mod functions;
 mod modification;
-mod partition_input;
 mod scan;
 mod settings;
 mod sketches;

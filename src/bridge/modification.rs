@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use super::boundary::{Throws, guard_waiting};
+use super::column_values::ColumnValues;
 use super::ffi::{Column, ColumnPath, Lane, Layout, Pair, SortKey, WrittenParquet};
-use super::partition_input::PartitionInput;
 use super::scan::Source;
 use super::table::row_id_column;
 use super::values::to_pairs;
@@ -27,6 +27,8 @@ pub struct Modification {
     options: TableOptions,
     /// Where the files go if they are not to be appended.
     sink: Option<Arc<dyn FileSink>>,
+    /// The columns that the statement sets.
+    updated: Vec<FieldId>,
     partitioner: Partitioner,
     /// Whether updating this transaction's own rows must not change their order, which decides the winner of a dedup.
     keeps_rank: bool,
@@ -49,17 +51,20 @@ impl Modification {
         guard_waiting(self.table.lake.txn.interrupt(), body)
     }
 
-    pub fn new(table: TableRef, sink: Option<Arc<dyn FileSink>>, updates: bool) -> Result<Self> {
+    pub fn new(table: TableRef, sink: Option<Arc<dyn FileSink>>, updated: Vec<FieldId>) -> Result<Self> {
         let options = table.def.options();
         Ok(Self {
             partitioner: Partitioner::new(&table.def)?,
-            keeps_rank: updates && table.def.dedup().is_some() && table.lake.txn.dml().has_written(table.def.id),
+            keeps_rank: !updated.is_empty()
+                && table.def.dedup().is_some()
+                && table.lake.txn.dml().has_written(table.def.id),
             updated_own_rows: AtomicBool::new(false),
             files: Mutex::default(),
             removed: Mutex::default(),
             table,
             options,
             sink,
+            updated,
         })
     }
 
@@ -108,7 +113,7 @@ impl Modification {
         PROVISIONAL_ROW_ID
     }
 
-    pub fn assign_partitions(&self, input: &PartitionInput, numbers: &mut [u32]) -> Throws<()> {
+    pub fn assign_partitions(&self, input: &ColumnValues, numbers: &mut [u32]) -> Throws<()> {
         self.guard(|| self.partitioner.assign(&input.views(), numbers))
     }
 
@@ -230,7 +235,13 @@ impl Modification {
                 if !removed.is_empty() {
                     txn.dml().delete(def.id, removed)?;
                 }
-                if files.is_empty() { Ok(()) } else { txn.dml().append(def, files) }
+                if files.is_empty() {
+                    return Ok(());
+                }
+                let paths =
+                    files.iter().map(|file| txn.lake().absolute_path(&txn.lake().stored_path(&file.path))).collect();
+                txn.dml().append(def, files)?;
+                txn.dml().check_keys(def, &paths, &self.updated)
             })
         })
     }

@@ -11,9 +11,9 @@ use crate::error;
 use crate::error::{Error, Result};
 use crate::format::binding::bind_fields;
 use crate::format::footer::Tail;
-use crate::format::{DeletionVector, FileId, Predicate, ROW_ID_FIELD, time};
+use crate::format::{DeletionVector, FieldId, FileId, Predicate, ROW_ID_FIELD, time};
 use crate::interrupt::Interrupt;
-use crate::lake::{ChangeKind, OpenedFiles, RowSet, Scan, ScanFile, Selection, count_rows, urls};
+use crate::lake::{ChangeKind, MAX_LOOKUP_VALUES, OpenedFiles, RowSet, Scan, ScanFile, Selection, count_rows, urls};
 
 /// The rows that one statement can read of a table, with its read set: the filters that it has read them by.
 ///
@@ -65,6 +65,10 @@ impl Source {
         self.scan.table().columns.iter().filter(|field| !field.hidden).map(Column::from).collect()
     }
 
+    pub fn lookup_limit(&self, field: i64) -> usize {
+        if self.scan.table().indexed_fields().contains(&FieldId(field)) { MAX_LOOKUP_VALUES } else { 0 }
+    }
+
     pub fn file_count(&self) -> Throws<u64> {
         guard_waiting(&self.interrupt, || Ok(self.scan.file_count()? as u64))
     }
@@ -97,7 +101,7 @@ pub struct ScanPlan {
     source: Source,
     predicate: Predicate,
     stored: Vec<ScanFile>,
-    /// The same files without the rows that a dedup table hides, which takes work to find.
+    /// What is left of them after lookups, and without the rows that a dedup table hides. Both take work.
     read: OnceLock<FileList>,
 }
 
@@ -116,7 +120,7 @@ impl ScanPlan {
         }
         let Source { scan, interrupt, .. } = &self.source;
         self.source.note_read(&self.predicate);
-        let files = guard_waiting(interrupt, || scan.hide_losers(self.stored.clone()))?;
+        let files = guard_waiting(interrupt, || scan.hide_losers(scan.look_up(self.stored.clone(), &self.predicate)?))?;
         Ok(self.read.get_or_init(|| FileList { scan: scan.clone(), files, interrupt: interrupt.clone() }))
     }
 }

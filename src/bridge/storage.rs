@@ -52,6 +52,10 @@ impl Storage for DuckStorage {
         Ok(self.0.remove(whole(path)?)?)
     }
 
+    fn uncache(&self, path: &str) -> Result<()> {
+        Ok(self.0.uncache(path)?)
+    }
+
     fn glob(&self, pattern: &str) -> Result<Vec<FileInfo>> {
         let found = self.0.glob(whole(pattern)?)?.into_iter();
         Ok(found.map(|file| FileInfo { path: file.path, size: file.size, modified: file.modified }).collect())

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::boundary::{Throws, guard_waiting};
-use super::ffi::{Alteration, Column, Host, MaybeText, Pair};
+use super::ffi::{Alteration, Column, Host, MaybeText, Pair, Rule};
 use super::modification::Modification;
 use super::scan::Source;
 use super::values::to_pairs;
 use crate::bail;
 use crate::derived::materialized::{self, storage};
-use crate::engine::{Attached, Engine, Staged, TableRef, sql};
+use crate::engine::{Attached, Engine, Staged, TableRef, checks, sql};
 use crate::error::Result;
-use crate::format::{Alter, ColType, Field, ROW_ID_COLUMN, ROW_ID_FIELD};
+use crate::format::{Alter, ColType, Constraint, Field, FieldId, ROW_ID_COLUMN, ROW_ID_FIELD};
 
 #[derive(Clone)]
 pub struct Table {
@@ -81,6 +81,16 @@ impl Table {
         to_pairs(self.table.def.shown_options())
     }
 
+    /// A stand-in enforces nothing, as the rows that pass through it have been checked.
+    pub fn rules(&self) -> Vec<Rule> {
+        let def = &self.table.def;
+        def.constraints.iter().filter(|_| self.staged.is_none()).map(|constraint| Rule::of(def, constraint)).collect()
+    }
+
+    pub fn is_dedup(&self) -> bool {
+        self.table.def.dedup().is_some()
+    }
+
     pub fn source(&self) -> Throws<Box<Source>> {
         self.guard(|| {
             let scan = match &self.staged {
@@ -97,11 +107,35 @@ impl Table {
             if self.is_view() {
                 return materialized::alter(&self.table, &alter);
             }
-            if let Alter::SetNotNull { path } = &alter {
-                self.check_no_nulls(host, path)?;
+            let (ddl, def) = (self.writable()?.lake.txn.ddl(), &self.table.def);
+            if let Alter::AddConstraint(Constraint::Index { name, .. }) = &alter
+                && alteration.if_possible
+                && ddl.table_of_index(def.namespace, name)?.is_some()
+            {
+                return Ok(());
             }
-            self.writable()?.lake.txn.ddl().alter_table(self.table.def.id, &alter).map(drop)
+            self.check_rows(host, &alter)?;
+            ddl.alter_table(def.id, &alter).map(drop)
         })
+    }
+
+    /// Fails if the table's rows break a NOT NULL or a CHECK that `alter` adds.
+    fn check_rows(&self, engine: &dyn Engine, alter: &Alter) -> Result<()> {
+        let added = match alter {
+            Alter::SetNotNull { path } => return self.check_no_nulls(engine, path),
+            Alter::AddConstraint(added) => added,
+            _ => return Ok(()),
+        };
+        let altered = self.table.def.altered(alter)?;
+        if let Constraint::PrimaryKey(columns) = added {
+            columns.chunks(1).try_for_each(|path| self.check_no_nulls(engine, path))?;
+        }
+        for (sql, query) in checks::violations(&altered, &altered.constraints[self.table.def.constraints.len()..]) {
+            if !engine.pin(&self.table.lake)?.query(&query(&self.table.sql_name()), &[])?.is_empty() {
+                bail!(Constraint, "CHECK constraint failed on table {} with expression CHECK({sql})", self.name);
+            }
+        }
+        Ok(())
     }
 
     fn check_no_nulls(&self, engine: &dyn Engine, path: &[String]) -> Result<()> {
@@ -132,10 +166,12 @@ impl Table {
         self.guard(|| self.writable()?.lake.txn.dml().truncate(self.table.def.id))
     }
 
-    pub fn modify(&self, updates: bool) -> Throws<Box<Modification>> {
+    pub fn modify(&self, updated: &[usize]) -> Throws<Box<Modification>> {
         self.guard(|| {
             let sink = if let Some(Staged::Files(_, sink)) = &self.staged { Some(sink.clone()) } else { None };
-            Modification::new(self.writable()?.clone(), sink, updates).map(Box::new)
+            let shown: Vec<_> = self.columns().iter().map(|column| FieldId(column.id)).collect();
+            let updated = updated.iter().filter_map(|position| shown.get(*position).copied()).collect();
+            Modification::new(self.writable()?.clone(), sink, updated).map(Box::new)
         })
     }
 

@@ -9,8 +9,8 @@ use super::visibility::{ends_after, visible_at};
 use super::{Batch, Catalog, Query};
 use crate::error::Result;
 use crate::format::{
-    ColumnRow, FieldId, NamespaceId, PartitionField, PartitionSpec, SnapshotId, SortField, SortId, SortSpec, SpecId,
-    TableDef, TableId, TableKind, Transform, columns_from_rows, dedup_properties,
+    ColumnRow, Constraint, FieldId, NamespaceId, PartitionField, PartitionSpec, SnapshotId, SortField, SortId,
+    SortSpec, SpecId, TableDef, TableId, TableKind, Transform, columns_from_rows, dedup_properties,
 };
 use crate::{bail, error};
 
@@ -129,6 +129,7 @@ impl DefinitionRows {
             ColumnRow { field_id, parent_field_id, ordinal, name, col_type, type_params, nullable, comment, extension }
         };
         let mut extras = self.extras.take(id)?.into_iter().collect();
+        let constraints = take_constraints(&mut extras)?;
         let def = TableDef {
             id,
             uuid: version.table_uuid,
@@ -142,6 +143,7 @@ impl DefinitionRows {
             next_field_id: version.next_field_id,
             partition: partition_specs(self.partitioning.take(id)?)?.pop(),
             sort: sort_spec(&self.sorting.take(id)?),
+            constraints: Vec::new(),
         };
         if def.columns.is_empty() {
             bail!(Io, "it has no columns");
@@ -151,7 +153,7 @@ impl DefinitionRows {
         if let Some(source) = partitioned_by.chain(sorted_by).find(|source| def.field(*source).is_none()) {
             bail!(Io, "it is partitioned or sorted by field {source}, which does not exist");
         }
-        Ok(def)
+        def.with_constraints(constraints)
     }
 }
 
@@ -213,6 +215,20 @@ fn take_kind(extras: &mut BTreeMap<String, String>) -> TableKind {
         None if hidden.as_deref() == Some("true") => TableKind::ViewState,
         None => TableKind::Plain,
     }
+}
+
+/// The row of `hoglake_table_extra` that holds a table's constraints as JSON, if it has any.
+const CONSTRAINTS: &str = "constraints";
+
+/// The rows of `hoglake_table_extra` that change with the table's definition.
+pub(super) fn extra_rows(table: &TableDef) -> BTreeMap<String, String> {
+    let constraints = (!table.constraints.is_empty()).then(|| serde_json::json!(table.constraints).to_string());
+    table.extras.clone().into_iter().chain(constraints.map(|json| (CONSTRAINTS.to_owned(), json))).collect()
+}
+
+fn take_constraints(extras: &mut BTreeMap<String, String>) -> Result<Vec<Constraint>> {
+    let parsed = extras.remove(CONSTRAINTS).map_or(Ok(Vec::new()), |json| serde_json::from_str(&json));
+    parsed.map_err(|cause| error!(Io, "its constraints cannot be read ({cause})"))
 }
 
 /// The materialized views at the snapshot `at`.

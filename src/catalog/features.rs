@@ -11,6 +11,8 @@ text_enum! {
         TableExtras = "table_extras",
         /// A writer without it would mistake a view for a table, and would drop it without dropping its offsets.
         MaterializedViews = "materialized_views",
+        /// A writer without it would add rows that break a key or a check.
+        Constraints = "constraints",
     }
 }
 
@@ -27,7 +29,7 @@ text_enum! {
 pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
     let role = match feature {
         Feature::ColumnExtensions | Feature::AddedFiles => Role::Reader,
-        Feature::TableExtras | Feature::MaterializedViews => Role::Writer,
+        Feature::TableExtras | Feature::MaterializedViews | Feature::Constraints => Role::Writer,
     };
     Query::execute(sql!(
         "INSERT INTO hoglake_feature (catalog_id, name, required_of) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",

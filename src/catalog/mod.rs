@@ -20,6 +20,7 @@ pub mod derived;
 pub mod distinct;
 pub mod features;
 pub mod files;
+pub mod filters;
 pub mod maintenance;
 pub mod names;
 pub mod offsets;

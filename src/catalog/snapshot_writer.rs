@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::changes::{ChangeType, Operation};
-use super::definitions::kind_rows;
+use super::definitions::{extra_rows, kind_rows};
 use super::features::{self, Feature};
 use super::files::{FileRecord, VectorRecord};
 use super::names::View;
@@ -11,7 +11,8 @@ use super::record::sql;
 use super::{Catalog, Query, statistics};
 use crate::cells;
 use crate::format::{
-    ColumnRow, ColumnStats, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId, columns_to_rows,
+    ColumnRow, ColumnStats, Constraint, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId,
+    columns_to_rows,
 };
 use crate::store::{Cell, Statement};
 
@@ -282,15 +283,16 @@ fn write_definition(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &T
     write_columns(writer, old, new);
     write_specs(writer, old, new);
 
-    let outdated = old.iter().flat_map(|old| &old.extras).filter(|(key, value)| new.extras.get(*key) != Some(value));
+    let (before, after) = (old.map(extra_rows).unwrap_or_default(), extra_rows(new));
+    let outdated = before.iter().filter(|(key, value)| after.get(*key) != Some(value));
     let outdated: Vec<_> = outdated.map(|(key, _)| key.clone()).collect();
     if !outdated.is_empty() {
         writer.end_some(&EXTRA, id, "name", outdated.into());
     }
-    for (key, value) in new.extras.iter().filter(|(key, value)| old.and_then(|old| old.extras.get(*key)) != Some(value))
-    {
+    for (key, value) in after.iter().filter(|(key, value)| before.get(*key) != Some(value)) {
         writer.add_extra(id, key, value);
     }
+    writer.features.extend(new.constraints.iter().any(Constraint::is_enforced).then_some(Feature::Constraints));
     versioned
 }
 

@@ -1,5 +1,6 @@
 //! What the layers above the lake need from the database that hosts them. The bridge provides it for DuckDB.
 
+pub mod checks;
 pub mod keys;
 mod resolve;
 pub mod secrets;
@@ -17,8 +18,8 @@ pub use select::{Binding, Mention, Outline, Select};
 pub use value::{Interval, Row, Value};
 
 use crate::error::Result;
-use crate::format::{Field, Purpose, SnapshotId, TableDef};
-use crate::lake::{AttachOptions, CommitInfo, Lake, Scan, Storage, Transaction, WrittenFile};
+use crate::format::{Constraint, Field, FieldId, Purpose, SnapshotId, TableDef};
+use crate::lake::{AttachOptions, CommitInfo, Lake, Scan, Storage, Transaction, ValueBatch, WrittenFile};
 
 /// A lake under the name that it is attached as, with a transaction on it.
 #[derive(Clone)]
@@ -77,6 +78,12 @@ pub trait Engine: Send + Sync {
     /// A private connection that joins no transaction, for SQL on [`Staged::Rows`]. It has the global settings, and its
     /// statements end when the calling thread's work is cancelled.
     fn connect(&self) -> Result<Box<dyn Session + '_>>;
+
+    /// See [`crate::lake::KeyEngine::read_values`].
+    fn read_values(&self, rows: Scan, columns: &[FieldId], each_batch: &mut dyn FnMut(&ValueBatch)) -> Result<()>;
+
+    /// Parses a list of constraints as CREATE TABLE takes them after its columns.
+    fn parse_constraints(&self, sql: &str) -> Result<Vec<Constraint<String>>>;
 
     /// Parses one SELECT.
     fn outline(&self, sql: &str) -> Result<Outline>;

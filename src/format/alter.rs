@@ -2,8 +2,8 @@
 
 use super::create::{assign_stored_names, check_column_name, checked_comment, name_taken};
 use super::initial_default::{self, Edit};
-use super::{Alter, ColType, Field, FieldId, TableDef, names};
-use crate::error::{Error, Result};
+use super::{Alter, ColType, Constraint, Field, FieldId, TableDef, names};
+use crate::error::{Error, ErrorKind, Result};
 use crate::{bail, error};
 
 const REWRITE_ADVICE: &str = "add a column of the new type, fill it with UPDATE and drop the old one, or use CREATE OR \
@@ -24,7 +24,14 @@ impl TableDef {
             Alter::RenameColumn { path, to } => table.rename_column(self.resolve(path)?, to)?,
             Alter::SetType { path, to } => table.set_type(self.resolve(path)?, to)?,
             Alter::SetNotNull { path } => table.named_mut(path)?.nullable = false,
-            Alter::DropNotNull { path } => table.named_mut(path)?.nullable = true,
+            Alter::DropNotNull { path } => {
+                self.refuse_if_constrained(self.resolve(path)?.id, "allow NULL in", |it| {
+                    matches!(it, Constraint::PrimaryKey(_))
+                })?;
+                table.named_mut(path)?.nullable = true;
+            }
+            Alter::AddConstraint(constraint) => table.add_constraint(constraint)?,
+            Alter::DropIndex(name) => table.constraints.retain(|it| !it.is_index_named(name)),
             Alter::SetDefault { path, default } => {
                 names::check_sql("a default", default.as_deref().unwrap_or_default())?;
                 table.named_mut(path)?.default.clone_from(default);
@@ -80,6 +87,8 @@ impl TableDef {
                 bail!(Catalog, "cannot drop column {label}: {inner} is {role}; first change that with {way_out}");
             }
         }
+        self.drop_checks_of(id);
+        self.refuse_if_constrained(id, "drop", |_| true)?;
         self.edit_initial_defaults(id, &Edit::Drop)?;
         let parent = self.parent_of(id);
         let siblings = self.children_mut(parent)?;
@@ -89,6 +98,16 @@ impl TableDef {
             bail!(Catalog, "cannot drop column {label}: it is the last one in its {owner}; drop the {owner}");
         }
         Ok(())
+    }
+
+    fn refuse_if_constrained(&self, id: FieldId, verb: &str, objects: impl Fn(&Constraint) -> bool) -> Result<()> {
+        let Some(constraint) = self.constraints_on(id).find(|constraint| objects(constraint)) else { return Ok(()) };
+        let (label, noun) = (self.label_of(id), constraint.noun());
+        let way_out = match constraint {
+            Constraint::Index { name, .. } => format!("first DROP INDEX {}", names::quote(name)),
+            _ => "copy the rows to a new table instead".to_owned(),
+        };
+        bail!(Catalog, "cannot {verb} column {label}: the table's {noun} depends on it; {way_out}")
     }
 
     /// What the table uses a field for, and the ALTER that removes that use.
@@ -109,6 +128,9 @@ impl TableDef {
         check_column_name(to)?;
         if field.name == to {
             return Ok(());
+        }
+        if self.parent_of(field.id).is_some() {
+            self.refuse_if_constrained(field.id, "rename", |_| true)?;
         }
         self.edit_initial_defaults(field.id, &Edit::Rename(to))?;
         let siblings = self.children_mut(self.parent_of(field.id))?;
@@ -134,6 +156,9 @@ impl TableDef {
         if !from.ty.promotions().contains(&to.ty) || to.declared.is_some() {
             return Err(not_a_promotion(&label, from, to));
         }
+        // A promotion keeps equal values equal, and unequal ones unequal. It may change what a check computes.
+        self.refuse_if_constrained(from.id, "change the type of", |it| matches!(it, Constraint::Check { .. }))
+            .map_err(|cause| Error::new(ErrorKind::Binder, cause.message))?;
         for field in self.partition.iter().flat_map(|spec| &spec.fields).filter(|field| field.source == from.id) {
             let advice = format!("to make column {label} {}, first change the table's PARTITIONED BY", to.ty);
             field.transform.check(to.ty, &label).map_err(|cause| cause.context(advice))?;

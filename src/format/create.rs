@@ -34,6 +34,7 @@ impl TableDef {
             next_field_id: FieldId(1),
             partition: None,
             sort: None,
+            constraints: Vec::new(),
         };
         let mut columns = new.columns;
         if columns.iter().all(|column| column.hidden) {
@@ -50,6 +51,7 @@ impl TableDef {
         table.set_sorting(&new.sort_by)?;
         table.set_partitioning(&new.partition_by)?;
         table.set_options(&new.options)?;
+        new.constraints.iter().try_for_each(|constraint| table.add_constraint(constraint))?;
         Ok(table)
     }
 

@@ -1,5 +1,7 @@
 //! Sets of deleted row positions, and the Puffin files that hold them.
 
+use std::ops::Range;
+
 use roaring::{RoaringBitmap, RoaringTreemap};
 use serde::Deserialize;
 use serde_json::json;
@@ -20,8 +22,14 @@ impl Eq for DeletionVector {}
 impl DeletionVector {
     /// Every position of a file of `count` rows.
     pub fn full(count: u64) -> Self {
+        Self::of_ranges(std::iter::once(0..count))
+    }
+
+    pub fn of_ranges(ranges: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut positions = RoaringTreemap::new();
-        positions.insert_range(0..count);
+        for range in ranges {
+            positions.insert_range(range);
+        }
         Self(positions)
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ColType, Declared, Field, NewTable, TableDef};
+use super::{ColType, Constraint, Declared, Field, NewTable, TableDef};
 use crate::error::Result;
 use crate::{bail, error};
 
@@ -17,6 +17,8 @@ pub struct Draft {
     pub name: String,
     #[serde(default)]
     columns: Vec<Column>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    hoglake_constraints: Vec<Constraint<String>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,13 +38,14 @@ struct Column {
 }
 
 impl Draft {
-    pub fn of(namespace: &str, table: &TableDef) -> Self {
+    pub fn of(namespace: &str, table: &TableDef, constraints: Vec<Constraint<String>>) -> Self {
         let nests = table.columns.iter().any(|column| column.ty.is_container());
         Self {
             version: if nests { 2 } else { 1 },
             namespace: namespace.to_owned(),
             name: table.name.clone(),
             columns: table.columns.iter().map(Column::of).collect(),
+            hoglake_constraints: constraints,
         }
     }
 
@@ -63,7 +66,8 @@ impl Draft {
                 self.version
             );
         }
-        Ok(NewTable { name: self.name.clone(), columns: fields(&self.columns)?, ..NewTable::default() })
+        let (name, constraints) = (self.name.clone(), self.hoglake_constraints.clone());
+        Ok(NewTable { name, columns: fields(&self.columns)?, constraints, ..NewTable::default() })
     }
 }
 

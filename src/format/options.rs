@@ -127,6 +127,7 @@ impl TableDef {
                  too"
             );
         }
+        self.check_one_kind_of_key()?;
         self.check_partitions_follow_key()
     }
 

@@ -62,6 +62,22 @@ pub struct ColumnView<'a> {
     pub data: ColumnData<'a>,
 }
 
+impl<'a> ColumnView<'a> {
+    pub(super) fn get(&self, ty: ColType, row: usize) -> Option<ScalarRef<'a>> {
+        self.valid.get(row).filter(|is_valid| **is_valid).and_then(|_| self.data.get(ty, row))
+    }
+
+    /// `None` for NULL.
+    pub fn scalar(&self, ty: ColType, row: usize) -> Option<Scalar> {
+        Some(match self.get(ty, row)? {
+            ScalarRef::Int(value) if ty == ColType::Boolean => Scalar::Bool(value != 0),
+            ScalarRef::Int(value) => Scalar::Int(value),
+            ScalarRef::Float(value) => Scalar::Float(value),
+            ScalarRef::Bytes(bytes) => Scalar::Bytes(bytes.into()),
+        })
+    }
+}
+
 /// The values of a [`ColumnView`], in the units of [`Scalar`].
 #[derive(Debug, Clone, Copy)]
 pub enum ColumnData<'a> {

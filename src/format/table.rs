@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use super::{ColType, Field, FieldId, NamespaceId, PartitionSpec, SortSpec, TableId, field, names};
+use super::{ColType, Constraint, Field, FieldId, NamespaceId, PartitionSpec, SortSpec, TableId, field, names};
 use crate::error::Result;
 use crate::{bail, error};
 
@@ -46,6 +46,7 @@ pub struct TableDef {
     pub next_field_id: FieldId,
     pub partition: Option<PartitionSpec>,
     pub sort: Option<SortSpec>,
+    pub constraints: Vec<Constraint>,
 }
 
 /// One term of PARTITIONED BY, as written.
@@ -78,6 +79,7 @@ pub struct NewTable {
     pub partition_by: Vec<PartitionTerm>,
     pub sort_by: Vec<SortTerm>,
     pub options: Vec<(String, String)>,
+    pub constraints: Vec<Constraint<String>>,
     pub comment: Option<String>,
     pub extras: BTreeMap<String, String>,
 }
@@ -127,6 +129,9 @@ pub enum Alter {
     SetSorting(Vec<SortTerm>),
     SetOptions(Vec<(String, String)>),
     ResetOptions(Vec<String>),
+    /// The caller checks that the rows pass a CHECK, and that the columns of a primary key hold no NULL.
+    AddConstraint(Constraint<String>),
+    DropIndex(String),
     /// `None` removes the key.
     SetExtra {
         key: String,

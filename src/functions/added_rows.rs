@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::bail;
 use crate::engine::sql::{FILE, quote};
-use crate::engine::{Engine, Row, Staged, TableRef};
+use crate::engine::{Engine, Row, Staged, TableRef, checks};
 use crate::error::{ErrorKind, Result};
 use crate::format::{ColType, Field, Predicate};
 use crate::lake::{AddedFile, Scan, ScanFile};
@@ -20,9 +20,21 @@ pub(super) fn check(engine: &dyn Engine, table: &TableRef, added: &[AddedFile]) 
     let mut pending: HashMap<_, _> = pending.into_iter().map(|file| (file.id, file)).collect();
     let with_rows = added.iter().filter(|file| file.record_count > 0);
     let files: Vec<_> = with_rows.filter_map(|file| Some((file, pending.remove(&file.id)?))).collect();
+    // DuckDB goes by a file's size and the second of its last change, so it can miss that one was repaired.
+    files.iter().try_for_each(|(_, file)| table.lake.lake().storage().uncache(&file.path))?;
     let reader = Reader { engine, table };
     reader.try_reading(&files)?;
-    table.def.columns.iter().try_for_each(|column| reader.check_column(column, &files))
+    table.def.columns.iter().try_for_each(|column| reader.check_column(column, &files))?;
+    let files: Vec<_> = files.into_iter().map(|(_, file)| file).collect();
+    for (sql, query) in checks::violations(&table.def, &table.def.constraints) {
+        if !reader.read(&files, &query)?.is_empty() {
+            let breaks_it =
+                |file: &&ScanFile| reader.read(std::slice::from_ref(file), &query).is_ok_and(|it| !it.is_empty());
+            let refusal = files.iter().find(breaks_it).or(files.first()).map(|file| reader.refusal(file));
+            bail!(Constraint, "{}: CHECK constraint failed with expression CHECK({sql})", refusal.unwrap_or_default());
+        }
+    }
+    table.lake.txn.dml().check_keys(&table.def, &files.into_iter().map(|file| file.path).collect(), &[])
 }
 
 struct Reader<'a> {

@@ -34,11 +34,13 @@ pub use feed::{Changes, ConsumerOffset, Until};
 pub use ids::{PROVISIONAL_ROW_ID, is_provisional};
 pub use listings::{SnapshotInfo, TableSummary};
 pub use read::{
-    ChangeKind, FieldNames, Head, KeyEngine, Lake, OpenedFiles, Partition, RankedRow, RowSet, Scan, ScanFile,
-    Selection, WrittenFile, count_rows,
+    ChangeKind, FieldNames, Head, KeyEngine, Lake, MAX_LOOKUP_VALUES, OpenedFiles, Partition, RankedRow, RowSet, Scan,
+    ScanFile, Selection, ValueBatch, WrittenFile, count_rows,
 };
 pub use storage::{FileInfo, Storage, checksums, footers, paths, start_writeback, sync_files, urls};
 pub use transaction::{
     Assumption, CommitContext, CommitHook, CommitInfo, HookWrites, Outcome, Transaction, hook_writes,
 };
-pub use write::{AddedFile, Creation, CreationState, NewView, Offered, OnConflict, Published, additions, drop_files};
+pub use write::{
+    AddedFile, Creation, CreationState, NewView, Offered, OnConflict, Published, additions, drop_files, filters,
+};

@@ -10,6 +10,7 @@ use crate::derived::{materialized, views, windows};
 use crate::engine::{Attached, Engine};
 use crate::error;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::lake::filters;
 
 /// What a step got done.
 #[derive(Debug, Clone, Default)]
@@ -41,9 +42,10 @@ pub struct Step {
 
 /// Statistics come before compaction, which can use them. Derived data follows what compaction changed, and releases
 /// its snapshots before expiry runs.
-pub const STEPS: [Step; 9] = [
+pub const STEPS: [Step; 10] = [
     Step { name: "hydrator", work: |run| hydrate::hydrate(run, false).map(Progress::of) },
     Step { name: "compaction", work: compact },
+    Step { name: "filters", work: fill_filters },
     Step { name: "views", work: |run| views::maintain(run.engine, run.attached).map(Progress::count) },
     Step { name: "materialized_views", work: refresh },
     Step { name: "windows", work: |run| windows::maintain(run.engine, run.attached).map(Progress::count) },
@@ -70,6 +72,19 @@ fn compact(run: Run) -> Result<Progress> {
     });
     let compacted = report.count(Status::Compacted);
     Ok(Progress { more: compacted >= compaction::GROUPS_PER_PASS, error: errors.next(), ..Progress::count(compacted) })
+}
+
+fn fill_filters(run: Run) -> Result<Progress> {
+    const VALUES_PER_PASS: i64 = 100_000_000;
+    let (txn, mut budget, mut progress) = (run.attached.begin_own().txn, VALUES_PER_PASS, Progress::default());
+    for namespace in txn.namespaces(None)? {
+        for table in txn.tables(&namespace.name, None)? {
+            let (stored, failure) = filters::fill(&txn, &table, &mut budget)?;
+            progress.items += stored as u64;
+            progress.error = progress.error.or(failure);
+        }
+    }
+    Ok(Progress { more: budget <= 0, ..progress })
 }
 
 fn refresh(run: Run) -> Result<Progress> {

@@ -4,6 +4,7 @@ use crate::derived::{materialized, views, windows};
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
 use crate::format::SnapshotId;
+use crate::lake::filters;
 use crate::maintenance::compaction;
 
 /// Ends the transaction, whatever the result. Returns the last snapshot that it made.
@@ -12,12 +13,18 @@ pub fn commit(engine: &dyn Engine, lake: &Attached) -> Result<Option<SnapshotId>
     let prepared = materialized::refresh_outdated(engine, lake);
     let fragmented = materialized::fragmented_tables(lake).unwrap_or_default();
     let runs = materialized::PendingRuns::of(lake);
+    let mut backlog = Vec::new();
     let committed = prepared.inspect_err(|_| lake.txn.rollback()).and_then(|()| {
         windows::before_commit(engine, lake);
         views::before_commit(&lake.txn);
+        backlog = filters::before_commit(&lake.txn);
         crate::lake::commit(&lake.txn)
     });
     let snapshot = committed.map_err(|cause| runs.record_failure(lake, cause))?;
+    for table in backlog {
+        // Maintenance stores any filter that is still missing.
+        drop(table.work_off(&lake.lake().begin()));
+    }
     if !fragmented.is_empty() {
         // The commit remains valid even if this fails, and the next refresh tries again.
         drop(compaction::tidy(engine, lake, fragmented));

@@ -75,18 +75,4 @@ void LakeCatalog::ScanSchemas(ClientContext &context, std::function<void(SchemaC
 	}
 }
 
-unique_ptr<LogicalOperator> LakeCatalog::BindCreateIndex(Binder &, CreateStatement &, TableCatalogEntry &table,
-                                                         unique_ptr<LogicalOperator>) {
-	throw NotImplementedException("A lake has no indexes. To speed up lookups, use ALTER TABLE %s SET SORTED BY (...)",
-	                              ToText(table.name));
-}
-
-unique_ptr<LogicalOperator> LakeCatalog::BindAlterAddIndex(Binder &, TableCatalogEntry &table,
-                                                           unique_ptr<LogicalOperator>, unique_ptr<CreateIndexInfo>,
-                                                           unique_ptr<AlterTableInfo>) {
-	throw NotImplementedException("A lake cannot enforce a PRIMARY KEY. To keep one row per key, use MERGE, or "
-	                              "ALTER TABLE %s SET (dedup_key = '...')",
-	                              ToText(table.name));
-}
-
 } // namespace hoglake

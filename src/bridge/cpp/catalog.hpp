@@ -4,6 +4,7 @@
 #include "scan.hpp"
 #include "view.hpp"
 
+#include "duckdb/catalog/catalog_entry/index_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/transaction/transaction.hpp"
@@ -33,7 +34,8 @@ public:
 	}
 	//! A lake holds no functions or types, so looking for one there can wait until the system catalog has none.
 	CatalogLookupBehavior CatalogTypeLookupRule(CatalogType type) const override {
-		auto held = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY;
+		auto held =
+		    type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY || type == CatalogType::INDEX_ENTRY;
 		return held ? CatalogLookupBehavior::STANDARD : CatalogLookupBehavior::LOWER_PRIORITY;
 	}
 	//! A transaction, the maintenance worker's own included, may keep the catalog alive long after DETACH.
@@ -71,6 +73,8 @@ private:
 	void DropSchema(ClientContext &context, DropInfo &info) override;
 };
 
+class LakeIndex;
+
 class LakeTable : public compat::TableEntry {
 public:
 	LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Box<rs::Table> table,
@@ -96,11 +100,30 @@ public:
 
 	rust::Box<rs::Table> table;
 	shared_ptr<TableShape> shape;
+	vector<unique_ptr<LakeIndex>> indexes;
 
 private:
+	void ListIndexes();
+
 	shared_ptr<ScanSource> source;
 	idx_t source_query = 0;
 	mutable bool binding_scan = false;
+};
+
+class LakeIndex : public IndexCatalogEntry {
+public:
+	LakeIndex(LakeTable &table, CreateIndexInfo &info);
+
+	Identifier GetSchemaName() const override {
+		return schema.name;
+	}
+	Identifier GetTableName() const override {
+		return table.name;
+	}
+	void Drop(ClientContext &context);
+
+private:
+	LakeTable &table;
 };
 
 class LakeSchema : public SchemaCatalogEntry {
@@ -115,8 +138,10 @@ public:
 	void DropEntry(ClientContext &context, DropInfo &info) override;
 	void Alter(CatalogTransaction transaction, AlterInfo &info) override;
 
+	//! Only COPY FROM DATABASE calls it, which then builds the index in DuckDB's own storage.
 	optional_ptr<CatalogEntry> CreateIndex(CatalogTransaction, CreateIndexInfo &, TableCatalogEntry &) override {
-		Refuse("indexes");
+		throw NotImplementedException(
+		    "COPY FROM DATABASE cannot copy an index into a lake. Drop it first, and then CREATE INDEX in the lake");
 	}
 	optional_ptr<CatalogEntry> CreateFunction(CatalogTransaction, CreateFunctionInfo &) override {
 		Refuse("macros");
@@ -171,6 +196,8 @@ unique_ptr<TransactionManager> CreateTransactionManager(AttachedDatabase &db, La
 //! The snapshot id or time of an AT clause, or NULL without one.
 rs::Datum ToAt(ClientContext &context, optional_ptr<BoundAtClause> at);
 rs::Existing ToExisting(OnCreateConflict on_conflict);
+//! SQL that parses back to `expression`.
+string ToExactSql(const ParsedExpression &expression);
 rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info);
 rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info);
 

@@ -25,6 +25,9 @@ public:
 	const rs::HeldCommitInfo &held() const override;
 	std::unique_ptr<rs::Pinned> pin(rust::Box<rs::Txn> txn) const override;
 	std::unique_ptr<rs::Pinned> connect() const override;
+	std::unique_ptr<rs::ValueCursor> read_values(const rs::Source &rows,
+	                                             rust::Slice<const size_t> columns) const override;
+	rust::Vec<rs::Rule> parse_constraints(rust::Str sql) const override;
 	std::shared_ptr<rs::Files> files() const noexcept override;
 	std::shared_ptr<rs::Host> detach() const noexcept override;
 	std::shared_ptr<rs::Watch> watch() const noexcept override;

@@ -36,7 +36,7 @@ rust::Vec<rs::Table> FindTable(ClientContext &context, const rs::Txn &txn, const
 	}
 }
 
-unique_ptr<ParsedExpression> ParseDefault(const string &sql, const string &column) {
+unique_ptr<ParsedExpression> ParseStored(const string &sql, const string &complaint) {
 	vector<unique_ptr<ParsedExpression>> parsed;
 	try {
 		parsed = compat::DefaultParser().ParseExpressionList(sql);
@@ -46,8 +46,7 @@ unique_ptr<ParsedExpression> ParseDefault(const string &sql, const string &colum
 		return std::move(parsed[0]);
 	}
 	vector<unique_ptr<ParsedExpression>> arguments;
-	arguments.push_back(compat::TextConstant("the catalog's default of column \"" + column +
-	                                         "\" is damaged; replace it with ALTER ... SET DEFAULT"));
+	arguments.push_back(compat::TextConstant(complaint));
 	return make_uniq<FunctionExpression>("error", std::move(arguments));
 }
 

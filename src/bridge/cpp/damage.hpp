@@ -9,7 +9,7 @@ namespace hoglake {
 rust::Vec<rs::Table> FindTable(ClientContext &context, const rs::Txn &txn, const string &schema,
                                const EntryLookupInfo &lookup, const rs::Datum &at);
 
-//! A column's default. Text that is no expression becomes one that fails when a row needs it.
-unique_ptr<ParsedExpression> ParseDefault(const string &sql, const string &column);
+//! A default or a check. Text that is no expression becomes one that fails with `complaint` when a row needs it.
+unique_ptr<ParsedExpression> ParseStored(const string &sql, const string &complaint);
 
 } // namespace hoglake

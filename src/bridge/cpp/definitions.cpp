@@ -1,5 +1,6 @@
 // CREATE TABLE, ALTER TABLE and COMMENT, as Rust takes them.
 #include "catalog.hpp"
+#include "constraints.hpp"
 
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/parser/constraints/not_null_constraint.hpp"
@@ -38,15 +39,19 @@ static void PrintAllExactly(unique_ptr<ParsedExpression> &expression) {
 	compat::PrintExactly(expression);
 }
 
+string ToExactSql(const ParsedExpression &expression) {
+	auto exact = expression.Copy();
+	PrintAllExactly(exact);
+	return exact->ToString();
+}
+
 //! The SQL of a default. DEFAULT NULL is the same as none.
 static rs::MaybeText ToDefault(const ParsedExpression &expression) {
 	if (expression.GetExpressionClass() == ExpressionClass::CONSTANT &&
 	    compat::ValueOf(expression.Cast<ConstantExpression>()).IsNull()) {
 		return {};
 	}
-	auto exact = expression.Copy();
-	PrintAllExactly(exact);
-	return Present(exact->ToString());
+	return Present(ToExactSql(expression));
 }
 
 static rs::Column ToColumn(const ColumnDefinition &definition) {
@@ -122,14 +127,14 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 	for (auto &column : info.columns.Logical()) {
 		draft.columns.push_back(ToColumn(column));
 		if (column.Generated()) {
-			draft.other_rules.push_back("the generated column " + column.Name());
+			draft.rules.push_back({rs::RuleKind::GeneratedColumn, ToText(column.Name()), {}});
 		}
 	}
 	for (auto &constraint : info.constraints) {
 		if (constraint->type == ConstraintType::NOT_NULL) {
 			draft.columns[constraint->Cast<NotNullConstraint>().index.index].nullable = false;
 		} else {
-			draft.other_rules.push_back(constraint->ToString());
+			draft.rules.push_back(ToRule(*constraint, compat::NameOf(info), info.columns));
 		}
 	}
 	draft.partition_by = ToTerms(info.partition_keys);
@@ -140,7 +145,7 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 
 static rs::Alteration Alteration(rs::AlterKind kind, const vector<Identifier> &path = {}, rs::MaybeText text = {},
                                  bool if_possible = false, rs::Column column = {}) {
-	return {kind, ToPath(path), std::move(text), std::move(column), if_possible, {}, {}};
+	return {kind, ToPath(path), std::move(text), std::move(column), if_possible, {}, {}, {}};
 }
 
 //! Whether USING computes nothing. Without that clause, the parser supplies a cast of the column to its new type.
@@ -214,6 +219,11 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 		return Alteration(Kind::SetNotNull, compat::PathOf(info.Cast<SetNotNullInfo>()));
 	case AlterTableType::DROP_NOT_NULL:
 		return Alteration(Kind::DropNotNull, compat::PathOf(info.Cast<DropNotNullInfo>()));
+	case AlterTableType::ADD_CONSTRAINT: {
+		auto result = Alteration(Kind::AddRule);
+		result.rules.push_back(ToRule(*info.Cast<AddConstraintInfo>().constraint, compat::NameOf(info), ColumnList()));
+		return result;
+	}
 	case AlterTableType::SET_PARTITIONED_BY: {
 		auto result = Alteration(Kind::SetPartitioning);
 		result.terms = ToTerms(info.Cast<SetPartitionedByInfo>().partition_keys);

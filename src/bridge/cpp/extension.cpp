@@ -2,7 +2,9 @@
 #include "catalog.hpp"
 #include "checksums.hpp"
 #include "client.hpp"
+#include "constraints.hpp"
 #include "functions.hpp"
+#include "join_keys.hpp"
 #include "limit_filters.hpp"
 
 #include "duckdb/main/attached_database.hpp"
@@ -95,6 +97,8 @@ void Register(DatabaseInstance &database) {
 	RegisterStorage(DBConfig::GetConfig(database));
 	RegisterSettings(DBConfig::GetConfig(database));
 	RegisterLimitFilterGuard(DBConfig::GetConfig(database));
+	RegisterJoinKeys(DBConfig::GetConfig(database));
+	RegisterBlindReplace(DBConfig::GetConfig(database));
 	RegisterChecksums(database);
 	RegisterSecret(loader);
 	RegisterFunctions(loader);

@@ -33,6 +33,7 @@ unique_ptr<MultiFileList> LakeFileList::ComplexFilterPushdown(ClientContext &, c
 unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &column_ids,
                                                     const TableFilterSet &pushed) const {
 	auto result = make_uniq<LakeFileList>(source, filters);
+	result->lookups = lookups;
 	for (idx_t slot = 0; slot < column_ids.size(); slot++) {
 		auto id = column_ids[slot];
 		auto filter = compat::FilterOn(pushed, slot);
@@ -48,11 +49,21 @@ unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &colu
 	return std::move(result);
 }
 
+void LakeFileList::TakeJoinKeys() {
+	for (auto &keys : std::exchange(join_keys, {})) {
+		lookups.push_back(keys->Take());
+		plan.reset();
+		chosen.clear();
+		tried = 0;
+	}
+}
+
 const rs::ScanPlan &LakeFileList::Plan() const {
 	lock_guard<mutex> guard(planning);
 	if (!plan) {
 		rs::Condition all {};
 		all.test = rs::Test::And;
+		all.parts = lookups;
 		for (auto &filter : filters) {
 			all.parts.push_back(ToCondition(*filter, *source->shape));
 		}
@@ -110,7 +121,7 @@ int64_t LakeFileList::FileId(const OpenFileInfo &file) {
 
 vector<OpenFileInfo> LakeFileList::GetAllFiles() const {
 	vector<OpenFileInfo> files;
-	for (idx_t i = 0; i < GetTotalFileCount(); i++) {
+	for (idx_t i = 0; i < Planned().count(); i++) {
 		files.push_back(Describe(i));
 	}
 	return files;

@@ -1,6 +1,7 @@
 // The files that a scan reads, as DuckDB's multi-file reader asks for them.
 #pragma once
 
+#include "join_keys.hpp"
 #include "scan.hpp"
 
 namespace hoglake {
@@ -33,7 +34,11 @@ public:
 	//! Its id in the catalog.
 	static int64_t FileId(const OpenFileInfo &file);
 
+	//! Called as the scan starts, when the joins above it have all their keys.
+	void TakeJoinKeys();
+
 	shared_ptr<ScanSource> source;
+	vector<shared_ptr<JoinKeys>> join_keys;
 
 protected:
 	unique_ptr<MultiFileList> WithFilters(const vector<column_t> &column_ids,
@@ -45,6 +50,7 @@ private:
 	OpenFileInfo Describe(idx_t planned_index) const;
 
 	Filters filters;
+	rust::Vec<rs::Condition> lookups;
 	//! Filters that tighten while the scan runs, as those of a top-N do, each with the column that it tests.
 	vector<pair<unique_ptr<Expression>, unique_ptr<TableFilter>>> tightening;
 

@@ -58,8 +58,12 @@ public:
 	bool remove(rust::Str path) const override {
 		bool removed = false;
 		With(path, [&](FileSystem &files, const string &name) { removed = files.TryRemoveFile(name); });
-		Uncache(*OpenDatabase(database), ToText(path));
+		uncache(path);
 		return removed;
+	}
+
+	void uncache(rust::Str path) const override {
+		Uncache(*OpenDatabase(database), ToText(path));
 	}
 
 	rust::Vec<rs::StoredFile> glob(rust::Str pattern) const override {

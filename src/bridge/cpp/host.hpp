@@ -8,12 +8,14 @@
 namespace hoglake::rs {
 
 struct Column;
+struct ColumnValues;
 struct Datum;
 struct HeldCommitInfo;
 struct KeyedBatch;
 struct NamedDatum;
 struct Pair;
 struct ResultRows;
+struct Rule;
 struct Source;
 struct StoredFile;
 struct Txn;
@@ -27,6 +29,7 @@ public:
 	virtual int64_t size(rust::Str path) const = 0;
 	virtual void write(rust::Str path, rust::Slice<const uint8_t> bytes) const = 0;
 	virtual bool remove(rust::Str path) const = 0;
+	virtual void uncache(rust::Str path) const = 0;
 	virtual rust::Vec<StoredFile> glob(rust::Str pattern) const = 0;
 	virtual void create_dirs(rust::Str path) const = 0;
 	virtual bool may_access(rust::Str path) const = 0;
@@ -57,6 +60,13 @@ public:
 	virtual rust::Vec<rust::String> user_functions() const = 0;
 };
 
+//! Reads some columns on the calling thread.
+class ValueCursor {
+public:
+	virtual ~ValueCursor() = default;
+	virtual void next(ColumnValues &values) = 0;
+};
+
 //! Tells any thread whether the user has cancelled a connection's statement. It may outlive the connection.
 class Watch {
 public:
@@ -83,6 +93,8 @@ public:
 	virtual std::unique_ptr<Pinned> pin(rust::Box<Txn> txn) const = 0;
 	//! A private connection that joins no transaction.
 	virtual std::unique_ptr<Pinned> connect() const = 0;
+	virtual std::unique_ptr<ValueCursor> read_values(const Source &rows, rust::Slice<const size_t> columns) const = 0;
+	virtual rust::Vec<Rule> parse_constraints(rust::Str sql) const = 0;
 	virtual std::shared_ptr<Files> files() const noexcept = 0;
 	//! A host with no connection behind it, for background work. It does not keep the database open.
 	virtual std::shared_ptr<Host> detach() const noexcept = 0;

@@ -25,8 +25,8 @@ unique_ptr<DataChunk> Pick(DataChunk &chunk, const SelectionVector &selection, i
 
 struct ModifyState : GlobalSinkState {
 	ModifyState(ClientContext &context, const ModifyOperator &op, LakeTable &table)
-	    : op(op), modification(table.table->modify(op.Has(MergeActionType::MERGE_UPDATE))),
-	      row_types(table.shape->types), first_provisional(modification->first_provisional_row_id()) {
+	    : op(op), modification(table.table->modify(ToSlice(op.updated_columns))), row_types(table.shape->types),
+	      first_provisional(modification->first_provisional_row_id()) {
 		if (op.Has(MergeActionType::MERGE_INSERT) || op.Has(MergeActionType::MERGE_UPDATE)) {
 			new_ids = make_uniq<RowWriter>(context, *modification, rs::Lane::NewIds, ToText(table.name));
 		}
@@ -161,8 +161,15 @@ private:
 		}
 	}
 
+	//! Reads every column and then the row id.
 	void Read(rust::Box<rs::Source> rows, const std::function<void(DataChunk &)> &consume) {
-		ReadAll(context, make_shared_ptr<ScanSource>(std::move(rows), op.read->shape), consume);
+		vector<column_t> columns(state.row_types.size());
+		std::iota(columns.begin(), columns.end(), 0);
+		columns.push_back(OWN_ROW_ID);
+		RowReader reader(context, make_shared_ptr<ScanSource>(std::move(rows), op.read->shape), columns);
+		for (auto chunk = &reader.Next(); chunk->size() > 0; chunk = &reader.Next()) {
+			consume(*chunk);
+		}
 	}
 
 	unique_ptr<DataChunk> Matching(DataChunk &chunk, MergeActionCondition when) const {
@@ -213,6 +220,7 @@ private:
 		switch (action.type) {
 		case MergeActionType::MERGE_INSERT: {
 			auto &values = action.values.empty() ? rows : Evaluate(action, rows);
+			Check(values);
 			state.new_ids->Append(context, new_ids, values, Position());
 			return state.Return(values, "INSERT");
 		}
@@ -233,11 +241,18 @@ private:
 		}
 	}
 
+	void Check(DataChunk &rows) const {
+		for (auto &check : op.checks) {
+			check.Verify(context.client, rows);
+		}
+	}
+
 	void Update(const RowAction &action, DataChunk &rows) {
 		if (rows.size() == 0) {
 			return;
 		}
 		auto &values = Evaluate(action, rows);
+		Check(values);
 		state.Return(values, "UPDATE");
 		if (!op.Has(MergeActionType::MERGE_DELETE)) {
 			return WriteUpdated(values);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog.hpp"
+#include "constraints.hpp"
 
 #include "duckdb/common/enums/merge_action_type.hpp"
 #include "duckdb/execution/physical_operator.hpp"
@@ -62,6 +63,9 @@ public:
 	//! What the statement read of the table, unless it only inserts.
 	shared_ptr<ScanSource> read;
 	vector<RowAction> actions;
+	vector<RowCheck> checks;
+	//! The positions of the columns that an update sets.
+	vector<size_t> updated_columns;
 	//! The input columns that hold a target row's file and position, and the one that is NULL without a source row.
 	optional_idx file_column, position_column, source_column;
 	bool returning = false;

@@ -63,7 +63,8 @@ public:
 	                 std::optional<rust::Box<rs::Txn>> txn)
 	    : connection(database), employer(employer), is_joined(txn) {
 		// The database that new connections start in may be a lake that has been detached.
-		if (!txn || !DatabaseManager::Get(database).GetDatabase(DatabaseManager::GetDefaultDatabase(*connection.context))) {
+		if (!txn ||
+		    !DatabaseManager::Get(database).GetDatabase(DatabaseManager::GetDefaultDatabase(*connection.context))) {
 			ClientData::Get(*connection.context)
 			    .catalog_search_path->Set(CatalogSearchEntry(TEMP_CATALOG, DEFAULT_SCHEMA),
 				                          CatalogSetPathType::SET_DIRECTLY);

@@ -60,7 +60,12 @@ void Target(ClientContext &context, ModifyOperator &op, TableCatalogEntry &table
 }
 
 //! The new row and its id, in table order.
-Expressions UpdatedRow(const vector<PhysicalIndex> &columns, Expressions values, const Expressions &defaults) {
+Expressions UpdatedRow(ModifyOperator &op, const vector<PhysicalIndex> &columns, Expressions values,
+                       const Expressions &defaults) {
+	// The row id follows the columns that the statement sets.
+	for (idx_t i = 0; columns[i].index != columns.size() - 1; i++) {
+		op.updated_columns.push_back(columns[i].index);
+	}
 	Expressions row(columns.size());
 	for (idx_t i = 0; i < columns.size(); i++) {
 		auto is_default = values[i]->GetExpressionType() == ExpressionType::VALUE_DEFAULT;
@@ -107,6 +112,7 @@ PhysicalOperator &LakeCatalog::PlanInsert(ClientContext &context, PhysicalPlanGe
 	auto &input = op.column_index_map.empty() ? *plan : planner.ResolveDefaultsProjection(op, *plan);
 	auto &result = PlanModify(context, planner, op, input, "INSERT", op.return_chunk);
 	result.table = &op.table.Cast<LakeTable>();
+	result.checks = ChecksOf(op.table, op.bound_constraints);
 	result.actions.push_back(OnlyAction(MergeActionType::MERGE_INSERT));
 	return result;
 }
@@ -135,7 +141,8 @@ PhysicalOperator &LakeCatalog::PlanUpdate(ClientContext &context, PhysicalPlanGe
                                           PhysicalOperator &plan) {
 	auto &result = PlanModify(context, planner, op, plan, "UPDATE", op.return_chunk);
 	Target(context, result, op.table, plan.types.size() - 2, plan.types.size() - 1);
-	auto row = UpdatedRow(op.columns, std::move(op.expressions), op.bound_defaults);
+	result.checks = ChecksOf(op.table, op.bound_constraints);
+	auto row = UpdatedRow(result, op.columns, std::move(op.expressions), op.bound_defaults);
 	result.actions.push_back(OnlyAction(MergeActionType::MERGE_UPDATE, std::move(row)));
 	return result;
 }
@@ -144,12 +151,13 @@ PhysicalOperator &LakeCatalog::PlanMergeInto(ClientContext &context, PhysicalPla
                                              LogicalMergeInto &op, PhysicalOperator &plan) {
 	auto &result = PlanModify(context, planner, op, plan, "MERGE", op.return_chunk);
 	Target(context, result, op.table, op.row_id_start, op.row_id_start + 1);
+	result.checks = ChecksOf(op.table, op.bound_constraints);
 	result.source_column = op.source_marker;
 	for (auto &[when, actions] : op.actions) {
 		for (auto &action : actions) {
 			Expressions values;
 			if (action->action_type == MergeActionType::MERGE_UPDATE) {
-				values = UpdatedRow(action->columns, std::move(action->expressions), op.bound_defaults);
+				values = UpdatedRow(result, action->columns, std::move(action->expressions), op.bound_defaults);
 			} else if (action->action_type == MergeActionType::MERGE_INSERT) {
 				values = InsertedRow(*action, op.bound_defaults);
 			} else {

@@ -63,6 +63,7 @@ public:
 
 	static unique_ptr<GlobalTableFunctionState> Start(ClientContext &context, TableFunctionInitInput &input) {
 		auto &reader = input.bind_data->Cast<MultiFileBindData>().multi_file_reader->Cast<LakeReader>();
+		input.bind_data->Cast<MultiFileBindData>().file_list->Cast<LakeFileList>().TakeJoinKeys();
 		auto started = reader.start_parquet(context, input);
 		if (auto &state = started->Cast<MultiFileGlobalState>(); state.file_list.Cast<LakeFileList>().Tightens()) {
 			compat::StopReadAhead(state);
@@ -252,30 +253,23 @@ TableFunction ScanOf(const string &name, shared_ptr<ScanSource> source) {
 	return function;
 }
 
-void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source,
-             const std::function<void(DataChunk &)> &consume) {
-	auto types = source->shape->types;
-	vector<column_t> column_ids(types.size());
-	std::iota(column_ids.begin(), column_ids.end(), 0);
-	column_ids.push_back(OWN_ROW_ID);
-	types.push_back(LogicalType::BIGINT);
-
-	unique_ptr<FunctionData> bind_data;
-	auto function = BindScan(context.client, std::move(source), bind_data);
-	TableFunctionInitInput init(bind_data.get(), column_ids, {}, nullptr);
-	auto global = function.init_global(context.client, init);
-	auto local = function.init_local(context, init, global.get());
-	DataChunk chunk;
-	chunk.Initialize(context.client, types);
-	while (true) {
-		chunk.Reset();
-		TableFunctionInput input(bind_data.get(), local.get(), global.get());
-		function.function(context.client, input, chunk);
-		if (chunk.size() == 0) {
-			return;
-		}
-		consume(chunk);
+RowReader::RowReader(ExecutionContext &context, shared_ptr<ScanSource> source, vector<column_t> column_ids)
+    : client(context.client), function(BindScan(client, source, bind_data)) {
+	vector<LogicalType> types;
+	for (auto id : column_ids) {
+		types.push_back(IsVirtualColumn(id) ? LogicalType::BIGINT : source->shape->types[id]);
 	}
+	TableFunctionInitInput init(bind_data.get(), column_ids, {}, nullptr);
+	global = function.init_global(client, init);
+	local = function.init_local(context, init, global.get());
+	chunk.Initialize(client, types);
+}
+
+DataChunk &RowReader::Next() {
+	chunk.Reset();
+	TableFunctionInput input(bind_data.get(), local.get(), global.get());
+	function.function(client, input, chunk);
+	return chunk;
 }
 
 } // namespace hoglake

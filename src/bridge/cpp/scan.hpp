@@ -45,8 +45,22 @@ struct ScanSource {
 TableFunction BindScan(ClientContext &context, shared_ptr<ScanSource> source, unique_ptr<FunctionData> &bind_data);
 //! A function without arguments that scans `source`.
 TableFunction ScanOf(const string &name, shared_ptr<ScanSource> source);
-//! Reads every column of `source` and then the row id, on this thread.
-void ReadAll(ExecutionContext &context, shared_ptr<ScanSource> source, const std::function<void(DataChunk &)> &consume);
+
+//! Reads some columns of a source on this thread. Its virtual columns must be BIGINT.
+class RowReader {
+public:
+	RowReader(ExecutionContext &context, shared_ptr<ScanSource> source, vector<column_t> column_ids);
+	//! Empty at the end.
+	DataChunk &Next();
+
+private:
+	ClientContext &client;
+	unique_ptr<FunctionData> bind_data;
+	TableFunction function;
+	unique_ptr<GlobalTableFunctionState> global;
+	unique_ptr<LocalTableFunctionState> local;
+	DataChunk chunk;
+};
 
 //! `filter` as Rust prunes by it. Its BoundReferenceExpressions are positions in `shape`.
 rs::Condition ToCondition(const Expression &filter, const TableShape &shape);

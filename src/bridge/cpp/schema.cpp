@@ -9,6 +9,13 @@
 namespace hoglake {
 
 optional_ptr<CatalogEntry> LakeSchema::LookupEntry(CatalogTransaction transaction, const EntryLookupInfo &lookup) {
+	if (lookup.GetCatalogType() == CatalogType::INDEX_ENTRY) {
+		optional_ptr<CatalogEntry> found;
+		Scan(transaction.GetContext(), CatalogType::INDEX_ENTRY, [&](CatalogEntry &index) {
+			found = StringUtil::CIEquals(ToText(index.name), lookup.GetEntryName()) ? &index : found;
+		});
+		return found;
+	}
 	if (lookup.GetCatalogType() != CatalogType::TABLE_ENTRY && lookup.GetCatalogType() != CatalogType::VIEW_ENTRY) {
 		return nullptr;
 	}
@@ -24,6 +31,14 @@ optional_ptr<CatalogEntry> LakeSchema::LookupEntry(CatalogTransaction transactio
 }
 
 void LakeSchema::Scan(ClientContext &context, CatalogType type, const std::function<void(CatalogEntry &)> &callback) {
+	if (type == CatalogType::INDEX_ENTRY) {
+		auto &current = LakeTransaction::Of(context, catalog);
+		for (auto &table : current.txn->tables(ToText(name))) {
+			for (auto &index : current.Table(*this, table).indexes) {
+				callback(*index);
+			}
+		}
+	}
 	if (type != CatalogType::TABLE_ENTRY && type != CatalogType::VIEW_ENTRY) {
 		return;
 	}
@@ -62,7 +77,9 @@ void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
 	if (!entry) {
 		return;
 	}
-	if (entry->type == CatalogType::TABLE_ENTRY) {
+	if (entry->type == CatalogType::INDEX_ENTRY) {
+		entry->Cast<LakeIndex>().Drop(context);
+	} else if (entry->type == CatalogType::TABLE_ENTRY) {
 		entry->Cast<LakeTable>().table->remove(info.type == CatalogType::VIEW_ENTRY);
 	} else if (info.type == CatalogType::VIEW_ENTRY) {
 		entry->Cast<LakeView>().view->remove();
@@ -74,6 +91,9 @@ void LakeSchema::DropEntry(ClientContext &context, DropInfo &info) {
 void LakeSchema::Alter(CatalogTransaction transaction, AlterInfo &info) {
 	auto &context = transaction.GetContext();
 	auto entry = GetEntry(transaction, info.GetCatalogType(), Identifier(compat::NameOf(info)));
+	if (entry && entry->type == CatalogType::INDEX_ENTRY) {
+		throw NotImplementedException("An index in a lake cannot be altered or commented on. Comment on its column");
+	}
 	if (entry && entry->type == CatalogType::VIEW_ENTRY) {
 		entry->Cast<LakeView>().Alter(info);
 		return;

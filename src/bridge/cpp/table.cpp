@@ -1,4 +1,5 @@
 #include "catalog.hpp"
+#include "constraints.hpp"
 #include "damage.hpp"
 
 #include "duckdb/parser/constraints/not_null_constraint.hpp"
@@ -13,7 +14,9 @@ namespace hoglake {
 
 LakeTable::LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Box<rs::Table> table,
                      shared_ptr<TableShape> shape)
-    : compat::TableEntry(schema.catalog, schema, info), table(std::move(table)), shape(std::move(shape)) {}
+    : compat::TableEntry(schema.catalog, schema, info), table(std::move(table)), shape(std::move(shape)) {
+	ListIndexes();
+}
 
 unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Table &table) {
 	auto shape = make_shared_ptr<TableShape>(table.columns());
@@ -25,13 +28,16 @@ unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Ta
 		ColumnDefinition definition(shape->names[i], shape->types[i]);
 		definition.SetComment(ToValue(column.comment));
 		if (column.default_sql.present) {
-			definition.SetDefaultValue(ParseDefault(ToText(column.default_sql.text), ToText(column.name)));
+			definition.SetDefaultValue(ParseStored(ToText(column.default_sql.text),
+			                                       "the catalog's default of column \"" + ToText(column.name) +
+			                                           "\" is damaged; replace it with ALTER ... SET DEFAULT"));
 		}
 		info.columns.AddColumn(std::move(definition));
 		if (!column.nullable) {
 			info.constraints.push_back(make_uniq<NotNullConstraint>(LogicalIndex(i)));
 		}
 	}
+	AddConstraints(info, table.rules());
 	info.comment = ToValue(table.comment());
 	for (auto &option : table.options()) {
 		info.tags[ToText(option.name)] = ToText(option.value);
@@ -64,14 +70,27 @@ virtual_column_map_t LakeTable::GetVirtualColumns() const {
 }
 
 TableStorageInfo LakeTable::GetStorageInfo(ClientContext &) {
-	return TableStorageInfo();
+	TableStorageInfo storage;
+	for (auto &rule : table->rules()) {
+		if (rule.kind != rs::RuleKind::Check) {
+			IndexInfo index;
+			index.is_unique = rule.kind != rs::RuleKind::Index;
+			index.is_primary = rule.kind == rs::RuleKind::PrimaryKey;
+			index.is_foreign = false;
+			for (auto &column : rule.columns) {
+				index.column_set.insert(GetColumn(ToName(column.value)).Logical().index);
+			}
+			storage.index_info.push_back(std::move(index));
+		}
+	}
+	return storage;
 }
 
 DataTable &LakeTable::GetStorage() {
 	throw NotImplementedException("This needs a DuckDB table, and %s is in a lake. Use INSERT or COPY", ToText(name));
 }
 
-//! An update writes whole rows, so it reads every column that it does not set, and then the row id.
+//! An update writes whole rows, so it reads the row id and then every column that it does not set.
 void LakeTable::BindUpdateConstraints(Binder &, LogicalGet &get, LogicalProjection &projection, LogicalUpdate &update,
                                       ClientContext &) {
 	auto pass_through = [&](column_t id, idx_t target, const LogicalType &type) {
@@ -87,12 +106,12 @@ void LakeTable::BindUpdateConstraints(Binder &, LogicalGet &get, LogicalProjecti
 		projection.expressions.push_back(make_uniq<BoundColumnRefExpression>(type, binding));
 	};
 	auto set = update.columns;
+	pass_through(OWN_ROW_ID, shape->types.size(), LogicalType::BIGINT);
 	for (idx_t i = 0; i < shape->types.size(); i++) {
 		if (std::find(set.begin(), set.end(), PhysicalIndex(i)) == set.end()) {
 			pass_through(i, i, shape->types[i]);
 		}
 	}
-	pass_through(OWN_ROW_ID, shape->types.size(), LogicalType::BIGINT);
 	update.update_is_del_and_insert = true;
 }
 

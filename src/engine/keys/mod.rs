@@ -2,6 +2,7 @@
 
 mod ranking;
 mod staging;
+mod uniqueness;
 
 use std::sync::{Arc, Weak};
 
@@ -9,9 +10,9 @@ pub use ranking::losers;
 
 use super::Engine;
 use crate::error::Result;
-use crate::format::TableDef;
+use crate::format::{FieldId, TableDef};
 use crate::interrupt;
-use crate::lake::{KeyEngine, Lake, RankedRow, RowSet, Scan, ScanFile};
+use crate::lake::{KeyEngine, Lake, RankedRow, RowSet, Scan, ScanFile, ValueBatch};
 
 /// Gives `lake` its [`KeyEngine`]. `engine` must belong to no connection.
 pub fn serve(lake: &Arc<Lake>, engine: Arc<dyn Engine>) {
@@ -47,5 +48,30 @@ impl KeyEngine for SqlKeys {
     ) -> Result<()> {
         let (changed, others) = (self.scan(table, changed)?, self.scan(table, others)?);
         ranking::rank_by_key(&mut *self.engine.connect()?, changed, others, each_key)
+    }
+
+    fn find_duplicate(
+        &self,
+        table: &Arc<TableDef>,
+        key: &[FieldId],
+        rows: Vec<ScanFile>,
+        others: Vec<ScanFile>,
+    ) -> Result<Option<Vec<String>>> {
+        uniqueness::find_duplicate(
+            &mut *self.engine.connect()?,
+            key,
+            self.scan(table, rows)?,
+            self.scan(table, others)?,
+        )
+    }
+
+    fn read_values(
+        &self,
+        table: &Arc<TableDef>,
+        files: Vec<ScanFile>,
+        columns: &[FieldId],
+        each_batch: &mut dyn FnMut(&ValueBatch),
+    ) -> Result<()> {
+        if files.is_empty() { Ok(()) } else { self.engine.read_values(self.scan(table, files)?, columns, each_batch) }
     }
 }

@@ -111,7 +111,7 @@ pub fn value_of(table: &TableDef, id: FieldId) -> Result<String> {
             sql = format!("struct_extract_at({sql}, {})", member + 1);
         }
         // Under a `default_collation` such as nocase, different keys would compare equal.
-        Some(if is_text(lineage.last()?) { format!("{sql} COLLATE \"binary\"") } else { sql })
+        Some(if is_text(lineage.last()?) { format!("{sql}::VARCHAR COLLATE \"binary\"") } else { sql })
     };
     expression().ok_or_else(|| error!(Binder, "\"{}\" is missing a column of its key", table.name))
 }

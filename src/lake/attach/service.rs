@@ -35,8 +35,22 @@ pub fn check_alter(table: &TableDef, alter: &Alter, has_files_without_ids: impl 
             "cannot add or rename a column of \"{name}\" while it has files without field ids: the hoglake service \
              shares this catalog and would misread them; rewrite them with hog_compact first"
         ),
+        Alter::AddConstraint(new) if new.is_enforced() => check_constraints(table),
         _ => Ok(()),
     }
+}
+
+pub fn check_constraints(table: &TableDef) -> Result<()> {
+    if let Some(constraint) = table.constraints.iter().find(|constraint| constraint.is_enforced()) {
+        bail!(
+            Unsupported,
+            "the hoglake service shares this catalog and would not enforce the {} of \"{}\"; to keep one row per key, \
+             use WITH (dedup_key = '...')",
+            constraint.noun(),
+            table.name
+        );
+    }
+    Ok(())
 }
 
 pub fn check_added_path(data_path: &str, path: &str) -> Result<()> {

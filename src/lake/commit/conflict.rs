@@ -119,8 +119,9 @@ pub fn check_table(
             "another transaction added or updated rows that this transaction's ALTER has not seen",
         ));
     }
-    // A blind append did not depend on this transaction, and so counts as having come after it.
-    if suspects.iter().any(|row| !concurrent.is_blind(&row.file) && matches(&reads, row)) {
+    // A blind append did not depend on this transaction, and so counts as having come after it. In a table with a key,
+    // writers conflict only over the same row or the same key, as in DuckDB's own tables.
+    if !base.has_key() && suspects.iter().any(|row| !concurrent.is_blind(&row.file) && matches(&reads, row)) {
         return Err(conflict(
             base,
             "another transaction added or updated rows that may match this transaction's filter",
@@ -155,6 +156,9 @@ fn check_alter(change: &TableChange, base: &TableDef, current: &TableDef) -> Res
     }
     if change.appended.is_empty() {
         return Ok(());
+    }
+    if current.enforces_more_than(base) {
+        return Err("another transaction added a constraint that the new rows were not checked against".to_owned());
     }
     let mut written = base.clone();
     written.columns.iter_mut().for_each(|column| mark_free_of_nulls(column, change));

@@ -1,14 +1,53 @@
 //! Conflicts that only the values of keys can show. Finding them reads files.
 
+use std::sync::Arc;
+
 use super::conflict::ConcurrentChanges;
 use crate::error::Result;
-use crate::format::SnapshotId;
-use crate::lake::read::{Lake, Positions, RankedRow, ScanFile, TableChange};
+use crate::format::{ColumnBounds, ColumnStats, Extents, FieldId, SnapshotId};
+use crate::lake::read::{FileRow, Lake, NewKeys, Positions, RankedRow, ScanFile, TableChange};
 use crate::lake::transaction::conflict;
 
 /// Whether [`check`] has anything to compare.
 pub fn may_clash(change: &TableChange, concurrent: &ConcurrentChanges, floor: SnapshotId) -> bool {
-    may_uncover(change, concurrent) && !concurrent.suspects(floor).is_empty()
+    let arrived = concurrent.suspects(floor);
+    may_uncover(change, concurrent) && !arrived.is_empty()
+        || change.def.keys().any(|(_, key)| !overlapping(change, key, &arrived).is_empty())
+}
+
+pub fn check(lake: &Lake, change: &TableChange, concurrent: &ConcurrentChanges, floor: SnapshotId) -> Result<()> {
+    let arrived = concurrent.suspects(floor);
+    let listed = |rows: &[&FileRow]| {
+        Vec::from_iter(rows.iter().map(|row| ScanFile::live(lake, &Arc::new(row.file.clone()), Some(change))))
+    };
+    if may_uncover(change, concurrent) && !arrived.is_empty() {
+        check_uncovered(lake, change, listed(&arrived))?;
+    }
+    let ours: Vec<_> = change.appended.iter().map(|new| ScanFile::live(lake, &new.file, Some(change))).collect();
+    for (_, key) in change.def.keys() {
+        let theirs = listed(&overlapping(change, key, &arrived));
+        if !theirs.is_empty()
+            && let Some(value) = NewKeys::read(lake, &change.def, key, &ours)?.clash(theirs)?
+        {
+            return Err(conflict(&change.def, format_args!("another transaction wrote the duplicate key \"{value}\"")));
+        }
+    }
+    Ok(())
+}
+
+/// Those of `arrived` whose bounds allow a key of the rows that `change` adds.
+fn overlapping<'a>(change: &TableChange, key: &[FieldId], arrived: &[&'a FileRow]) -> Vec<&'a FileRow> {
+    let mut kept = arrived.to_vec();
+    for field in key.iter().filter_map(|id| change.def.field(*id)) {
+        let extent = |stats: &[ColumnStats]| {
+            let mut bounds = ColumnBounds::new(field);
+            bounds.push(stats.iter().find(|stats| stats.field == field.id));
+            bounds.extent(0)
+        };
+        let ours: Extents = change.appended.iter().map(|new| extent(&new.stats)).collect();
+        kept.retain(|row| ours.meets(&extent(&row.stats)));
+    }
+    kept
 }
 
 fn may_uncover(change: &TableChange, concurrent: &ConcurrentChanges) -> bool {
@@ -18,12 +57,7 @@ fn may_uncover(change: &TableChange, concurrent: &ConcurrentChanges) -> bool {
 
 /// A row that others appended behind a winner shows once this transaction has deleted that winner. If a compaction has
 /// removed such a row, the result would depend on when that ran.
-pub fn check(lake: &Lake, change: &TableChange, concurrent: &ConcurrentChanges, floor: SnapshotId) -> Result<()> {
-    if !may_clash(change, concurrent, floor) {
-        return Ok(());
-    }
-    let whole = |file| ScanFile::new(lake, &std::sync::Arc::new(file), None, Vec::new());
-    let arrived = concurrent.suspects(floor).into_iter().map(|row| whole(row.file.clone())).collect();
+fn check_uncovered(lake: &Lake, change: &TableChange, arrived: Vec<ScanFile>) -> Result<()> {
     let deleted = change.deletes.values().filter(|removal| removal.file.snapshot.is_some());
     let deleted = deleted.map(|it| ScanFile::new(lake, &it.file, Some(Positions::Known(it.rows.clone())), Vec::new()));
     let mut uncovers = false;

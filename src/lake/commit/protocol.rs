@@ -304,8 +304,8 @@ impl<'a> Commit<'a> {
     fn rebase(&mut self, to_rebase: &[(TableId, ConcurrentChanges)], floor: SnapshotId) -> Result<()> {
         for (id, concurrent) in to_rebase {
             if let Some(change) = self.pending.tables.get_mut(id) {
-                keys::check(self.lake, change, concurrent, floor)?;
                 Arc::make_mut(change).deletes = rebase::move_deletes(self.lake, change, concurrent, floor)?;
+                keys::check(self.lake, change, concurrent, floor)?;
             }
         }
         self.write_vectors(HashSet::new())

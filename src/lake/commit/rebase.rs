@@ -38,6 +38,7 @@ pub fn find_concurrent_changes(
     }
 
     let mut fields = Predicate::And([&change.reads[..], &change.forbidden].concat()).fields();
+    fields.extend(base.keys().flat_map(|(_, key)| key));
     fields.retain(|field| base.field(*field).is_some());
     let catalog = lake.catalog();
     let loading = files::load(catalog, base.id, Which::Begun((since, head.snapshot)), &fields);

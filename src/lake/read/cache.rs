@@ -12,11 +12,13 @@ use parking_lot::RwLock;
 use super::change_log::{ChangeLog, Topic};
 use super::directory::Directory;
 use super::file_set::FileSet;
+use super::filter_cache::{CachedFilter, Filters};
 use super::lineage::Lineage;
 use super::memory::{Charge, Meter};
 use super::ranking::Ranking;
 use crate::catalog::statistics::MissingStats;
-use crate::format::{Field, SnapshotId, TableDef, TableId};
+use crate::format::filter::Shape;
+use crate::format::{Field, FieldId, FileId, SnapshotId, TableDef, TableId};
 
 /// How many versions of a table's definition and file list are kept, for older transactions and time travel.
 const VERSIONS: usize = 4;
@@ -30,6 +32,7 @@ struct TableEntry {
     definitions: Vec<(SnapshotId, Arc<TableDef>, Charge)>,
     file_sets: Vec<(SnapshotId, Arc<FileSet>)>,
     rankings: Vec<Arc<Ranking>>,
+    filters: Filters,
     last_used: u64,
     unread_commits: u32,
     probed: bool,
@@ -146,6 +149,30 @@ impl Cache {
         rankings.retain(|held| !held.list.ptr_eq(&ranking.list) || held.criteria != ranking.criteria);
         push_version(rankings, ranking);
         self.evict();
+    }
+
+    /// The filter of `field` in each of `files`, with whatever pieces it has so far. If the cache is full, the table's
+    /// other filters make room: they may be those of files that have ended.
+    pub fn filters(&mut self, id: TableId, field: FieldId, files: &[(FileId, Shape)]) -> Vec<Arc<CachedFilter>> {
+        let (meter, is_full) = (self.meter.clone(), self.meter.bytes() >= self.filter_limit());
+        let held = &mut self.touch(id).filters;
+        let wanted = |(file, shape): &(FileId, Shape)| {
+            held.entry((*file, field)).or_insert_with(|| CachedFilter::new(*shape, &meter)).clone()
+        };
+        let filters = files.iter().map(wanted).collect();
+        if is_full {
+            held.retain(|_, filter| Arc::strong_count(filter) > 1);
+        }
+        filters
+    }
+
+    /// Pieces are kept only while the cache is below this size, so that they never evict their own table.
+    pub fn filter_limit(&self) -> usize {
+        self.budget - self.budget / 8
+    }
+
+    pub fn take_filter(&mut self, id: TableId, field: FieldId, file: FileId) -> Option<Arc<CachedFilter>> {
+        self.tables.get_mut(&id)?.filters.remove(&(file, field))
     }
 
     pub fn forget_files(&mut self, id: TableId) {

@@ -44,6 +44,7 @@ impl Name {
             next_field_id: FieldId(1),
             partition: None,
             sort: None,
+            constraints: Vec::new(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::scan_file::{RowSet, ScanFile};
 use crate::error::Result;
-use crate::format::{FileId, SnapshotId, TableDef};
+use crate::format::{ColumnView, FieldId, FileId, SnapshotId, TableDef};
 
 /// Compares rows by their keys. It may be called from within a scan or a commit, and uses no transaction.
 pub trait KeyEngine: Send + Sync {
@@ -22,6 +22,31 @@ pub trait KeyEngine: Send + Sync {
         others: Vec<ScanFile>,
         each_key: &mut dyn FnMut(&[RankedRow]),
     ) -> Result<()>;
+
+    /// A value of `key` without NULL, as text, that a row of `rows` shares with another of them or with one of `others`.
+    fn find_duplicate(
+        &self,
+        table: &Arc<TableDef>,
+        key: &[FieldId],
+        rows: Vec<ScanFile>,
+        others: Vec<ScanFile>,
+    ) -> Result<Option<Vec<String>>>;
+
+    /// Reads some top-level scalar columns on this thread.
+    fn read_values(
+        &self,
+        table: &Arc<TableDef>,
+        files: Vec<ScanFile>,
+        columns: &[FieldId],
+        each_batch: &mut dyn FnMut(&ValueBatch),
+    ) -> Result<()>;
+}
+
+/// Some rows, and where they are.
+pub struct ValueBatch<'a> {
+    pub files: &'a [i64],
+    pub positions: &'a [i64],
+    pub columns: &'a [ColumnView<'a>],
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::file::Partition;
 use super::lake::Lake;
+use super::lookup::look_up;
 use super::scan_file::{RowSet, ScanFile, count_rows};
 use super::stored::StoredRows;
 use super::winners::Winners;
@@ -85,6 +86,12 @@ impl Scan {
         let pruner = Pruner::new(self.table(), predicate);
         let matches = |file: &&ScanFile| pruner.may_match(file.partition.as_deref().map(Partition::parts), &[]);
         Ok(files.iter().filter(matches).cloned().collect())
+    }
+
+    /// Leaves out the listed files, and the parts of them, that membership filters show to hold no row matching
+    /// `predicate`. The files' counts stay as they are.
+    pub fn look_up(&self, files: Vec<ScanFile>, predicate: &Predicate) -> Result<Vec<ScanFile>> {
+        if let Source::List(_) = self.source { Ok(files) } else { look_up(&self.rows, files, predicate) }
     }
 
     /// Turns files that [`Self::stored`] has listed into those of this scan.

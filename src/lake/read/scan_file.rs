@@ -43,6 +43,8 @@ pub struct ScanFile {
     pub(in crate::lake) file: Arc<DataFile>,
     only: Option<Positions>,
     pub(super) except: Vec<Positions>,
+    /// If a lookup has narrowed it, the positions that may pass the filter. The counts disregard this.
+    pub(super) candidates: Option<Arc<DeletionVector>>,
 }
 
 /// Positions that may still have to be read from storage.
@@ -110,6 +112,7 @@ impl ScanFile {
             file: file.clone(),
             only,
             except,
+            candidates: None,
         }
     }
 
@@ -121,10 +124,15 @@ impl ScanFile {
         Self::new(lake, file, None, except.collect())
     }
 
+    /// All its rows, deleted ones too.
+    pub(in crate::lake) fn whole(&self) -> Self {
+        Self { only: None, except: Vec::new(), candidates: None, delete_count: 0, ..self.clone() }
+    }
+
     /// Just these positions of the file, whether or not they have been deleted.
     pub fn only(&self, rows: Arc<DeletionVector>) -> Self {
         let delete_count = self.record_count.saturating_sub(rows.len().cast_signed());
-        Self { only: Some(Positions::Known(rows)), except: Vec::new(), delete_count, ..self.clone() }
+        Self { only: Some(Positions::Known(rows)), except: Vec::new(), candidates: None, delete_count, ..self.clone() }
     }
 
     /// Leaves out some more of the rows that it returns.
@@ -140,7 +148,8 @@ impl ScanFile {
     /// Reads the file's deletion vector, unless it is cached.
     pub fn selection(&self, lake: &Attachment) -> Result<Selection> {
         let except = Positions::union(&self.except, lake, self.record_count)?;
-        Ok(match self.only.as_ref().map(|only| only.load(lake, self.record_count)).transpose()? {
+        let only = self.only.as_ref().map(|only| only.load(lake, self.record_count)).transpose()?;
+        Ok(match only.into_iter().chain(self.candidates.clone()).reduce(|a, b| Arc::new(a.intersection(&b))) {
             None if self.except.is_empty() => Selection::All,
             None => Selection::Except(except),
             Some(only) if self.except.is_empty() => Selection::Only(only),

@@ -121,7 +121,15 @@ impl TableChange {
 
     /// Whether a change to the table's files by someone else can matter to this commit.
     pub fn watches_files(&self) -> bool {
-        self.assumes_rows || !self.reads.is_empty() || !self.forbidden.is_empty() || self.targets_committed_files()
+        self.assumes_rows
+            || !self.reads.is_empty()
+            || !self.forbidden.is_empty()
+            || self.targets_committed_files()
+            || self.adds_keys()
+    }
+
+    pub fn adds_keys(&self) -> bool {
+        !self.appended.is_empty() && self.def.has_key()
     }
 
     /// Whether the commit depends on the table at all.

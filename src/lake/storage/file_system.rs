@@ -35,6 +35,11 @@ pub trait Storage: Send + Sync {
     /// `false` if the file did not exist.
     fn remove(&self, path: &str) -> Result<bool>;
 
+    /// Makes the host forget what it has read of a file.
+    fn uncache(&self, _path: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// A pattern that matches nothing is not an error.
     fn glob(&self, pattern: &str) -> Result<Vec<FileInfo>>;
 

@@ -12,6 +12,7 @@ use crate::catalog::creations::Phase;
 use crate::catalog::{Batch, Catalog, Query, creations};
 use crate::error::{Error, Result};
 use crate::format::{Draft, NamespaceId, NewTable, SnapshotId, TableDef, TableId};
+use crate::lake::attach::service;
 use crate::lake::ids::is_provisional;
 use crate::lake::storage::FileInfo;
 use crate::lake::transaction::{CommitHook, HookWrites, Transaction, hook_writes};
@@ -151,12 +152,15 @@ impl Creations<'_> {
         if let Some(taken) = self.txn.relation(namespace.id, &table.name)? {
             return Err(already_exists(&taken));
         }
-        let def = TableDef::create(TableId::UNASSIGNED, namespace.id, table)?;
+        let def = TableDef::create(TableId::UNASSIGNED, namespace.id, table.clone())?;
+        if lake.beside_service() {
+            service::check_constraints(&def)?;
+        }
         let (id, folder) = (Uuid::new_v4(), format!("{}/data/{}", lake.data_path(), def.uuid));
         lake.ownership().check()?;
         lake.ownership().make_folder(&folder)?;
         let (draft, write_path) =
-            (Draft::of(&namespace.name, &def).to_json(), format!("{}/", lake.stored_path(&folder)));
+            (Draft::of(&namespace.name, &def, table.constraints).to_json(), format!("{}/", lake.stored_path(&folder)));
         let insert = creations::insert(lake.catalog(), id, namespace.id, draft, def.uuid, write_path);
         insert.commit(lake.lock_commits()?.0)?.into_result()?;
         self.get(id)

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::dml::Dml;
+use super::keys::check_unique;
 use crate::catalog::files;
 use crate::catalog::names::{NO_NAMESPACE, Name, ObjectKind, View};
 use crate::error::Result;
-use crate::format::{Alter, NamespaceId, NewTable, Predicate, SortId, SpecId, TableDef, TableId, ViewId, names};
+use crate::format::{
+    Alter, Constraint, NamespaceId, NewTable, Predicate, SortId, SpecId, TableDef, TableId, ViewId, names,
+};
 use crate::lake::attach::service;
 use crate::lake::ids::is_provisional;
 use crate::lake::read::{Namespace, TableChange};
@@ -95,6 +98,9 @@ impl Ddl<'_> {
         let replaced = to_replace(taken, ObjectKind::Table, on_conflict)?.map(|entry| TableId(entry.id));
         let def =
             Arc::new(self.with_spec_ids(TableDef::create(TableId(self.txn.lake.provisional_id()), namespace, table)?));
+        if self.txn.lake.beside_service() {
+            service::check_constraints(&def)?;
+        }
         let mut change = TableChange::new(None, def.clone());
         match replaced {
             Some(old) if is_provisional(old.0) => {
@@ -150,6 +156,11 @@ impl Ddl<'_> {
         {
             return Err(already_exists(&taken));
         }
+        if let Alter::AddConstraint(Constraint::Index { name, .. }) = alter
+            && self.table_of_index(old.namespace, name)?.is_some()
+        {
+            bail!(Catalog, "Index with name \"{name}\" already exists; drop it, or choose another name");
+        }
         if self.txn.lake.beside_service() {
             service::check_alter(&new, alter, || self.has_files_without_ids(id))?;
         }
@@ -161,9 +172,12 @@ impl Ddl<'_> {
         let mut forbidden: Vec<_> = tightened.collect();
         // Compaction may remove a hidden row at any time, so none may outlast the rule that hides it.
         let ends_rule = old.dedup().is_some_and(|rule| new.dedup() != Some(rule));
-        forbidden.extend(ends_rule.then_some(Predicate::True));
+        forbidden.extend((ends_rule || new.enforces_more_than(&old)).then_some(Predicate::True));
+        for key in new.keys().filter(|(constraint, _)| !old.constraints.contains(constraint)) {
+            check_unique(self.txn, &old, key, &self.txn.scan(&old, None)?.files(&Predicate::True)?)?;
+        }
         self.txn.atomically(|| {
-            if ends_rule || old.dedup().is_some() && matches!(alter, Alter::SetNotNull { .. }) {
+            if old.dedup().is_some() && !forbidden.is_empty() {
                 Dml { txn: self.txn }.delete_losers(&old)?;
             }
             self.txn.edit_table(id, |change| {
@@ -173,6 +187,12 @@ impl Ddl<'_> {
                 Ok(new.clone())
             })
         })
+    }
+
+    pub fn table_of_index(&self, namespace: NamespaceId, name: &str) -> Result<Option<Arc<TableDef>>> {
+        let Some(namespace) = self.txn.namespace_by_id(namespace, None)? else { return Ok(None) };
+        let has_it = |table: &Arc<TableDef>| table.constraints.iter().any(|it| it.is_index_named(name));
+        Ok(self.txn.tables(&namespace.name, None)?.into_iter().find(has_it))
     }
 
     /// `None` if the name is taken and `on_conflict` is `Ignore`.

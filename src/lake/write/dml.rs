@@ -1,10 +1,12 @@
 //! Adding, deleting and rewriting rows.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::keys::check_unique;
 use crate::catalog::files::StatsState;
 use crate::error::Result;
-use crate::format::{DeletionVector, FileId, Predicate, TableDef, TableId};
+use crate::format::{DeletionVector, FieldId, FileId, Predicate, TableDef, TableId};
 use crate::lake::ids::is_provisional;
 use crate::lake::read::{DataFile, NewFile, Partition, Removal, Rewrite, Scan, ScanFile, WrittenFile};
 use crate::lake::transaction::{Assumption, Transaction, conflict};
@@ -36,6 +38,18 @@ impl Dml<'_> {
     pub fn append(&self, table: &Arc<TableDef>, files: Vec<WrittenFile>) -> Result<()> {
         let files = files.into_iter().filter(|file| file.record_count > 0).map(|file| self.describe(table, file));
         self.append_described(table.id, files.collect::<Result<_>>()?)
+    }
+
+    /// Fails if a row of the files at `paths`, which have just been appended, breaks a unique key. New versions of rows
+    /// differ from the old ones only in the columns `updated`. After an error, the caller must roll the files back.
+    pub fn check_keys(&self, table: &Arc<TableDef>, paths: &HashSet<String>, updated: &[FieldId]) -> Result<()> {
+        for (constraint, key) in table.keys() {
+            let keeps_key = !key.iter().any(|id| updated.contains(id));
+            let mut files = self.pending_appends(table).files(&Predicate::True)?;
+            files.retain(|file| paths.contains(&file.path) && !(file.explicit_row_ids && keeps_key));
+            check_unique(self.txn, table, (constraint, key), &files)?;
+        }
+        Ok(())
     }
 
     /// Deletes rows by their position in files of this transaction's scans. Returns how many were not yet deleted.

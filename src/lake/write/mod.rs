@@ -5,6 +5,8 @@ pub mod additions;
 mod creation;
 mod ddl;
 mod dml;
+pub mod filters;
+mod keys;
 mod lost_files;
 
 pub use add_files::{AddedFile, Importer, Offered};

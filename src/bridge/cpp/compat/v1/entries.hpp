@@ -5,10 +5,12 @@
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
+#include "duckdb/parser/parsed_data/create_index_info.hpp"
 #include "duckdb/parser/parsed_data/create_schema_info.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
 #include "duckdb/parser/parsed_data/create_view_info.hpp"
 #include "duckdb/parser/parsed_data/drop_info.hpp"
+#include "duckdb/parser/statement/insert_statement.hpp"
 
 namespace hoglake::compat {
 
@@ -61,6 +63,23 @@ inline unique_ptr<CreateViewInfo> NewViewInfo(const Identifier &schema, const Id
 
 inline pair<Identifier, Identifier> DatabaseAndSchema(const CatalogSearchEntry &entry) {
 	return {entry.catalog, entry.schema};
+}
+
+inline const string &NameOf(const CreateIndexInfo &info) {
+	return info.index_name;
+}
+
+inline void SetName(CreateIndexInfo &info, const string &name) {
+	info.index_name = name;
+}
+
+//! What holds the clauses of an INSERT.
+inline InsertStatement &InsertOf(InsertStatement &statement) {
+	return statement;
+}
+
+inline TableCatalogEntry &TargetOf(ClientContext &context, InsertStatement &insert) {
+	return Catalog::GetEntry<TableCatalogEntry>(context, insert.catalog, insert.schema, insert.table);
 }
 
 inline EntryLookupInfo TableLookup(const Identifier &name) {

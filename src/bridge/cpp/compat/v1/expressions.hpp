@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb/planner/expression/list.hpp"
+#include "duckdb/planner/joinside.hpp"
 
 namespace hoglake::compat {
 
@@ -38,6 +39,14 @@ inline optional_ptr<FunctionData> BindDataOf(const BoundFunctionExpression &call
 inline unique_ptr<Expression> MakeCall(const ScalarFunction &function, vector<unique_ptr<Expression>> arguments,
                                        unique_ptr<FunctionData> data) {
 	return make_uniq<BoundFunctionExpression>(function.return_type, function, std::move(arguments), std::move(data));
+}
+
+//! The probe side and the build side of a condition that is `=`.
+inline std::optional<pair<unique_ptr<Expression> *, unique_ptr<Expression> *>> EqualityOf(JoinCondition &condition) {
+	if (condition.comparison != ExpressionType::COMPARE_EQUAL) {
+		return std::nullopt;
+	}
+	return pair(&condition.left, &condition.right);
 }
 
 struct Comparison {

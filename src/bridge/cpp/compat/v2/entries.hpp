@@ -5,10 +5,12 @@
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
+#include "duckdb/parser/parsed_data/create_index_info.hpp"
 #include "duckdb/parser/parsed_data/create_schema_info.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
 #include "duckdb/parser/parsed_data/create_view_info.hpp"
 #include "duckdb/parser/parsed_data/drop_info.hpp"
+#include "duckdb/parser/statement/insert_statement.hpp"
 
 namespace hoglake::compat {
 
@@ -66,6 +68,18 @@ inline unique_ptr<CreateViewInfo> NewViewInfo(const Identifier &schema, const Id
 
 inline pair<Identifier, Identifier> DatabaseAndSchema(const CatalogSearchEntry &entry) {
 	return {entry.GetCatalog(), entry.GetSchema()};
+}
+
+inline void SetName(CreateIndexInfo &info, const string &name) {
+	info.SetIndexName(Identifier(name));
+}
+
+inline InsertQueryNode &InsertOf(InsertStatement &statement) {
+	return *statement.node;
+}
+
+inline TableCatalogEntry &TargetOf(ClientContext &context, InsertQueryNode &insert) {
+	return Catalog::GetEntry<TableCatalogEntry>(context, insert.qualified_name);
 }
 
 inline EntryLookupInfo TableLookup(const Identifier &name) {

@@ -3,6 +3,7 @@
 
 #include "duckdb/planner/expression/bound_between_expression.hpp"
 #include "duckdb/planner/expression/list.hpp"
+#include "duckdb/planner/joinside.hpp"
 
 namespace hoglake::compat {
 
@@ -37,6 +38,13 @@ inline optional_ptr<FunctionData> BindDataOf(const BoundFunctionExpression &call
 inline unique_ptr<Expression> MakeCall(const ScalarFunction &function, vector<unique_ptr<Expression>> arguments,
                                        unique_ptr<FunctionData> data) {
 	return make_uniq<BoundFunctionExpression>(BoundScalarFunction(function), std::move(arguments), std::move(data));
+}
+
+inline std::optional<pair<unique_ptr<Expression> *, unique_ptr<Expression> *>> EqualityOf(JoinCondition &condition) {
+	if (!condition.IsComparison() || condition.GetComparisonType() != ExpressionType::COMPARE_EQUAL) {
+		return std::nullopt;
+	}
+	return pair(&condition.LeftReference(), &condition.RightReference());
 }
 
 struct Comparison {

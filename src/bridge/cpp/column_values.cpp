@@ -1,5 +1,9 @@
-// The columns that a table is partitioned by, laid out for Rust's transforms.
+// Scalar columns, laid out for Rust to partition rows by or to hash.
+#include "client.hpp"
 #include "row_writer.hpp"
+#include "scan.hpp"
+
+#include "duckdb/parallel/thread_context.hpp"
 
 namespace hoglake {
 
@@ -29,6 +33,8 @@ static vector<int64_t> Integers(Vector &values, idx_t count) {
 		return Widen<int64_t, uint16_t>(values, count);
 	case PhysicalType::INT32:
 		return Widen<int64_t, int32_t>(values, count);
+	case PhysicalType::UINT32:
+		return Widen<int64_t, uint32_t>(values, count);
 	case PhysicalType::UINT64:
 		return Widen<int64_t, uint64_t>(values, count);
 	default:
@@ -36,7 +42,7 @@ static vector<int64_t> Integers(Vector &values, idx_t count) {
 	}
 }
 
-static void AddSource(rs::PartitionInput &input, Vector &values, idx_t count) {
+static void AddSource(rs::ColumnValues &input, Vector &values, idx_t count) {
 	auto &type = values.GetType();
 	if (type.id() == LogicalTypeId::TIMESTAMP_MS) {
 		Vector micros(LogicalType::TIMESTAMP, count);
@@ -81,12 +87,56 @@ void AssignPartitions(const rs::Modification &modification, const rs::Layout &la
 	if (layout.partition_sources.empty()) {
 		return compat::SetConstant(numbers, Value::UINTEGER(0), chunk.size());
 	}
-	auto input = rs::partition_input();
+	auto input = rs::column_values();
 	for (auto &source : layout.partition_sources) {
 		AddSource(*input, VectorAt(chunk, source.path), chunk.size());
 	}
 	modification.assign_partitions(*input, {compat::MutableData<uint32_t>(numbers), chunk.size()});
 	compat::SetSize(numbers, chunk.size());
+}
+
+namespace {
+
+class ColumnCursor : public rs::ValueCursor {
+public:
+	ColumnCursor(DatabaseInstance &database, shared_ptr<ScanSource> source, vector<column_t> columns)
+	    : connection(database), thread(*connection.context), context(*connection.context, thread, nullptr) {
+		for (auto column : columns) {
+			auto &described = source->shape->columns[column];
+			conversions.push_back(Conversion::ByPosition(ShownType(described), StoredType(described)));
+		}
+		columns.insert(columns.end(), {OWN_FILE, OWN_POSITION});
+		connection.BeginTransaction();
+		reader = make_uniq<RowReader>(context, std::move(source), columns);
+	}
+
+	void next(rs::ColumnValues &values) override {
+		auto &chunk = reader->Next();
+		for (idx_t i = 0; i < chunk.ColumnCount() && chunk.size() > 0; i++) {
+			if (i >= conversions.size() || conversions[i].IsIdentity()) {
+				AddSource(values, chunk.data[i], chunk.size());
+				continue;
+			}
+			Vector stored(conversions[i].to);
+			conversions[i].Apply(chunk.data[i], stored, chunk.size());
+			compat::SetSize(stored, chunk.size());
+			AddSource(values, stored, chunk.size());
+		}
+	}
+
+private:
+	Connection connection;
+	ThreadContext thread;
+	ExecutionContext context;
+	vector<Conversion> conversions;
+	unique_ptr<RowReader> reader;
+};
+
+} // namespace
+
+std::unique_ptr<rs::ValueCursor> Client::read_values(const rs::Source &rows, rust::Slice<const size_t> columns) const {
+	return std::make_unique<ColumnCursor>(*OpenDatabase(database), make_shared_ptr<ScanSource>(rows.boxed()),
+	                                      vector<column_t>(columns.begin(), columns.end()));
 }
 
 } // namespace hoglake

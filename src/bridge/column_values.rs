@@ -1,9 +1,9 @@
-//! The partition columns of a chunk of rows, gathered from C++.
+//! Some scalar columns of a chunk of rows, gathered from C++.
 
 use crate::format::{ColumnData, ColumnView};
 
 #[derive(Default)]
-pub struct PartitionInput(Vec<(Vec<bool>, Values)>);
+pub struct ColumnValues(Vec<(Vec<bool>, Values)>);
 
 enum Values {
     Integers(Vec<i64>),
@@ -12,11 +12,11 @@ enum Values {
     Bytes(Vec<u64>, Vec<u8>),
 }
 
-pub fn partition_input() -> Box<PartitionInput> {
+pub fn column_values() -> Box<ColumnValues> {
     Box::default()
 }
 
-impl PartitionInput {
+impl ColumnValues {
     pub fn add_integers(&mut self, valid: &[bool], values: &[i64]) {
         self.0.push((valid.to_vec(), Values::Integers(values.to_vec())));
     }
