@@ -15,6 +15,7 @@ from harness.packages import cli
 from harness.session import CONFLICT, EXTENSION
 from harness.workload import Workload, seeds
 
+STORED_LOGS = "hog_scan('logs', dedup := false)"
 TICKETS = "SELECT path, drained_outcome FROM hog_file_removal WHERE reason = 'compaction_staging'"
 
 
@@ -64,12 +65,13 @@ def test_each_row_is_seen_once_after_a_crash(lake, db, point):
     ticketed = {lake.resolve(path) for path, _ in lake.metadata(TICKETS)}
     assert lake.stored_files() - inputs <= ticketed
     if point in BEFORE_COMMIT:
-        assert db.rows("FROM logs ORDER BY ALL") == [(1, 1), (2, 1), (2, 2), (3, 2)]
+        assert db.rows(f"FROM {STORED_LOGS} ORDER BY ALL") == [(1, 1), (2, 1), (2, 2), (3, 2)]
+        assert db.rows("FROM logs ORDER BY ALL") == deduped
         assert db.column("SELECT status FROM hog_compact('logs')") == ["claimed"]
         lapse_claims(lake)
         assert db.column("SELECT status FROM hog_compact('logs')") == ["compacted"]
     assert db.rows("FROM hog_compact('logs')") == []
-    assert db.rows("FROM logs ORDER BY ALL") == deduped
+    assert db.rows(f"FROM {STORED_LOGS} ORDER BY ALL") == db.rows("FROM logs ORDER BY ALL") == deduped
     registered = [str(lake.resolve(path)) for path, outcome in lake.metadata(TICKETS) if outcome == "registered"]
     assert registered == db.column("SELECT path FROM hog_files('logs')")
 
@@ -93,7 +95,7 @@ def test_an_output_that_cleanup_touched_is_not_registered(lake, db, touch):
     lake.metadata(f"UPDATE hog_file_removal SET {touch}")
     db.fails("COMMIT", CONFLICT, "cleanup")
     assert lake.stored_files() == inputs
-    assert db.value("SELECT count(*) FROM logs") == 4
+    assert db.value(f"SELECT count(*) FROM {STORED_LOGS}") == 4
 
 
 def test_claims_have_the_formats_key_and_are_honoured_by_overlap(lake, db):
@@ -168,7 +170,8 @@ def test_processes_share_the_groups_of_one_table(lake, db):
     assert {status for _, status in rows} <= {"compacted", "claimed"}
     assert [rows[str(part), "compacted"] for part in range(30)] == [1] * 30
     assert [outcome for _, outcome in lake.metadata(TICKETS)] == ["registered"] * 30
-    assert db.rows("SELECT count(*), min(v), count(DISTINCT _hog_file) FROM t") == [(3000, 2, 30)]
+    stored = "hog_scan('t', dedup := false)"
+    assert db.rows(f"SELECT count(*), min(v), count(DISTINCT _hog_file) FROM {stored}") == [(3000, 2, 30)]
 
 
 def test_deletes_and_updates_all_commit_beside_running_compactors(lake, db):

@@ -16,6 +16,10 @@ def insert(key, v=0):
     return f"INSERT INTO carts (id, v) VALUES ({key}, {v})"
 
 
+def read_and_insert(key):
+    return f"INSERT INTO carts (id, v) SELECT {key}, max(v) FROM carts"
+
+
 def delete(key):
     return f"DELETE FROM carts WHERE id = {key}"
 
@@ -46,23 +50,47 @@ COMPATIBLE = {
     "deletes of different rows of a file": (delete(1), delete(2)),
     "updates of different rows of a file": (update(1), update(2)),
     "update after delete of another row": (delete(1), update(2)),
-    "delete after append out of its range": (insert(50), delete(2)),
-    "update after append out of its range": (insert(50), update(2)),
+    "delete after a reader's append out of its range": (read_and_insert(50), delete(2)),
+    "update after a reader's append out of its range": (read_and_insert(50), update(2)),
     "upserts of different keys": (upsert(50), upsert(2)),
     "different tables": ("DROP TABLE other", delete(2)),
     "different new tables": ("CREATE TABLE a AS SELECT 1 AS i", "CREATE TABLE b AS SELECT 2 AS i"),
 }
 
-# The same, and the name that the loser's error must give.
+# A blind append that commits first, and the statement that counts as having come before it.
+PASSING = {
+    "delete": (insert(2, 9), delete(2)),
+    "delete of nothing": (insert(7, 9), f"{delete(7)}; {insert(8)}"),
+    "delete and insert": (insert(2, 9), f"{delete(2)}; {insert(2)}"),
+    "delete without a filter": (insert(2, 9), "DELETE FROM carts"),
+    "truncate": (insert(2, 9), "TRUNCATE carts"),
+    "truncate and insert": (insert(2, 9), f"TRUNCATE carts; {insert(2)}"),
+    "update": (insert(2, 9), update(2)),
+    "update without a filter": (insert(9), "UPDATE carts SET v = 1"),
+    "update of nothing": (insert(7, 9), f"{update(7)}; {insert(7)}"),
+    "merge that updates": (insert(2, 9), upsert(2)),
+    "merge that inserts": (insert(7, 9), upsert(7)),
+    "append that read another table": ("INSERT INTO carts SELECT 2, count(*) FROM other", delete(2)),
+    "append that changed another table": (f"DELETE FROM other WHERE i = 1; {insert(2, 9)}", delete(2)),
+    "append after a query in an earlier transaction": (f"FROM carts; COMMIT; BEGIN; {insert(2, 9)}", delete(2)),
+}
+
+# Statements that conflict, the first to commit first, and the name that the loser's error must give.
 CONFLICTING = {
     "updates of one row": (update(1), update(1), "carts"),
     "update of a deleted row": (delete(1), update(1), "carts"),
     "delete of an updated row": (update(1), delete(1), "carts"),
-    "delete after append in its range": (insert(2), delete(2), "carts"),
-    "update after append in its range": (insert(9), "UPDATE carts SET v = 1", "carts"),
+    "delete after a reader's append in its range": (read_and_insert(2), delete(2), "carts"),
+    "update after a reader's append in its range": (read_and_insert(9), "UPDATE carts SET v = 1", "carts"),
+    "merge after a reader's append in its range": (read_and_insert(7), upsert(7), "carts"),
+    "truncate after a reader's append": (read_and_insert(9), "TRUNCATE carts", "carts"),
+    "truncate after update": (update(1), "TRUNCATE carts", "carts"),
+    "delete after append that followed a query": (f"FROM carts; {insert(2)}", delete(2), "carts"),
+    "delete after append that followed a count": (f"SELECT count(*) FROM carts; {insert(2)}", delete(2), "carts"),
+    "deletes and inserts of one key": (f"{delete(1)}; {insert(1)}", f"{delete(1)}; {insert(1)}", "carts"),
     "update after a row moved into its range": ("UPDATE carts SET id = 2 WHERE id = 1", update(2), "carts"),
     "deletes that matched nothing": (f"{delete(7)}; {insert(7)}", f"{delete(7)}; {insert(7)}", "carts"),
-    "updates that matched nothing": (insert(7), f"{update(7)}; {insert(7)}", "carts"),
+    "updates that matched nothing": (read_and_insert(7), f"{update(7)}; {insert(7)}", "carts"),
     "upserts of one new key": (upsert(7), upsert(7), "carts"),
     "update after truncate": ("TRUNCATE carts", update(1), "carts"),
     "append after drop": ("DROP TABLE carts", insert(5), "carts"),
@@ -102,6 +130,18 @@ def test_both_commit(lake, twins, case):
         twins.native.run(sql)
     assert_all_tables_equal(twins)
     twins.both("FROM carts WHERE id = 5")
+
+
+@pytest.mark.parametrize("case", PASSING)
+def test_a_change_comes_before_a_blind_append_that_overtakes_it(lake, twins, case):
+    append, change = PASSING[case]
+    twins.both(SETUP)
+    twins.lake.run(f"BEGIN; {change}")
+    lake.connect().run(f"BEGIN; {append}; COMMIT")
+    twins.lake.run("COMMIT")
+
+    twins.native.run(f"{change}; BEGIN; {append}; COMMIT")
+    assert_all_tables_equal(twins)
 
 
 @pytest.mark.parametrize("case", CONFLICTING)

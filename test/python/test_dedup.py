@@ -19,6 +19,10 @@ HELD = """
 """
 
 
+def stored(table):
+    return f"hog_scan('{table}', dedup := false)"
+
+
 def micros(time):
     return int(time.timestamp()) * 1_000_000
 
@@ -59,9 +63,9 @@ def test_wide_files_with_mixed_time_types_share_their_keys(db, tmp_path):
         db.run(f"CALL hog_add_files('cpu', {paths})")
 
         expected = sorted((*key, number, number) for key, number in latest.items())
-        assert db.rows(query.format("hog_scan('cpu', dedup := true)")) == expected
-        assert set(db.column("SELECT status FROM hog_compact('cpu')")) == {"compacted"}
         assert db.rows(query.format("cpu")) == expected
+        assert set(db.column("SELECT status FROM hog_compact('cpu')")) == {"compacted"}
+        assert db.rows(query.format(stored("cpu"))) == expected
         assert db.value("SELECT count(*) FROM hog_files('cpu')") == 1
 
 
@@ -78,7 +82,7 @@ def test_a_file_that_cannot_be_read_fails_its_group_alone(db, tmp_path):
     assert failed[:2] == ("failed", None)
     assert str(bad) in failed[2]
     assert compacted == ("compacted", 25_000, None)
-    assert db.value("SELECT count(*) FROM cpu") == 75_002
+    assert db.value(f"SELECT count(*) FROM {stored('cpu')}") == 75_002
     assert_nothing_left(db)
 
 
@@ -95,10 +99,12 @@ def test_a_partition_ten_times_the_memory_limit_spills(db, tmp_path):
     rows, keys, limit = 2_400_000, 1_000_000, 48_000_000
     limit_memory(db, tmp_path, limit)
     fill(db, rows, keys)
-    assert db.value("SELECT sum(strlen(k)) FROM t") > 10 * limit
+    assert db.value(f"SELECT sum(strlen(k)) FROM {stored('t')}") > 10 * limit
+    assert db.rows("SELECT count(*), min(i) FROM t") == [(keys, rows - keys)]
+    assert_nothing_left(db)
     assert db.rows("SELECT error, duplicates_removed FROM hog_compact('t')") == [(None, rows - keys)]
     assert_nothing_left(db)
-    assert db.rows("SELECT count(*), min(i), bool_and(rowid = i) FROM t") == [(keys, rows - keys, True)]
+    assert db.rows(f"SELECT count(*), min(i), bool_and(rowid = i) FROM {stored('t')}") == [(keys, rows - keys, True)]
 
 
 def test_sorting_spills(db, tmp_path):
@@ -161,11 +167,11 @@ def test_random_resends_end_as_a_model_says(db, seed):
             winners = {key: row for key, row in winners.items() if key[1] != gone}
 
         expected = sorted(winners.values(), key=lambda row: row[3])
-        assert db.rows("FROM hog_scan('t', dedup := true) ORDER BY serial") == expected
+        assert db.rows("FROM t ORDER BY serial") == expected
         step = chance.choice(["nothing", "some", "all", "all in a transaction"])
         if step == "some":
             db.run("CALL hog_compact('t', max_groups := 1)")
         elif step != "nothing":
             db.run("CALL hog_compact('t')" if step == "all" else "BEGIN; CALL hog_compact('t'); COMMIT")
-            assert db.rows("FROM t ORDER BY serial") == expected
+            assert db.rows(f"FROM {stored('t')} ORDER BY serial") == expected
             assert step != "all" or db.rows("FROM hog_compact('t')") == []

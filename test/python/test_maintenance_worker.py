@@ -47,7 +47,7 @@ def test_the_worker_refreshes_views_and_removes_duplicates(lake):
         INSERT INTO t VALUES (1, 10); INSERT INTO t VALUES (1, 20)
     """)
     wait_until(lambda: db.rows("FROM sums") == [(1, 20)])
-    assert db.rows("FROM t") == [(1, 20)]
+    wait_until(lambda: db.rows("FROM hog_scan('t', dedup := false)") == [(1, 20)])
 
 
 def test_the_worker_leaves_the_snapshot_that_was_just_replaced(lake, db):

@@ -76,6 +76,8 @@ def test_what_each_statement_records(lake, db):
     for script, operations in [
         (COMPACT, ["dedup", "compaction"]),
         ("INSERT INTO t VALUES (4, 'a')", ["append"]),
+        ("INSERT INTO t SELECT max(k) + 1, 'a' FROM t", ["update"]),
+        ("BEGIN; INSERT INTO t VALUES (6, 'a'); SELECT count(*) FROM t; COMMIT", ["update"]),
         ("UPDATE t SET v = 'b' WHERE k = 4", ["update"]),
         ("BEGIN; ALTER TABLE t ADD w INTEGER; DELETE FROM t WHERE k = 2; COMMIT", ["delete"]),
         ("DELETE FROM t WHERE k = 9; COMMENT ON TABLE t IS 'no rows change'", []),

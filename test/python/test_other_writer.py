@@ -152,6 +152,17 @@ def test_beside_a_newer_service_nothing_is_written(lake):
     assert db.column("FROM orders") == [1, 2, 3]
 
 
+def test_beside_the_service_a_delete_comes_before_its_append(lake, s3):
+    run_the_service(lake, version=27)
+    lake.s3 = s3
+    lake.metadata("UPDATE hog_catalog SET data_path = ?", s3.new_path())
+    db = attached(lake)
+    db.run("BEGIN; DELETE FROM orders WHERE id = 1")
+    append(lake.metadata, lake, [1])
+    db.run("COMMIT")
+    assert db.rows("SELECT rowid, id FROM orders ORDER BY rowid") == [(101, 2), (102, 3), (103, 1)]
+
+
 def test_beside_the_service_what_it_would_misread_is_refused(lake, s3):
     run_the_service(lake, version=27)
     lake.s3 = s3

@@ -54,7 +54,7 @@ class History:
         self.insert(f"range({start}, {self.now})")
 
     def late_rows(self) -> None:
-        """Their keys are mostly taken, so they are also work for the next dedup."""
+        """Their keys are mostly taken, so they also hide rows that panes have counted."""
         self.insert(f"unnest({self.some_seconds()})")
 
     def write_without_panes(self) -> None:
