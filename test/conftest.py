@@ -19,9 +19,9 @@ from harness.sqllogic import Runner
 # What these test happens in DuckDB or in the files, and reaches the catalog only in ways that other tests cover.
 # So each case runs on one catalog, chosen by its name, unless --both-catalogs is given.
 ENOUGH_ON_ONE_CATALOG = [
-    *(f"sql/{folder}/*" for folder in ("dml", "types", "windows")),
+    *(f"sql/{folder}/*" for folder in ("dedup", "dml", "types", "windows")),
     *(f"sql/materialized/{name}.test" for name in ("settings", "shapes_groups")),
-    *(f"python/test_{name}.py" for name in ("added_values", "csv", "dedup", "file_cache", "filters", "iceberg")),
+    *(f"python/test_{name}.py" for name in ("added_values", "csv", "dedup*", "file_cache", "filters", "iceberg")),
     *(f"python/test_{name}.py" for name in ("limit_filters", "random_history", "refresh_*", "resources", "runner")),
     *(f"python/test_{name}.py" for name in ("sketches", "view_*", "windows", "windows_history")),
     "python/tools/*",

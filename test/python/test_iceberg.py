@@ -81,6 +81,26 @@ def test_an_export_is_of_one_snapshot_and_copies_no_data(db, lake, check, outsid
     assert metadata(check())["format-version"] == 2
 
 
+@pytest.mark.parametrize("layout", ["", "PARTITIONED BY (bucket(2, k))"], ids=["flat", "partitioned"])
+def test_a_dedup_table_is_exported_with_one_row_per_key(db, lake, check, outsider, layout):
+    db.run(f"CREATE TABLE t (k BIGINT, v INTEGER) {layout} WITH (dedup_key = 'k')")
+    db.run("INSERT INTO t SELECT i, 1 FROM range(100) r(i)")
+    assert metadata(check())["format-version"] == 2
+    # The first file has both deleted and hidden rows, and the second has only hidden ones.
+    db.run("DELETE FROM t WHERE k = 50")
+    for v in (10, 100):
+        db.run(f"INSERT INTO t SELECT i % 10, {v} FROM range(20) r(i)")
+    before, stored = db.head(), lake.stored_files()
+    hiding = check()
+    check(where="v < 100")
+    assert (metadata(hiding)["format-version"], db.head(), lake.stored_files()) == (3, before, stored)
+
+    db.run("CALL hog_compact('t')")
+    assert metadata(check())["format-version"] == 2
+    for location in (hiding, export(db, f"'t', snapshot := {before}")):
+        assert outsider.rows(f"SELECT count(*), sum(v) FROM iceberg_scan({literal(location)})") == [(99, 1089)]
+
+
 @pytest.mark.only("sqlite")
 @pytest.mark.parametrize("scalar", [it for it in SCALARS if it.sql != "UBIGINT"], ids=str)
 def test_each_type_keeps_its_values_bounds_and_partitions(db, outsider, scalar):
