@@ -44,9 +44,9 @@ INSERT INTO lake.readings VALUES ('north', '2026-03-01 10:00', 1.5), ('south', '
 INSERT INTO lake.readings VALUES ('north', '2026-03-01 10:00', 1.5), ('north', '2026-03-01 11:00', 1.7);
 INSERT INTO lake.readings VALUES ('south', '2026-03-01 10:00', 0.9);
 
--- The duplicates have arrived. A scan can already leave them out.
-FROM lake.readings ORDER BY meter, taken, rowid;
-FROM hog_scan('lake.readings', dedup := true) ORDER BY meter, taken;
+-- The table shows one row for each key. Its files still hold the duplicates.
+FROM lake.readings ORDER BY meter, taken;
+FROM hog_scan('lake.readings', dedup := false) ORDER BY meter, taken, rowid;
 
 -- Compaction merges the small files and removes the duplicates for good. A second run finds nothing to do.
 SELECT files_in, files_out, rows_in, rows_out, duplicates_removed FROM hog_compact('lake.readings');

@@ -254,7 +254,6 @@ mod generated {
         sort_keys: Vec<SortKey>,
         /// Whether rows carry a rank that overrides their input order.
         ranked: bool,
-        row_group_size: u64,
         target_file_size: u64,
     }
 
@@ -573,6 +572,8 @@ mod generated {
         /// Updated rows with an id from here on go to [`Lane::NewIds`].
         fn first_provisional_row_id(self: &Modification) -> i64;
         fn assign_partitions(self: &Modification, input: &ColumnValues, numbers: &mut [u32]) -> Result<()>;
+        /// For a file that has `written` rows so far.
+        fn row_group_size(self: &Modification, written: u64) -> u64;
         fn writer_options(self: &Modification, rows: u64) -> Result<Vec<Pair>>;
         fn new_file_path(self: &Modification) -> Result<String>;
         /// Always fails.

@@ -20,8 +20,6 @@ use crate::format::{
 };
 use crate::lake::{PROVISIONAL_ROW_ID, RowSet, WrittenFile, checksums, is_provisional};
 
-const DEFAULT_ROW_GROUP_SIZE: u64 = 122_880;
-
 pub struct Modification {
     table: TableRef,
     options: TableOptions,
@@ -94,7 +92,6 @@ impl Modification {
                 partition_sources: sources.map(|path| ColumnPath { path }).collect(),
                 sort_keys: sort_keys.collect(),
                 ranked: self.keeps_rank && !has_row_ids,
-                row_group_size: self.options.row_group_size.unwrap_or(DEFAULT_ROW_GROUP_SIZE),
                 target_file_size: self.options.target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
             })
         })
@@ -115,6 +112,10 @@ impl Modification {
 
     pub fn assign_partitions(&self, input: &ColumnValues, numbers: &mut [u32]) -> Throws<()> {
         self.guard(|| self.partitioner.assign(&input.views(), numbers))
+    }
+
+    pub fn row_group_size(&self, written: u64) -> u64 {
+        self.table.def.row_group_size(written)
     }
 
     pub fn writer_options(&self, rows: u64) -> Throws<Vec<Pair>> {

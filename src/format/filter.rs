@@ -1,11 +1,13 @@
 //! Membership filters: which parts of a file may hold a value of one column.
 //!
-//! A filter has one piece for every 1,024 rows of the file, so that a lookup fetches little of it. A value's hash is
-//! XXH64 with seed 0: of its bytes, or else of 16 little-endian bytes of its integer or of its float's rank. The high
-//! half of the hash chooses the piece. A piece is a sorted list of 32-bit entries: the low 24 bits of a hash, and then
-//! which 256th of the file has that value. NULL has no entry. About one absent value in 16,000 is taken for present.
+//! A value's hash is XXH64 with seed 0: of its bytes, or else of 16 little-endian bytes of its integer or of its float's
+//! rank. A filter has one piece for every 1,024 rows of the file, so that a lookup fetches little of it, and a piece has
+//! 128 buckets. The high half of the hash chooses the bucket. A bucket lists 32-bit entries: the low 26 bits of a hash,
+//! and then which 64th of the file has that value. NULL has no entry.
+//!
+//! About one absent value in 8 million is taken for present. A rate that low keeps a large insert from opening files.
 
-use std::ops::{BitAnd, BitOr, Range};
+use std::ops::Range;
 
 use twox_hash::XxHash64;
 
@@ -14,7 +16,9 @@ use super::{ColType, ColumnView, DeletionVector, Scalar};
 
 const ROWS_PER_PIECE: u64 = 1024;
 pub const MAX_PIECES: u64 = 1 << 20;
-const BLOCKS: u64 = 256;
+const BUCKETS: usize = 128;
+const BLOCK_BITS: u32 = 6;
+const BLOCKS: u64 = 1 << BLOCK_BITS;
 
 /// Equal for equal values, also after the column has been promoted.
 fn hash(value: ScalarRef) -> u64 {
@@ -56,71 +60,60 @@ impl Shape {
         Self { rows, pieces, block_rows: rows.div_ceil(BLOCKS).max(1) }
     }
 
-    pub fn piece_of(self, hash: u64) -> usize {
-        (((hash >> 32) * self.pieces as u64) >> 32) as usize
+    /// The piece, and the bucket in it. Both ascend with the hash.
+    pub fn locate(self, hash: u64) -> (usize, usize) {
+        let bucket = (((hash >> 32) * (self.pieces * BUCKETS) as u64) >> 32) as usize;
+        (bucket / BUCKETS, bucket % BUCKETS)
     }
 
     pub fn positions(self, blocks: Blocks) -> DeletionVector {
-        let listed = (0..BLOCKS).filter(|block| blocks.0[*block as usize / 64] >> (block % 64) & 1 == 1);
+        let listed = (0..BLOCKS).filter(|block| blocks >> block & 1 == 1);
         DeletionVector::of_ranges(listed.map(|at| at * self.block_rows..self.rows.min((at + 1) * self.block_rows)))
     }
 }
 
-/// Some of the 256 blocks of a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Blocks([u64; 4]);
-
-impl Blocks {
-    pub const NONE: Self = Self([0; 4]);
-    pub const ALL: Self = Self([u64::MAX; 4]);
-}
-
-impl BitOr for Blocks {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
-    }
-}
-
-impl BitAnd for Blocks {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
-    }
-}
+/// One bit for each of the 64 blocks of a file.
+pub type Blocks = u64;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Piece(Box<[u32]>);
+pub struct Piece {
+    /// Where each bucket ends among the entries.
+    ends: Box<[u16; BUCKETS]>,
+    entries: Box<[u32]>,
+}
 
 impl Piece {
-    /// The blocks that may hold the value with this hash.
-    pub fn find(&self, hash: u64) -> Blocks {
-        let (first, mut blocks) = ((hash as u32) << 8, Blocks::NONE);
-        let from = &self.0[self.0.partition_point(|entry| *entry < first)..];
-        for block in from.iter().map(|entry| entry - first).take_while(|block| u64::from(*block) < BLOCKS) {
-            blocks.0[block as usize / 64] |= 1 << (block % 64);
-        }
-        blocks
+    /// The blocks that may hold a value with one of these hashes, which belong to this piece.
+    pub fn find(&self, shape: Shape, hashes: &[u64]) -> Blocks {
+        hashes.iter().fold(0, |blocks, hash| {
+            let (bucket, first) = (shape.locate(*hash).1, (*hash as u32) << BLOCK_BITS);
+            let start = bucket.checked_sub(1).map_or(0, |before| self.ends[before]);
+            let Some(entries) = self.entries.get(start.into()..self.ends[bucket].into()) else { return Blocks::MAX };
+            let found = entries.iter().map(|entry| u64::from(entry ^ first)).filter(|block| *block < BLOCKS);
+            found.fold(blocks, |blocks, block| blocks | 1 << block)
+        })
     }
 
     pub fn byte_size(&self) -> usize {
-        size_of_val(&*self.0)
+        size_of_val(&*self.ends) + size_of_val(&*self.entries)
     }
 
-    /// The entries, and then their CRC-32, all little-endian.
+    /// The ends, the entries, and then the CRC-32 of both, all little-endian.
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes: Vec<_> = self.0.iter().flat_map(|entry| entry.to_le_bytes()).collect();
+        let mut bytes: Vec<_> = self.ends.iter().flat_map(|end| end.to_le_bytes()).collect();
+        bytes.extend(self.entries.iter().flat_map(|entry| entry.to_le_bytes()));
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
 
     /// `None` if it is damaged.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (entries, checksum) = bytes.split_last_chunk()?;
-        let is_whole = crc32fast::hash(entries) == u32::from_le_bytes(*checksum);
-        is_whole.then(|| Self(entries.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()))
+        let (body, checksum) = bytes.split_last_chunk()?;
+        let (ends, entries) = body.split_first_chunk::<{ 2 * BUCKETS }>()?;
+        (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then(|| Self {
+            ends: Box::new(std::array::from_fn(|bucket| u16::from_le_bytes([ends[2 * bucket], ends[2 * bucket + 1]]))),
+            entries: entries.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect(),
+        })
     }
 }
 
@@ -128,30 +121,41 @@ impl Piece {
 pub struct Builder {
     shape: Shape,
     first: usize,
-    pieces: Vec<Vec<u32>>,
+    /// Each entry with its bucket in the high half.
+    pieces: Vec<Vec<u64>>,
 }
 
 impl Builder {
+    /// About the most memory that a piece takes while it is built.
+    pub const PIECE_BYTES: usize = 16 * ROWS_PER_PIECE as usize;
+
     pub fn new(shape: Shape, pieces: Range<usize>) -> Self {
         Self { shape, first: pieces.start, pieces: vec![Vec::new(); pieces.len()] }
     }
 
     pub fn add(&mut self, hash: u64, position: u64) {
-        let entry = (hash as u32) << 8 | (position / self.shape.block_rows).min(BLOCKS - 1) as u32;
-        let piece = self.shape.piece_of(hash).checked_sub(self.first).and_then(|index| self.pieces.get_mut(index));
+        let ((piece, bucket), block) = (self.shape.locate(hash), (position / self.shape.block_rows).min(BLOCKS - 1));
+        let entry = (bucket as u64) << 32 | u64::from((hash as u32) << BLOCK_BITS) | block;
+        let Some(piece) = piece.checked_sub(self.first).and_then(|index| self.pieces.get_mut(index)) else { return };
         // A frequent value would otherwise fill its piece with copies.
-        if let Some(piece) = piece.filter(|piece| piece.last() != Some(&entry)) {
-            piece.push(entry);
+        if piece.len() == piece.capacity() && piece.len() >= 2 * ROWS_PER_PIECE as usize {
+            piece.sort_unstable();
+            piece.dedup();
+            piece.reserve(ROWS_PER_PIECE as usize);
         }
+        piece.push(entry);
     }
 
-    /// Each piece with its number.
+    /// Each piece with its number. One with more entries than its ends can count is left out.
     pub fn finish(self) -> impl Iterator<Item = (usize, Piece)> {
-        (self.first..).zip(self.pieces.into_iter().map(|mut entries| {
+        (self.first..).zip(self.pieces).filter_map(|(number, mut entries)| {
             entries.sort_unstable();
             entries.dedup();
-            Piece(entries.into())
-        }))
+            u16::try_from(entries.len()).ok()?;
+            let end = |bucket| entries.partition_point(|entry| (entry >> 32) as usize <= bucket) as u16;
+            let ends = Box::new(std::array::from_fn(end));
+            Some((number, Piece { ends, entries: entries.into_iter().map(|entry| entry as u32).collect() }))
+        })
     }
 }
 
@@ -170,7 +174,7 @@ mod tests {
 
     fn find((shape, pieces): &(Shape, Vec<Piece>), value: i64) -> Blocks {
         let hash = hash(ScalarRef::Int(value.into()));
-        pieces[shape.piece_of(hash)].find(hash)
+        pieces[shape.locate(hash).0].find(*shape, &[hash])
     }
 
     /// Stored filters depend on it. The first is XXH64's published value for no input.
@@ -185,7 +189,7 @@ mod tests {
     #[test]
     fn few_absent_values_are_taken_for_present() {
         let filter = build(&Vec::from_iter(0..50_000));
-        assert!((50_000..210_000).filter(|value| find(&filter, *value) != Blocks::NONE).count() < 25);
+        assert!((50_000..210_000).filter(|value| find(&filter, *value) != 0).count() < 2);
     }
 
     #[test]

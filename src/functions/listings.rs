@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Bound, Call, Function, LAKE, NAME};
 use crate::derived::materialized::storage;
 use crate::engine::Value;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::format::{Predicate, TableDef};
 use crate::lake::{Partition, ScanFile, SnapshotInfo, TableSummary, urls};
 use crate::row;
@@ -114,8 +114,11 @@ fn tables(call: &Call) -> Result<Bound> {
     ];
     Ok(Bound::listing(columns, move |_| {
         let to_row = |TableSummary { namespace, table, totals }| {
-            let rows =
-                if table.dedup().is_some() { lake.txn.scan(&table, None)?.row_count()? } else { totals.row_count };
+            let rows = match table.dedup().map(|_| lake.txn.scan(&table, None)?.row_count()) {
+                // One table with a lost file must not keep the others from being listed.
+                Some(Err(cause)) if matches!(cause.kind, ErrorKind::Io | ErrorKind::InvalidInput) => None,
+                counted => Some(counted.unwrap_or(Ok(totals.row_count))?),
+            };
             Ok(row![namespace, &*table.name, rows, totals.file_count, totals.size_bytes, table.uuid])
         };
         let summaries = lake.txn.listings().table_summaries()?.into_iter();

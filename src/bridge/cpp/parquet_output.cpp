@@ -23,6 +23,7 @@ struct ParquetOutput::File {
 	//! Encoded row groups that wait for an earlier one.
 	map<idx_t, unique_ptr<PreparedBatchData>> encoded;
 	idx_t added = 0;
+	idx_t added_rows = 0;
 	idx_t flushed = 0;
 	idx_t written_back = 0;
 	//! No row group will follow.
@@ -60,7 +61,7 @@ ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &mod
                              const rs::Layout &layout)
     : context(context), modification(modification), lane(lane), layout(layout),
       parquet(Catalog::GetEntry<CopyFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet").function),
-      tasks(context) {
+      group_rows(modification.row_group_size(0)), tasks(context) {
 	for (auto &column : layout.columns) {
 		types.push_back(StoredType(column));
 	}
@@ -98,7 +99,7 @@ shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding, idx_t rows)
 }
 
 bool ParquetOutput::IsFull(const ColumnDataCollection &rows) const {
-	return rows.Count() >= layout.row_group_size ||
+	return rows.Count() >= group_rows ||
 	       (rows.Count() >= STANDARD_VECTOR_SIZE && rows.SizeInBytes() >= max_group_bytes);
 }
 
@@ -124,6 +125,8 @@ ParquetOutput::File &ParquetOutput::FileFor(const ColumnDataCollection &rows, ui
 
 void ParquetOutput::Add(unique_ptr<ColumnDataCollection> rows, uint32_t partition, bool is_last) {
 	auto &file = FileFor(*rows, partition);
+	file.added_rows += rows->Count();
+	group_rows = modification.row_group_size(file.added_rows);
 	file.queued_bytes += rows->SizeInBytes();
 	queued++;
 	unique_lock<mutex> guard(file.lock);

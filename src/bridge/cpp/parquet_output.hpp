@@ -45,6 +45,7 @@ private:
 	const rs::Layout &layout;
 	CopyFunction parquet;
 	idx_t max_group_bytes;
+	atomic<idx_t> group_rows;
 
 	vector<unique_ptr<File>> files;
 	TaskExecutor tasks;

@@ -80,17 +80,19 @@ pub fn rank_by_key(
     let change = format!("CASE WHEN {CHANGE} IS NULL THEN -1 ELSE 2 * {SNAPSHOT} + ({CHANGE} = 'delete')::INTEGER END");
     let (mut staged, ranks) = stage(session, changed, vec![format!("{change} AS change")])?;
     staged.add_matching(others)?;
+    let row_id = ranks.last().cloned().unwrap_or_default();
     let (key, ranks) = (staged.key.clone(), sorted(&ranks, "ASC NULLS FIRST"));
     for slice in staged.slices(staged.memory_limit() / RANKED_ROW_BYTES) {
         let query = format!(
-            "SELECT dense_rank() OVER (ORDER BY {key}), dense_rank() OVER (ORDER BY {key}, {ranks}), file, pos, change \
-             FROM {STAGED} WHERE {slice}"
+            "SELECT dense_rank() OVER (ORDER BY {key}), dense_rank() OVER (ORDER BY {key}, {ranks}), {row_id}, \
+             file, pos, change FROM {STAGED} WHERE {slice}"
         );
         let mut numbers = staged.session.query_integers(&query)?;
-        let rows = numbers.as_chunks_mut::<5>().0;
+        let rows = numbers.as_chunks_mut::<6>().0;
         rows.sort_unstable();
-        let to_row = |&[_, rank, file, position, change]: &[i64; 5]| RankedRow {
+        let to_row = |&[_, rank, row_id, file, position, change]: &[i64; 6]| RankedRow {
             rank,
+            row_id,
             file: FileId(file),
             position: position.unsigned_abs(),
             change: (change >= 0).then_some((SnapshotId(change / 2), change % 2 == 1)),

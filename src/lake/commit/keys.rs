@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::conflict::ConcurrentChanges;
 use crate::error::Result;
 use crate::format::{ColumnBounds, ColumnStats, Extents, FieldId, SnapshotId};
+use crate::lake::ids::is_provisional;
 use crate::lake::read::{FileRow, Lake, NewKeys, Positions, RankedRow, ScanFile, TableChange};
 use crate::lake::transaction::conflict;
 
@@ -20,10 +21,10 @@ pub fn check(lake: &Lake, change: &TableChange, concurrent: &ConcurrentChanges, 
     let listed = |rows: &[&FileRow]| {
         Vec::from_iter(rows.iter().map(|row| ScanFile::live(lake, &Arc::new(row.file.clone()), Some(change))))
     };
-    if may_uncover(change, concurrent) && !arrived.is_empty() {
-        check_uncovered(lake, change, listed(&arrived))?;
-    }
     let ours: Vec<_> = change.appended.iter().map(|new| ScanFile::live(lake, &new.file, Some(change))).collect();
+    if may_uncover(change, concurrent) && !arrived.is_empty() {
+        check_uncovered(lake, change, [listed(&arrived), ours.clone()].concat())?;
+    }
     for (_, key) in change.def.keys() {
         let theirs = listed(&overlapping(change, key, &arrived));
         if !theirs.is_empty()
@@ -56,16 +57,20 @@ fn may_uncover(change: &TableChange, concurrent: &ConcurrentChanges) -> bool {
 }
 
 /// A row that others appended behind a winner shows once this transaction has deleted that winner. If a compaction has
-/// removed such a row, the result would depend on when that ran.
-fn check_uncovered(lake: &Lake, change: &TableChange, arrived: Vec<ScanFile>) -> Result<()> {
+/// removed such a row, the result would depend on when that ran. `others` are the rows that have been
+/// added, by others and by this transaction.
+fn check_uncovered(lake: &Lake, change: &TableChange, others: Vec<ScanFile>) -> Result<()> {
     let deleted = change.deletes.values().filter(|removal| removal.file.snapshot.is_some());
     let deleted = deleted.map(|it| ScanFile::new(lake, &it.file, Some(Positions::Known(it.rows.clone())), Vec::new()));
     let mut uncovers = false;
     let mut judge = |rows: &[RankedRow]| {
-        let is_deleted = |row: &RankedRow| change.deletes.contains_key(&row.file);
-        uncovers |= rows.last().is_some_and(is_deleted) && !rows.iter().all(is_deleted);
+        let is_ours = |row: &RankedRow| is_provisional(row.file.0);
+        let Some(winner) = rows.iter().rfind(|row| is_ours(row) || !change.deletes.contains_key(&row.file)) else {
+            return;
+        };
+        uncovers |= !is_ours(winner) && rows.last().is_some_and(|before| before.rank > winner.rank);
     };
-    lake.key_engine()?.rank_by_key(&change.def, deleted.collect(), arrived, &mut judge)?;
+    lake.key_engine()?.rank_by_key(&change.def, deleted.collect(), others, &mut judge)?;
     if uncovers {
         let what = "a compaction removed a new duplicate of a row that this transaction deletes or updates";
         return Err(conflict(&change.def, what));

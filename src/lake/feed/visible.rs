@@ -5,7 +5,7 @@
 //! may have expired.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::bail;
@@ -113,6 +113,8 @@ impl InsertKinds {
 fn replay(last: &Scan, stored: Vec<ScanFile>, history: &TableHistory) -> Result<Vec<ScanFile>> {
     let Some(rule) = last.table().dedup() else { return Ok(stored) };
     let inserts = InsertKinds::of(&stored);
+    let updates = stored.iter().filter(|file| file.change == Some(ChangeKind::UpdatePostimage));
+    let updates: HashSet<_> = updates.map(|file| file.snapshot).collect();
     let is_dedup = |file: &ScanFile| file.snapshot.and_then(|at| history.operation(at)) == Some(Operation::Dedup);
     let (mut others, changed): (Vec<_>, Vec<_>) = stored.into_iter().partition(is_dedup);
     if changed.is_empty() {
@@ -122,15 +124,27 @@ fn replay(last: &Scan, stored: Vec<ScanFile>, history: &TableHistory) -> Result<
     let others = last.overlapping(&rule.key, others, &changed)?;
     let files: HashMap<_, _> = changed.iter().chain(&others).map(|file| (file.id, file.clone())).collect();
 
-    let mut found: BTreeMap<(SnapshotId, bool, FileId), DeletionVector> = BTreeMap::new();
-    let mut emit = |at, is_delete, row: &RankedRow| {
-        found.entry((at, is_delete, row.file)).or_default().insert(row.position);
-    };
+    let mut found: BTreeMap<(SnapshotId, ChangeKind, FileId), DeletionVector> = BTreeMap::new();
+    let mut add = |at, kind, row: &RankedRow| found.entry((at, kind, row.file)).or_default().insert(row.position);
+    let (mut deleted, mut updated) = (HashSet::new(), Vec::new());
+    let mut emit =
+        |at, is_delete, row: &RankedRow| match if is_delete { ChangeKind::Delete } else { inserts.get(at, row.file) } {
+            ChangeKind::UpdatePostimage => updated.push((at, *row)),
+            kind => {
+                deleted.extend((is_delete && updates.contains(&Some(at))).then_some((at, row.row_id)));
+                add(at, kind, row);
+            }
+        };
     last.lake().key_engine()?.rank_by_key(last.table(), changed, others, &mut |rows| replay_key(rows, &mut emit))?;
-    let to_file = |((at, is_delete, id), rows)| {
-        let kind = if is_delete { ChangeKind::Delete } else { inserts.get(at, id) };
-        Some(mark(files.get(&id)?.only(Arc::new(rows)), kind, at))
-    };
+    for (at, row) in updated {
+        // The old version was hidden if an append overtook the update.
+        add(
+            at,
+            if deleted.contains(&(at, row.row_id)) { ChangeKind::UpdatePostimage } else { ChangeKind::Insert },
+            &row,
+        );
+    }
+    let to_file = |((at, kind, id), rows)| Some(mark(files.get(&id)?.only(Arc::new(rows)), kind, at));
     Ok(found.into_iter().filter_map(to_file).collect())
 }
 

@@ -1,15 +1,17 @@
 //! Finding rows that break a unique key. Hashes settle most cases without a query.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::key_engine::ValueBatch;
 use super::lake::Lake;
-use super::lookup::MAX_LOOKUP_VALUES;
+use super::lookup::{MAX_LOOKUP_VALUES, Wanted};
 use super::scan_file::{ScanFile, count_rows};
 use crate::error::Result;
 use crate::format::filter::hash_row;
 use crate::format::{ColType, FieldId, Predicate, TableDef};
+
+/// Up to this many files are read on the calling thread, which is quicker than a query.
+const FEW_FILES: usize = 4;
 
 /// Some new rows, and one unique key of their table.
 pub struct NewKeys<'a> {
@@ -18,30 +20,46 @@ pub struct NewKeys<'a> {
     key: &'a [FieldId],
     types: Vec<ColType>,
     files: &'a [ScanFile],
-    /// The hashes of the keys without NULL, if those are few and all different.
-    hashes: Option<HashSet<u64>>,
-    /// Any row that has one of the keys passes it.
+    /// The hashes of the keys without NULL, ascending, if they fit in memory and are all different.
+    hashes: Option<Vec<u64>>,
+    /// Any row that has one of the keys passes both.
     pub filter: Predicate,
+    pub wanted: Wanted,
 }
 
 impl<'a> NewKeys<'a> {
     pub fn read(lake: &'a Lake, table: &'a Arc<TableDef>, key: &'a [FieldId], files: &'a [ScanFile]) -> Result<Self> {
         let types = key.iter().filter_map(|id| Some(table.field(*id)?.ty)).collect();
-        let mut keys = Self { lake, table, key, types, files, hashes: None, filter: Predicate::True };
-        if count_rows(files) > MAX_LOOKUP_VALUES as i64 {
+        let (filter, wanted) = (Predicate::True, Wanted::All(Vec::new()));
+        let mut keys = Self { lake, table, key, types, files, hashes: None, filter, wanted };
+        // The hashes of each column and of the whole key may take half of the cache's size.
+        let rows = count_rows(files).unsigned_abs() as usize;
+        if rows > MAX_LOOKUP_VALUES.max(lake.cache.lock().budget / 2 / size_of::<u64>() / (key.len() + 1)) {
             return Ok(keys);
         }
-        let (mut hashes, mut values, mut repeats) = (HashSet::new(), vec![Vec::new(); key.len()], false);
+        let mut hashes = Vec::with_capacity(rows);
+        let mut columns: Vec<_> = key.iter().map(|_| (Vec::with_capacity(rows), Vec::new())).collect();
         lake.key_engine()?.read_values(table, files.to_vec(), key, &mut |batch| {
             for (row, hash) in keys.hash_rows(batch) {
-                repeats |= !hashes.insert(hash);
-                for ((values, column), ty) in values.iter_mut().zip(batch.columns).zip(&keys.types) {
-                    values.extend(column.scalar(*ty, row));
+                hashes.push(hash);
+                for (((hashes, values), column), ty) in columns.iter_mut().zip(batch.columns).zip(&keys.types) {
+                    hashes.extend(if key.len() == 1 { Some(hash) } else { hash_row(*ty, column, row) });
+                    values.extend((rows <= MAX_LOOKUP_VALUES).then(|| column.scalar(*ty, row)).flatten());
                 }
             }
         })?;
-        keys.hashes = (!repeats).then_some(hashes);
-        keys.filter = Predicate::and(key.iter().zip(values).map(|(id, values)| Predicate::In(*id, values)));
+        hashes.sort_unstable();
+        let (mut filters, mut wanted) = (Vec::new(), Vec::new());
+        for (id, (mut of_column, values)) in key.iter().zip(columns) {
+            if key.len() == 1 {
+                // These are sorted already.
+                of_column.clone_from(&hashes);
+            }
+            filters.extend((rows <= MAX_LOOKUP_VALUES).then_some(Predicate::In(*id, values)));
+            wanted.push(Wanted::values(*id, of_column));
+        }
+        (keys.filter, keys.wanted) = (Predicate::and(filters), Wanted::All(wanted));
+        keys.hashes = hashes.is_sorted_by(|a, b| a < b).then_some(hashes);
         Ok(keys)
     }
 
@@ -56,12 +74,11 @@ impl<'a> NewKeys<'a> {
     /// A key, as `id: 7`, that one of the rows shares with another of them or with a row of `others`.
     pub fn clash(&self, others: Vec<ScanFile>) -> Result<Option<String>> {
         let engine = self.lake.key_engine()?;
-        // Reading on one thread suits few rows, and a lookup leaves few in each file.
-        let is_little = others.len() <= 2 || count_rows(&others) <= MAX_LOOKUP_VALUES as i64;
+        let is_little = others.len() <= FEW_FILES || count_rows(&others) <= MAX_LOOKUP_VALUES as i64;
         if let Some(hashes) = self.hashes.as_ref().filter(|_| is_little) {
             let mut may_clash = false;
             engine.read_values(self.table, others.clone(), self.key, &mut |batch| {
-                may_clash |= self.hash_rows(batch).iter().any(|(_, hash)| hashes.contains(hash));
+                may_clash |= self.hash_rows(batch).iter().any(|(_, hash)| hashes.binary_search(hash).is_ok());
             })?;
             if !may_clash {
                 return Ok(None);

@@ -53,6 +53,7 @@ pub struct ValueBatch<'a> {
 pub struct RankedRow {
     /// Equal for versions of one row with the same `dedup_order`.
     pub rank: i64,
+    pub row_id: i64,
     pub file: FileId,
     pub position: u64,
     /// For a row of a change feed: its snapshot, and whether that deleted it.

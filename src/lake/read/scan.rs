@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::file::Partition;
 use super::lake::Lake;
-use super::lookup::look_up;
+use super::lookup::{Wanted, look_up};
 use super::scan_file::{RowSet, ScanFile, count_rows};
 use super::stored::StoredRows;
 use super::winners::Winners;
@@ -91,7 +91,14 @@ impl Scan {
     /// Leaves out the listed files, and the parts of them, that membership filters show to hold no row matching
     /// `predicate`. The files' counts stay as they are.
     pub fn look_up(&self, files: Vec<ScanFile>, predicate: &Predicate) -> Result<Vec<ScanFile>> {
-        if let Source::List(_) = self.source { Ok(files) } else { look_up(&self.rows, files, predicate) }
+        if self.table().constraints.is_empty() || matches!(self.source, Source::List(_)) {
+            return Ok(files);
+        }
+        self.look_up_hashes(files, &Wanted::of(&self.rows, predicate))
+    }
+
+    pub(in crate::lake) fn look_up_hashes(&self, files: Vec<ScanFile>, wanted: &Wanted) -> Result<Vec<ScanFile>> {
+        look_up(&self.rows, files, wanted)
     }
 
     /// Turns files that [`Self::stored`] has listed into those of this scan.

@@ -15,14 +15,12 @@ use crate::format::{FieldId, FileId, Predicate, TableDef, TableId};
 use crate::lake::read::{Lake, ScanFile, TableChange, count_rows};
 use crate::lake::transaction::Transaction;
 
-/// How many values a commit stores filters for by itself. Each takes four bytes.
+/// How many values a commit stores filters for by itself. Each takes about four bytes.
 const VALUES_PER_COMMIT: i64 = 1 << 18;
 /// How many pieces one write to the catalog takes, and how many are built at once at least. About 4 MB.
 const PIECES_PER_WRITE: usize = 1024;
 /// Opening a file and storing its filter take about as long as reading this many values.
 const FILE_COST: i64 = 50_000;
-/// The most memory that a piece takes while it is built.
-const PIECE_BYTES: usize = 8192;
 
 /// Some pieces of one file's filter.
 type Part = (ScanFile, Range<usize>);
@@ -144,7 +142,7 @@ impl Backlog {
 pub fn fill(txn: &Transaction, table: &Arc<TableDef>, budget: &mut i64) -> Result<(usize, Option<Error>)> {
     let (lake, catalog, mut stored, mut failure) = (&txn.lake, txn.lake.catalog(), 0, None);
     // A filter that is larger than a share of the cache is built in several passes over its file.
-    let max_pieces = (lake.cache.lock().budget / 4 / PIECE_BYTES).max(PIECES_PER_WRITE);
+    let max_pieces = (lake.cache.lock().budget / 4 / Builder::PIECE_BYTES).max(PIECES_PER_WRITE);
     for field in table.indexed_fields() {
         let mut files = txn.scan(table, None)?.stored().files(&Predicate::True)?;
         files.retain(|file| file.snapshot.is_some() && file.row_count() > 0);

@@ -24,14 +24,13 @@ pub(super) fn check_unique(
     let checked: HashSet<_> = files.iter().map(|file| file.id).collect();
     let mut others = scan.files(&new.filter)?;
     others.retain(|file| file.row_count() > 0 && !checked.contains(&file.id));
-    let others = if new.filter == Predicate::True {
-        scan.overlapping(key, others, files)?
-    } else {
-        // Otherwise each statement of a long transaction would read the files of all those before it.
-        let pending: Vec<_> = others.iter().filter(|file| file.snapshot.is_none()).cloned().collect();
-        key.iter().try_for_each(|field| cache_pending(&txn.lake, table, *field, &pending))?;
-        scan.look_up(others, &new.filter)?
-    };
+    if new.filter == Predicate::True {
+        others = scan.overlapping(key, others, files)?;
+    }
+    // Otherwise each statement of a long transaction would read the files of all those before it.
+    let pending: Vec<_> = others.iter().filter(|file| file.snapshot.is_none()).cloned().collect();
+    key.iter().try_for_each(|field| cache_pending(&txn.lake, table, *field, &pending))?;
+    let others = scan.look_up_hashes(others, &new.wanted)?;
     if let Some(value) = new.clash(others)? {
         let kind = if let Constraint::PrimaryKey(_) = constraint { "primary key" } else { "unique" };
         bail!(Constraint, "Duplicate key \"{value}\" violates {kind} constraint of table \"{}\"", table.name);
