@@ -71,7 +71,8 @@ def test_the_worker_stops(lake, ending):
     wait_until(lambda: workers() == 0)
     db = tended(lake)
     wait_until(lambda: count(lake, "hog_maintenance_summary") == 1)
-    assert workers() == 1
+    # A thread that the worker starts has the worker's name for a moment.
+    wait_until(lambda: workers() == 1)
     # This transaction keeps the catalog alive after it is detached.
     db.connect().run("BEGIN; SHOW TABLES")
     match ending:
@@ -144,7 +145,8 @@ def test_memory_levels_off_under_small_inserts_into_a_wide_table(lake, db):
     db.run(f"CREATE TABLE wide ({', '.join(f'c{n} INTEGER' for n in range(300))})")
     half = "".join(f"INSERT INTO wide (c0, c299) VALUES ({n}, {n});\n" for n in range(inserts // 2))
     memory = ".shell grep RssAnon /proc/$PPID/status\n"
-    (output,) = lake.run_in_processes([f"{half}{memory}{half}{memory}"])
+    # Each thread's allocator grows by megabytes when that thread first writes a file.
+    (output,) = lake.run_in_processes([f"SET threads = 1;\n{half}{memory}{half}{memory}"])
     warm, later = map(int, re.findall(r"(\d+) kB", output))
     # The file list grows until it fills the cache. The statistics of 300 columns a file must not.
     assert later - warm < 2048 + inserts // 2

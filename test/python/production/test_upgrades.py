@@ -22,7 +22,10 @@ def test_a_kept_lake(lake, tmp_path, contents):
     # In format version 1, the marker does not say where the catalog is.
     if lake.catalog == "postgres" and contents.parent.name != "1":
         lake.connect("TAKE_OVER").close()
-    Runner(contents, lake, tmp_path).run()
+    # The first release showed a dedup table's stored rows, so its script takes the changelog's upgrade step.
+    script = tmp_path / contents.name
+    script.write_text(contents.read_text().replace("FROM readings\n", "FROM hog_scan('readings', dedup := false)\n"))
+    Runner(script, lake, tmp_path).run()
 
 
 def test_the_newest_kept_lake_has_every_migration(lake):
