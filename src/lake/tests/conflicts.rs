@@ -30,6 +30,10 @@ fn race(ours: Step, theirs: &[Step], expected: Result<&[i64], &str>) {
 const DELETE_2: Step = |txn| drop(delete(txn, "t", 2));
 const DELETE_3: Step = |txn| drop(delete(txn, "t", 3));
 const INSERT_50: Step = |txn| insert(txn, "t", &[50]);
+const READ_AND_INSERT_50: Step = |txn| {
+    txn.note_read(table(txn, "t").id);
+    insert(txn, "t", &[50]);
+};
 const COMPACT: Step = |txn| compact(txn, "t");
 const TRUNCATE: Step = |txn| assert!(txn.dml().truncate(table(txn, "t").id).is_ok());
 const DROP: Step = |txn| txn.ddl().drop_table(table(txn, "t").id).unwrap();
@@ -78,7 +82,21 @@ fn a_delete_conflicts_with_appends_that_could_match_what_it_read() {
         insert(txn, "t", &[50]);
     };
     race(delete_then_insert, &[delete_then_insert], Err("may match this transaction's filter"));
-    race(delete_then_insert, &[INSERT_50, COMPACT], Err("may match this transaction's filter"));
+    race(delete_then_insert, &[READ_AND_INSERT_50, COMPACT], Err("may match this transaction's filter"));
+}
+
+#[test]
+fn a_delete_comes_before_a_blind_append() {
+    let cases: [(Step, &[i64]); 2] = [(DELETE_2, &[1, 2, 3, 11, 12]), (TRUNCATE, &[2])];
+    for ((ours, rows), compacts) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
+        with_two(|a, b| {
+            let txn = started(a, ours);
+            run(b, |txn| insert(txn, "t", &[2]));
+            compacts.then(|| run(b, COMPACT));
+            txn.commit().unwrap();
+            assert_eq!(values(b, "t"), rows);
+        });
+    }
 }
 
 #[test]
@@ -94,7 +112,7 @@ fn a_compaction_cannot_hide_a_change_to_the_same_row() {
     race(DELETE_2, &[DELETE_2, COMPACT], Err("deleted or updated a row"));
     race(DELETE_2, &[COMPACT, DELETE_2], Err("deleted or updated a row"));
     race(DELETE_2, &[|txn| update(txn, "t", 2, 70), COMPACT], Err("deleted or updated a row"));
-    race(TRUNCATE, &[INSERT_50, COMPACT], Err("added or updated rows"));
+    race(TRUNCATE, &[READ_AND_INSERT_50, COMPACT], Err("added or updated rows"));
     race(TRUNCATE, &[DELETE_2, COMPACT], Err("deleted rows"));
 }
 
