@@ -94,6 +94,7 @@ void RegisterSecret(ExtensionLoader &loader) {
 
 void Register(DatabaseInstance &database) {
 	ExtensionLoader loader(database, "hoglake");
+	compat::SeparateSpillFiles(database);
 	RegisterStorage(DBConfig::GetConfig(database));
 	RegisterSettings(DBConfig::GetConfig(database));
 	RegisterLimitFilterGuard(DBConfig::GetConfig(database));

@@ -5,6 +5,9 @@
 
 namespace hoglake::compat {
 
+//! 2.0 names its spill files after their process.
+inline void SeparateSpillFiles(DatabaseInstance &) {}
+
 class WrappingFileSystem : public FileSystem {
 public:
 	FileWriteMode GetWriteMode(FileHandle &handle) override {
