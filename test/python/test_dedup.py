@@ -107,6 +107,29 @@ def test_a_partition_ten_times_the_memory_limit_spills(db, tmp_path):
     assert db.rows(f"SELECT count(*), min(i), bool_and(rowid = i) FROM {stored('t')}") == [(keys, rows - keys, True)]
 
 
+def test_many_updated_keys_are_ranked_against_the_others_in_little_memory(db, tmp_path):
+    limit_memory(db, tmp_path, 100_000_000)
+    db.run("CREATE TABLE t (k VARCHAR, v INTEGER) WITH (dedup_key = 'k')")
+    db.run("INSERT INTO t SELECT md5((i % 1190000)::VARCHAR), i FROM range(1700000) r(i)")
+    assert db.value("SELECT count(*) FROM t") == 1_190_000
+    db.run("UPDATE t SET v = 0 WHERE v % 2 = 0")
+    assert db.value("SELECT count(*) FROM t") == 1_190_000
+    assert db.value("SELECT count_if(v = 0) FROM t") == 595_000
+
+
+def test_processes_in_one_folder_do_not_share_spill_files(lake, db, tmp_path, monkeypatch):
+    """Each reads back its own rows, which differ from the other's, long after both have spilled."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "meet").write_text("touch $1; until [ -e 0 ] && [ -e 1 ]; do sleep 0.05; done")
+    spill = (
+        "SET memory_limit = '30MB'; CREATE TEMP TABLE x AS SELECT hash(i, {0}) AS h FROM range(8000000) r(i);\n"
+        ".shell sh meet {0}\n"
+        "SELECT sum(h) = (SELECT sum(hash(i, {0})) FROM range(8000000) r(i)) FROM x"
+    )
+    assert lake.run_in_processes([spill.format(0), spill.format(1)]) == ["true", "true"]
+    assert not list(tmp_path.glob(".tmp*"))
+
+
 def test_sorting_spills(db, tmp_path):
     rows = 1_000_000
     limit_memory(db, tmp_path, 100_000_000)

@@ -67,8 +67,10 @@ pub fn losers(session: &mut dyn Session, fresh: Scan, distinct: Scan, progress: 
 
 pub fn sharing_keys(session: &mut dyn Session, rows: Scan, others: Scan) -> Result<RowSet> {
     let (key, mut found) = (rule_of(rows.table())?.key, RowSet::new());
-    let matching = StagedKeys::create(session, others, &key, &places())?.matching(rows)?;
-    add_positions(session, &matching, &mut found).map(|()| found)
+    for matching in StagedKeys::create(session, others, &key, &places())?.matching(rows)? {
+        add_positions(session, &matching, &mut found)?;
+    }
+    Ok(found)
 }
 
 pub fn rank_by_key(

@@ -65,15 +65,24 @@ impl<'a> StagedKeys<'a> {
         })
     }
 
-    /// A query with the staged table's columns, for those of `rows` that have a staged key.
-    pub fn matching(&mut self, rows: Scan) -> Result<String> {
+    /// Queries with the staged table's columns, which together have those of `rows` that have a staged key. There are
+    /// several if a hash table of all the keys would take much of the memory limit, as a join then may fail to spill.
+    pub fn matching(&mut self, rows: Scan) -> Result<Vec<String>> {
+        if rows.file_count()? == 0 {
+            return Ok(Vec::new());
+        }
         let (source, Self { select, same_key, .. }) = (stage(self.session, rows)?, &self);
-        Ok(format!("FROM (SELECT {select} FROM {source}) AS other SEMI JOIN {STAGED} AS staged ON {same_key}"))
+        let join = |slice| {
+            format!(
+                "FROM (FROM (SELECT {select} FROM {source}) WHERE {slice}) AS other \
+                 SEMI JOIN (FROM {STAGED} WHERE {slice}) AS staged ON {same_key}"
+            )
+        };
+        Ok(self.slices(self.memory_limit / 4 / self.row_bytes.max(1)).into_iter().map(join).collect())
     }
 
     pub fn add_matching(&mut self, rows: Scan) -> Result<()> {
-        if rows.file_count()? > 0 {
-            let matching = self.matching(rows)?;
+        for matching in self.matching(rows)? {
             let added = self.session.query(&format!("INSERT INTO {STAGED} {matching}"), &[])?;
             self.rows += added.concat().iter().filter_map(Value::as_int).sum::<i64>().unsigned_abs();
         }

@@ -18,11 +18,8 @@ pub fn find_duplicate(
     let (texts, is_present) = (each("::VARCHAR").join(", "), each(" IS NOT NULL").join(" AND "));
     let repeated =
         |slice| format!("SELECT {0} FROM {STAGED} WHERE {slice} GROUP BY {0} HAVING count(*) > 1", staged.key);
-    let mut searches: Vec<_> = staged.slices(u64::MAX).into_iter().map(repeated).collect();
-    if others.file_count()? > 0 {
-        searches.insert(0, staged.matching(others)?);
-    }
-    for search in searches {
+    let among_rows: Vec<_> = staged.slices(u64::MAX).into_iter().map(repeated).collect();
+    for search in [staged.matching(others)?, among_rows].concat() {
         if let Some(row) =
             session.query(&format!("SELECT {texts} FROM ({search}) WHERE {is_present} LIMIT 1"), &[])?.pop()
         {
