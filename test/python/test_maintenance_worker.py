@@ -143,11 +143,12 @@ def test_memory_levels_off_under_small_inserts_into_a_wide_table(lake, db):
     """HOGLAKE_TEST_INSERTS=20000 makes it a soak test."""
     inserts = int(os.environ.get("HOGLAKE_TEST_INSERTS", 200))
     db.run(f"CREATE TABLE wide ({', '.join(f'c{n} INTEGER' for n in range(300))})")
-    half = "".join(f"INSERT INTO wide (c0, c299) VALUES ({n}, {n});\n" for n in range(inserts // 2))
+    quarter = "".join(f"INSERT INTO wide (c0, c299) VALUES ({n}, {n});\n" for n in range(inserts // 4))
     memory = ".shell grep RssAnon /proc/$PPID/status\n"
     # Each thread's allocator grows by megabytes when that thread first writes a file.
-    (output,) = lake.run_in_processes([f"SET threads = 1;\n{half}{memory}{half}{memory}"])
-    warm, later = map(int, re.findall(r"(\d+) kB", output))
-    # The file list grows until it fills the cache. The statistics of 300 columns a file must not.
-    assert later - warm < 2048 + inserts // 2
+    (output,) = lake.run_in_processes([f"SET threads = 1;\n{(quarter + memory) * 4}"])
+    sizes = [int(size) for size in re.findall(r"(\d+) kB", output)]
+    # The file list grows until it fills the cache. The statistics of 300 columns a file must not. A leak would show in
+    # every quarter, whereas the allocator grows now and then.
+    assert min(later - earlier for earlier, later in itertools.pairwise(sizes)) < 512 + inserts // 4
     assert db.value("SELECT count(*) FROM wide") == inserts
