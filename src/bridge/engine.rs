@@ -155,8 +155,8 @@ impl<H: AsHost> Engine for H {
         }
     }
 
-    fn parse_constraints(&self, sql: &str) -> Result<Vec<Constraint<String>>> {
-        self.host().parse_constraints(sql)?.iter().map(ffi::Rule::to_constraint).collect()
+    fn parse_constraints(&self, sql: &str, query: &str) -> Result<Vec<Constraint<String>>> {
+        self.host().parse_constraints(sql, query)?.iter().map(ffi::Rule::to_constraint).collect()
     }
 
     fn background(&self) -> Arc<dyn Engine> {

@@ -394,7 +394,7 @@ mod generated {
         fn pin(self: &Host, txn: Box<Txn>) -> Result<UniquePtr<Pinned>>;
         fn connect(self: &Host) -> Result<UniquePtr<Pinned>>;
         fn read_values(self: &Host, rows: &Source, columns: &[usize]) -> Result<UniquePtr<ValueCursor>>;
-        fn parse_constraints(self: &Host, sql: &str) -> Result<Vec<Rule>>;
+        fn parse_constraints(self: &Host, sql: &str, query: &str) -> Result<Vec<Rule>>;
         fn files(self: &Host) -> SharedPtr<Files>;
         fn detach(self: &Host) -> SharedPtr<Host>;
         fn watch(self: &Host) -> SharedPtr<Watch>;

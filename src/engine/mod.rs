@@ -82,8 +82,8 @@ pub trait Engine: Send + Sync {
     /// See [`crate::lake::KeyEngine::read_values`].
     fn read_values(&self, rows: Scan, columns: &[FieldId], each_batch: &mut dyn FnMut(&ValueBatch)) -> Result<()>;
 
-    /// Parses a list of constraints as CREATE TABLE takes them after its columns.
-    fn parse_constraints(&self, sql: &str) -> Result<Vec<Constraint<String>>>;
+    /// Parses a list of constraints as CREATE TABLE takes them after its columns, which are those of `query`.
+    fn parse_constraints(&self, sql: &str, query: &str) -> Result<Vec<Constraint<String>>>;
 
     /// Parses one SELECT.
     fn outline(&self, sql: &str) -> Result<Outline>;

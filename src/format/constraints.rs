@@ -45,8 +45,12 @@ impl<C> Constraint<C> {
         Some(self.indexed()).filter(|columns| self.is_enforced() && !columns.is_empty())
     }
 
-    pub fn is_index_named(&self, wanted: &str) -> bool {
-        matches!(self, Self::Index { name, .. } if name.eq_ignore_ascii_case(wanted))
+    fn index_name(&self) -> Option<&str> {
+        if let Self::Index { name, .. } = self { Some(name) } else { None }
+    }
+
+    pub(super) fn is_index_named(&self, wanted: &str) -> bool {
+        self.index_name().is_some_and(|name| name.eq_ignore_ascii_case(wanted))
     }
 
     pub fn noun(&self) -> &'static str {
@@ -74,6 +78,14 @@ impl TableDef {
 
     pub fn has_key(&self) -> bool {
         self.keys().next().is_some()
+    }
+
+    pub fn index_names(&self) -> impl Iterator<Item = &str> {
+        self.constraints.iter().filter_map(Constraint::index_name)
+    }
+
+    pub fn has_index(&self, name: &str) -> bool {
+        self.constraints.iter().any(|it| it.is_index_named(name))
     }
 
     /// Whether it enforces something that `earlier` does not.

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::{Bound, Call, Function, Typed, added_rows};
 use crate::engine::sql::quote;
-use crate::engine::{Attached, Engine, TableRef, Value, checks};
+use crate::engine::{Attached, Engine, TableRef, Value};
 use crate::error::{ErrorKind, Result};
 use crate::format::{ColType, Field, NamespaceId, NewTable, TableDef, TableId};
 use crate::lake::{CommitInfo, Creation, CreationState, Published};
@@ -46,16 +46,12 @@ const OWN_ID: &str = "__duckdb_field_id";
 
 fn prepare(call: &Call) -> Result<Bound> {
     let (lake, schema, name) = call.engine.place_for(&call.required("name", Call::text)?)?;
-    let described = call.engine.describe(&call.required("query", Call::text)?)?;
-    let columns = described.iter().map(|column| column.field.clone()).collect::<Result<_>>()?;
-    let constraints = call.text("constraints").map_or(Ok(Vec::new()), |sql| call.engine.parse_constraints(&sql))?;
+    let query = call.required("query", Call::text)?;
+    let columns = call.engine.describe(&query)?.into_iter().map(|column| column.field).collect::<Result<_>>()?;
+    let constraints =
+        call.text("constraints").map_or(Ok(Vec::new()), |sql| call.engine.parse_constraints(&sql, &query))?;
     let table = NewTable { name, columns, constraints, ..NewTable::default() };
     let numbered = TableDef::create(TableId::UNASSIGNED, NamespaceId::UNASSIGNED, table.clone())?;
-    let nulls = described.iter().map(|column| format!("NULL::{} AS {}", column.sql_type, quote(&column.name)));
-    let no_rows = format!("(SELECT {})", Vec::from_iter(nulls).join(", "));
-    for (_, query) in checks::violations(&numbered, &numbered.constraints) {
-        call.engine.describe(&query(&no_rows))?;
-    }
     let (ids_type, ids) = field_ids(None, &numbered.columns);
     let txn = lake.txn.clone();
     let run = move |_: &dyn Engine| {

@@ -145,6 +145,16 @@ def test_refusals(db):
     db.fails("INSERT OR IGNORE INTO d VALUES (1)", "Binder Error", "dedup_key")
 
 
+def test_a_check_uses_only_what_every_process_has(db):
+    db.run("CREATE TEMP MACRO ok(x) AS x > 0; CREATE TYPE memory.main.mood AS ENUM ('sad')")
+    for check, name in [("ok(k)", "ok"), ("k::VARCHAR::memory.main.mood IS NOT NULL", "mood")]:
+        prepare = f"FROM hog_prepare_table('t', 'SELECT 1 AS k', constraints := 'CHECK ({check})')"
+        for sql in [f"CREATE TABLE t (k INTEGER CHECK ({check}))", prepare]:
+            db.fails(sql, "Binder Error", f'uses "{name}", which is not part of DuckDB')
+    db.run("CREATE TABLE t (k INTEGER CHECK (nullif(k, 0) IS NOT NULL AND abs(k) < 9)); INSERT INTO t VALUES (1)")
+    db.fails("INSERT INTO t VALUES (0)", "Constraint Error")
+
+
 def test_a_key_need_not_include_the_partition_columns(db):
     db.run("""CREATE TABLE t (id INTEGER PRIMARY KEY, day INTEGER) PARTITIONED BY (day);
               INSERT INTO t VALUES (1, 1), (2, 2); INSERT OR REPLACE INTO t VALUES (1, 3)""")
@@ -187,6 +197,7 @@ def test_two_phase_creation(db):
                  'SELECT 1::BIGINT AS id, ''a'' AS email, 1 AS age', constraints := {})"""
     db.fails(prepare.format("'CHECK (nothing > 0)'"), "Binder Error", "nothing")
     db.fails(prepare.format("'PRIMARY KEY (nothing)'"), "Binder Error", "nothing")
+    db.fails(prepare.format("'CHECK (COLUMNS(*) IS NULL)'"), "Binder Error", "STAR")
     db.fails(prepare.format("'x INTEGER'"), "Binder Error", "must be a list")
     rules = literal("PRIMARY KEY (id), UNIQUE (email), CHECK (age >= 0)")
     ((operation, folder),) = db.rows(prepare.format(rules))

@@ -77,6 +77,16 @@ def test_a_new_key_conflicts_with_rows_that_it_has_not_seen(db, other, constrain
     db.fails("COMMIT", CONFLICT)
 
 
+def test_two_transactions_cannot_give_indexes_one_name(db, other):
+    db.run("CREATE TABLE a (k INTEGER); CREATE TABLE b (k INTEGER); BEGIN; CREATE INDEX same ON a (k)")
+    other.run("CREATE UNIQUE INDEX SAME ON b (k)")
+    db.fails("COMMIT", CONFLICT, 'an index named "same"')
+    db.run("BEGIN; DROP INDEX same; CREATE INDEX same ON a (k)")
+    other.run("CREATE INDEX another ON t (id)")
+    db.run("COMMIT")
+    assert db.column("SELECT table_name FROM duckdb_indexes() WHERE index_name ILIKE 'same'") == ["a"]
+
+
 def test_racing_processes_that_are_killed(lake, db, other):
     """Each key is inserted once, and each acknowledged insert is the one that stays."""
     shells = [lake.shell() for _ in range(3)]

@@ -79,13 +79,17 @@ void Client::set_default_database(rust::Str lake) const {
 	compat::SetDefaultDatabase(Caller(), Catalog::GetCatalog(Caller(), ToName(lake)).GetName());
 }
 
-rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
+BoundStatement Client::BindSelect(rust::Str sql) const {
 	auto parser = compat::ParserOf(Caller());
 	parser.ParseQuery(ToText(sql));
 	if (parser.statements.size() != 1 || parser.statements[0]->type != StatementType::SELECT_STATEMENT) {
 		throw BinderException("The query must be one SELECT");
 	}
-	auto bound = Binder::CreateBinder(Caller())->Bind(*parser.statements[0]);
+	return Binder::CreateBinder(Caller())->Bind(*parser.statements[0]);
+}
+
+rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
+	auto bound = BindSelect(sql);
 	rust::Vec<rs::Column> columns;
 	for (idx_t i = 0; i < bound.names.size(); i++) {
 		columns.push_back(ToColumn(bound.names[i], WithoutNullType(bound.types[i])));

@@ -27,7 +27,7 @@ public:
 	std::unique_ptr<rs::Pinned> connect() const override;
 	std::unique_ptr<rs::ValueCursor> read_values(const rs::Source &rows,
 	                                             rust::Slice<const size_t> columns) const override;
-	rust::Vec<rs::Rule> parse_constraints(rust::Str sql) const override;
+	rust::Vec<rs::Rule> parse_constraints(rust::Str sql, rust::Str query) const override;
 	std::shared_ptr<rs::Files> files() const noexcept override;
 	std::shared_ptr<rs::Host> detach() const noexcept override;
 	std::shared_ptr<rs::Watch> watch() const noexcept override;
@@ -49,6 +49,7 @@ public:
 	mutable atomic<long> pins {0};
 
 private:
+	BoundStatement BindSelect(rust::Str sql) const;
 	weak_ptr<DatabaseInstance> database;
 	ClientContext *const caller = nullptr;
 	mutable atomic<bool> cancelled {false};

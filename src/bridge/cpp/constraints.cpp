@@ -1,6 +1,7 @@
 #include "client.hpp"
 #include "constraints.hpp"
 #include "damage.hpp"
+#include "user_functions.hpp"
 
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/parser/constraints/check_constraint.hpp"
@@ -28,7 +29,19 @@ static void EditColumns(unique_ptr<ParsedExpression> &expression,
 	expression->SetAlias(alias);
 }
 
-rs::Rule ToRule(const Constraint &constraint, const string &table, const ColumnList &columns) {
+static void BindCheck(ClientContext &context, const Constraint &check, const string &table, const ColumnList &columns) {
+	auto binder = Binder::CreateBinder(context);
+	binder->SetCatalogLookupCallback([&](CatalogEntry &entry) {
+		if (entry.type != CatalogType::SCHEMA_ENTRY && IsUserDefined(entry)) {
+			throw BinderException("%s uses \"%s\", which is not part of DuckDB, so other processes could not write to "
+			                      "the table. Write its definition into the check",
+			                      check.ToString(), ToText(entry.name));
+		}
+	});
+	binder->BindConstraint(check, ToName(table), columns);
+}
+
+rs::Rule ToRule(ClientContext &context, const Constraint &constraint, const string &table, const ColumnList &columns) {
 	rs::Rule rule {rs::RuleKind::ForeignKey, "", {}};
 	auto add_column = [&](const Identifier &name) { rule.columns.push_back({ToText(name), ToText(name)}); };
 	if (constraint.type == ConstraintType::UNIQUE) {
@@ -38,6 +51,7 @@ rs::Rule ToRule(const Constraint &constraint, const string &table, const ColumnL
 		    key.HasIndex() ? vector<Identifier> {columns.GetColumn(key.GetIndex()).Name()} : key.GetColumnNames();
 		std::for_each(names.begin(), names.end(), add_column);
 	} else if (constraint.type == ConstraintType::CHECK) {
+		BindCheck(context, constraint, table, columns);
 		auto expression = constraint.Cast<CheckConstraint>().expression->Copy();
 		EditColumns(expression, [&](vector<Identifier> &parts) {
 			// The table may be renamed.
@@ -81,7 +95,7 @@ void AddConstraints(CreateTableInfo &info, const rust::Vec<rs::Rule> &rules) {
 	}
 }
 
-rust::Vec<rs::Rule> Client::parse_constraints(rust::Str sql) const {
+rust::Vec<rs::Rule> Client::parse_constraints(rust::Str sql, rust::Str query) const {
 	auto parser = compat::ParserOf(Caller());
 	parser.ParseQuery("CREATE TABLE \"_hog$\" (\"_hog$\" INTEGER, " + ToText(sql) + "\n)");
 	auto &table = parser.statements[0]->Cast<CreateStatement>().info->Cast<CreateTableInfo>();
@@ -89,9 +103,14 @@ rust::Vec<rs::Rule> Client::parse_constraints(rust::Str sql) const {
 	    !table.partition_keys.empty() || !table.sort_keys.empty()) {
 		throw BinderException("constraints must be a list such as 'PRIMARY KEY (id), CHECK (age >= 0)'");
 	}
+	auto bound = BindSelect(query);
+	ColumnList columns;
+	for (idx_t i = 0; i < bound.names.size(); i++) {
+		columns.AddColumn(ColumnDefinition(bound.names[i], WithoutNullType(bound.types[i])));
+	}
 	rust::Vec<rs::Rule> rules;
 	for (auto &constraint : table.constraints) {
-		rules.push_back(ToRule(*constraint, "", table.columns));
+		rules.push_back(ToRule(Caller(), *constraint, "the new table", columns));
 	}
 	return rules;
 }

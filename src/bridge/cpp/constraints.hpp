@@ -7,8 +7,8 @@
 
 namespace hoglake {
 
-//! Anything but NOT NULL. `columns` are those of the table.
-rs::Rule ToRule(const Constraint &constraint, const string &table, const ColumnList &columns);
+//! Anything but NOT NULL. `columns` are those of the table. Fails for a check that another process could not bind.
+rs::Rule ToRule(ClientContext &context, const Constraint &constraint, const string &table, const ColumnList &columns);
 //! Adds those of `rules` that are no indexes.
 void AddConstraints(CreateTableInfo &info, const rust::Vec<rs::Rule> &rules);
 

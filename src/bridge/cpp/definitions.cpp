@@ -134,7 +134,7 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 		if (constraint->type == ConstraintType::NOT_NULL) {
 			draft.columns[constraint->Cast<NotNullConstraint>().index.index].nullable = false;
 		} else {
-			draft.rules.push_back(ToRule(*constraint, compat::NameOf(info), info.columns));
+			draft.rules.push_back(ToRule(context, *constraint, compat::NameOf(info), info.columns));
 		}
 	}
 	draft.partition_by = ToTerms(info.partition_keys);
@@ -221,7 +221,8 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 		return Alteration(Kind::DropNotNull, compat::PathOf(info.Cast<DropNotNullInfo>()));
 	case AlterTableType::ADD_CONSTRAINT: {
 		auto result = Alteration(Kind::AddRule);
-		result.rules.push_back(ToRule(*info.Cast<AddConstraintInfo>().constraint, compat::NameOf(info), ColumnList()));
+		result.rules.push_back(
+		    ToRule(context, *info.Cast<AddConstraintInfo>().constraint, compat::NameOf(info), ColumnList()));
 		return result;
 	}
 	case AlterTableType::SET_PARTITIONED_BY: {

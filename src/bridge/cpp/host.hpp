@@ -94,7 +94,7 @@ public:
 	//! A private connection that joins no transaction.
 	virtual std::unique_ptr<Pinned> connect() const = 0;
 	virtual std::unique_ptr<ValueCursor> read_values(const Source &rows, rust::Slice<const size_t> columns) const = 0;
-	virtual rust::Vec<Rule> parse_constraints(rust::Str sql) const = 0;
+	virtual rust::Vec<Rule> parse_constraints(rust::Str sql, rust::Str query) const = 0;
 	virtual std::shared_ptr<Files> files() const noexcept = 0;
 	//! A host with no connection behind it, for background work. It does not keep the database open.
 	virtual std::shared_ptr<Host> detach() const noexcept = 0;

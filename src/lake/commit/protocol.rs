@@ -15,6 +15,7 @@ use super::offsets::{check_offsets, lock_offsets, write_offsets};
 use super::snapshot_rows::{NewVector, SnapshotRows};
 use super::{keys, rebase};
 use crate::catalog::maintenance::removals;
+use crate::catalog::names::ObjectKind;
 use crate::catalog::offsets::Offset;
 use crate::catalog::receipts::Receipt;
 use crate::catalog::site::Site;
@@ -25,7 +26,7 @@ use crate::format::{FileId, SnapshotId, TableId};
 use crate::lake::failpoint;
 use crate::lake::read::{Anchor, FileSet, Head, Lake, TableChange, Topic, load};
 use crate::lake::storage::sync_files;
-use crate::lake::transaction::{CommitInfo, HookWrites, Outcome, Pending, Transaction, queued_for_removal};
+use crate::lake::transaction::{CommitInfo, HookWrites, Outcome, Pending, Transaction, conflict, queued_for_removal};
 use crate::{bail, error, interrupt};
 
 /// A commit that has been overtaken releases the lock to rewrite its vectors or to compare its keys. After this many
@@ -295,7 +296,20 @@ impl<'a> Commit<'a> {
         }
         if self.pending.changes_definitions() && !lake.cache.lock().log.is_same(Topic::Names, self.base, head.snapshot)
         {
-            check_names(&self.pending, &load::directory(lake, tx, head.snapshot)?.read(), head.snapshot)?;
+            let directory = load::directory(lake, tx, head.snapshot)?;
+            check_names(&self.pending, &directory.read(), head.snapshot)?;
+            for (table, index) in self.pending.new_indexes() {
+                let siblings = directory.read().list(ObjectKind::Table, table.namespace, None, head.snapshot);
+                let ids = siblings.iter().map(|entry| TableId(entry.id));
+                let unaltered = ids.filter(|id| !self.pending.tables.get(id).is_some_and(|it| it.changes_definition()));
+                let others = load::definitions(lake, tx, &Vec::from_iter(unaltered), head.snapshot)?;
+                if others.into_values().flatten().any(|other| other.has_index(index)) {
+                    return Err(conflict(
+                        table,
+                        format_args!("another transaction created an index named \"{index}\""),
+                    ));
+                }
+            }
         }
         self.base = head.snapshot;
         Ok(to_rebase)

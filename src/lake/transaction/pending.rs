@@ -65,6 +65,14 @@ impl Pending {
             || self.tables.values().any(|change| change.changes_definition())
     }
 
+    /// The names of the indexes that it creates, each with its table.
+    pub fn new_indexes(&self) -> impl Iterator<Item = (&TableDef, &str)> {
+        self.tables.values().filter(|change| !change.dropped).flat_map(|change| {
+            let is_new = |name: &&str| !change.base.as_ref().is_some_and(|base| base.has_index(name));
+            change.def.index_names().filter(is_new).map(|name| (&*change.def, name))
+        })
+    }
+
     pub fn is_empty(&self) -> bool {
         !self.changes_definitions()
             && !self.tables.values().any(|change| change.changes_rows() || !change.rewrites.is_empty())

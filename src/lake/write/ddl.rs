@@ -191,8 +191,7 @@ impl Ddl<'_> {
 
     pub fn table_of_index(&self, namespace: NamespaceId, name: &str) -> Result<Option<Arc<TableDef>>> {
         let Some(namespace) = self.txn.namespace_by_id(namespace, None)? else { return Ok(None) };
-        let has_it = |table: &Arc<TableDef>| table.constraints.iter().any(|it| it.is_index_named(name));
-        Ok(self.txn.tables(&namespace.name, None)?.into_iter().find(has_it))
+        Ok(self.txn.tables(&namespace.name, None)?.into_iter().find(|table| table.has_index(name)))
     }
 
     /// `None` if the name is taken and `on_conflict` is `Ignore`.
