@@ -65,6 +65,7 @@ def upserts(ours: Lake, theirs: Lake) -> Comparisons:
             name = f"Upsert of 100 text keys into 5 million rows in 50 files, {present} present"
             sides = upsert(db, ours.system, 50 * rows, present), upsert(other, theirs.system, 50 * rows, present)
             yield name, "DuckLake's MERGE", *sides
+        # Its filters and those of the smaller table do not quite fit in the cache.
         large = db.cursor().execute("CREATE SCHEMA lake.large; USE lake.large")
         fill(large, "k VARCHAR PRIMARY KEY", 500, rows)
         sides = upsert(large, ours.system, 500 * rows, UPSERTS // 2), upsert(db, ours.system, 50 * rows, UPSERTS // 2)

@@ -142,6 +142,17 @@ def test_a_file_without_a_sound_filter_is_read(lake, indexed, harm):
     assert db.files_read(f"FROM t WHERE trace = {trace(-1)}")[0] == 0
 
 
+def test_a_full_cache_keeps_the_filters_that_it_has(lake, db):
+    db.run("SET hoglake_cache_size = '1MB'; CREATE TABLE t (n BIGINT, trace VARCHAR); CREATE INDEX i ON t (trace)")
+    for file in range(8):
+        db.run(f"INSERT INTO t SELECT {file}, md5(i || '/{file}') FROM range(40000) r(i)")
+    absent = f"FROM t WHERE trace IN ({', '.join(map(trace, range(500)))})"
+    assert db.files_read(absent) == (0, 8)
+    assert db.files_read(f"{absent} AND n = 7") == (0, 8)
+    lake.metadata("DELETE FROM hoglake_filter")
+    assert 0 < db.files_read(absent)[0] <= 4
+
+
 def test_an_added_column_and_a_promotion(lake, db):
     db.run("""CREATE TABLE t (i INTEGER, f FLOAT); INSERT INTO t VALUES (-5, 0.1), (9, 2); CREATE INDEX a ON t (i, f);
               ALTER TABLE t ALTER i TYPE BIGINT; ALTER TABLE t ALTER f TYPE DOUBLE""")

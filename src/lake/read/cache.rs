@@ -26,6 +26,9 @@ const VERSIONS: usize = 4;
 /// A file list that this many of our own commits have extended, and nobody has read, is evicted.
 const MAX_UNREAD_COMMITS: u32 = 1000;
 
+/// A table is idle once the cache has been asked this often about other tables. A statement asks a few times.
+const IDLE_LOOKUPS: u64 = 1000;
+
 #[derive(Default)]
 struct TableEntry {
     /// Each with a snapshot that it describes; the newest addition last.
@@ -151,17 +154,21 @@ impl Cache {
         self.evict();
     }
 
-    /// The filter of `field` in each of `files`, with whatever pieces it has so far. If the cache is full, the table's
-    /// other filters make room: they may be those of files that have ended.
+    /// The filter of `field` in each of `files`, with whatever pieces it has so far. If the cache is full, the filters
+    /// of files that have ended make room, and those of idle tables. Others stay, as two large tables that are used in
+    /// turn would only evict each other's.
     pub fn filters(&mut self, id: TableId, field: FieldId, files: &[(FileId, Shape)]) -> Vec<Arc<CachedFilter>> {
         let (meter, is_full) = (self.meter.clone(), self.meter.bytes() >= self.filter_limit());
-        let held = &mut self.touch(id).filters;
+        let TableEntry { filters: held, file_sets, .. } = self.touch(id);
         let wanted = |(file, shape): &(FileId, Shape)| {
             held.entry((*file, field)).or_insert_with(|| CachedFilter::new(*shape, &meter)).clone()
         };
         let filters = files.iter().map(wanted).collect();
         if is_full {
-            held.retain(|_, filter| Arc::strong_count(filter) > 1);
+            let is_listed = |file| file_sets.last().is_some_and(|(_, newest)| newest.get(file).is_some());
+            held.retain(|(file, _), filter| Arc::strong_count(filter) > 1 || is_listed(*file));
+            let idle = self.tables.values_mut().filter(|entry| self.clock - entry.last_used > IDLE_LOOKUPS);
+            idle.for_each(|entry| entry.filters.clear());
         }
         filters
     }
