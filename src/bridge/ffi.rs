@@ -494,6 +494,8 @@ mod generated {
         fn columns(self: &Source) -> Vec<Column>;
         /// How many values of this field are worth looking up in its membership filters. Zero if it has none.
         fn lookup_limit(self: &Source, field: i64) -> usize;
+        /// Whether listing its files may take a query on their keys.
+        fn hides_rows(self: &Source) -> bool;
         fn file_count(self: &Source) -> Result<u64>;
         fn estimate_rows(self: &Source) -> Result<u64>;
         /// For a count that takes the place of the scan, so that the statement depends on every row.

@@ -69,6 +69,10 @@ impl Source {
         if self.scan.table().indexed_fields().contains(&FieldId(field)) { MAX_LOOKUP_VALUES } else { 0 }
     }
 
+    pub fn hides_rows(&self) -> bool {
+        self.scan.hides_rows()
+    }
+
     pub fn file_count(&self) -> Throws<u64> {
         guard_waiting(&self.interrupt, || Ok(self.scan.file_count()? as u64))
     }

@@ -68,6 +68,10 @@ bool IsHashJoin(LogicalOperator &op, std::initializer_list<JoinType> types) {
 	       std::all_of(join.conditions.begin(), join.conditions.end(), is_equality);
 }
 
+LakeFileList &FilesOf(LogicalGet &scan) {
+	return scan.bind_data->Cast<MultiFileBindData>().file_list->Cast<LakeFileList>();
+}
+
 //! Follows a column down to a scan of a lake, and gives that scan the keys if the column is indexed. The way may only
 //! lead through operators that stream rows one by one, so that the scan starts after the join's build side has ended.
 shared_ptr<JoinKeys> Attach(LogicalOperator &op, const Expression &value) {
@@ -92,7 +96,7 @@ shared_ptr<JoinKeys> Attach(LogicalOperator &op, const Expression &value) {
 	if (scan.table_index != binding->table_index || compat::NameOf(scan.function) != "hog_scan") {
 		return nullptr;
 	}
-	auto &files = scan.bind_data->Cast<MultiFileBindData>().file_list->Cast<LakeFileList>();
+	auto &files = FilesOf(scan);
 	auto column = scan.GetColumnIds()[binding->column_index].GetPrimaryIndex();
 	auto &shape = *files.source->shape;
 	if (IsVirtualColumn(column) || shape.types[column] != compat::TypeOf(value)) {
@@ -123,12 +127,28 @@ void NoteJoinKeys(LogicalOperator &op) {
 	}
 }
 
+//! A scan of a dedup table may run a query when it starts. If a worker thread started it, the statement's own thread
+//! would idle meanwhile. So that thread starts the scans that need not wait for a join's keys.
+void StartEarly(LogicalOperator &op) {
+	if (op.type == LogicalOperatorType::LOGICAL_GET) {
+		auto &scan = op.Cast<LogicalGet>();
+		if (compat::NameOf(scan.function) == "hog_scan" && !scan.dynamic_filters && FilesOf(scan).join_keys.empty() &&
+		    FilesOf(scan).source->rows->hides_rows()) {
+			scan.function.global_initialization = TableFunctionInitialization::INITIALIZE_ON_SCHEDULE;
+		}
+	}
+	for (auto &child : op.children) {
+		StartEarly(*child);
+	}
+}
+
 } // namespace
 
 void RegisterJoinKeys(DBConfig &config) {
 	OptimizerExtension extension;
 	extension.optimize_function = [](OptimizerExtensionInput &, unique_ptr<LogicalOperator> &plan) {
 		NoteJoinKeys(*plan);
+		StartEarly(*plan);
 	};
 	OptimizerExtension::Register(config, std::move(extension));
 }

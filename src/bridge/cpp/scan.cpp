@@ -68,6 +68,10 @@ public:
 		if (auto &state = started->Cast<MultiFileGlobalState>(); state.file_list.Cast<LakeFileList>().Tightens()) {
 			compat::StopReadAhead(state);
 		}
+		// Later the other threads would wait for the list, when they could help to find the hidden rows.
+		if (reader.source->rows->hides_rows()) {
+			PlannedFiles(*started);
+		}
 		return started;
 	}
 

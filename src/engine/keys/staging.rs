@@ -72,10 +72,11 @@ impl<'a> StagedKeys<'a> {
             return Ok(Vec::new());
         }
         let (source, Self { select, same_key, .. }) = (stage(self.session, rows)?, &self);
+        // DuckDB gives the scan a Bloom filter of the staged keys only if it takes them for filtered.
         let join = |slice| {
             format!(
                 "FROM (FROM (SELECT {select} FROM {source}) WHERE {slice}) AS other \
-                 SEMI JOIN (FROM {STAGED} WHERE {slice}) AS staged ON {same_key}"
+                 SEMI JOIN (FROM {STAGED} WHERE {slice} AND hash(k0) % 1 = 0) AS staged ON {same_key}"
             )
         };
         Ok(self.slices(self.memory_limit / 4 / self.row_bytes.max(1)).into_iter().map(join).collect())

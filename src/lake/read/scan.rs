@@ -33,6 +33,10 @@ impl Scan {
         Self { rows, source }
     }
 
+    pub fn hides_rows(&self) -> bool {
+        matches!(self.source, Source::Visible(_))
+    }
+
     /// A scan of `files`, in that order, each with the rows it had in the scan that listed it.
     pub fn of_files(lake: Arc<Lake>, table: Arc<TableDef>, files: Vec<ScanFile>) -> Self {
         Self { rows: StoredRows { lake, table, committed: None, change: None }, source: Source::List(files.into()) }
