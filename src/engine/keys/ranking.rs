@@ -11,6 +11,7 @@ use crate::lake::{RankedRow, RowSet, Scan, failpoint};
 /// Positions come back as bitmaps of this many, so that millions of them are few rows.
 const BLOCK: u64 = 4096;
 /// From this many rows on, it pays to find the keys that repeat before sorting, if there is memory for both at once.
+/// A single number sorts too quickly for that.
 const MANY_ROWS: u64 = 1 << 20;
 const ROOMY_BYTES_PER_ROW: u64 = 128;
 /// How much memory one row of [`rank_by_key`] takes on its way out of the engine, with room to spare.
@@ -55,7 +56,7 @@ pub fn losers(session: &mut dyn Session, fresh: Scan, distinct: Scan, progress: 
     for (done, slice) in slices.iter().enumerate() {
         progress(0.5 + 0.5 * done as f64 / slices.len() as f64, 0.5 / slices.len() as f64);
         let mut filter = slice.clone();
-        if staged.rows >= MANY_ROWS && staged.rows < staged.memory_limit() / ROOMY_BYTES_PER_ROW {
+        if !staged.is_number && (MANY_ROWS..staged.memory_limit() / ROOMY_BYTES_PER_ROW).contains(&staged.rows) {
             let repeated = format!("SELECT hash({key}) FROM {STAGED} WHERE {slice} GROUP BY 1 HAVING count(*) > 1");
             filter += &format!(" AND hash({key}) IN ({repeated})");
         }

@@ -17,6 +17,8 @@ pub struct StagedKeys<'a> {
     pub rows: u64,
     /// The key's columns as a list.
     pub key: String,
+    /// Whether the key is one number, time or the like.
+    pub is_number: bool,
     select: String,
     same_key: String,
     /// About how many bytes one row takes in a sort, and how many all may take.
@@ -59,6 +61,7 @@ impl<'a> StagedKeys<'a> {
             memory_limit: parse_size(limit).unwrap_or(u64::MAX),
             row_bytes: width.unsigned_abs(),
             rows: count.unsigned_abs(),
+            is_number: matches!(fields[..], [(field, _)] if !field.ty.is_bytes()),
             key: names.join(", "),
             session,
             select,
