@@ -114,6 +114,16 @@ def test_a_lost_file_is_dropped(lake, lost, with_vector):
     assert lake.metadata("SELECT count(*) FROM hoglake_lost_file") == [(0,)]
 
 
+def test_a_lost_file_of_a_dedup_table_does_not_break_the_listing(lake, db, lost):
+    db.run("ALTER TABLE t SET (dedup_key = 'i'); CREATE TABLE u AS SELECT 1 AS i")
+    lost.unlink()
+    db = lake.connect()
+    listing = "SELECT table_name, row_count FROM hog_tables('lake') ORDER BY ALL"
+    assert db.rows(listing) == [("t", None), ("u", 1)]
+    db.run(drop(lost))
+    assert db.rows(listing) == [("t", 20), ("u", 1)]
+
+
 def test_the_feed_never_lists_rows_of_a_dropped_file(lake, db, lost):
     before = db.head()
     db.run(f"CALL hog_commit_offset('t', 'mirror', {before}); {drop(lost)}")

@@ -173,6 +173,8 @@ def test_beside_the_service_what_it_would_misread_is_refused(lake, s3):
     db.run("ALTER TABLE orders ADD COLUMN note VARCHAR")
     db.fails("ALTER TABLE orders ADD COLUMN n INT DEFAULT 1", "service", "DEFAULT")
     db.fails(f"CALL hog_add_files('orders', {literal(outside)})", "outside.parquet", "data path")
+    for sql in ["CREATE TABLE t (i INT CHECK (i > 0))", "ALTER TABLE orders ADD PRIMARY KEY (id)"]:
+        db.fails(sql, "service")
 
     lake.metadata("UPDATE hog_data_file SET missing_field_ids = true")
     db.fails("ALTER TABLE orders ADD COLUMN n INT", "field ids")

@@ -12,6 +12,15 @@ models:
 
   - name: customers
     description: Revenue by customer
+    config:
+      contract: {enforced: true}
     columns:
+      - name: customer
+        data_type: varchar
+        constraints: [{type: primary_key}]
+      - name: orders
+        data_type: bigint
+        constraints: [{type: check, expression: orders > 0}]
       - name: revenue
+        data_type: decimal(38, 2)
         description: Without cancelled orders

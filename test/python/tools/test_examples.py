@@ -49,6 +49,8 @@ def test_dbt_builds_the_project_twice(lake, installed_packages):
         seed.write("2,globex,cancelled,3550,2026-03-02 18:00:00\n4,initech,placed,500,2026-04-01 10:00:00\n")
     build()
     assert db.text("FROM customers ORDER BY ALL").rows == [("acme", "2", "32.25"), ("initech", "1", "5.00")]
+    db.fails("INSERT INTO customers VALUES ('acme', 1, 1)", "Constraint Error", "Duplicate key")
+    db.fails("INSERT INTO customers VALUES ('new', 0, 1)", "Constraint Error", "CHECK")
     merged = db.rows("SELECT order_id, change_type FROM hog_changes('orders', ?, ?) ORDER BY ALL", first, db.head())
     assert merged == [(2, "update_postimage"), (2, "update_preimage"), (4, "insert")]
     assert db.column("SELECT events FROM daily_events ORDER BY day") == [2, 3, 1]
