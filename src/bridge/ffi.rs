@@ -477,7 +477,7 @@ mod generated {
         fn columns(self: &Table) -> Vec<Column>;
         fn options(self: &Table) -> Vec<Pair>;
         fn rules(self: &Table) -> Vec<Rule>;
-        fn is_dedup(self: &Table) -> bool;
+        fn dedup_options(self: &Table) -> Vec<Pair>;
         fn source(self: &Table) -> Result<Box<Source>>;
         fn alter(self: &Table, host: &Host, alteration: &Alteration) -> Result<()>;
         /// `as_view` says that the statement was DROP VIEW.

@@ -87,8 +87,8 @@ impl Table {
         def.constraints.iter().filter(|_| self.staged.is_none()).map(|constraint| Rule::of(def, constraint)).collect()
     }
 
-    pub fn is_dedup(&self) -> bool {
-        self.table.def.dedup().is_some()
+    pub fn dedup_options(&self) -> Vec<Pair> {
+        to_pairs(self.table.def.dedup_options())
     }
 
     pub fn source(&self) -> Throws<Box<Source>> {

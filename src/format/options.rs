@@ -93,12 +93,16 @@ impl TableDef {
     /// The properties as a user would set them, with column names in place of field ids.
     pub fn shown_options(&self) -> Vec<(String, String)> {
         let mut shown = self.properties.clone();
-        if let Some(DedupRule { key, order }) = self.dedup() {
-            for (name, ids) in [(DEDUP_KEY, key), (DEDUP_ORDER, order)].into_iter().filter(|(_, ids)| !ids.is_empty()) {
-                shown.insert(name.into(), Vec::from_iter(ids.into_iter().map(|id| self.label_of(id))).join(", "));
-            }
-        }
+        shown.extend(self.dedup_options());
         shown.into_iter().collect()
+    }
+
+    /// Those of [`Self::shown_options`] that decide which rows the table shows.
+    pub fn dedup_options(&self) -> Vec<(String, String)> {
+        let Some(DedupRule { key, order }) = self.dedup() else { return Vec::new() };
+        let list = |ids: Vec<FieldId>| Vec::from_iter(ids.into_iter().map(|id| self.label_of(id))).join(", ");
+        let set = [(DEDUP_KEY, key), (DEDUP_ORDER, order)].into_iter().filter(|(_, ids)| !ids.is_empty());
+        set.map(|(name, ids)| (name.to_owned(), list(ids))).collect()
     }
 
     pub(super) fn set_options(&mut self, options: &[(String, String)]) -> Result<()> {

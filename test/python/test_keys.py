@@ -155,6 +155,22 @@ def test_a_check_uses_only_what_every_process_has(db):
     db.fails("INSERT INTO t VALUES (0)", "Constraint Error")
 
 
+def test_copies_and_exports_keep_the_dedup_rule(db, tmp_path):
+    db.run(f"""
+        CREATE TABLE d ("it's, a key;" INTEGER, s STRUCT(o INTEGER), v INTEGER)
+            WITH (dedup_key = '"it''s, a key;"', dedup_order = 's.o');
+        INSERT INTO d VALUES (1, {{o: 2}}, 20), (1, {{o: 1}}, 10);
+        EXPORT DATABASE lake TO {literal(tmp_path / "out")} (FORMAT parquet);
+        ATTACH {literal(f"hoglake:{tmp_path}/imported")} AS imported;
+        ATTACH {literal(f"hoglake:{tmp_path}/copied")} AS copied;
+        COPY FROM DATABASE lake TO copied; COPY FROM DATABASE lake TO memory;
+        USE imported""")
+    db.run(f"IMPORT DATABASE {literal(tmp_path / 'out')}")
+    for database, expected in [("imported", [20]), ("copied", [20]), ("memory", [0, 20])]:
+        db.run(f"INSERT INTO {database}.d VALUES (1, {{o: 0}}, 0)")
+        assert db.column(f"SELECT v FROM {database}.d ORDER BY v") == expected
+
+
 def test_a_key_need_not_include_the_partition_columns(db):
     db.run("""CREATE TABLE t (id INTEGER PRIMARY KEY, day INTEGER) PARTITIONED BY (day);
               INSERT INTO t VALUES (1, 1), (2, 2); INSERT OR REPLACE INTO t VALUES (1, 3)""")

@@ -90,6 +90,7 @@ public:
 		return nullptr;
 	}
 	TableStorageInfo GetStorageInfo(ClientContext &context) override;
+	unique_ptr<CreateInfo> GetInfo() const override;
 	DataTable &GetStorage() override;
 	virtual_column_map_t GetVirtualColumns() const override;
 	vector<column_t> GetRowIdColumns() const override {

@@ -115,6 +115,15 @@ rust::Vec<rs::Rule> Client::parse_constraints(rust::Str sql, rust::Str query) co
 	return rules;
 }
 
+string DedupTableInfo::ToString() const {
+	vector<string> settings;
+	for (auto &option : rule) {
+		settings.push_back(ToText(option.name) + " = " + Value(ToText(option.value)).ToSQLString());
+	}
+	auto plain = CreateTableInfo::ToString();
+	return plain.substr(0, plain.rfind(';')) + " WITH (" + StringUtil::Join(settings, ", ") + ");";
+}
+
 void RowCheck::Verify(ClientContext &context, DataChunk &rows) const {
 	Vector passes(LogicalType::INTEGER);
 	try {
@@ -158,7 +167,7 @@ BoundStatement BindBlindReplace(ClientContext &context, Binder &binder, Operator
 		return {};
 	}
 	auto &table = compat::TargetOf(context, insert);
-	if (table.catalog.GetCatalogType() != "hoglake" || !table.Cast<LakeTable>().table->is_dedup()) {
+	if (table.catalog.GetCatalogType() != "hoglake" || table.Cast<LakeTable>().table->dedup_options().empty()) {
 		return {};
 	}
 	if (insert.on_conflict_info->action_type != OnConflictAction::REPLACE) {

@@ -139,7 +139,8 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 	}
 	draft.partition_by = ToTerms(info.partition_keys);
 	draft.sort_by = ToTerms(info.sort_keys);
-	draft.options = ToOptions(context, info.options);
+	auto copied = dynamic_cast<const DedupTableInfo *>(&info);
+	draft.options = copied ? copied->rule : ToOptions(context, info.options);
 	return draft;
 }
 

@@ -45,6 +45,14 @@ unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Ta
 	return make_uniq<LakeTable>(schema, info, table.boxed(), std::move(shape));
 }
 
+unique_ptr<CreateInfo> LakeTable::GetInfo() const {
+	auto info = compat::TableEntry::GetInfo();
+	if (auto rule = table->dedup_options(); !rule.empty()) {
+		return make_uniq<DedupTableInfo>(std::move(info), std::move(rule));
+	}
+	return info;
+}
+
 shared_ptr<ScanSource> LakeTable::Source(ClientContext &context) {
 	auto query = context.transaction.GetActiveQuery();
 	if (!source || source_query != query) {
