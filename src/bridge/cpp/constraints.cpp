@@ -38,7 +38,7 @@ static void BindCheck(ClientContext &context, const Constraint &check, const str
 			                      check.ToString(), ToText(entry.name));
 		}
 	});
-	binder->BindConstraint(check, ToName(table), columns);
+	binder->BindConstraint(check, Identifier(table), columns);
 }
 
 rs::Rule ToRule(ClientContext &context, const Constraint &constraint, const string &table, const ColumnList &columns) {
