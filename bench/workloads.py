@@ -45,6 +45,10 @@ class Lake:
     def open(self, shared: bool = False) -> Connection:
         return self.connect().execute(self.attach(shared))
 
+    def open_without_inlining(self) -> Connection:
+        """For a table that must have as many files as were written. DuckLake inlines only smaller writes."""
+        return self.open().execute("SET hoglake_inline_limit = 0") if self.system == "hoglake" else self.open()
+
 
 def events(start: int, count: int) -> str:
     return f"""SELECT i AS id, TIMESTAMP '2026-01-01' + to_seconds(i) AS at_time, 'host-' || hash(i) % 1000 AS host,
@@ -72,7 +76,7 @@ def small_deletes(lake: Lake) -> Samples:
         for n in range(files):
             db.execute(f"INSERT INTO t {events(n * 1000, 1000)}")
         for n in range(files):
-            yield "Delete of 1 row, 100 files", timed_query(db, f"DELETE FROM t WHERE id = {n * 1000 + 7}", [(1,)])
+            yield "Delete of 1 row, after 100 commits of 1,000", timed_query(db, f"DELETE FROM t WHERE id = {n * 1000 + 7}", [(1,)])
         timed_query(db, "SELECT count(id) FROM t", [(files * 999,)])
 
 
@@ -120,7 +124,7 @@ def many_files(lake: Lake) -> Samples:
         wanted = n * 7919 % rows
         return f"SELECT part FROM t WHERE id = {wanted}", [(wanted // 20,)]
 
-    with lake.open() as db:
+    with lake.open_without_inlining() as db:
         db.execute(f"CREATE TABLE t AS SELECT *, id // 20 AS part FROM ({events(0, 0)})")
         db.execute("ALTER TABLE t SET PARTITIONED BY (part)")
         for n in range(batches):
@@ -162,13 +166,11 @@ def bulk(lake: Lake) -> Samples:
 
 def compaction(lake: Lake) -> Samples:
     files = lake.size(400)
-    with lake.open() as db:
+    with lake.open_without_inlining() as db:
         for n in range(2 if lake.quick else 5):
             create_events(db, f"t{n}")
-            db.execute("BEGIN")
             for file in range(files):
                 db.execute(f"INSERT INTO t{n} {events(file * 1000, 1000)}")
-            db.execute("COMMIT")
             if lake.system == "hoglake":
                 compact, listing = f"CALL hog_compact('t{n}')", f"hog_files('t{n}')"
             else:

@@ -8,6 +8,8 @@ mod clock;
 
 mod interrupt;
 
+mod parallel;
+
 mod format;
 
 mod store;

@@ -6,13 +6,14 @@ pub use generated::*;
 
 use super::arrow::ResultRows;
 use super::catalog::{HeldCommitInfo, LakeHandle, Txn, held_commit_info, name_source, open_lake};
-use super::checksum::{RunningChecksum, running_checksum};
 use super::column_values::{ColumnValues, column_values};
 use super::engine::start_wait;
 use super::functions::{BoundCall, bind_function, functions};
+use super::input_file::{FileServer, InputFile, new_token};
 use super::modification::{Modification, refuse_variants};
+use super::output_file::OutputFile;
 use super::scan::{FileList, RowFilter, ScanPlan, Source, opened_files, parse_instant};
-use super::settings::{check_duration, check_size, secret_fields, settings};
+use super::settings::{check_duration, check_inline_limit, check_size, secret_fields, settings};
 use super::table::Table;
 use crate::interrupt::Wait;
 use crate::lake::{OpenedFiles, start_writeback};
@@ -269,13 +270,10 @@ mod generated {
     }
 
     struct WrittenParquet {
-        path: String,
         partition: u32,
         record_count: u64,
         size: u64,
         footer_size: u64,
-        /// Negative if the bytes did not pass through a `RunningChecksum`.
-        checksum: i64,
         row_group_offsets: Vec<i64>,
         columns: Vec<WrittenColumn>,
     }
@@ -284,6 +282,26 @@ mod generated {
         path: String,
         size: u64,
         modified: i64,
+    }
+
+    /// See `lake::Version`.
+    struct FileVersion {
+        is_known: bool,
+        size: u64,
+        tag: String,
+        modified: i64,
+    }
+
+    struct ByteRange {
+        start: usize,
+        length: usize,
+    }
+
+    /// A top-level column that a scan reads from its files.
+    struct ScannedColumn {
+        field: i64,
+        is_row_id: bool,
+        is_filtered: bool,
     }
 
     struct Signature {
@@ -311,6 +329,7 @@ mod generated {
 
     enum SettingKind {
         Size,
+        InlineLimit,
         Duration,
         Flag,
         Text,
@@ -344,10 +363,10 @@ mod generated {
         include!("host.hpp");
 
         type Files;
-        fn read(self: &Files, path: &str, offset: u64, into: &mut [u8]) -> Result<()>;
+        fn read(self: &Files, path: &str, version: &FileVersion, offset: u64, into: &mut [u8]) -> Result<()>;
         fn read_all(self: &Files, path: &str) -> Result<UniquePtr<CxxString>>;
-        /// Negative if there is no such file.
-        fn size(self: &Files, path: &str) -> Result<i64>;
+        /// Not known if there is no such file.
+        fn version(self: &Files, path: &str) -> Result<FileVersion>;
         fn write(self: &Files, path: &str, bytes: &[u8]) -> Result<()>;
         fn remove(self: &Files, path: &str) -> Result<bool>;
         fn uncache(self: &Files, path: &str) -> Result<()>;
@@ -355,7 +374,7 @@ mod generated {
         fn create_dirs(self: &Files, path: &str) -> Result<()>;
         fn may_access(self: &Files, path: &str) -> Result<bool>;
         fn may_connect(self: &Files) -> Result<bool>;
-        fn read_integers(self: &Files, path: &str, column: &str) -> Result<Vec<i64>>;
+        fn memory_limit(self: &Files) -> u64;
 
         type Batch;
         fn bytes(self: &Batch) -> u64;
@@ -411,6 +430,7 @@ mod generated {
         fn settings() -> Vec<SettingInfo>;
         fn secret_fields() -> Vec<SecretField>;
         fn check_size(value: &Datum) -> Result<()>;
+        fn check_inline_limit(value: &Datum) -> Result<()>;
         fn check_duration(value: &Datum) -> Result<()>;
     }
 
@@ -536,6 +556,30 @@ mod generated {
         fn row_filter(self: &FileList, index: usize) -> Result<Box<RowFilter>>;
         /// Returns the paths that DuckDB need no longer cache.
         fn note_opened(self: &FileList, index: usize, opened: &OpenedFiles) -> Result<Vec<String>>;
+        /// Whether the reader must get the file's bytes from a `FileServer`.
+        fn is_served(self: &FileList, index: usize, reads_ahead: bool) -> bool;
+        fn server(
+            self: &FileList,
+            files: SharedPtr<Files>,
+            columns: &[ScannedColumn],
+            threads: usize,
+        ) -> Box<FileServer>;
+    }
+
+    extern "Rust" {
+        type FileServer;
+        fn open(self: &FileServer, index: usize) -> Result<Box<InputFile>>;
+    }
+
+    extern "Rust" {
+        type InputFile;
+        /// A text that nobody can guess.
+        fn new_token() -> String;
+        fn is_in_memory(self: &InputFile) -> bool;
+        /// Not known if the caller must ask the file's own file system.
+        fn version(self: &InputFile) -> Result<FileVersion>;
+        /// Returns the part of `into` that is left to read from the file's own file system.
+        fn read(self: &InputFile, offset: u64, into: &mut [u8]) -> Result<ByteRange>;
     }
 
     extern "Rust" {
@@ -552,11 +596,13 @@ mod generated {
     }
 
     extern "Rust" {
-        type RunningChecksum;
-        fn running_checksum() -> Box<RunningChecksum>;
-        fn add(self: &RunningChecksum, offset: u64, bytes: &[u8]);
-        /// Negative unless it has seen exactly the `size` bytes of the file.
-        fn finish(self: &RunningChecksum, size: u64) -> i64;
+        type OutputFile;
+        fn path(self: &OutputFile) -> &str;
+        /// Takes the file's next bytes. Unless it returns true, the caller must also write them to the path.
+        fn add(self: &mut OutputFile, bytes: &[u8]) -> bool;
+        /// Call before the first such write. Returns the bytes that come before it.
+        fn spill(self: &mut OutputFile) -> Result<Vec<u8>>;
+        fn close(self: &mut OutputFile) -> Result<()>;
     }
 
     extern "Rust" {
@@ -577,11 +623,11 @@ mod generated {
         /// For a file that has `written` rows so far.
         fn row_group_size(self: &Modification, written: u64) -> u64;
         fn writer_options(self: &Modification, rows: u64) -> Result<Vec<Pair>>;
-        fn new_file_path(self: &Modification) -> Result<String>;
+        fn new_file(self: &Modification) -> Result<Box<OutputFile>>;
         /// Always fails.
         fn refuse_variants(column: &str) -> Result<()>;
         fn start_writeback(path: &str);
-        fn add_file(self: &Modification, lane: Lane, file: &WrittenParquet) -> Result<()>;
+        fn add_file(self: &Modification, lane: Lane, output: &OutputFile, file: &WrittenParquet) -> Result<()>;
         /// Takes rows out of their files. Writes the offsets of those that count, and returns how many there are.
         fn claim(
             self: &Modification,

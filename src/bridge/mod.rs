@@ -3,16 +3,17 @@
 mod arrow;
 mod boundary;
 mod catalog;
-mod checksum;
+mod column_values;
 mod columns;
 mod definitions;
 mod engine;
 // Clippy cannot see the contracts of the functions that `cxx` generates.
-mod column_values;
 #[allow(clippy::missing_safety_doc, clippy::needless_lifetimes)]
 mod ffi;
 mod functions;
+mod input_file;
 mod modification;
+mod output_file;
 mod scan;
 mod settings;
 mod sketches;

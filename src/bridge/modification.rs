@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::boundary::{Throws, guard_waiting};
 use super::column_values::ColumnValues;
 use super::ffi::{Column, ColumnPath, Lane, Layout, Pair, SortKey, WrittenParquet};
+use super::output_file::OutputFile;
 use super::scan::Source;
 use super::table::row_id_column;
 use super::values::to_pairs;
@@ -18,7 +19,7 @@ use crate::format::{
     ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, Purpose,
     ROW_ID_FIELD, Scalar, TableOptions,
 };
-use crate::lake::{PROVISIONAL_ROW_ID, RowSet, WrittenFile, checksums, is_provisional};
+use crate::lake::{PROVISIONAL_ROW_ID, RowSet, WrittenFile, is_provisional};
 
 pub struct Modification {
     table: TableRef,
@@ -67,7 +68,7 @@ impl Modification {
     }
 
     fn has_row_ids(&self, lane: Lane) -> bool {
-        lane == Lane::KeptIds || self.sink.is_some()
+        lane == Lane::KeptIds || self.sink.as_ref().is_some_and(|sink| sink.keeps_row_ids())
     }
 
     pub fn layout(&self, lane: Lane) -> Throws<Layout> {
@@ -83,7 +84,7 @@ impl Modification {
                 })
             });
             // Compacted rows that are sorted anyway end in row id order.
-            let by_row_id = self.sink.is_some() && (def.sort.is_some() || def.partition.is_some());
+            let by_row_id = self.sink.is_some() && has_row_ids && (def.sort.is_some() || def.partition.is_some());
             let row_id = SortKey { path: vec![def.columns.len()], descending: false, nulls_first: false };
             let sort_keys = sort_keys.chain(by_row_id.then_some(row_id));
             let sources = self.partitioner.sources().into_iter().filter_map(|source| self.path_to(source));
@@ -123,14 +124,11 @@ impl Modification {
         self.guard(|| Ok(to_pairs(self.table.def.writer_options(purpose(), rows))))
     }
 
-    pub fn new_file_path(&self) -> Throws<String> {
-        self.guard(|| match &self.sink {
-            Some(sink) => sink.new_path(),
-            None => self.table.lake.txn.dml().new_file_path(&self.table.def),
-        })
+    pub fn new_file(&self) -> Throws<Box<OutputFile>> {
+        self.guard(|| OutputFile::new(&self.table, self.sink.clone()).map(Box::new))
     }
 
-    pub fn add_file(&self, lane: Lane, file: &WrittenParquet) -> Throws<()> {
+    pub fn add_file(&self, lane: Lane, output: &OutputFile, file: &WrittenParquet) -> Throws<()> {
         self.guard(|| {
             let stats = file.columns.iter().filter_map(|column| {
                 let field = self.table.def.field(FieldId(column.field))?;
@@ -150,17 +148,13 @@ impl Modification {
                 Some(Scalar::Int(id)) => id.try_into().unwrap_or(0),
                 _ => 0,
             };
-            let checksum = match file.checksum.try_into() {
-                Ok(checksum) => checksum,
-                // A file system that the user registered has taken the path ahead of ours.
-                Err(_) => checksums::compute(&**self.table.lake.lake().storage(), &file.path, file.size, &|| Ok(()))?,
-            };
             self.files.lock().push(WrittenFile {
-                path: file.path.clone(),
+                path: output.path().to_owned(),
+                location: output.location(),
                 record_count: file.record_count.cast_signed(),
                 size: file.size.cast_signed(),
                 footer_size: Some(file.footer_size.cast_signed()),
-                checksum: Some(checksum),
+                checksum: Some(output.checksum()),
                 split_offsets: Some(file.row_group_offsets.clone()),
                 stats: stats.collect(),
                 partition: self.table.def.partition.as_ref().map(|_| self.partitioner.values(file.partition)),
@@ -226,6 +220,7 @@ impl Modification {
     pub fn finish(&self) -> Throws<()> {
         self.guard(|| {
             let files = std::mem::take(&mut *self.files.lock());
+            self.table.lake.txn.output().await_uploads()?;
             if let Some(sink) = &self.sink {
                 return sink.written(files);
             }

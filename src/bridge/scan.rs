@@ -13,7 +13,9 @@ use crate::format::binding::bind_fields;
 use crate::format::footer::Tail;
 use crate::format::{DeletionVector, FieldId, FileId, Predicate, ROW_ID_FIELD, time};
 use crate::interrupt::Interrupt;
-use crate::lake::{ChangeKind, MAX_LOOKUP_VALUES, OpenedFiles, RowSet, Scan, ScanFile, Selection, count_rows, urls};
+use crate::lake::{
+    ChangeKind, MAX_LOOKUP_VALUES, OpenedFiles, RowSet, Scan, ScanFile, Selection, count_rows, load_ahead, urls,
+};
 
 /// The rows that one statement can read of a table, with its read set: the filters that it has read them by.
 ///
@@ -125,18 +127,28 @@ impl ScanPlan {
         let Source { scan, interrupt, .. } = &self.source;
         self.source.note_read(&self.predicate);
         let files = guard_waiting(interrupt, || scan.hide_losers(scan.look_up(self.stored.clone(), &self.predicate)?))?;
-        Ok(self.read.get_or_init(|| FileList { scan: scan.clone(), files, interrupt: interrupt.clone() }))
+        Ok(self.read.get_or_init(|| FileList {
+            scan: scan.clone(),
+            files: files.into(),
+            predicate: self.predicate.clone(),
+            interrupt: interrupt.clone(),
+            loading: Arc::default(),
+        }))
     }
 }
 
+#[derive(Clone)]
 pub struct FileList {
-    scan: Scan,
-    files: Vec<ScanFile>,
-    interrupt: Interrupt,
+    pub(super) scan: Scan,
+    pub(super) files: Arc<[ScanFile]>,
+    pub(super) predicate: Predicate,
+    pub(super) interrupt: Interrupt,
+    /// One thread loads the deletion vectors of the others along with its own.
+    loading: Arc<Mutex<()>>,
 }
 
 impl FileList {
-    fn file(&self, index: usize) -> Result<&ScanFile> {
+    pub(super) fn file(&self, index: usize) -> Result<&ScanFile> {
         self.files.get(index).ok_or_else(|| error!(Io, "the scan has no file {index}"))
     }
 
@@ -205,13 +217,8 @@ impl FileList {
 
     pub fn bind_columns(&self, index: usize, columns: &[StoredColumn]) -> Throws<Vec<ColumnBinding>> {
         guard(|| {
-            let (names, columns) =
-                (&self.file(index)?.names, Vec::from_iter(columns.iter().map(StoredColumn::describe)));
-            // Another writer may have registered a file without saying that it lacks ids.
-            let bindings = bind_fields(&columns, &self.scan.table().columns, &|field| match names {
-                Some(names) => names.get(&field.id).map(String::as_str),
-                None => Some(&field.name),
-            });
+            let (file, columns) = (self.file(index)?, Vec::from_iter(columns.iter().map(StoredColumn::describe)));
+            let bindings = bind_fields(&columns, &self.scan.table().columns, &|field| file.name_of(field));
             Ok(bindings.into_iter().map(ColumnBinding::from).collect())
         })
     }
@@ -231,7 +238,16 @@ impl FileList {
     }
 
     pub fn row_filter(&self, index: usize) -> Throws<Box<RowFilter>> {
-        guard_waiting(&self.interrupt, || Ok(Box::new(RowFilter(self.file(index)?.selection(self.scan.lake())?))))
+        /// A scan that has come some way will probably go on.
+        const FILES_AHEAD: usize = 32;
+        guard_waiting(&self.interrupt, || {
+            let (file, lake) = (self.file(index)?, self.scan.lake());
+            let lacks_vector = || file.vectors().any(|(vector, _)| !vector.is_loaded());
+            if let Some(_loading) = lacks_vector().then(|| self.loading.lock()).filter(|_| lacks_vector()) {
+                load_ahead(lake, self.files[index..].iter().take(FILES_AHEAD + 4 * index).flat_map(ScanFile::vectors));
+            }
+            Ok(Box::new(RowFilter(file.selection(lake)?)))
+        })
     }
 
     pub fn note_opened(&self, index: usize, opened: &OpenedFiles) -> Throws<Vec<String>> {

@@ -12,6 +12,7 @@ pub fn settings() -> Vec<SettingInfo> {
         default_text: setting.default.to_owned(),
         kind: match setting.kind {
             Kind::Size => SettingKind::Size,
+            Kind::InlineLimit => SettingKind::InlineLimit,
             Kind::Duration => SettingKind::Duration,
             Kind::Flag => SettingKind::Flag,
             Kind::Text => SettingKind::Text,
@@ -22,6 +23,10 @@ pub fn settings() -> Vec<SettingInfo> {
 
 pub fn check_size(value: &Datum) -> Throws<()> {
     guard(|| settings::size(&value.to_value()).map(drop))
+}
+
+pub fn check_inline_limit(value: &Datum) -> Throws<()> {
+    guard(|| settings::inline_limit(&value.to_value()).map(drop))
 }
 
 pub fn check_duration(value: &Datum) -> Throws<()> {

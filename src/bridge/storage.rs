@@ -1,14 +1,15 @@
 //! The lake's storage, on DuckDB's file systems.
 
+use std::ops::Range;
+
 use cxx::SharedPtr;
 
-use super::ffi::Files;
+use super::ffi::{FileVersion, Files};
 use crate::bail;
 use crate::error::Result;
-use crate::format::ROW_ID_COLUMN;
-use crate::lake::{FileInfo, Storage, paths};
+use crate::lake::{FileInfo, Storage, Version, paths};
 
-// SAFETY: `Files` holds only a weak pointer to the database, whose file systems may be used from any thread.
+// SAFETY: `Files` holds a copy of some settings and a weak pointer to the database, whose file systems may be used from any thread.
 unsafe impl Send for Files {}
 // SAFETY: as above, and no method changes it.
 unsafe impl Sync for Files {}
@@ -28,20 +29,20 @@ impl Storage for DuckStorage {
         Ok(self.0.read_all(whole(path)?)?.as_bytes().to_vec())
     }
 
-    fn read_range(&self, path: &str, offset: u64, len: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; len as usize];
-        self.0.read(whole(path)?, offset, &mut bytes)?;
+    fn read_range(&self, path: &str, version: &Version, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+        self.0.read(whole(path)?, &Some(version.clone()).into(), range.start, &mut bytes)?;
         Ok(bytes)
     }
 
-    fn size(&self, path: &str) -> Result<Option<u64>> {
-        let size = self.0.size(whole(path)?)?.try_into().ok();
-        if size.is_some() || paths::is_local(path) || path.starts_with("http") {
-            return Ok(size);
+    fn version(&self, path: &str) -> Result<Option<Version>> {
+        let FileVersion { is_known, size, tag, modified } = self.0.version(whole(path)?)?;
+        if is_known || paths::is_local(path) || path.starts_with("http") {
+            return Ok(is_known.then_some(Version { size, tag, modified }));
         }
         // httpfs also calls an object missing when its server does not answer. A listing fails then.
-        let listed = self.glob(&format!("{}*", paths::escape_glob(path)))?;
-        Ok(listed.into_iter().find(|file| file.path == path).map(|file| file.size))
+        let listed = self.glob(&format!("{}*", paths::escape_glob(path)))?.into_iter().find(|file| file.path == path);
+        Ok(listed.map(|file| Version { modified: file.modified, ..Version::of_size(file.size) }))
     }
 
     fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
@@ -82,7 +83,14 @@ impl Storage for DuckStorage {
         Ok(())
     }
 
-    fn row_ids(&self, path: &str) -> Result<Vec<i64>> {
-        Ok(self.0.read_integers(&paths::escape_glob(whole(path)?), ROW_ID_COLUMN)?)
+    fn memory_limit(&self) -> u64 {
+        self.0.memory_limit()
+    }
+}
+
+impl From<Option<Version>> for FileVersion {
+    fn from(version: Option<Version>) -> Self {
+        let (is_known, Version { size, tag, modified }) = (version.is_some(), version.unwrap_or_default());
+        Self { is_known, size, tag, modified }
     }
 }

@@ -73,7 +73,7 @@ impl Table {
 
     pub fn columns(&self) -> Vec<Column> {
         let shown = self.table.def.columns.iter().filter(|field| !field.hidden || self.internal);
-        let row_id = matches!(self.staged, Some(Staged::Files(..))).then(row_id_column);
+        let row_id = matches!(&self.staged, Some(Staged::Files(_, sink)) if sink.keeps_row_ids()).then(row_id_column);
         shown.map(Column::from).chain(row_id).collect()
     }
 

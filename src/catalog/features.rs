@@ -13,6 +13,8 @@ text_enum! {
         MaterializedViews = "materialized_views",
         /// A writer without it would add rows that break a key or a check.
         Constraints = "constraints",
+        /// A reader without it would look for the files at their paths.
+        InlineFiles = "inline_files",
     }
 }
 
@@ -28,7 +30,7 @@ text_enum! {
 /// Makes releases without `feature` refuse this catalog.
 pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
     let role = match feature {
-        Feature::ColumnExtensions | Feature::AddedFiles => Role::Reader,
+        Feature::ColumnExtensions | Feature::AddedFiles | Feature::InlineFiles => Role::Reader,
         Feature::TableExtras | Feature::MaterializedViews | Feature::Constraints => Role::Writer,
     };
     Query::execute(sql!(
@@ -39,13 +41,19 @@ pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
     ))
 }
 
-/// An expression for all of a catalog's features, which [`unknown`] reads.
+/// Lets releases without inline files open this catalog again, if none is left. The caller must hold the commit lock.
+pub fn lift_inline_files(catalog: Catalog) -> Query<()> {
+    let text = "DELETE FROM hoglake_feature WHERE catalog_id = $1 AND name = $2
+                AND NOT EXISTS (SELECT 1 FROM hoglake_inline_file WHERE catalog_id = $1)";
+    Query::execute(sql!(text, catalog, Feature::InlineFiles))
+}
+
+/// An expression for all of a catalog's features, which [`parse`] reads.
 pub(super) const LIST: &str =
     "(SELECT string_agg(required_of || ':' || name, ',') FROM hoglake_feature WHERE catalog_id = $1)";
 
-/// The features in `list` that this release lacks.
-pub(super) fn unknown(list: &str) -> Vec<(Role, String)> {
+/// The names in `list`, which may be of features that this release lacks.
+pub(super) fn parse(list: &str) -> Vec<(Role, String)> {
     let features = list.split(',').filter_map(|pair| pair.split_once(':'));
-    let unknown = features.filter(|(_, name)| Feature::parse(name).is_none());
-    unknown.map(|(role, name)| (Role::parse(role).unwrap_or(Role::Writer), name.to_owned())).collect()
+    features.map(|(role, name)| (Role::parse(role).unwrap_or(Role::Writer), name.to_owned())).collect()
 }

@@ -51,6 +51,7 @@ record! {
         pub spec: Option<SpecId> = "f.spec_id",
         pub stats_state: StatsState,
         pub missing_field_ids: bool,
+        pub is_inline: bool = "i.path IS NOT NULL",
         /// Whether another program wrote it.
         pub is_external: bool = "a.data_file_id IS NOT NULL",
         /// A JSON object from field id to name.
@@ -66,6 +67,8 @@ record! {
         pub id: FileId = "d.delete_file_id",
         pub path: String,
         pub delete_count: i64,
+        pub size: i64 = "d.file_size_bytes",
+        pub is_inline: bool = "i.path IS NOT NULL",
         pub begin: SnapshotId = "d.begin_snapshot",
     }
 }
@@ -122,6 +125,11 @@ fn changed_files() -> String {
     [begun("hog_data_file"), ended_files(), begun("hog_delete_file")].join(" UNION ")
 }
 
+/// Joins the row `i` that the file with this alias has if it is inline.
+pub(super) fn join_inline(file: &str) -> String {
+    format!("LEFT JOIN hoglake_inline_file i ON i.catalog_id = $1 AND i.path = {file}.path")
+}
+
 /// Some files of one table.
 pub struct Files {
     pub records: Vec<FileRecord>,
@@ -140,8 +148,9 @@ pub fn load(catalog: Catalog, table: TableId, which: Which, fields: &[FieldId]) 
     );
     let records = format!(
         "SELECT {} FROM hog_data_file f
-         LEFT JOIN hoglake_added_file a ON a.catalog_id = $1 AND a.data_file_id = f.data_file_id WHERE {condition}",
-        FileRecord::COLUMNS
+         LEFT JOIN hoglake_added_file a ON a.catalog_id = $1 AND a.data_file_id = f.data_file_id {} WHERE {condition}",
+        FileRecord::COLUMNS,
+        join_inline("f")
     );
     let batch = (
         all_partition_specs(catalog, table),
@@ -163,8 +172,11 @@ pub fn ended(catalog: Catalog, table: TableId, (after, until): Span) -> Query<Ve
 }
 
 fn vectors(condition: &str, values: Vec<Cell>) -> Query<Vec<VectorRecord>> {
-    let text =
-        format!("SELECT {} FROM hog_delete_file d WHERE d.catalog_id = $1 AND {condition}", VectorRecord::COLUMNS);
+    let text = format!(
+        "SELECT {} FROM hog_delete_file d {} WHERE d.catalog_id = $1 AND {condition}",
+        VectorRecord::COLUMNS,
+        join_inline("d")
+    );
     Query::all(Statement::new(text, values))
 }
 

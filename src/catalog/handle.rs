@@ -25,6 +25,8 @@ pub enum Lock {
     Retirement,
     /// A whole run through the removal queue. The service does not take this lock.
     Removal,
+    /// A writer's moving inline files to storage. It only avoids duplicate work.
+    InlineFiles,
     /// Rebuilding an index, in any catalog of the database.
     Reindex,
 }
@@ -73,6 +75,7 @@ impl<'a> Catalog<'a> {
             Lock::Reindex => store::Lock::new(4_740_874, 0),
             Lock::Bounds => store::Lock::new(4_740_875, self.id),
             Lock::Removal => store::Lock::new(4_740_901, self.id),
+            Lock::InlineFiles => store::Lock::new(4_740_902, self.id),
         }
     }
 }

@@ -21,6 +21,7 @@ pub mod distinct;
 pub mod features;
 pub mod files;
 pub mod filters;
+pub mod inline;
 pub mod maintenance;
 pub mod names;
 pub mod offsets;

@@ -7,7 +7,7 @@
 use crate::store::{Dialect, Statement, Store};
 
 /// The tables that queries read together with others, and their columns. A column is a `bigint` unless it has a type.
-const TABLES: [(&str, &str); 12] = [
+const TABLES: [(&str, &str); 13] = [
     ("hoglake_catalog", "owner:uuid orphan_cutoff:timestamptz"),
     ("hoglake_feature", "name:text required_of:text"),
     ("hoglake_ownership", "takeover:uuid"),
@@ -18,6 +18,7 @@ const TABLES: [(&str, &str); 12] = [
     ("hoglake_kept_file", "path:text"),
     ("hoglake_lost_file", "data_file_id"),
     ("hoglake_file_checksum", "data_file_id crc32"),
+    ("hoglake_inline_file", "path:text pack:text base:text"),
     ("hoglake_retention", "receipt_seconds"),
     ("hoglake_consumed_name", "consumer_id:text schema_name:text table_name:text table_id committed_snapshot"),
 ];

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::files::join_inline;
 use super::record::{record, sql, time};
 use super::visibility::{FLOOR, live, retained_file};
 use super::{Batch, Catalog, Query};
@@ -22,11 +23,12 @@ pub fn set_takeover(catalog: Catalog, takeover: Uuid) -> Query<()> {
     Query::execute(sql!("UPDATE hoglake_ownership SET takeover = $2 WHERE catalog_id = $1", catalog, takeover))
 }
 
-/// The newest live data file whose stored path begins with `prefix`.
+/// The newest live data file on storage whose stored path begins with `prefix`.
 pub fn newest_file_under(catalog: Catalog, prefix: String) -> Query<Option<String>> {
     let text = format!(
-        "SELECT f.path FROM hog_data_file f WHERE f.catalog_id = $1 AND {}
+        "SELECT f.path FROM hog_data_file f {} WHERE f.catalog_id = $1 AND {} AND i.path IS NULL
          AND substr(f.path, 1, length($2)) = $2 ORDER BY f.data_file_id DESC LIMIT 1",
+        join_inline("f"),
         live("f")
     );
     Query::first(sql!(text, catalog, prefix))
@@ -49,25 +51,36 @@ pub fn raise_orphan_cutoff(catalog: Catalog, cutoff: i64) -> Query<()> {
 record! {
     pub struct StoredFile in f {
         pub path: String,
-        pub size: u64 = "f.file_size_bytes",
+        /// Not recorded for a pack, or for the base of a delta.
+        pub size: Option<u64> = "f.file_size_bytes",
         pub is_live: bool = "f.end_snapshot IS NULL AND t.dropped_snapshot IS NULL",
     }
 }
 
 const FILE_TABLES: [&str; 2] = ["hog_data_file", "hog_delete_file"];
 
-/// Every data file and deletion vector, and whether a retained snapshot reads it.
+/// Every file on storage that the catalog's rows need, and whether a retained snapshot reads it.
 pub fn all_files(catalog: Catalog) -> Query<Vec<(StoredFile, bool)>> {
     let of = |table| {
-        let text = format!(
-            "SELECT {}, {} FROM {table} f JOIN hog_table t ON t.catalog_id = $1 AND t.table_id = f.table_id
-             WHERE f.catalog_id = $1",
+        format!(
+            "SELECT {}, {} FROM {table} f JOIN hog_table t ON t.catalog_id = $1 AND t.table_id = f.table_id {}
+             WHERE f.catalog_id = $1 AND i.path IS NULL",
             StoredFile::COLUMNS,
-            retained_file("f", FLOOR)
-        );
-        Query::all(sql!(text, catalog))
+            retained_file("f", FLOOR),
+            join_inline("f")
+        )
     };
-    Vec::from(FILE_TABLES.map(of)).into_query().map(|parts| parts.into_iter().flatten().collect())
+    let behind_inline = ["pack", "base"].map(|column| {
+        format!(
+            "SELECT f.path, CAST(NULL AS bigint), FALSE, TRUE
+             FROM (SELECT DISTINCT {column} AS path FROM hoglake_inline_file WHERE catalog_id = $1) AS f {}
+             WHERE f.path IS NOT NULL AND i.path IS NULL",
+            join_inline("f")
+        )
+    });
+    let texts = FILE_TABLES.map(of).into_iter().chain(behind_inline);
+    let parts = Vec::from_iter(texts.map(|text| Query::all(sql!(text, catalog))));
+    parts.into_query().map(|parts| parts.into_iter().flatten().collect())
 }
 
 /// A change of data path. Each pair is an old stored path, or prefix, and the new one.
@@ -89,6 +102,9 @@ pub fn move_data_path(catalog: Catalog, Move { prefix, canonical_prefix, files }
         ("hog_upload", "prefix", prefix),
         ("hog_table_creation", "write_path", prefix),
         ("hoglake_kept_file", "path", prefix),
+        ("hoglake_inline_file", "path", prefix),
+        ("hoglake_inline_file", "base", prefix),
+        ("hoglake_inline_file", "pack", prefix),
         ("hoglake_addition", "place", canonical_prefix),
     ];
     let prefixes = columns.map(|(table, column, (old, new))| {

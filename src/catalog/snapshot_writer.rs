@@ -243,8 +243,8 @@ impl<'a> SnapshotWriter<'a> {
         self.end(&VECTOR, "data_file_id", data_file.0);
     }
 
-    pub fn add_vector(&mut self, table: TableId, vector: VectorRecord, size: i64) {
-        let VectorRecord { data_file, id, path, delete_count, begin } = vector;
+    pub fn add_vector(&mut self, table: TableId, vector: VectorRecord) {
+        let VectorRecord { data_file, id, path, delete_count, size, begin, .. } = vector;
         self.insert(&VECTOR, cells![id, table, data_file, begin, path, delete_count, size]);
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use uuid::Uuid;
 
 use super::changes::{Change, ChangeType};
-use super::features::{self, Role};
+use super::features::{self, Feature, Role};
 use super::record::{Columns, record, sql};
 use super::registry::Identity;
 use super::{Catalog, Query, site};
@@ -114,8 +114,14 @@ pub struct State {
     pub orphan_cutoff: Option<i64>,
     /// See [`site::stamp`].
     pub site_stamp: Option<String>,
-    pub unknown_features: Vec<(Role, String)>,
+    pub features: Vec<(Role, String)>,
     pub changes: Vec<Change>,
+}
+
+impl State {
+    pub fn requires(&self, feature: Feature) -> bool {
+        self.features.iter().any(|(_, name)| name == feature.name())
+    }
 }
 
 /// The state in one statement, with a check of the snapshot `known` and the changes of the snapshots (`after`, `until`].
@@ -149,7 +155,7 @@ pub fn read(catalog: Catalog, known: SnapshotId, (after, until): (SnapshotId, Sn
                     read_at: columns.take()?,
                     orphan_cutoff: columns.take()?,
                     site_stamp: columns.take()?,
-                    unknown_features: features::unknown(&columns.take::<Option<String>>()?.unwrap_or_default()),
+                    features: features::parse(&columns.take::<Option<String>>()?.unwrap_or_default()),
                     changes: Vec::new(),
                 });
             }

@@ -187,8 +187,14 @@ pub enum Staged {
 pub trait FileSink: Send + Sync {
     fn purpose(&self) -> Purpose;
 
-    /// A path for the next file, in a folder that exists.
-    fn new_path(&self) -> Result<String>;
+    /// Without them, the INSERT has no column of row ids, and the files are as those of any other INSERT.
+    fn keeps_row_ids(&self) -> bool;
+
+    /// Whether a small file may stay in memory, for the commit to keep inline.
+    fn may_hold(&self) -> bool;
+
+    /// Called before the first byte is written to `path`.
+    fn before_storing(&self, path: &str) -> Result<()>;
 
     /// Called once by each INSERT that succeeds.
     fn written(&self, files: Vec<WrittenFile>) -> Result<()>;

@@ -12,6 +12,8 @@ use crate::lake;
 pub enum Kind {
     /// Text such as `256MB`.
     Size,
+    /// A size up to [`MAX_INLINE_LIMIT`].
+    InlineLimit,
     Duration,
     Flag,
     Text,
@@ -31,6 +33,16 @@ pub const CACHE_SIZE: Setting = Setting {
     default: "256MiB",
     description: "Memory that each lake may use for table definitions, file lists, bounds and deletion vectors",
 };
+
+pub const INLINE_LIMIT: Setting = Setting {
+    name: "hoglake_inline_limit",
+    kind: Kind::InlineLimit,
+    default: "64KiB",
+    description: "The largest data file or deletion vector that a commit keeps in the catalog; 0 keeps none",
+};
+
+/// Inline bytes are written under the commit lock.
+const MAX_INLINE_LIMIT: u64 = 16 << 20;
 
 pub const LOCK_TIMEOUT: Setting = Setting {
     name: "hoglake_lock_timeout",
@@ -83,6 +95,7 @@ pub const INGESTION_TIME: Setting = Setting {
 
 pub const ALL: &[Setting] = &[
     CACHE_SIZE,
+    INLINE_LIMIT,
     LOCK_TIMEOUT,
     CLEANUP_GRACE,
     MAINTENANCE_INTERVAL,
@@ -111,6 +124,11 @@ pub fn size(value: &Value) -> Result<u64> {
     parse_size(text).ok_or_else(|| error!(InvalidInput, "'{text}' is not a size; give one such as '256MB'"))
 }
 
+pub fn inline_limit(value: &Value) -> Result<u64> {
+    let limit = Some(size(value)?).filter(|limit| *limit <= MAX_INLINE_LIMIT);
+    limit.ok_or_else(|| error!(InvalidInput, "{} can be {}MiB at most", INLINE_LIMIT.name, MAX_INLINE_LIMIT >> 20))
+}
+
 pub fn duration(value: &Value) -> Result<Duration> {
     let micros = value.as_interval().and_then(|interval| u64::try_from(interval.total_micros()).ok());
     micros.map(Duration::from_micros).ok_or_else(|| {
@@ -121,5 +139,6 @@ pub fn duration(value: &Value) -> Result<Duration> {
 /// The settings that a lake itself obeys.
 pub fn for_lake(engine: &dyn Engine) -> Result<lake::Settings> {
     let cache_size = usize::try_from(CACHE_SIZE.size(engine)?).unwrap_or(usize::MAX);
-    Ok(lake::Settings { cache_size, lock_timeout: LOCK_TIMEOUT.duration(engine)? })
+    let inline_limit = INLINE_LIMIT.size(engine)?.min(MAX_INLINE_LIMIT);
+    Ok(lake::Settings { cache_size, inline_limit, lock_timeout: LOCK_TIMEOUT.duration(engine)? })
 }

@@ -1,8 +1,9 @@
 //! What a lake holds: its snapshots, tables, partitions and files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Bound, Call, Function, LAKE, NAME};
+use crate::catalog::inline;
 use crate::derived::materialized::storage;
 use crate::engine::Value;
 use crate::error::{ErrorKind, Result};
@@ -148,8 +149,13 @@ fn files(call: &Call) -> Result<Bound> {
         ("delete_count", "BIGINT"),
         ("partition", PARTITION),
         ("stats_state", "VARCHAR"),
+        ("inline", "BOOLEAN"),
     ];
     Ok(Bound::listing(columns, move |_| {
+        let (files, catalog) = (table.scan()?.stored().files(&Predicate::True)?, table.lake.lake().catalog());
+        // A flush makes no snapshot, so a cached file list does not learn of it.
+        let listed = files.iter().filter(|file| !file.is_stored()).map(|file| file.stored_path().to_owned());
+        let inline: HashMap<_, _> = catalog.read(inline::among(catalog, listed.collect()))?.into_iter().collect();
         let to_row = |file: ScanFile| {
             let partition = partition_value(&table.def, file.partition.as_deref());
             row![
@@ -158,9 +164,10 @@ fn files(call: &Call) -> Result<Bound> {
                 file.size,
                 file.delete_count,
                 partition,
-                file.stats_state.name()
+                file.stats_state.name(),
+                file.is_held() || inline.contains_key(file.stored_path())
             ]
         };
-        Ok(table.scan()?.stored().files(&Predicate::True)?.into_iter().map(to_row).collect())
+        Ok(files.into_iter().map(to_row).collect())
     }))
 }

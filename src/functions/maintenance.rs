@@ -299,9 +299,11 @@ fn status(call: &Call) -> Result<Bound> {
         ("floor_held_by", "VARCHAR"),
         ("floor_held_snapshots", "BIGINT"),
         ("floor_held_for", "INTERVAL"),
+        ("inline_files", "BIGINT"),
+        ("inline_bytes", "BIGINT"),
     ];
     task(call, false, columns, |run| {
-        let Status { head, policy, backlog, totals, hold } = status::status(run)?;
+        let Status { head, policy, backlog, totals, hold, inline } = status::status(run)?;
         let oldest = backlog.oldest_queued_at.map(Value::Time);
         let (held_snapshots, held_for) = hold.as_ref().map_or((0, 0), |hold| (hold.snapshots, hold.micros));
         let parts = [
@@ -311,6 +313,7 @@ fn status(call: &Call) -> Result<Bound> {
             row![totals.files, totals.bytes, totals.rows, totals.vectors, totals.small_files, totals.mergeable_files],
             row![totals.snapshot, Value::Time(totals.sampled_at)],
             row![hold.map(|hold| hold.consumer), held_snapshots, Interval::from_micros(held_for)],
+            row![inline.0, inline.1],
         ];
         Ok(vec![parts.concat()])
     })

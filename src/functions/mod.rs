@@ -11,6 +11,7 @@ mod creation;
 mod default_database;
 mod drop_files;
 mod feed;
+mod flush;
 mod iceberg;
 mod listings;
 mod maintenance;
@@ -50,6 +51,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         creation::FUNCTIONS,
         iceberg::FUNCTIONS,
         compaction::FUNCTIONS,
+        flush::FUNCTIONS,
         maintenance::FUNCTIONS,
         views::FUNCTIONS,
         materialized::FUNCTIONS,

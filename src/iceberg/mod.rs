@@ -19,6 +19,8 @@ use crate::engine::{Engine, TableRef};
 use crate::error::Result;
 use crate::format::{DeletionVector, Predicate, PuffinBlob, SnapshotId, TableDef};
 use crate::lake::{Lake, ScanFile, sync_files};
+use crate::maintenance::Run;
+use crate::maintenance::inline::flush_files;
 use crate::{bail, error};
 
 const FILES_PER_MANIFEST: usize = 5000;
@@ -47,7 +49,7 @@ pub fn export(engine: &dyn Engine, table: &TableRef) -> Result<Export> {
     let id = Uuid::now_v7();
     let location = format!("{}/iceberg/{}/{name}/{snapshot}-{id}", txn.lake().data_path(), table.schema);
     let mut folder = Folder { lake: txn.lake(), location, written: Vec::new() };
-    write(engine, &mut folder, &table.def, snapshot, &files).map_err(|cause| {
+    write(Run::manual(engine, &table.lake), &mut folder, &table.def, snapshot, &files).map_err(|cause| {
         folder.written.iter().for_each(|path| drop(txn.lake().storage().remove(path)));
         cause.context(format_args!("cannot export \"{name}\" to Iceberg"))
     })
@@ -74,14 +76,8 @@ impl Folder<'_> {
     }
 }
 
-fn write(
-    engine: &dyn Engine,
-    folder: &mut Folder,
-    table: &TableDef,
-    snapshot: SnapshotId,
-    files: &[ScanFile],
-) -> Result<Export> {
-    let lake = folder.lake;
+fn write(run: Run, folder: &mut Folder, table: &TableDef, snapshot: SnapshotId, files: &[ScanFile]) -> Result<Export> {
+    let (engine, lake) = (run.engine, folder.lake);
     let (catalog, ids) = (lake.catalog(), Vec::from_iter(files.iter().map(|file| file.id)));
     let is_in_every_file = |field| Ok(catalog.read(statistics::count(catalog, &ids, field))? == ids.len());
     let schema = schema::Schema::of(table, is_in_every_file)?;
@@ -90,6 +86,9 @@ fn write(
     let format_version = if schema.needs_version_3 || deletion_vectors > 0 { 3 } else { 2 };
     let specs = Specs::of(table, files);
     let context = Context { table, schema: &schema.json, format_version, snapshot };
+
+    let inline = files.iter().filter(|file| !file.is_stored()).map(|file| file.stored_path().to_owned());
+    flush_files(run, inline.collect())?;
 
     let mut manifests = Vec::new();
     for spec in &specs.all {
@@ -119,10 +118,10 @@ fn write(
     Ok(Export { metadata_location, format_version, snapshot, data_files: files.len(), deletion_vectors })
 }
 
-/// The file's own deletion vector if that will do, and else a new one. It will not if the file also has hidden
-/// duplicates, or if it names another path, as after a move: Iceberg requires a vector to name its data file.
+/// The file's own deletion vector if that will do, and else a new one. It will not if it is inline, if the file
+/// also has hidden duplicates, or if it names another path, as after a move: Iceberg requires a vector to name its data file.
 fn locate_vector(folder: &mut Folder, file: &ScanFile) -> Result<manifest::Vector> {
-    let own = file.vector_path(folder.lake).filter(|_| !file.hides_rows());
+    let own = file.vector_path(folder.lake).filter(|_| !file.hides_rows() && !file.has_inline_vector());
     let (path, bytes) = match own.map(|path| read_vector(folder.lake, file, path)).transpose()? {
         Some((path, bytes)) if PuffinBlob::locate(&bytes)?.referenced_data_file.as_ref() == Some(&file.path) => {
             (path, bytes)

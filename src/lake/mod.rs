@@ -28,16 +28,19 @@ mod parts;
 mod tests;
 
 pub use crate::catalog::names::View;
-pub use attach::{At, AttachOptions, MARKER, Settings};
+pub use attach::{At, AttachOptions, Content, MARKER, Settings, inline};
 pub use commit::{commit, is_replay};
 pub use feed::{Changes, ConsumerOffset, Until};
 pub use ids::{PROVISIONAL_ROW_ID, is_provisional};
 pub use listings::{SnapshotInfo, TableSummary};
 pub use read::{
-    ChangeKind, FieldNames, Head, KeyEngine, Lake, MAX_LOOKUP_VALUES, OpenedFiles, Partition, RankedRow, RowSet, Scan,
-    ScanFile, Selection, ValueBatch, WrittenFile, count_rows,
+    ChangeKind, Deletions, FieldNames, Head, KeyEngine, Lake, Location, MAX_LOOKUP_VALUES, Needs, OpenedFiles,
+    Partition, RankedRow, ReadAhead, RemoteFile, RowSet, Scan, ScanFile, Selection, ValueBatch, WrittenFile,
+    count_rows, load_ahead,
 };
-pub use storage::{FileInfo, Storage, checksums, footers, paths, start_writeback, sync_files, urls};
+pub use storage::{
+    FileInfo, Storage, Version, checksums, footers, paths, start_writeback, sync_files, urls, write_whole,
+};
 pub use transaction::{
     Assumption, CommitContext, CommitHook, CommitInfo, HookWrites, Outcome, Transaction, hook_writes,
 };

@@ -6,7 +6,7 @@ use super::feed::{Consumers, Feed};
 use super::listings::Listings;
 use super::read::Lake;
 use super::transaction::Transaction;
-use super::write::{Creations, Ddl, Dml, Importer};
+use super::write::{Creations, Ddl, Dml, Importer, Output};
 
 impl Lake {
     /// Makes no query: the head is fetched when the transaction first needs it.
@@ -22,6 +22,10 @@ impl Transaction {
 
     pub fn dml(&self) -> Dml<'_> {
         Dml { txn: self }
+    }
+
+    pub fn output(&self) -> Output<'_> {
+        Output { txn: self }
     }
 
     pub fn importer(&self) -> Importer<'_> {

@@ -3,18 +3,21 @@
 //! No catalog transaction is open while files are removed. A commit refuses a path for as long as its row is
 //! undrained, so a file found unreferenced after the claim stays so.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::cleanup_report::Cleanup;
 use super::places::DataPath;
+use super::queue::QueueTx;
 use super::run::{Budget, Run, sample};
 use crate::catalog::maintenance::removals::{self, Due, Outcome, Release, Removal};
-use crate::catalog::{Lock, LockGuard};
+use crate::catalog::{Lock, LockGuard, inline};
 use crate::clock::SECOND;
 use crate::error::{ErrorKind, Result};
-use crate::lake::failpoint;
+use crate::lake::{Lake, failpoint};
+use crate::{error, parallel};
 
 const BATCH: usize = 500;
 /// After this long, a claim is assumed to belong to a dead worker.
@@ -104,66 +107,75 @@ impl Drainer<'_> {
 
     /// Sets the outcome of each entry that it reaches.
     fn remove(&self, entries: &mut [QueuedFile], report: &mut Cleanup) -> Result<()> {
-        let lake = self.run.lake();
         let paths: Vec<_> = entries.iter().map(|entry| entry.path.as_str()).collect();
-        let referenced = self.place.referenced(&mut lake.catalog(), &paths)?;
-        let (mut handled, halfway) = (HashMap::new(), entries.len() / 2);
-        for (position, entry) in entries.iter_mut().enumerate() {
-            self.run.engine.check_interrupt()?;
-            if position == halfway {
-                failpoint::hit("cleanup.halfway")?;
+        let referenced = self.place.referenced(&mut self.run.catalog(), &paths)?;
+        let places: Vec<_> =
+            paths.iter().map(|it| self.place.removable(it).filter(|_| !referenced.contains(*it))).collect();
+        // Two entries may name one file.
+        let files = places.iter().zip(&paths).filter_map(|(place, stored)| Some((place.as_deref()?, *stored)));
+        let files: BTreeMap<_, _> = files.collect();
+        let removed = Mutex::new(BTreeMap::new());
+        let outcome = self.remove_files(files, &removed);
+        let removed = removed.into_inner();
+        for (place, result) in &removed {
+            match result {
+                Ok(true) => report.paths.push((*place).to_owned()),
+                Ok(false) => {}
+                Err(cause) => sample(&mut report.errors, format!("cannot remove {place}: {cause}")),
             }
-            entry.outcome = match self.place.removable(&entry.path) {
-                _ if referenced.contains(&entry.path) => RemovalOutcome::Referenced,
-                None => RemovalOutcome::Refused,
-                Some(real) => match handled.get(&real) {
-                    Some(outcome) => *outcome,
-                    None => {
-                        let outcome = self.remove_file(&real, report)?;
-                        *handled.entry(real).or_insert(outcome)
-                    }
-                },
-            };
-            match entry.outcome {
-                RemovalOutcome::Removed => report.removed += 1,
-                RemovalOutcome::Missing => report.missing += 1,
-                RemovalOutcome::Referenced => report.still_referenced += 1,
-                RemovalOutcome::Refused => report.refused += 1,
-                RemovalOutcome::Failed | RemovalOutcome::Untouched => report.failed += 1,
-            }
+            report.objects_removed += u64::from(*result == Ok(true));
         }
-        Ok(())
+        let removed: HashMap<_, _> = removed.into_iter().map(|(place, result)| (place.to_owned(), result)).collect();
+        for (entry, place) in entries.iter_mut().zip(&places) {
+            let (outcome, count) = match place.as_ref().map(|place| removed.get(place)) {
+                None if referenced.contains(&entry.path) => (RemovalOutcome::Referenced, &mut report.still_referenced),
+                None => (RemovalOutcome::Refused, &mut report.refused),
+                Some(Some(Ok(true))) => (RemovalOutcome::Removed, &mut report.removed),
+                Some(Some(Ok(false))) => (RemovalOutcome::Missing, &mut report.missing),
+                Some(Some(Err(_))) => (RemovalOutcome::Failed, &mut report.failed),
+                Some(None) => continue,
+            };
+            entry.outcome = outcome;
+            *count += 1;
+        }
+        outcome
     }
 
-    fn remove_file(&self, path: &str, report: &mut Cleanup) -> Result<RemovalOutcome> {
-        let storage = self.run.lake().storage();
-        if !self.dry_run
-            && let Some(obstacle) = self.run.lake().ownership().removal_obstacle()?
-        {
-            sample(&mut report.errors, format!("cannot remove {path}: {obstacle}"));
-            return Ok(RemovalOutcome::Failed);
-        }
-        let removed = match self.dry_run {
-            true => storage.size(path).map(|size| size.is_some()),
-            // A file system may also answer `false` for a file that it refused to delete.
-            false => storage.remove(path).and_then(|removed| match removed || storage.size(path)?.is_none() {
-                true => Ok(removed),
-                false => Err(crate::error!(Io, "the file still exists after it was deleted")),
-            }),
+    /// `files` leads from where each is to its stored path. `removed` gets whether it was there, or why it stays.
+    fn remove_files<'f>(
+        &self,
+        files: BTreeMap<&'f str, &str>,
+        removed: &Mutex<BTreeMap<&'f str, Result<bool>>>,
+    ) -> Result<()> {
+        let (run, dry_run, lake) = (self.run, self.dry_run, self.run.lake());
+        let inline = self.remove_inline(files.values().map(|stored| (*stored).to_owned()).collect())?;
+        let (inline, stored): (Vec<_>, Vec<_>) = files.into_iter().partition(|(_, stored)| inline.contains(*stored));
+        removed.lock().extend(inline.into_iter().map(|(place, _)| (place, Ok(true))));
+        let remove_all = |files: &[(&'f str, &str)]| {
+            parallel::map(files, lake.storage().width(lake.data_path()), |(place, _)| {
+                run.engine.check_interrupt()?;
+                let result = remove_stored(lake, place, dry_run)?;
+                removed.lock().insert(place, result);
+                Ok(())
+            })
         };
-        match removed {
-            Ok(true) => {
-                report.objects_removed += 1;
-                report.paths.push(path.to_owned());
-                Ok(RemovalOutcome::Removed)
-            }
-            Ok(false) => Ok(RemovalOutcome::Missing),
-            Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
-            Err(cause) => {
-                sample(&mut report.errors, format!("cannot remove {path}: {cause}"));
-                Ok(RemovalOutcome::Failed)
-            }
+        let (first, second) = stored.split_at(stored.len() / 2);
+        remove_all(first)?;
+        failpoint::hit("cleanup.halfway")?;
+        remove_all(second).map(drop)
+    }
+
+    /// Returns those of the stored `paths` that were inline.
+    fn remove_inline(&self, paths: Vec<String>) -> Result<HashSet<String>> {
+        let found =
+            self.run.catalog().read(inline::among(self.run.catalog(), paths))?.into_iter().map(|(path, _)| path);
+        if self.dry_run || found.len() == 0 {
+            return Ok(found.collect());
         }
+        let mut locked = QueueTx::begin(self.run.lake())?;
+        // Their packs and bases have had the same grace period, so this run goes on to remove them.
+        let ended = locked.end_inline(found.collect(), self.due.queued_before)?;
+        locked.commit("cleanup.inline").map(|()| ended)
     }
 
     /// Writes only where the claim is still ours.
@@ -183,5 +195,25 @@ impl Drainer<'_> {
         let released: u64 = self.run.catalog().write(&[], releases)?.iter().sum();
         report.settled_elsewhere += (entries.len() as u64).saturating_sub(released);
         failpoint::hit("cleanup.after_settle")
+    }
+}
+
+/// The outer error ends the run, and the inner one concerns this file.
+fn remove_stored(lake: &Lake, path: &str, dry_run: bool) -> Result<Result<bool>> {
+    let storage = lake.storage();
+    if !dry_run && let Some(obstacle) = lake.ownership().removal_obstacle()? {
+        return Ok(Err(error!(Permission, "{obstacle}")));
+    }
+    let removed = match dry_run {
+        true => storage.size(path).map(|size| size.is_some()),
+        // A file system may also answer `false` for a file that it refused to delete.
+        false => storage.remove(path).and_then(|removed| match removed || storage.size(path)?.is_none() {
+            true => Ok(removed),
+            false => Err(error!(Io, "the file still exists after it was deleted")),
+        }),
+    };
+    match removed {
+        Err(cause) if cause.kind == ErrorKind::Interrupted => Err(cause),
+        removed => Ok(removed),
     }
 }

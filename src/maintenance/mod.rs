@@ -12,6 +12,7 @@ pub mod expire;
 mod file_rows;
 mod floor;
 pub mod hydrate;
+pub mod inline;
 pub mod ledger;
 mod orphans;
 pub mod pass;

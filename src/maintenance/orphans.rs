@@ -18,6 +18,7 @@ use crate::catalog::maintenance::removals::{Due, Reason};
 use crate::catalog::references::PathList;
 use crate::clock::{SECOND, now};
 use crate::error::Result;
+use crate::lake::paths::{PACK_PREFIX, VECTOR_PREFIX};
 use crate::lake::{FileInfo, failpoint, paths};
 
 const BATCH: usize = 500;
@@ -100,21 +101,20 @@ fn candidate(data_path: &str, file: FileInfo, cutoff: i64) -> Option<Orphan> {
     let parts: Vec<_> = paths::below(data_path, &file.path)?.split('/').collect();
     let (name, is_upload) = match parts.as_slice() {
         ["data", .., "trino-upload", name] => (name, true),
+        ["data", name] if name.ends_with(".pack") => (name, false),
         ["data", _schema, _table, name] => (name, false),
         ["data", table, name] if hyphenated(table).is_some() => (name, false),
         _ => return None,
     };
     let (id, kind) = match name.rsplit_once('.')? {
         (id, "parquet") => (id, FileKind::Data),
+        (stem, "pack") => (stem.strip_prefix(PACK_PREFIX)?, FileKind::Data),
         (id, "puffin") if is_upload => (id, FileKind::Vector),
-        (stem, "puffin") => (stem.strip_prefix("hoglake-dv-")?, FileKind::Vector),
+        (stem, "puffin") => (stem.strip_prefix(VECTOR_PREFIX)?, FileKind::Vector),
         _ => return None,
     };
-    let id = Some(hyphenated(id)?).filter(|id| id.get_version_num() == 7);
-    let named_at = id.and_then(|id| id.get_timestamp()).and_then(|time| {
-        let (seconds, nanos) = time.to_unix();
-        Some(i64::try_from(seconds).ok()? * SECOND + i64::from(nanos / 1000))
-    });
+    hyphenated(id)?;
+    let named_at = paths::named_at(name);
     // A stored cutoff cannot lie in the future, so it would not stop a writer whose clock is ahead.
     if named_at.is_some_and(|at| at > now()) {
         return None;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::compaction::Status;
 use super::ledger::Trigger;
 use super::run::{Report, Run};
-use super::{cleanup, compaction, expire, hydrate, retire, summary};
+use super::{cleanup, compaction, expire, hydrate, inline, retire, summary};
 use crate::derived::{materialized, views, windows};
 use crate::engine::{Attached, Engine};
 use crate::error;
@@ -42,13 +42,14 @@ pub struct Step {
 
 /// Statistics come before compaction, which can use them. Derived data follows what compaction changed, and releases
 /// its snapshots before expiry runs.
-pub const STEPS: [Step; 10] = [
+pub const STEPS: [Step; 11] = [
     Step { name: "hydrator", work: |run| hydrate::hydrate(run, false).map(Progress::of) },
     Step { name: "compaction", work: compact },
     Step { name: "filters", work: fill_filters },
     Step { name: "views", work: |run| views::maintain(run.engine, run.attached).map(Progress::count) },
     Step { name: "materialized_views", work: refresh },
     Step { name: "windows", work: |run| windows::maintain(run.engine, run.attached).map(Progress::count) },
+    Step { name: "inline_files", work: |run| inline::tidy(run).map(Progress::count) },
     Step { name: "expiry", work: |run| expire::expire(run, None).map(Progress::of) },
     Step { name: "retirement", work: |run| retire::retire(run).map(Progress::of) },
     Step { name: "cleanup", work: |run| cleanup::cleanup(run, cleanup::Options::default()).map(Progress::of) },

@@ -1,11 +1,11 @@
 //! Adding files to `hog_file_removal`. A row there is only a request: [`super::drain`] checks again before it removes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::places::DataPath;
 use crate::catalog::files::FileKind;
 use crate::catalog::maintenance::removals::{self, Reason};
-use crate::catalog::{Batch, WriteTx};
+use crate::catalog::{Batch, WriteTx, features, inline};
 use crate::error::Result;
 use crate::lake::{Head, Lake, additions, failpoint};
 
@@ -36,6 +36,21 @@ impl<'a> QueueTx<'a> {
     /// Queues those of `files` that lie in the data path, that nothing references, and that are not waiting already. A
     /// file that two rows share is queued when the second row is deleted.
     pub fn queue(&mut self, files: Vec<(String, FileKind)>, reason: Reason) -> Result<Queued> {
+        self.queue_as_of(files, reason, self.head.read_at)
+    }
+
+    /// Deletes the inline rows of `paths`, and returns the paths that had one. Packs and bases that nothing else needs
+    /// are queued, as of now or of the earlier time `queued_at`.
+    pub fn end_inline(&mut self, paths: Vec<String>, queued_at: i64) -> Result<HashSet<String>> {
+        let catalog = self.lake.catalog();
+        let (ended, ()) = (inline::delete(catalog, paths), features::lift_inline_files(catalog)).run(&mut self.tx)?;
+        let packs = ended.iter().filter_map(|file| Some((file.pack.clone()?, FileKind::Data)));
+        let bases = ended.iter().filter_map(|file| Some((file.base.clone()?, FileKind::Vector)));
+        self.queue_as_of(packs.chain(bases).collect(), Reason::Expiry, queued_at.min(self.head.read_at))?;
+        Ok(ended.into_iter().map(|file| file.path).collect())
+    }
+
+    fn queue_as_of(&mut self, files: Vec<(String, FileKind)>, reason: Reason, time: i64) -> Result<Queued> {
         let (place, catalog) = (DataPath::of(self.lake)?, self.lake.catalog());
         let mut files: BTreeMap<_, _> = files.into_iter().filter(|(path, _)| place.removable(path).is_some()).collect();
         if files.is_empty() {
@@ -46,7 +61,7 @@ impl<'a> QueueTx<'a> {
         for path in referenced.into_iter().chain(waiting) {
             files.remove(&path);
         }
-        let ids = removals::queue(catalog, files.iter(), reason, self.head.read_at).run(&mut self.tx)?;
+        let ids = removals::queue(catalog, files.iter(), reason, time).run(&mut self.tx)?;
         let count = |kind| files.values().filter(|it| **it == kind).count() as u64;
         Ok(Queued { ids, data_files: count(FileKind::Data), vectors: count(FileKind::Vector) })
     }

@@ -5,7 +5,7 @@ use super::retention::Policy;
 use super::run::Run;
 use super::summary;
 use crate::catalog::maintenance::summary::{Backlog, Totals, backlog, published};
-use crate::catalog::snapshots;
+use crate::catalog::{inline, snapshots};
 use crate::error::Result;
 use crate::format::SnapshotId;
 use crate::lake::{Head, Lake};
@@ -39,16 +39,20 @@ pub struct Status {
     pub backlog: Backlog,
     pub totals: Totals,
     pub hold: Option<Hold>,
+    /// How many files have their bytes in the catalog, and how many bytes those are.
+    pub inline: (i64, i64),
 }
 
 /// Writes nothing. The files are counted directly if there is no summary, or a stale one of a small lake.
 pub fn status(run: Run) -> Result<Status> {
     let (lake, head) = (run.lake(), run.lake().head()?);
-    let (published, backlog) = run.catalog().read((published(run.catalog()), backlog(run.catalog())))?;
+    let catalog = run.catalog();
+    let (published, backlog, inline) =
+        catalog.read((published(catalog), backlog(catalog), inline::buffered_totals(catalog)))?;
     let totals = match published {
         Some((totals, _)) if totals.snapshot == head.snapshot || !summary::is_cheap_to_count(&totals) => totals,
         _ => summary::count(run)?,
     };
     let policy = Policy::read(lake, &mut lake.catalog())?;
-    Ok(Status { head, policy, backlog, totals, hold: Hold::read(lake, &head, policy)? })
+    Ok(Status { head, policy, backlog, totals, inline, hold: Hold::read(lake, &head, policy)? })
 }

@@ -1,8 +1,10 @@
 #include "catalog.hpp"
 #include "client.hpp"
+#include "files.hpp"
 #include "user_functions.hpp"
 
 #include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/execution/operator/helper/physical_set.hpp"
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
@@ -35,6 +37,27 @@ void CheckInterrupt(ClientContext &context) {
 	if (context.IsInterrupted() || (employer && employer->interrupted())) {
 		throw InterruptException();
 	}
+}
+
+void SetForSession(ClientContext &context, const Identifier &name, const Value &given) {
+	ExtensionOption added;
+	if (DBConfig::GetConfig(context).TryGetExtensionOption(name, added)) {
+		auto value = given.CastAs(context, added.type);
+		if (added.set_function) {
+			added.set_function(context, SetScope::SESSION, value);
+		}
+		return PhysicalSet::SetGenericVariable(context, added.setting_index.GetIndex(), SetScope::SESSION, value);
+	}
+	auto option = DBConfig::GetOptionByName(name);
+	if (!option || !option->setting_idx.IsValid()) {
+		throw InvalidInputException("This DuckDB cannot set %s for one connection", ToText(name));
+	}
+	auto value = given.CastAs(context, DBConfig::ParseLogicalType(option->parameter_type));
+	if (option->set_callback) {
+		SettingCallbackInfo info(context, SetScope::SESSION);
+		option->set_callback(info, value);
+	}
+	PhysicalSet::SetGenericVariable(context, option->setting_idx.GetIndex(), SetScope::SESSION, value);
 }
 
 shared_ptr<DatabaseInstance> OpenDatabase(const weak_ptr<DatabaseInstance> &database) {

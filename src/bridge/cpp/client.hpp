@@ -74,7 +74,8 @@ string CurrentQuery(ClientContext &context);
 //! Throws if the user has cancelled this connection's statement, or the one that it works for.
 void CheckInterrupt(ClientContext &context);
 shared_ptr<DatabaseInstance> OpenDatabase(const weak_ptr<DatabaseInstance> &database);
-std::shared_ptr<rs::Files> CreateFiles(weak_ptr<DatabaseInstance> database);
+//! What SET SESSION does once it has checked the lock. The setting's callback checks and normalizes the value.
+void SetForSession(ClientContext &context, const Identifier &name, const Value &given);
 std::unique_ptr<rs::Pinned> CreatePinned(DatabaseInstance &database, const Client &employer,
                                          optional_ptr<ClientContext> caller, std::optional<rust::Box<rs::Txn>> txn);
 

@@ -1,11 +1,11 @@
 // Registers hoglake with the DuckDB that loads it.
 #include "catalog.hpp"
-#include "checksums.hpp"
 #include "client.hpp"
 #include "constraints.hpp"
 #include "functions.hpp"
 #include "join_keys.hpp"
 #include "limit_filters.hpp"
+#include "routed_files.hpp"
 
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/capi/capi_internal.hpp"
@@ -53,6 +53,8 @@ void RegisterSettings(DBConfig &config) {
 		set_option_callback_t check = nullptr;
 		if (setting.kind == rs::SettingKind::Size) {
 			check = [](ClientContext &, SetScope, Value &value) { rs::check_size(ToDatum(value)); };
+		} else if (setting.kind == rs::SettingKind::InlineLimit) {
+			check = [](ClientContext &, SetScope, Value &value) { rs::check_inline_limit(ToDatum(value)); };
 		} else if (setting.kind == rs::SettingKind::Duration) {
 			type = LogicalType::INTERVAL;
 			check = [](ClientContext &, SetScope, Value &value) { rs::check_duration(ToDatum(value)); };
@@ -100,7 +102,7 @@ void Register(DatabaseInstance &database) {
 	RegisterLimitFilterGuard(DBConfig::GetConfig(database));
 	RegisterJoinKeys(DBConfig::GetConfig(database));
 	RegisterBlindReplace(DBConfig::GetConfig(database));
-	RegisterChecksums(database);
+	RegisterRoutedFiles(database);
 	RegisterSecret(loader);
 	RegisterFunctions(loader);
 	RegisterSketches(loader);

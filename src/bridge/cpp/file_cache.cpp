@@ -1,4 +1,5 @@
 #include "file_cache.hpp"
+#include "routed_files.hpp"
 
 #include "duckdb/storage/object_cache.hpp"
 
@@ -27,6 +28,9 @@ void Uncache(DatabaseInstance &database, const string &path) {
 	// These caches have no call for it, and the classes of their entries are private. A key is a type and a path.
 	for (auto prefix : {"external_file_cache-", "parquet_metadata-"}) {
 		database.GetObjectCache().Delete(prefix + path);
+		for (auto &routed : Routes(path)) {
+			database.GetObjectCache().Delete(prefix + routed);
+		}
 	}
 }
 

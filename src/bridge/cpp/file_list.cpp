@@ -1,13 +1,30 @@
 #include "file_list.hpp"
+#include "files.hpp"
+#include "routed_files.hpp"
 
+#include "duckdb/parallel/task_scheduler.hpp"
 #include "duckdb/planner/expression/bound_columnref_expression.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 
 namespace hoglake {
 
-static constexpr const char *PLANNED_INDEX = "hoglake_planned_index";
-static constexpr const char *FILE_ID = "hoglake_file_id";
+namespace {
+
+//! What a file that a list has handed out carries beside its options.
+struct ListedFile : ExtendedOpenFileInfo {
+	ListedFile(const LakeFileList &list, idx_t planned_index, int64_t id)
+	    : list(list), planned_index(planned_index), id(id) {}
+	static const ListedFile &Of(const OpenFileInfo &file) {
+		return static_cast<const ListedFile &>(*file.extended_info);
+	}
+
+	const LakeFileList &list;
+	idx_t planned_index;
+	int64_t id;
+};
+
+} // namespace
 
 LakeFileList::LakeFileList(shared_ptr<ScanSource> source, Filters filters)
     : source(std::move(source)), filters(std::move(filters)) {}
@@ -37,6 +54,9 @@ unique_ptr<MultiFileList> LakeFileList::WithFilters(const vector<column_t> &colu
 	for (idx_t slot = 0; slot < column_ids.size(); slot++) {
 		auto id = column_ids[slot];
 		auto filter = compat::FilterOn(pushed, slot);
+		if (filter) {
+			result->filtered.insert(id);
+		}
 		if (!filter || IsVirtualColumn(id)) {
 			continue;
 		}
@@ -93,18 +113,13 @@ OpenFileInfo LakeFileList::GetFile(idx_t index) const {
 OpenFileInfo LakeFileList::Describe(idx_t planned_index) const {
 	auto file = Planned().entry(planned_index);
 	OpenFileInfo result(ToText(file.path));
-	result.extended_info = make_shared_ptr<ExtendedOpenFileInfo>();
+	result.extended_info = make_shared_ptr<ListedFile>(*this, planned_index, file.id);
 	auto &options = result.extended_info->options;
-	options[PLANNED_INDEX] = Value::UBIGINT(planned_index);
-	options[FILE_ID] = Value::BIGINT(file.id);
+	if (file.immutable) {
+		options = AtVersion(result.path, {true, file.size, {}, 0}).extended_info->options;
+	}
 	if (file.footer_size) {
 		options["footer_size"] = Value::UBIGINT(file.footer_size);
-	}
-	if (file.immutable) {
-		// With all four, httpfs asks the server nothing before it reads.
-		options["file_size"] = Value::UBIGINT(file.size);
-		options["etag"] = Value("");
-		options["last_modified"] = Value::TIMESTAMP(timestamp_t(0));
 	}
 	// By default DuckDB would not see that a local file has been overwritten.
 	options["validate_external_file_cache"] = Value::BOOLEAN(!file.immutable);
@@ -112,11 +127,43 @@ OpenFileInfo LakeFileList::Describe(idx_t planned_index) const {
 }
 
 idx_t LakeFileList::PlannedIndex(const OpenFileInfo &file) {
-	return UBigIntValue::Get(file.extended_info->options.at(PLANNED_INDEX));
+	return ListedFile::Of(file).planned_index;
 }
 
 int64_t LakeFileList::FileId(const OpenFileInfo &file) {
-	return BigIntValue::Get(file.extended_info->options.at(FILE_ID));
+	return ListedFile::Of(file).id;
+}
+
+shared_ptr<ServedFiles> LakeFileList::Serve(const vector<ColumnIndex> &wanted) const {
+	lock_guard<mutex> guard(lock);
+	if (auto running = served.lock()) {
+		return running;
+	}
+	auto result = make_shared_ptr<ServedFiles>();
+	for (auto &column : wanted) {
+		auto id = column.GetPrimaryIndex();
+		auto is_row_id = id == COLUMN_IDENTIFIER_ROW_ID || id == OWN_ROW_ID;
+		if (is_row_id || !IsVirtualColumn(id)) {
+			result->columns.push_back(
+			    {is_row_id ? 0 : source->shape->columns[id].id, is_row_id, filtered.count(id) > 0});
+		}
+	}
+	served = result;
+	return result;
+}
+
+OpenFileInfo LakeFileList::ForReader(ClientContext &context, const OpenFileInfo &file) {
+	auto &listed = ListedFile::Of(file);
+	auto &files = listed.list.Planned();
+	if (!files.is_served(listed.planned_index, compat::NEEDS_READ_AHEAD)) {
+		return file;
+	}
+	auto served = listed.list.Serve({});
+	std::call_once(served->starts, [&] {
+		auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
+		served->server = files.server(CreateFiles(context.db, context), ToSlice(served->columns), threads);
+	});
+	return RouteInput(context, file, (*served->server)->open(listed.planned_index));
 }
 
 vector<OpenFileInfo> LakeFileList::GetAllFiles() const {

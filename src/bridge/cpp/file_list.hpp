@@ -6,6 +6,13 @@
 
 namespace hoglake {
 
+//! What one run of a scan needs for the files whose bytes come through Rust.
+struct ServedFiles {
+	vector<rs::ScannedColumn> columns;
+	std::once_flag starts;
+	std::optional<rust::Box<rs::FileServer>> server;
+};
+
 class LakeFileList : public compat::FileList {
 public:
 	using Filters = vector<shared_ptr<Expression>>;
@@ -33,7 +40,11 @@ public:
 	static idx_t PlannedIndex(const OpenFileInfo &file);
 	//! Its id in the catalog.
 	static int64_t FileId(const OpenFileInfo &file);
+	//! The same file as the Parquet reader should open it.
+	static OpenFileInfo ForReader(ClientContext &context, const OpenFileInfo &file);
 
+	//! A run of the scan keeps this for as long as it opens files.
+	shared_ptr<ServedFiles> Serve(const vector<ColumnIndex> &wanted) const;
 	//! Called as the scan starts, when the joins above it have all their keys.
 	void TakeJoinKeys();
 
@@ -51,6 +62,8 @@ private:
 
 	Filters filters;
 	rust::Vec<rs::Condition> lookups;
+	//! The columns that the reader itself filters by.
+	unordered_set<column_t> filtered;
 	//! Filters that tighten while the scan runs, as those of a top-N do, each with the column that it tests.
 	vector<pair<unique_ptr<Expression>, unique_ptr<TableFilter>>> tightening;
 
@@ -60,6 +73,7 @@ private:
 	//! The planned files that have passed `tightening`, and how many have been tried.
 	mutable vector<idx_t> chosen;
 	mutable idx_t tried = 0;
+	mutable weak_ptr<ServedFiles> served;
 };
 
 } // namespace hoglake

@@ -1,9 +1,11 @@
-// DuckDB's file systems, for the files that Rust reads and writes itself.
+#include "files.hpp"
 #include "client.hpp"
 #include "file_cache.hpp"
 
 #include "duckdb/common/multi_file/multi_file_list.hpp"
+#include "duckdb/main/client_config.hpp"
 #include "duckdb/main/settings.hpp"
+#include "duckdb/storage/buffer_manager.hpp"
 
 namespace hoglake {
 namespace {
@@ -16,11 +18,17 @@ Value Listed(const OpenFileInfo &file, const string &property) {
 
 class DatabaseFiles : public rs::Files {
 public:
-	explicit DatabaseFiles(weak_ptr<DatabaseInstance> database) : database(std::move(database)) {}
+	DatabaseFiles(weak_ptr<DatabaseInstance> database, optional_ptr<ClientContext> caller)
+	    : database(std::move(database)) {
+		if (caller) {
+			settings = ClientConfig::GetConfig(*caller).user_settings;
+		}
+	}
 
-	void read(rust::Str path, uint64_t offset, rust::Slice<uint8_t> into) const override {
+	void read(rust::Str path, const rs::FileVersion &version, uint64_t offset,
+	          rust::Slice<uint8_t> into) const override {
 		With(path, [&](FileSystem &files, const string &name) {
-			files.OpenFile(name, FileFlags::FILE_FLAGS_READ)->Read(into.data(), into.size(), offset);
+			files.OpenFile(AtVersion(name, version), RangeFlags(name))->Read(into.data(), into.size(), offset);
 		});
 	}
 
@@ -38,13 +46,14 @@ public:
 		return bytes;
 	}
 
-	int64_t size(rust::Str path) const override {
-		int64_t size = -1;
+	rs::FileVersion version(rust::Str path) const override {
+		rs::FileVersion found {};
 		With(path, [&](FileSystem &files, const string &name) {
-			auto file = files.OpenFile(name, FileFlags::FILE_FLAGS_READ | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS);
-			size = file ? NumericCast<int64_t>(file->GetFileSize()) : -1;
+			if (auto file = files.OpenFile(name, RangeFlags(name) | FileFlags::FILE_FLAGS_NULL_IF_NOT_EXISTS)) {
+				found = VersionOf(*file);
+			}
 		});
-		return size;
+		return found;
 	}
 
 	void write(rust::Str path, rust::Slice<const uint8_t> bytes) const override {
@@ -106,21 +115,9 @@ public:
 		return Settings::Get<EnableExternalAccessSetting>(DBConfig::GetConfig(*OpenDatabase(database)));
 	}
 
-	rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const override {
-		Connection connection(*OpenDatabase(database));
-		// A streaming window numbers the rows in file order, whatever preserve_insertion_order says.
-		auto sql = "SELECT #1::BIGINT, #2 FROM (SELECT " + KeywordHelper::WriteQuoted(ToText(column), '"') +
-		           ", row_number() OVER () FROM read_parquet($1, hive_partitioning = false)) ORDER BY 2";
-		auto result = connection.Query(sql, Value(ToText(path)));
-		rust::Vec<int64_t> values;
-		while (auto chunk = result->HasError() ? nullptr : result->Fetch()) {
-			auto data = FlatVector::GetData<int64_t>(chunk->data[0]);
-			std::copy(data, data + chunk->size(), std::back_inserter(values));
-		}
-		if (result->HasError()) {
-			result->ThrowError();
-		}
-		return values;
+	uint64_t memory_limit() const noexcept override {
+		auto open = database.lock();
+		return open ? BufferManager::GetBufferManager(*open).GetMaxMemory() : 0;
 	}
 
 private:
@@ -132,17 +129,48 @@ private:
 			return action(open->GetFileSystem(), name);
 		}
 		Connection connection(*open);
+		if (settings) {
+			ClientConfig::GetConfig(*connection.context).user_settings = *settings;
+		}
 		connection.BeginTransaction();
+		// httpfs reserves a 10,000th of this for each upload: by default 80 MB, however small the file is.
+		if (ExtensionOption option;
+		    DBConfig::GetConfig(*open).TryGetExtensionOption("s3_uploader_max_filesize", option)) {
+			SetForSession(*connection.context, Identifier("s3_uploader_max_filesize"), Value("80GB"));
+		}
 		action(FileSystem::GetFileSystem(*connection.context), name);
 	}
 
 	weak_ptr<DatabaseInstance> database;
+	std::optional<decltype(ClientConfig::user_settings)> settings;
 };
 
 } // namespace
 
-std::shared_ptr<rs::Files> CreateFiles(weak_ptr<DatabaseInstance> database) {
-	return std::make_shared<DatabaseFiles>(std::move(database));
+std::shared_ptr<rs::Files> CreateFiles(weak_ptr<DatabaseInstance> database, optional_ptr<ClientContext> caller) {
+	return std::make_shared<DatabaseFiles>(std::move(database), caller);
+}
+
+rs::FileVersion VersionOf(FileHandle &file) {
+	auto &files = file.file_system;
+	return {true, file.GetFileSize(), rust::String::lossy(files.GetVersionTag(file)),
+	        files.GetLastModifiedTime(file).value};
+}
+
+OpenFileInfo AtVersion(const string &path, const rs::FileVersion &version) {
+	OpenFileInfo file(path);
+	file.extended_info = make_shared_ptr<ExtendedOpenFileInfo>();
+	auto &options = file.extended_info->options;
+	options["file_size"] = Value::UBIGINT(version.size);
+	options["etag"] = Value(ToText(version.tag));
+	options["last_modified"] = Value::TIMESTAMP(timestamp_t(version.modified));
+	return file;
+}
+
+FileOpenFlags RangeFlags(const string &path) {
+	// Without direct I/O, httpfs reads a megabyte at least.
+	auto flags = FileFlags::FILE_FLAGS_READ;
+	return FileSystem::IsRemoteFile(path) ? flags | FileFlags::FILE_FLAGS_DIRECT_IO : flags;
 }
 
 } // namespace hoglake

@@ -10,6 +10,7 @@ namespace hoglake::rs {
 struct Column;
 struct ColumnValues;
 struct Datum;
+struct FileVersion;
 struct HeldCommitInfo;
 struct KeyedBatch;
 struct NamedDatum;
@@ -24,9 +25,9 @@ struct Txn;
 class Files {
 public:
 	virtual ~Files() = default;
-	virtual void read(rust::Str path, uint64_t offset, rust::Slice<uint8_t> into) const = 0;
+	virtual void read(rust::Str path, const FileVersion &version, uint64_t offset, rust::Slice<uint8_t> into) const = 0;
 	virtual std::unique_ptr<std::string> read_all(rust::Str path) const = 0;
-	virtual int64_t size(rust::Str path) const = 0;
+	virtual FileVersion version(rust::Str path) const = 0;
 	virtual void write(rust::Str path, rust::Slice<const uint8_t> bytes) const = 0;
 	virtual bool remove(rust::Str path) const = 0;
 	virtual void uncache(rust::Str path) const = 0;
@@ -34,7 +35,7 @@ public:
 	virtual void create_dirs(rust::Str path) const = 0;
 	virtual bool may_access(rust::Str path) const = 0;
 	virtual bool may_connect() const = 0;
-	virtual rust::Vec<int64_t> read_integers(rust::Str path, rust::Str column) const = 0;
+	virtual uint64_t memory_limit() const noexcept = 0;
 };
 
 //! Rows in memory, which never change.

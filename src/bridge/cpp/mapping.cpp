@@ -171,7 +171,7 @@ private:
 		if (!conversion.IsIdentity() || (filter && (has_bad_bounds || MisleadsStatistics(*filter, conversion.to)))) {
 			auto subject =
 			    StringUtil::Format("Cannot read column \"%s\" of \"%s\" as %s", ToText(reader.columns[position].name),
-				                   reader.GetFileName(), conversion.to.ToString());
+				                   ToText(files.shown_path(file_index)), conversion.to.ToString());
 			compat::ConvertInReader(reader, slot, conversion.ToExpression(0, std::move(subject)));
 		}
 		if (filter) {

@@ -1,6 +1,6 @@
-#include "checksums.hpp"
 #include "client.hpp"
 #include "parquet_output.hpp"
+#include "routed_files.hpp"
 #include "shredding.hpp"
 
 #include "duckdb/catalog/catalog_entry/copy_function_catalog_entry.hpp"
@@ -12,10 +12,12 @@ namespace hoglake {
 static constexpr idx_t WRITEBACK_STEP = 8 << 20;
 
 struct ParquetOutput::File {
+	explicit File(rust::Box<rs::OutputFile> output) : output(std::move(output)) {}
+
+	rust::Box<rs::OutputFile> output;
 	rs::WrittenParquet written {};
 	unique_ptr<Shredding> shredding;
 	shared_ptr<FunctionData> bind_data;
-	SharedChecksum checksum = make_shared_ptr<rust::Box<rs::RunningChecksum>>(rs::running_checksum());
 	mutex lock;
 	unique_ptr<GlobalFunctionData> writer;
 	CopyFunctionFileStatistics statistics;
@@ -113,11 +115,10 @@ ParquetOutput::File &ParquetOutput::FileFor(const ColumnDataCollection &rows, ui
 			return file;
 		}
 	}
-	auto file = make_uniq<File>();
+	auto file = make_uniq<File>(modification.new_file());
 	file->shredding = make_uniq<Shredding>(rows, layout.columns);
 	file->bind_data = Bind(file->shredding->ToOption(layout.columns), rows.Count());
 	file->written.partition = partition;
-	file->written.path = modification.new_file_path();
 	Seal();
 	files.push_back(std::move(file));
 	return *files.back();
@@ -147,8 +148,9 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 
 	unique_lock<mutex> guard(file.lock);
 	if (!file.writer) {
-		ChecksumScope scope(context, ToText(file.written.path), file.checksum);
-		file.writer = parquet.copy_to_initialize_global(context, *file.bind_data, scope.path);
+		OutputScope scope(context, *file.output);
+		file.writer =
+		    parquet.copy_to_initialize_global(context, *file.bind_data, Route(context, ToText(file.output->path())));
 		parquet.copy_to_get_written_statistics(context, *file.bind_data, *file.writer, file.statistics);
 		file.bytes = strlen("PAR1");
 	}
@@ -168,7 +170,7 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 	}
 	if (file.bytes >= file.written_back + WRITEBACK_STEP) {
 		file.written_back = file.bytes;
-		rs::start_writeback(file.written.path);
+		rs::start_writeback(file.output->path());
 	}
 	file.queued_bytes -= size_in_memory;
 	queued--;
@@ -180,10 +182,10 @@ void ParquetOutput::CloseIfDone(File &file) {
 		return;
 	}
 	parquet.copy_to_finalize(context, *file.bind_data, *std::exchange(file.writer, nullptr));
+	file.output->close();
 	file.bind_data.reset();
 	file.written.record_count = file.statistics.row_count;
 	file.written.size = file.statistics.file_size_bytes;
-	file.written.checksum = (*file.checksum)->finish(file.written.size);
 	file.written.footer_size = file.statistics.footer_size_bytes.GetValue<uint64_t>();
 	file.written.columns = ToWrittenColumns(file.statistics, layout.columns, file.nans);
 	file.statistics = CopyFunctionFileStatistics();
@@ -229,7 +231,7 @@ void ParquetOutput::Finish() {
 	Drain();
 	Seal();
 	for (auto &file : files) {
-		modification.add_file(lane, file->written);
+		modification.add_file(lane, *file->output, file->written);
 	}
 	files.clear();
 }

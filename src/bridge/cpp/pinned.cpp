@@ -10,7 +10,6 @@
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
-#include "duckdb/execution/operator/helper/physical_set.hpp"
 #include "duckdb/function/aggregate/distributive_functions.hpp"
 #include "duckdb/main/client_config.hpp"
 #include "duckdb/parser/parsed_data/create_aggregate_function_info.hpp"
@@ -33,28 +32,6 @@ void ShadowCount(ClientContext &context) {
 			                OnCreateConflict::ERROR_ON_CONFLICT);
 		}
 	});
-}
-
-//! What SET SESSION does once it has checked the lock. The setting's callback checks and normalizes the value.
-void SetForSession(ClientContext &context, const Identifier &name, const Value &given) {
-	ExtensionOption added;
-	if (DBConfig::GetConfig(context).TryGetExtensionOption(name, added)) {
-		auto value = given.CastAs(context, added.type);
-		if (added.set_function) {
-			added.set_function(context, SetScope::SESSION, value);
-		}
-		return PhysicalSet::SetGenericVariable(context, added.setting_index.GetIndex(), SetScope::SESSION, value);
-	}
-	auto option = DBConfig::GetOptionByName(name);
-	if (!option || !option->setting_idx.IsValid()) {
-		throw InvalidInputException("This DuckDB cannot set %s for one connection", ToText(name));
-	}
-	auto value = given.CastAs(context, DBConfig::ParseLogicalType(option->parameter_type));
-	if (option->set_callback) {
-		SettingCallbackInfo info(context, SetScope::SESSION);
-		option->set_callback(info, value);
-	}
-	PhysicalSet::SetGenericVariable(context, option->setting_idx.GetIndex(), SetScope::SESSION, value);
 }
 
 class PinnedConnection : public rs::Pinned {

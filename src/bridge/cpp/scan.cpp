@@ -1,5 +1,6 @@
 #include "file_cache.hpp"
 #include "file_list.hpp"
+#include "routed_files.hpp"
 
 #include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
 #include "duckdb/common/multi_file/multi_file_function.hpp"
@@ -56,6 +57,12 @@ const rs::FileList &PlannedFiles(GlobalTableFunctionState &state) {
 	return state.Cast<MultiFileGlobalState>().file_list.Cast<LakeFileList>().Planned();
 }
 
+struct ScanRun : MultiFileReaderGlobalState {
+	explicit ScanRun(shared_ptr<ServedFiles> served)
+	    : MultiFileReaderGlobalState({}, nullptr), served(std::move(served)) {}
+	shared_ptr<ServedFiles> served;
+};
+
 class LakeReader : public MultiFileReader {
 public:
 	LakeReader(shared_ptr<ScanSource> source, const TableFunction &parquet)
@@ -81,8 +88,12 @@ public:
 		try {
 			reader.read_parquet(context, input, output);
 		} catch (std::exception &cause) {
-			if (auto type = ErrorData(cause).Type(); type == ExceptionType::IO || type == ExceptionType::HTTP) {
+			ErrorData error(cause);
+			if (error.Type() == ExceptionType::IO || error.Type() == ExceptionType::HTTP) {
 				PlannedFiles(*input.global_state).check_not_expired();
+			}
+			if (auto message = Unroute(error.RawMessage()); message != error.RawMessage()) {
+				throw Exception(error.Type(), message);
 			}
 			throw;
 		}
@@ -103,25 +114,27 @@ public:
 	                 MultiFileReaderBindData &) override {}
 
 	unique_ptr<MultiFileReaderGlobalState> InitializeGlobalState(ClientContext &, const MultiFileOptions &,
-	                                                             const MultiFileReaderBindData &, const MultiFileList &,
+	                                                             const MultiFileReaderBindData &,
+	                                                             const MultiFileList &list,
 	                                                             const vector<MultiFileColumnDefinition> &,
-	                                                             const vector<ColumnIndex> &) override {
-		return nullptr;
+	                                                             const vector<ColumnIndex> &wanted) override {
+		return make_uniq<ScanRun>(list.Cast<LakeFileList>().Serve(wanted));
 	}
 
 	shared_ptr<BaseFileReader> CreateReader(ClientContext &context, GlobalTableFunctionState &state,
 	                                        const OpenFileInfo &file, idx_t index,
 	                                        const MultiFileBindData &bind_data) override {
 		try {
-			return MultiFileReader::CreateReader(context, state, file, index, bind_data);
+			return MultiFileReader::CreateReader(context, state, LakeFileList::ForReader(context, file), index,
+			                                     bind_data);
 		} catch (std::exception &cause) {
 			ErrorData error(cause);
 			if (error.Type() == ExceptionType::INTERRUPT || error.Type() == ExceptionType::OUT_OF_MEMORY ||
-			    error.Type() == ExceptionType::PERMISSION) {
+			    error.Type() == ExceptionType::PERMISSION || error.Type() == ExceptionType::TRANSACTION) {
 				throw;
 			}
 			source->rows->explain_unreadable(LakeFileList::FileId(file), file.path,
-			                                 rust::String::lossy(error.RawMessage()));
+			                                 rust::String::lossy(Unroute(error.RawMessage())));
 			throw;
 		}
 	}

@@ -1,7 +1,7 @@
 //! The format's rules, as queries that return one sentence for each violation, and what to compare the files with.
 
 use super::expiry::VERSIONED;
-use crate::catalog::files::FileKind;
+use crate::catalog::files::{FileKind, join_inline};
 use crate::catalog::offsets::SUPERSEDED as SUPERSEDED_OFFSETS;
 use crate::catalog::record::{record, sql};
 use crate::catalog::visibility::{FLOOR, retained_file};
@@ -44,6 +44,7 @@ record! {
         /// For a deletion vector, that of its data file.
         pub record_count: i64,
         pub delete_count: i64,
+        pub is_inline: bool,
         pub checksum: Option<u32>,
         pub tail_checksum: Option<u32>,
     }
@@ -66,11 +67,12 @@ pub fn retained_files(catalog: Catalog, kind: FileKind, from: FileId, limit: i64
     let text = format!(
         "SELECT {} FROM (
              SELECT f.{key} AS id, f.path, f.file_size_bytes AS size, {rows} AS record_count, {deleted} AS delete_count,
-                    {checksum} AS checksum, {tail} AS tail_checksum
-             FROM {table} f WHERE f.catalog_id = $1 AND f.{key} >= $2 AND NOT EXISTS {} AND {}
+                    i.path IS NOT NULL AS is_inline, {checksum} AS checksum, {tail} AS tail_checksum
+             FROM {table} f {} WHERE f.catalog_id = $1 AND f.{key} >= $2 AND NOT EXISTS {} AND {}
              ORDER BY f.{key} LIMIT $3
          ) AS r ORDER BY r.id",
         RetainedFile::COLUMNS,
+        join_inline("f"),
         of_file("1", "hoglake_lost_file"),
         retained_file("f", FLOOR)
     );

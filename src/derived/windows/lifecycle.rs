@@ -13,6 +13,7 @@ use crate::bail;
 use crate::derived::{FixedSettings, query};
 use crate::engine::{Attached, Engine, settings};
 use crate::error::{ErrorKind, Result};
+use crate::format::TableId;
 
 /// A window is planned again once its source has doubled, and has grown by at least this many rows.
 const MIN_GROWTH: i64 = 100_000;
@@ -126,13 +127,24 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<usize> {
     }
     step(&|own| sweep(engine, own))?;
     for known in PaneTable::all(&lake.begin_own())? {
-        step(&|own| {
-            let Some(panes) = known.seen_by(own)? else { return Ok(0) };
-            let mut session = panes.layout.basis.settings.pin(engine, own)?;
-            ingestion::tidy(&mut *session, own, &panes, ingestion::may_build(engine, &panes)?)
-        })?;
+        step(&|own| tidy(engine, own, &known))?;
     }
     failure.map_or(Ok(processed), Err)
+}
+
+/// Merges the fragments of one pane table, in a transaction of its own.
+pub fn merge_panes(engine: &dyn Engine, lake: &Attached, table: TableId) -> Result<()> {
+    let own = lake.begin_own();
+    for known in PaneTable::all(&own)?.iter().filter(|known| known.table.id == table) {
+        tidy(engine, &own, known)?;
+    }
+    engine.commit(&own).map(drop)
+}
+
+fn tidy(engine: &dyn Engine, lake: &Attached, known: &PaneTable) -> Result<usize> {
+    let Some(panes) = known.seen_by(lake)? else { return Ok(0) };
+    let mut session = panes.layout.basis.settings.pin(engine, lake)?;
+    ingestion::tidy(&mut *session, lake, &panes, ingestion::may_build(engine, &panes)?)
 }
 
 /// Plans a window again if its source has changed since it was planned, or has grown a lot.

@@ -8,7 +8,8 @@ use std::sync::{Arc, Weak};
 
 pub use ranking::losers;
 
-use super::Engine;
+use super::sql::{POSITION, ROW_ID};
+use super::{Engine, Staged};
 use crate::error::Result;
 use crate::format::{FieldId, TableDef};
 use crate::interrupt;
@@ -63,6 +64,12 @@ impl KeyEngine for SqlKeys {
             self.scan(table, rows)?,
             self.scan(table, others)?,
         )
+    }
+
+    fn row_ids(&self, table: &Arc<TableDef>, file: ScanFile) -> Result<Vec<i64>> {
+        let mut session = self.engine.connect()?;
+        let rows = session.stage(Staged::Rows(self.scan(table, vec![file])?))?;
+        session.query_integers(&format!("SELECT {ROW_ID} FROM {rows} ORDER BY {POSITION}"))
     }
 
     fn read_values(

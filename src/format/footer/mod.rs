@@ -3,6 +3,7 @@
 mod conversion;
 mod matching;
 mod readability;
+mod row_groups;
 mod schema;
 mod statistics;
 mod tail;

@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use uuid::Uuid;
 
+use super::inline_cache::InlineCache;
 use super::service;
 use crate::bail;
-use crate::catalog::features::Role;
+use crate::catalog::features::{Feature, Role};
 use crate::catalog::registry::Identity;
 use crate::catalog::snapshots::Snapshot;
 use crate::catalog::state::{Counters, State};
@@ -22,6 +23,7 @@ pub struct Attachment {
     storage: Arc<dyn Storage>,
     pub(super) identity: Identity,
     paths: Paths,
+    pub(in crate::lake) inline: InlineCache,
     /// The past snapshot that every transaction reads, if the lake was attached at one.
     pub(in crate::lake) fixed_snapshot: OnceLock<Snapshot>,
 }
@@ -29,7 +31,7 @@ pub struct Attachment {
 impl Attachment {
     pub(super) fn new(store: Store, storage: Arc<dyn Storage>, identity: Identity) -> Self {
         let paths = Paths::new(store.folder(), &identity.stored_data_path);
-        Self { store, storage, identity, paths, fixed_snapshot: OnceLock::new() }
+        Self { store, storage, identity, paths, inline: InlineCache::default(), fixed_snapshot: OnceLock::new() }
     }
 
     pub fn catalog(&self) -> Catalog<'_> {
@@ -160,7 +162,9 @@ impl Attachment {
 /// Fails if the lake uses a feature that this release lacks, and that one in `role` must understand.
 pub fn check_features(state: &State, role: Role) -> Result<()> {
     let is_needed = |(required_of, _): &&(Role, String)| role == Role::Writer || *required_of == Role::Reader;
-    if let Some((required_of, name)) = state.unknown_features.iter().find(is_needed) {
+    if let Some((required_of, name)) =
+        state.features.iter().filter(|(_, name)| Feature::parse(name).is_none()).find(is_needed)
+    {
         let action = if *required_of == Role::Reader { "read or write" } else { "write to" };
         bail!(
             Unsupported,

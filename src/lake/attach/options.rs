@@ -129,10 +129,12 @@ pub struct Settings {
     pub cache_size: usize,
     /// How long a commit waits for the catalog lock.
     pub lock_timeout: Duration,
+    /// The largest file that a commit keeps in the catalog.
+    pub inline_limit: u64,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { cache_size: 256 << 20, lock_timeout: Duration::from_secs(30) }
+        Self { cache_size: 256 << 20, lock_timeout: Duration::from_secs(30), inline_limit: 64 << 10 }
     }
 }

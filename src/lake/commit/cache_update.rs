@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::catalog::names::{Name, ObjectKind};
 use crate::format::{SnapshotId, TableDef, TableId};
+use crate::lake::attach::Content;
 use crate::lake::read::{Anchor, Delta, FileSet, Head, Lake, Topic};
 
 /// What a commit did, in the cache's terms.
@@ -16,12 +17,17 @@ pub struct CacheUpdate {
     pub definitions: Vec<TableDef>,
     /// Each table's file changes, with whether the table was truncated first.
     pub files: BTreeMap<TableId, (Arc<TableDef>, bool, Delta)>,
+    /// By stored path.
+    pub inline: Vec<(String, Content)>,
+    /// The first file id that is still unused.
+    pub next_file: i64,
 }
 
 impl CacheUpdate {
     /// The commit has taken the head from `before` to `made`.
     pub fn apply(self, lake: &Lake, before: &Head, made: Anchor) {
         let (epoch, before, after) = (before.epoch, before.snapshot, made.snapshot);
+        self.inline.into_iter().for_each(|(path, content)| lake.inline.insert(path, content));
         let Ok(mut cache) = lake.cache_of(epoch) else { return };
         let directory = cache.directory_at(before);
         cache.lineage.advance(made);

@@ -5,6 +5,7 @@ mod cache_update;
 mod conflict;
 mod idempotency;
 mod keys;
+mod new_files;
 mod offsets;
 mod protocol;
 mod rebase;

@@ -4,25 +4,29 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use uuid::Uuid;
 
 use super::allocation::Allocation;
+use super::cache_update::CacheUpdate;
 use super::conflict::{ConcurrentChanges, check_names, check_table};
 use super::idempotency::{fingerprint, receipt_key, repeated};
+use super::new_files::NewFiles;
 use super::offsets::{check_offsets, lock_offsets, write_offsets};
-use super::snapshot_rows::{NewVector, SnapshotRows};
+use super::snapshot_rows::SnapshotRows;
 use super::{keys, rebase};
+use crate::catalog::features::{self, Feature};
 use crate::catalog::maintenance::removals;
 use crate::catalog::names::ObjectKind;
 use crate::catalog::offsets::Offset;
 use crate::catalog::receipts::Receipt;
 use crate::catalog::site::Site;
 use crate::catalog::state::State;
-use crate::catalog::{Batch, CommitOutcome, Lock, WriteTx, receipts, snapshots, uploads};
+use crate::catalog::{Batch, CommitOutcome, Lock, WriteTx, receipts, references, snapshots, uploads};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{FileId, SnapshotId, TableId};
+use crate::format::{SnapshotId, TableId};
 use crate::lake::failpoint;
 use crate::lake::read::{Anchor, FileSet, Head, Lake, TableChange, Topic, load};
 use crate::lake::storage::sync_files;
@@ -49,7 +53,7 @@ enum CommitResult {
 ///
 /// Ends the transaction, whatever the result. Returns the last snapshot that it made, or that its idempotency key
 /// made earlier. Unless the error says that the outcome is unknown, an error means that nothing changed.
-pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
+pub fn commit(txn: &Transaction, inline_limit: u64) -> Result<Option<SnapshotId>> {
     let deleting = txn.peek(|pending| {
         pending
             .tables
@@ -60,9 +64,6 @@ pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
     });
     let folders: Result<_> = deleting.iter().map(|table| Ok((table.id, txn.folder_of(table)?))).collect();
     let mut pending = txn.end()?;
-    for change in pending.tables.values_mut().filter(|change| !change.deletes.is_empty()) {
-        Arc::make_mut(change).discard_emptied_files();
-    }
     for table in &txn.seen.lock().read {
         pending.tables.entry(*table).and_modify(|change| Arc::make_mut(change).was_read = true);
     }
@@ -71,13 +72,15 @@ pub fn commit(txn: &Transaction) -> Result<Option<SnapshotId>> {
         return Ok(None);
     }
     let hooks = pending.hooks.clone();
-    let ended = Commit::new(txn, pending, folders).and_then(|mut commit| {
-        let ending = commit.run()?;
-        if !matches!(ending, CommitResult::Repeated(_)) {
-            txn.staging.release(&commit.written_paths());
-        }
-        Ok((ending, commit.receipt))
-    });
+    let ended = folders
+        .and_then(|folders| Commit::new(txn, pending, NewFiles::new(txn, inline_limit, folders)))
+        .and_then(|mut commit| {
+            let ending = commit.run()?;
+            if !matches!(ending, CommitResult::Repeated(_)) {
+                txn.staging.release(&commit.written_paths());
+            }
+            Ok((ending, commit.receipt))
+        });
     txn.staging.discard_from(0);
     let (outcome, result) = match ended {
         Ok((CommitResult::Committed(snapshot), _)) => (Outcome::Committed(snapshot), Ok(snapshot)),
@@ -108,10 +111,7 @@ struct Commit<'a> {
     began: i64,
     /// The file lists at `base`, as far as they were loaded.
     file_sets: HashMap<TableId, Arc<FileSet>>,
-    /// Where each table's vectors go.
-    folders: HashMap<TableId, String>,
-    /// Written and synced, by the data file that they apply to.
-    vectors: HashMap<FileId, NewVector>,
+    files: NewFiles<'a>,
 }
 
 /// What is read with the lock, in the same round trip.
@@ -120,6 +120,8 @@ struct Locked {
     state: State,
     receipt: Option<Receipt>,
     queued_paths: Vec<String>,
+    /// Those bases of the new deltas that are still referenced.
+    bases: HashSet<String>,
     claims: HashSet<String>,
     offsets: Vec<Offset>,
     allocation: Allocation,
@@ -127,7 +129,7 @@ struct Locked {
 }
 
 impl<'a> Commit<'a> {
-    fn new(txn: &'a Transaction, pending: Pending, folders: Result<HashMap<TableId, String>>) -> Result<Self> {
+    fn new(txn: &'a Transaction, pending: Pending, files: NewFiles<'a>) -> Result<Self> {
         let (head, info) = (txn.head()?, txn.info.lock().clone());
         let seen: Vec<_> = txn.seen.lock().files.values().cloned().collect();
         let file_sets = seen.iter().filter_map(|files| Some((files.table.id, files.loaded.lock().clone()?))).collect();
@@ -141,8 +143,7 @@ impl<'a> Commit<'a> {
             base: head.snapshot,
             began: head.read_at,
             file_sets,
-            folders: folders?,
-            vectors: HashMap::new(),
+            files,
         })
     }
 
@@ -155,6 +156,7 @@ impl<'a> Commit<'a> {
             return Ok(CommitResult::Repeated(snapshot));
         }
         failpoint::hit("commit.before_files")?;
+        self.files.store_held(&mut self.pending)?;
         self.write_vectors(self.written_paths())?;
         failpoint::hit("commit.after_files")?;
         self.txn.staging.await_renewal();
@@ -173,6 +175,13 @@ impl<'a> Commit<'a> {
                 return Ok(CommitResult::Repeated(snapshot));
             }
             self.check_files(&locked)?;
+            if self.files.bases().iter().any(|base| !locked.bases.contains(base)) {
+                // The committed delta has been flushed since it was read, and nothing keeps its base any more.
+                drop(tx);
+                self.files.give_up_deltas();
+                self.write_vectors(HashSet::new())?;
+                continue;
+            }
             check_offsets(&self.pending, std::mem::take(&mut locked.offsets), &locked.head, self.began)?;
             let to_rebase = self.catch_up(&mut tx, &locked.head)?;
             if !to_rebase.is_empty() && attempt < UNLOCKED_RETRIES {
@@ -181,7 +190,15 @@ impl<'a> Commit<'a> {
                 attempt += 1;
                 continue;
             }
-            self.rebase(&to_rebase, locked.head.floor)?;
+            if !to_rebase.is_empty() {
+                self.rebase(&to_rebase, locked.head.floor)?;
+                let (bases, catalog) = (self.files.bases(), self.lake.catalog());
+                let referenced = references::among(catalog, bases.clone()).run(&mut tx)?;
+                if bases.iter().any(|base| !referenced.contains(base)) {
+                    self.files.give_up_deltas();
+                    self.write_vectors(HashSet::new())?;
+                }
+            }
             return self.write(tx, locked);
         }
     }
@@ -191,33 +208,21 @@ impl<'a> Commit<'a> {
         [Lock::Commit].into_iter().chain(widens.then_some(Lock::Bounds)).collect()
     }
 
-    /// The files of ours that the commit registers.
+    /// The files that the transaction has stored and the commit registers.
     fn written_paths(&self) -> HashSet<String> {
-        let files = self.pending.tables.values().flat_map(|change| change.new_files()).filter(|new| !new.file.foreign);
-        let stored = files.map(|new| &new.file.path).chain(self.vectors.values().map(|vector| &vector.path));
-        stored.map(|path| self.lake.absolute_path(path)).collect()
+        let files = self.pending.tables.values().flat_map(|change| change.new_files());
+        let files = files.filter(|new| !new.file.foreign && new.file.held().is_none()).map(|new| &new.file.path);
+        files.chain(self.stored_vectors()).map(|path| self.lake.absolute_path(path)).collect()
     }
 
-    /// Makes each file's vector hold its committed positions and ours, and syncs the new ones along with `unsynced`.
+    fn stored_vectors(&self) -> impl Iterator<Item = &String> {
+        self.files.vectors.values().filter(|vector| vector.inline.is_none()).map(|vector| &vector.path)
+    }
+
+    /// Returns once the new vectors and the files `unsynced` are durable, as far as they are on storage.
     fn write_vectors(&mut self, mut unsynced: HashSet<String>) -> Result<()> {
-        let mut earlier = std::mem::take(&mut self.vectors);
-        for (table, change) in &self.pending.tables {
-            for (id, removal) in &change.deletes {
-                let supersedes = removal.file.vector_id();
-                if let Some(vector) = earlier.remove(id).filter(|vector| vector.supersedes == supersedes) {
-                    self.vectors.insert(*id, vector);
-                    continue;
-                }
-                let folder = self.folders.get(table).map_or(self.lake.data_path(), String::as_str);
-                let path = self.txn.staging.new_path(folder, "hoglake-dv-", "puffin")?;
-                let positions = Arc::new(removal.file.deleted(self.lake)?.union(&removal.rows));
-                let bytes = positions.encode(&self.lake.absolute_path(&removal.file.path));
-                self.lake.storage().write(&path, &bytes)?;
-                let size = i64::try_from(bytes.len()).unwrap_or(i64::MAX);
-                self.vectors.insert(*id, NewVector { path: self.lake.stored_path(&path), size, positions, supersedes });
-                unsynced.insert(path);
-            }
-        }
+        unsynced.extend(self.files.write_vectors(&self.pending)?);
+        self.txn.staging.await_uploads()?;
         sync_files(unsynced.iter().map(String::as_str))
     }
 
@@ -225,23 +230,24 @@ impl<'a> Commit<'a> {
     fn lock(&self, tx: &mut WriteTx) -> Result<Locked> {
         let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
         // A compaction's outputs are queued on purpose, by their staging tickets.
-        let appended =
-            self.pending.tables.values().flat_map(|change| &change.appended).map(|new| new.file.path.clone());
-        let paths: Vec<_> = appended.chain(self.vectors.values().map(|vector| vector.path.clone())).collect();
+        let appended = self.pending.tables.values().flat_map(|change| &change.appended);
+        let appended = appended.filter(|new| new.file.held().is_none()).map(|new| &new.file.path);
+        let paths: Vec<_> = appended.chain(self.stored_vectors()).cloned().collect();
         let batch = (
             lake.writer_state_query(),
             removals::waiting(catalog, paths),
+            references::among(catalog, self.files.bases()),
             uploads::lock_active(catalog, staging.owner).unless(!staging.has_claims()),
             lock_offsets(catalog, &self.pending),
             Allocation::query(catalog, &self.pending),
             receipts::find(catalog, self.receipt).unless(self.info.idempotency_key.is_none()),
             Vec::from_iter(self.pending.hooks.iter().map(|hook| hook.clone().prepare(catalog))),
         );
-        let (observation, queued_paths, claims, offsets, allocation, receipt, hooks) = batch.run(tx)?;
+        let (observation, queued_paths, bases, claims, offsets, allocation, receipt, hooks) = batch.run(tx)?;
         let (head, state) = lake.observe_as_writer(observation)?;
         // It fails if the catalog has turned out to hold a different history than the transaction read.
         self.txn.head()?;
-        Ok(Locked { head, state, receipt, queued_paths, claims, offsets, allocation, hooks })
+        Ok(Locked { head, state, receipt, queued_paths, bases, claims, offsets, allocation, hooks })
     }
 
     /// Refuses files that cleanup may remove, or may have removed.
@@ -327,7 +333,8 @@ impl<'a> Commit<'a> {
 
     fn write(&self, tx: WriteTx, locked: Locked) -> Result<CommitResult> {
         let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
-        let rows = SnapshotRows::new(lake, &self.pending, &self.vectors, locked.state.counters, locked.allocation);
+        let rows =
+            SnapshotRows::new(lake, &self.pending, &self.files.vectors, locked.state.counters, locked.allocation);
         let (snapshot_rows, mut context, cache_update) = rows.build(&self.info)?;
         context.receipt = self.receipt;
         let claims = staging.has_claims().then(|| {
@@ -338,8 +345,10 @@ impl<'a> Commit<'a> {
             )
         });
         let receipt = Receipt { snapshot: context.snapshot, fingerprint: Some(fingerprint(&self.info)) };
+        let needs_fence = !cache_update.inline.is_empty() && !locked.state.requires(Feature::InlineFiles);
         let writes = (
             snapshot_rows,
+            features::require(catalog, Feature::InlineFiles).unless(!needs_fence),
             write_offsets(catalog, &self.pending),
             claims,
             receipts::insert(catalog, self.receipt, receipt, context.schema_version),
@@ -362,6 +371,7 @@ impl<'a> Commit<'a> {
             (CommitOutcome::InDoubt(cause), _) | (_, Err(cause)) => self.resolve_in_doubt(cause, made.is_some(), site),
             (CommitOutcome::Committed((.., snapshot)), Ok(())) => {
                 let time = snapshot.map(|snapshot| snapshot.time);
+                lake.tidying_is_due.fetch_or(is_turn_to_tidy(&locked.state, &cache_update), Relaxed);
                 cache_update.apply(lake, &locked.head, Anchor { snapshot: context.snapshot, time });
                 Ok(CommitResult::Committed(made))
             }
@@ -391,4 +401,13 @@ impl<'a> Commit<'a> {
         }
         Ok(CommitResult::InDoubt(cause))
     }
+}
+
+/// File ids are consecutive, so going by them picks one writer in so many, however briefly each process lives.
+fn is_turn_to_tidy(before: &State, commit: &CacheUpdate) -> bool {
+    const FILES_PER_TURN: i64 = 32;
+    const BYTES_PER_TURN: usize = 256 << 10;
+    let bytes: usize = commit.inline.iter().map(|(_, content)| content.bytes.len()).sum();
+    let passes_mark = before.counters.file / FILES_PER_TURN < commit.next_file / FILES_PER_TURN;
+    bytes > BYTES_PER_TURN || passes_mark && (bytes > 0 || before.requires(Feature::InlineFiles))
 }

@@ -123,7 +123,7 @@ const SAME_ROW: &str = "another transaction deleted or updated a row that this t
 /// Finds the rows of ended files in the compacted files that are live now, however many compactions lie between.
 fn follow_into_compacted_files(
     lake: &Lake,
-    table: &TableDef,
+    table: &Arc<TableDef>,
     of_ended_files: &[&Removal],
     concurrent: &ConcurrentChanges,
     now: &FileSet,
@@ -132,7 +132,8 @@ fn follow_into_compacted_files(
     let mut wanted = HashSet::new();
     for Removal { file, rows } in of_ended_files {
         if file.explicit_row_ids {
-            wanted.extend(row_ids(lake, file)?.filter(|(position, _)| rows.contains(*position)).map(|(_, id)| id));
+            wanted
+                .extend(row_ids(lake, table, file)?.filter(|(position, _)| rows.contains(*position)).map(|(_, id)| id));
         } else {
             wanted.extend(rows.iter().map(|position| file.row_id_start.saturating_add_unsigned(position)));
         }
@@ -143,7 +144,7 @@ fn follow_into_compacted_files(
     // An updated row keeps its id, so finding the id later would not show that the row is still the one that was read.
     let updates: Vec<_> = concurrent.updates(floor).filter(may_hold).collect();
     for file in &updates {
-        if row_ids(lake, file)?.any(|(_, id)| wanted.contains(&id)) {
+        if row_ids(lake, table, file)?.any(|(_, id)| wanted.contains(&id)) {
             return Err(conflict(table, SAME_ROW));
         }
     }
@@ -159,7 +160,8 @@ fn follow_into_compacted_files(
             break;
         }
         let deleted = file.deleted(lake)?;
-        let found = row_ids(lake, file)?.filter(|(position, id)| !deleted.contains(*position) && wanted.remove(id));
+        let found =
+            row_ids(lake, table, file)?.filter(|(position, id)| !deleted.contains(*position) && wanted.remove(id));
         let rows: DeletionVector = found.map(|(position, _)| position).collect();
         if !rows.is_empty() {
             carried.push(Removal { file: file.clone(), rows: Arc::new(rows) });
@@ -173,8 +175,8 @@ fn follow_into_compacted_files(
 }
 
 /// (position, row id) for each row of a file with explicit ids.
-fn row_ids(lake: &Lake, file: &DataFile) -> Result<impl Iterator<Item = (u64, i64)> + use<>> {
-    let ids = lake.storage().row_ids(&lake.absolute_path(&file.path))?;
+fn row_ids(lake: &Lake, table: &Arc<TableDef>, file: &DataFile) -> Result<impl Iterator<Item = (u64, i64)> + use<>> {
+    let ids = lake.key_engine()?.row_ids(table, ScanFile::new(lake, &Arc::new(file.clone()), None, Vec::new()))?;
     if i64::try_from(ids.len()) != Ok(file.record_count) {
         crate::bail!(Io, "{} has {} rows where the catalog records {}", file.path, ids.len(), file.record_count);
     }

@@ -11,11 +11,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::allocation::Allocation;
 use super::cache_update::CacheUpdate;
+use super::new_files::NewVector;
 use crate::catalog::changes::{ChangeType, Operation};
 use crate::catalog::definitions::RowCounters;
 use crate::catalog::files::{FileRecord, StatsState, VectorRecord};
+use crate::catalog::inline::{self, InlineFile};
 use crate::catalog::names::{Name, ObjectKind, View};
 use crate::catalog::snapshot_writer::{FileDetails, SnapshotWriter};
 use crate::catalog::state::Counters;
@@ -23,22 +27,13 @@ use crate::catalog::{Query, state};
 use crate::error;
 use crate::error::Result;
 use crate::format::{
-    ColType, ColumnStats, DeletionVector, FieldId, FileId, NamespaceId, SnapshotId, SortId, SpecId, TableDef, TableId,
-    ViewId, bounds,
+    ColType, ColumnStats, FieldId, FileId, NamespaceId, SnapshotId, SortId, SpecId, TableDef, TableId, ViewId, bounds,
+    checksum,
 };
+use crate::lake::attach::Content;
 use crate::lake::ids::is_provisional;
-use crate::lake::read::{DataFile, Delta, FileRow, Lake, NewFile, Partition, TableChange, Topic, VectorFile};
+use crate::lake::read::{DataFile, Delta, FileRow, Lake, Location, NewFile, Partition, TableChange, Topic, VectorFile};
 use crate::lake::transaction::{CommitContext, CommitInfo, Pending};
-
-/// A deletion vector that is on storage, ready to be registered.
-pub struct NewVector {
-    /// As the catalog will store it.
-    pub path: String,
-    pub size: i64,
-    pub positions: Arc<DeletionVector>,
-    /// The committed vector whose positions it includes.
-    pub supersedes: Option<FileId>,
-}
 
 /// A table that outlives the commit, with final ids.
 struct FinalTable<'a> {
@@ -63,6 +58,7 @@ pub struct SnapshotRows<'a> {
     context: CommitContext,
     cache_update: CacheUpdate,
     writes: Vec<Query<()>>,
+    inline: Vec<InlineFile>,
     /// The snapshot being put together, and whether it counts as DDL.
     writer: SnapshotWriter<'a>,
     is_ddl: bool,
@@ -78,9 +74,9 @@ impl<'a> SnapshotRows<'a> {
     ) -> Self {
         let Counters { head, schema_version, .. } = next;
         let context = CommitContext { head, snapshot: head, schema_version, ..CommitContext::default() };
-        let (cache_update, writes) = Default::default();
+        let (cache_update, writes, inline) = Default::default();
         let writer = SnapshotWriter::new(lake.catalog(), SnapshotId(head.0 + 1));
-        Self { lake, pending, vectors, allocation, next, context, cache_update, writes, writer, is_ddl: false }
+        Self { lake, pending, vectors, allocation, next, context, cache_update, writes, inline, writer, is_ddl: false }
     }
 
     pub fn build(mut self, info: &CommitInfo) -> Result<(Query<()>, CommitContext, CacheUpdate)> {
@@ -111,6 +107,8 @@ impl<'a> SnapshotRows<'a> {
             let counters = Counters { head: context.snapshot, schema_version: context.schema_version, ..next };
             self.writes.push(state::set_counters(self.lake.catalog(), counters));
         }
+        self.writes.push(inline::insert(self.lake.catalog(), self.inline));
+        self.cache_update.next_file = next.file;
         let changed = tables.iter().filter(|table| table.change.changes_definition() || table.change.truncated);
         self.cache_update.definitions = changed.map(|table| TableDef::clone(&table.last)).collect();
         Ok((self.writes.into_iter().collect(), context, self.cache_update))
@@ -304,19 +302,38 @@ impl<'a> SnapshotRows<'a> {
                 data_file: target,
                 id: FileId(take(&mut self.next.file)),
                 path: vector.path.clone(),
-                delete_count: vector.positions.len().cast_signed(),
+                delete_count: vector.deletions.positions.len().cast_signed(),
+                size: vector.size,
+                is_inline: vector.inline.is_some(),
                 begin: self.writer.snapshot,
             };
             let (_, file) = VectorFile::of_record(record.clone(), &self.lake.meter);
-            file.remember(vector.positions.clone());
+            file.remember(vector.deletions.clone());
+            if let Some(bytes) = &vector.inline {
+                self.write_inline(id, &vector.path, bytes, vector.deletions.delta.as_ref().map(|(base, _)| base));
+            }
             if vector.supersedes.is_some() {
                 self.writer.end_vector(target);
             }
-            self.writer.add_vector(id, record, vector.size);
+            self.writer.add_vector(id, record);
             self.delta(table).vectors.push((target, file));
             self.writer.note(ChangeType::TableDeletedFrom, id.0);
         }
         Ok(())
+    }
+
+    fn write_inline(&mut self, table: TableId, path: &str, bytes: &Bytes, base: Option<&String>) {
+        self.inline.push(InlineFile {
+            path: path.to_owned(),
+            table,
+            size: bytes.len() as u64,
+            checksum: checksum::of(bytes),
+            base: base.cloned(),
+            pack: None,
+            pack_offset: None,
+            content: Some(bytes.to_vec()),
+        });
+        self.cache_update.inline.push((path.to_owned(), Content { bytes: bytes.clone(), base: base.cloned() }));
     }
 
     fn write_rewrites(&mut self, table: &FinalTable) {
@@ -341,8 +358,10 @@ impl<'a> SnapshotRows<'a> {
             false => Some(partition.clone()),
         });
         let id = FileId(self.allocate(new.file.id.0, |next| &mut next.file));
+        let held = new.file.held().inspect(|bytes| self.write_inline(table.last.id, &new.file.path, bytes, None));
         let file = DataFile {
             id,
+            location: if held.is_some() { Location::Inline } else { Location::Stored },
             row_id_start,
             partition,
             snapshot: Some(self.writer.snapshot),
@@ -355,7 +374,7 @@ impl<'a> SnapshotRows<'a> {
         let details = FileDetails {
             partition_values: file.partition.as_ref().map_or(&[], |partition| &partition.values),
             split_offsets: new.split_offsets.clone(),
-            checksum: new.checksum,
+            checksum: new.checksum.filter(|_| held.is_none()),
         };
         self.writer.add_file(table.last.id, to_record(&file, self.writer.snapshot, new.missing_field_ids), details);
         stats.iter().for_each(|stats| self.writer.add_stats(id, stats.clone()));
@@ -377,6 +396,7 @@ fn to_record(file: &DataFile, begin: SnapshotId, missing_field_ids: bool) -> Fil
         spec: file.partition.as_ref().map(|partition| partition.spec.id),
         stats_state: file.stats_state,
         missing_field_ids,
+        is_inline: matches!(file.location, Location::Inline),
         is_external: file.foreign,
         field_names: file.names.as_deref().and_then(|names| serde_json::to_string(names).ok()),
         tail_checksum: file.tail_checksum,

@@ -5,11 +5,11 @@ use super::scan::Scan;
 use super::scan_file::ScanFile;
 use crate::catalog::files;
 use crate::catalog::files::FileKind;
-use crate::error;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{FileId, Predicate};
 use crate::lake::ids::is_provisional;
 use crate::lake::storage::{InterruptCheck, checksums, urls};
+use crate::{error, parallel};
 
 /// How many files are compared with their checksums in parallel.
 const THREADS: usize = 8;
@@ -41,8 +41,8 @@ impl Scan {
         )
     }
 
-    /// Verifies the checksums of the files that the scan reads, where they have one. A deletion vector carries its own,
-    /// which is compared whenever it is read.
+    /// Verifies the checksums of the files that the scan reads, where they have one. Those of deletion vectors and
+    /// of inline files are compared whenever they are read.
     pub fn compare_checksums(&self, interrupt: InterruptCheck) -> Result<()> {
         let (lake, mut files) = (self.lake(), self.stored().files(&Predicate::True)?);
         files.retain(|file| file.row_count() > 0 && !is_provisional(file.id.0));
@@ -58,10 +58,6 @@ impl Scan {
                 _ => self.unreadable(file.id, &file.path, &cause.message),
             })
         };
-        std::thread::scope(|scope| {
-            let shares = expected.chunks(expected.len().div_ceil(THREADS).max(1));
-            let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(compare))).collect();
-            workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
-        })
+        parallel::map(&expected, THREADS, compare).map(drop)
     }
 }

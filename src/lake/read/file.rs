@@ -1,20 +1,33 @@
-//! Data files and deletion vectors, as the catalog describes them.
+//! Data files, as the catalog describes them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::expired_files::expiry_conflict;
-use super::memory::{Charge, Meter};
-use crate::catalog::files::{FileKind, StatsState, VectorRecord};
-use crate::error;
-use crate::error::{ErrorKind, Result};
+use bytes::Bytes;
+
+use super::vector::VectorFile;
+use crate::catalog::files::StatsState;
+use crate::error::Result;
 use crate::format::{ColumnStats, DeletionVector, FieldId, FileId, PartitionSpec, PartitionValues, SnapshotId};
 use crate::lake::attach::Attachment;
 
-/// A Parquet file that has been written at a path from `Dml::new_file_path`.
+/// Where a data file's bytes are.
+#[derive(Debug, Clone, Default)]
+pub enum Location {
+    /// At its path.
+    #[default]
+    Stored,
+    /// They were in the catalog or in a pack when the file was listed.
+    Inline,
+    /// In memory, until its transaction commits.
+    Held(Box<Bytes>),
+}
+
+/// A Parquet file that has been written at a path from `Output::new_path`.
 #[derive(Debug, Clone, Default)]
 pub struct WrittenFile {
     pub path: String,
+    pub location: Location,
     pub record_count: i64,
     pub size: i64,
     pub footer_size: Option<i64>,
@@ -62,6 +75,7 @@ pub struct DataFile {
     pub id: FileId,
     /// As the catalog stores it.
     pub path: String,
+    pub location: Location,
     pub size: i64,
     pub footer_size: Option<i64>,
     pub record_count: i64,
@@ -79,6 +93,10 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    pub fn held(&self) -> Option<&Bytes> {
+        if let Location::Held(bytes) = &self.location { Some(bytes) } else { None }
+    }
+
     pub fn delete_count(&self) -> i64 {
         self.vector.as_ref().map_or(0, |vector| vector.delete_count)
     }
@@ -93,7 +111,9 @@ impl DataFile {
 
     /// The positions that its committed vector deletes.
     pub fn deleted(&self, lake: &Attachment) -> Result<Arc<DeletionVector>> {
-        self.vector.as_ref().map_or_else(|| Ok(Arc::default()), |vector| vector.load(lake, self.record_count))
+        self.vector
+            .as_ref()
+            .map_or_else(|| Ok(Arc::default()), |vector| Ok(vector.load(lake, self.record_count)?.positions.clone()))
     }
 }
 
@@ -103,56 +123,4 @@ pub struct FileRow {
     pub file: DataFile,
     pub end: Option<SnapshotId>,
     pub stats: Vec<ColumnStats>,
-}
-
-/// A committed deletion vector. Its content is read on first use, and kept as long as any file list holds it.
-#[derive(Debug)]
-pub struct VectorFile {
-    pub id: FileId,
-    pub path: String,
-    pub delete_count: i64,
-    content: OnceLock<(Arc<DeletionVector>, Charge)>,
-    meter: Meter,
-}
-
-impl VectorFile {
-    pub fn new(id: FileId, path: String, delete_count: i64, meter: &Meter) -> Self {
-        Self { id, path, delete_count, content: OnceLock::new(), meter: meter.clone() }
-    }
-
-    /// With the data file that it applies to.
-    pub fn of_record(record: VectorRecord, meter: &Meter) -> (FileId, Arc<Self>) {
-        (record.data_file, Arc::new(Self::new(record.id, record.path, record.delete_count, meter)))
-    }
-
-    pub fn remember(&self, positions: Arc<DeletionVector>) -> Arc<DeletionVector> {
-        let charge = self.meter.charge(positions.byte_size());
-        self.content.get_or_init(|| (positions, charge)).0.clone()
-    }
-
-    pub fn load(&self, lake: &Attachment, record_count: i64) -> Result<Arc<DeletionVector>> {
-        if let Some((positions, _)) = self.content.get() {
-            return Ok(positions.clone());
-        }
-        let path = lake.absolute_path(&self.path);
-        let bytes = match lake.storage().read(&path) {
-            Ok(bytes) => bytes,
-            Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
-            Err(cause) => {
-                return Err(match expiry_conflict(lake, FileKind::Vector, &[(self.id, &path)]) {
-                    Some(conflict) => conflict,
-                    None if lake.storage().size(&path) == Ok(None) => error!(
-                        Io,
-                        "the deletion vector {path} is missing; restore it, or discard the rows of its data file with \
-                         hog_drop_files"
-                    ),
-                    None => cause,
-                });
-            }
-        };
-        let positions = DeletionVector::decode(&bytes)
-            .and_then(|positions| positions.check(self.delete_count, record_count).map(|()| positions))
-            .map_err(|cause| cause.context(format_args!("reading {path}")))?;
-        Ok(self.remember(Arc::new(positions)))
-    }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::file::{DataFile, FieldNames, FileRow, Partition};
+use super::file::{DataFile, FieldNames, FileRow, Location, Partition};
 use crate::catalog::definitions::FieldName;
 use crate::catalog::files::{Files, StatsState};
 use crate::catalog::{Batch, Catalog, Runner, definitions, state};
@@ -46,6 +46,7 @@ pub fn assemble_files(
         let file = DataFile {
             id: record.id,
             path: record.path,
+            location: if record.is_inline { Location::Inline } else { Location::Stored },
             size: record.size,
             footer_size: record.footer_size,
             record_count: record.record_count,

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use super::file::{DataFile, FileRow, Partition, VectorFile};
+use super::file::{DataFile, FileRow, Partition};
 use super::memory::{Charge, Meter};
+use super::vector::VectorFile;
 use crate::catalog::files::StatsState;
 use crate::catalog::statistics::MissingStats;
 use crate::error::Result;

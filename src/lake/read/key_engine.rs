@@ -32,6 +32,9 @@ pub trait KeyEngine: Send + Sync {
         others: Vec<ScanFile>,
     ) -> Result<Option<Vec<String>>>;
 
+    /// The ids of the rows of `file`, by position.
+    fn row_ids(&self, table: &Arc<TableDef>, file: ScanFile) -> Result<Vec<i64>>;
+
     /// Reads some top-level scalar columns on this thread.
     fn read_values(
         &self,

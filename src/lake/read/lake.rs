@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -37,6 +37,9 @@ pub struct Lake {
     pub(in crate::lake) cache: Mutex<Cache>,
     pub(in crate::lake) meter: Meter,
     next_provisional: AtomicI64,
+    inline_limit: AtomicU64,
+    /// Whether a commit has found it to be this process's turn to tidy the inline files.
+    pub(in crate::lake) tidying_is_due: AtomicBool,
     locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     key_engine: OnceLock<Box<dyn KeyEngine>>,
 }
@@ -67,6 +70,8 @@ impl Lake {
             cache: Mutex::new(Cache::new(meter.clone(), options.settings.cache_size)),
             meter,
             next_provisional: AtomicI64::new(PROVISIONAL_ROW_ID),
+            inline_limit: AtomicU64::new(options.settings.inline_limit),
+            tidying_is_due: AtomicBool::new(false),
             locals: Mutex::default(),
             key_engine: OnceLock::new(),
         };
@@ -103,9 +108,20 @@ impl Lake {
     /// Cheap enough to call for every statement.
     pub fn configure(&self, settings: Settings) {
         self.store().set_lock_timeout(settings.lock_timeout);
+        self.inline_limit.store(settings.inline_limit, Relaxed);
         let mut cache = self.cache.lock();
         cache.budget = settings.cache_size;
         cache.evict();
+    }
+
+    /// As the connection that began the latest transaction had it. A commit is given its own connection's.
+    pub(in crate::lake) fn inline_limit(&self) -> u64 {
+        self.inline_limit.load(Relaxed)
+    }
+
+    /// True once after each commit that should be followed by tidying the inline files.
+    pub fn take_turn_to_tidy(&self) -> bool {
+        self.tidying_is_due.swap(false, Relaxed)
     }
 
     /// This attachment's one `T`, in which an upper layer keeps things between transactions. It is dropped with the

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::directory::Directory;
-use super::file::VectorFile;
 use super::file_rows::assemble_files;
 use super::file_set::{Delta, FileSet};
 use super::lake::Lake;
 use super::memory::release_load_memory;
+use super::vector::VectorFile;
 use crate::catalog::files::Which;
 use crate::catalog::names;
 use crate::catalog::state::Floor;

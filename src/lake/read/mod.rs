@@ -1,5 +1,6 @@
 //! The committed state of a lake: its cache, and the scans that list files from it.
 
+mod ahead;
 mod cache;
 mod change_log;
 mod clashes;
@@ -25,13 +26,15 @@ mod scan;
 mod scan_file;
 mod stored;
 mod uncommitted;
+mod vector;
 mod winners;
 
+pub use ahead::{Needs, ReadAhead, RemoteFile};
 pub use change_log::Topic;
 pub use clashes::NewKeys;
 pub use committed::CommittedFiles;
 pub use directory::{Directory, Namespace};
-pub use file::{ChangeKind, DataFile, FieldNames, FileRow, Partition, VectorFile, WrittenFile};
+pub use file::{ChangeKind, DataFile, FieldNames, FileRow, Location, Partition, WrittenFile};
 pub use file_rows::assemble_files;
 pub use file_set::{Delta, FileSet};
 pub use head::Head;
@@ -39,8 +42,10 @@ pub use key_engine::{KeyEngine, RankedRow, ValueBatch};
 pub use lake::Lake;
 pub use lineage::Anchor;
 pub use lookup::MAX_LOOKUP_VALUES;
+pub use memory::{Charge, Meter};
 pub use opened_files::OpenedFiles;
 pub use scan::Scan;
 pub use scan_file::{Positions, RowSet, ScanFile, Selection, count_rows};
 pub use stored::StoredRows;
 pub use uncommitted::{NewFile, Removal, Rewrite, TableChange};
+pub use vector::{Deletions, VectorFile, load_ahead};

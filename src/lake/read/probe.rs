@@ -6,10 +6,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::file::{DataFile, FileRow, Partition, VectorFile};
+use super::file::{DataFile, FileRow, Partition};
 use super::file_rows::assemble_files;
 use super::lake::Lake;
 use super::memory::release_load_memory;
+use super::vector::VectorFile;
 use crate::catalog::files::Which;
 use crate::catalog::{files, state, statistics};
 use crate::error::Result;

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::file::{ChangeKind, DataFile, FieldNames, Partition, VectorFile};
+use bytes::Bytes;
+
+use super::file::{ChangeKind, DataFile, FieldNames, Location, Partition};
 use super::uncommitted::TableChange;
+use super::vector::VectorFile;
 use crate::bail;
 use crate::catalog::files::StatsState;
 use crate::error::Result;
 use crate::format::footer::Tail;
-use crate::format::{DeletionVector, FileId, SnapshotId};
-use crate::lake::attach::Attachment;
+use crate::format::{DeletionVector, Field, FileId, SnapshotId};
+use crate::lake::attach::{Attachment, inline};
 use crate::lake::storage::Fingerprint;
 
 /// Some rows of a table, by their positions in its files.
@@ -78,7 +81,7 @@ impl Positions {
 
     fn load(&self, lake: &Attachment, record_count: i64) -> Result<Arc<DeletionVector>> {
         match self {
-            Self::Stored(vector) => vector.load(lake, record_count),
+            Self::Stored(vector) => Ok(vector.load(lake, record_count)?.positions.clone()),
             Self::Known(positions) => Ok(positions.clone()),
         }
     }
@@ -170,6 +173,50 @@ impl ScanFile {
     /// Whether it leaves out more rows than its committed deletion vector does.
     pub fn hides_rows(&self) -> bool {
         self.delete_count > self.file.delete_count()
+    }
+
+    /// The name by which a column without an id holds `field`. Another writer may have registered a file without
+    /// saying that it lacks ids.
+    pub fn name_of<'a>(&'a self, field: &'a Field) -> Option<&'a str> {
+        self.names.as_ref().map_or(Some(&field.name), |names| names.get(&field.id).map(String::as_str))
+    }
+
+    /// As the catalog stores it.
+    pub fn stored_path(&self) -> &str {
+        &self.file.path
+    }
+
+    /// Whether its transaction keeps its bytes in memory.
+    pub fn is_held(&self) -> bool {
+        self.file.held().is_some()
+    }
+
+    /// Whether its bytes were at its path when it was listed.
+    pub fn is_stored(&self) -> bool {
+        matches!(self.file.location, Location::Stored)
+    }
+
+    /// The deletion vectors that [`Self::selection`] reads, each with the file's row count.
+    pub fn vectors(&self) -> impl Iterator<Item = (&Arc<VectorFile>, i64)> {
+        self.only.iter().chain(&self.except).filter_map(|positions| match positions {
+            Positions::Stored(vector) => Some((vector, self.record_count)),
+            Positions::Known(_) => None,
+        })
+    }
+
+    /// All its bytes, unless it is stored. Some of the inline files among `ahead` may be fetched along with it.
+    pub fn content(&self, lake: &Attachment, ahead: &[Self]) -> Result<Option<Bytes>> {
+        let ahead = ahead.iter().filter(|other| matches!(other.file.location, Location::Inline));
+        let ahead = ahead.map(|other| (other.file.path.as_str(), other.size.unsigned_abs()));
+        Ok(match &self.file.location {
+            Location::Stored => None,
+            Location::Inline => Some(inline::read(lake, &self.file.path, ahead)?.bytes),
+            Location::Held(bytes) => Some(Bytes::clone(bytes)),
+        })
+    }
+
+    pub fn has_inline_vector(&self) -> bool {
+        self.file.vector.as_ref().is_some_and(|vector| vector.is_inline)
     }
 
     /// Where its committed deletion vector is.

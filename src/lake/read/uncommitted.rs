@@ -9,7 +9,7 @@ use crate::format::{ColType, ColumnStats, DeletionVector, FieldId, FileId, Predi
 use crate::lake::ids::{PROVISIONAL_ROW_ID, is_provisional};
 
 /// A file that the commit will register.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct NewFile {
     pub file: Arc<DataFile>,
     pub stats: Vec<ColumnStats>,
@@ -31,6 +31,12 @@ impl NewFile {
 pub struct Removal {
     pub file: Arc<DataFile>,
     pub rows: Arc<DeletionVector>,
+}
+
+impl Removal {
+    pub fn empties_file(&self) -> bool {
+        self.rows.len().cast_signed() == self.file.live_rows()
+    }
 }
 
 /// One compaction group: `outputs` hold the live rows of `inputs`.
@@ -165,8 +171,7 @@ impl TableChange {
     pub fn discard_emptied_files(&mut self) {
         let deletes = &mut self.deletes;
         self.appended.retain(|new| {
-            let emptied =
-                deletes.get(&new.file.id).is_some_and(|gone| gone.rows.len().cast_signed() == new.file.record_count);
+            let emptied = deletes.get(&new.file.id).is_some_and(Removal::empties_file);
             if emptied {
                 deletes.remove(&new.file.id);
             }

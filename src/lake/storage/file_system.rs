@@ -2,14 +2,39 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 
+use uuid::Uuid;
+
 use super::paths::is_local;
-use crate::error;
 use crate::error::Result;
+use crate::{error, parallel};
 
 /// Syncs that overlap share the file system's journal writes.
 const SYNC_THREADS: usize = 8;
+
+/// How many requests to an object store overlap at most.
+const MAX_REQUESTS: u64 = 32;
+/// The host reserves memory for each upload. With this much for each request, they take a quarter of its limit at most.
+const MEMORY_PER_REQUEST: u64 = 32 << 20;
+
+/// What a file was when it was looked at. A read that names it needs no other request, and on an object store it fails
+/// if the file has been replaced.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Version {
+    pub size: u64,
+    pub tag: String,
+    /// Microseconds since the epoch.
+    pub modified: i64,
+}
+
+impl Version {
+    /// For a file that is never replaced.
+    pub fn of_size(size: u64) -> Self {
+        Self { size, ..Self::default() }
+    }
+}
 
 /// One result of [`Storage::glob`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,10 +49,14 @@ pub struct FileInfo {
 pub trait Storage: Send + Sync {
     fn read(&self, path: &str) -> Result<Vec<u8>>;
 
-    fn read_range(&self, path: &str, offset: u64, len: u64) -> Result<Vec<u8>>;
+    fn read_range(&self, path: &str, version: &Version, range: Range<u64>) -> Result<Vec<u8>>;
 
     /// `None` if there is no such file.
-    fn size(&self, path: &str) -> Result<Option<u64>>;
+    fn version(&self, path: &str) -> Result<Option<Version>>;
+
+    fn size(&self, path: &str) -> Result<Option<u64>> {
+        Ok(self.version(path)?.map(|version| version.size))
+    }
 
     /// Creates or replaces a file. It need not be durable on return: the lake syncs local files itself.
     fn write(&self, path: &str, bytes: &[u8]) -> Result<()>;
@@ -54,8 +83,34 @@ pub trait Storage: Send + Sync {
         Ok(())
     }
 
-    /// The `_hog_row_id` column of a Parquet file, by position. May be called during a commit.
-    fn row_ids(&self, path: &str) -> Result<Vec<i64>>;
+    /// The host's limit on memory, in bytes.
+    fn memory_limit(&self) -> u64 {
+        u64::MAX
+    }
+
+    /// How many requests for files such as `path` should overlap.
+    fn width(&self, path: &str) -> usize {
+        if is_local(path) {
+            SYNC_THREADS
+        } else {
+            (self.memory_limit() / MEMORY_PER_REQUEST).clamp(2, MAX_REQUESTS) as usize
+        }
+    }
+}
+
+/// Creates or replaces a file, so that a reader sees all of it or none. Its entry in a local folder is not yet durable.
+///
+/// A crash may leave a draft beside it, whose name is `prefix`, a UUID and `suffix`.
+pub fn write_whole(storage: &dyn Storage, path: &str, bytes: &[u8], (prefix, suffix): (&str, &str)) -> Result<()> {
+    if !is_local(path) {
+        return storage.write(path, bytes);
+    }
+    let draft = format!("{}/{prefix}{}{suffix}", super::paths::folder(path), Uuid::now_v7());
+    let written = storage
+        .write(&draft, bytes)
+        .and_then(|()| sync(Path::new(&draft)))
+        .and_then(|()| std::fs::rename(&draft, path).map_err(|cause| error!(Io, "cannot write {path}: {cause}")));
+    written.inspect_err(|_| drop(storage.remove(&draft)))
 }
 
 /// Makes local files and their folder entries survive a power cut. Object stores are durable once a write returns.
@@ -67,17 +122,8 @@ pub fn sync_files<'a>(paths: impl IntoIterator<Item = &'a str>) -> Result<()> {
     }
     let mut targets: Vec<_> = files.into_iter().map(Path::new).collect();
     targets.extend(targets.iter().filter_map(|path| path.parent()).collect::<BTreeSet<_>>());
-    let sync_each = |targets: &[&Path]| targets.iter().copied().try_for_each(sync);
-    if targets.len() <= SYNC_THREADS {
-        return sync_each(&targets);
-    }
-    std::thread::scope(|scope| {
-        let shares = targets.chunks(targets.len().div_ceil(SYNC_THREADS));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(move || sync_each(share))).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|_| Err(error!(Io, "syncing files failed"))))
-    })
+    let width = if targets.len() <= SYNC_THREADS { 1 } else { SYNC_THREADS };
+    parallel::map(&targets, width, |target| sync(target)).map(drop)
 }
 
 /// Asks the system to start writing a local file to disk, so that little is left for the commit's sync.

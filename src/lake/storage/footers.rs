@@ -13,8 +13,9 @@ pub fn read(storage: &dyn Storage, path: &str) -> Result<(Footer, u64, u32)> {
 
 /// The size and the bytes of the [`Tail`] of the file at the absolute `path`, if there is one.
 pub fn read_tail(storage: &dyn Storage, path: &str) -> Result<Option<(u64, Vec<u8>)>> {
-    let Some(size) = storage.size(path)? else { return Ok(None) };
-    let last = |len: u64| storage.read_range(path, size - len, len);
+    let Some(version) = storage.version(path)? else { return Ok(None) };
+    let size = version.size;
+    let last = |len: u64| storage.read_range(path, &version, size - len..size);
     let tail = last(Tail::length(size, 0))?;
     let stated = Tail(&tail).footer_size().map(u64::from).ok().filter(|footer| *footer < size);
     let needed = Tail::length(size, stated.unwrap_or(0));

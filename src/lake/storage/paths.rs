@@ -3,10 +3,17 @@
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::urls::Url;
+use crate::clock::SECOND;
 use crate::error::Result;
 use crate::{bail, error};
+
+/// How the names of deletion vectors and of packs begin.
+pub const VECTOR_PREFIX: &str = "hoglake-dv-";
+pub const PACK_PREFIX: &str = "hoglake-history-";
 
 /// Whether `path` is on this machine's file system, rather than a URL.
 pub fn is_local(path: &str) -> bool {
@@ -57,6 +64,24 @@ pub fn identity(path: &str) -> String {
 pub fn file_name(path: &str) -> &str {
     let path = Url::parse(path).map_or(path, |url| url.location);
     path.rsplit('/').next().unwrap_or(path)
+}
+
+/// All but the last segment of one of the lake's own paths.
+pub fn folder(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(folder, _)| folder)
+}
+
+/// A new path in `folder`. Its UUID holds the time.
+pub fn unique(folder: &str, prefix: &str, extension: &str) -> String {
+    format!("{folder}/{prefix}{}.{extension}", Uuid::now_v7())
+}
+
+/// When [`unique`] made `path`, in microseconds since the epoch and rounded down.
+pub fn named_at(path: &str) -> Option<i64> {
+    let (stem, _) = path.rsplit_once('.')?;
+    let id = Uuid::try_parse(stem.get(stem.len().checked_sub(Hyphenated::LENGTH)?..)?).ok()?;
+    let (seconds, nanos) = id.get_timestamp().filter(|_| id.get_version_num() == 7)?.to_unix();
+    Some(i64::try_from(seconds).ok()? * SECOND + i64::from(nanos / 1000))
 }
 
 fn normalize_local(path: &str) -> Result<String> {

@@ -164,9 +164,9 @@ fn files_that_cleanup_may_take_are_refused() {
         assert_fails(txn.commit(), ErrorKind::InvalidInput, "queued for removal");
 
         let [unclaimed, claimed, too_late] = [50, 60, 70].map(|value| started(a, |txn| insert(txn, "t", &[value])));
-        claimed.dml().claim_files().unwrap();
+        claimed.output().claim_files().unwrap();
         b.ownership().start_orphan_sweep(i64::MAX).unwrap();
-        too_late.dml().claim_files().unwrap();
+        too_late.output().claim_files().unwrap();
         assert_fails(unclaimed.commit(), ErrorKind::Conflict, "orphan removal");
         assert_fails(too_late.commit(), ErrorKind::Conflict, "orphan removal");
         claimed.commit().unwrap();

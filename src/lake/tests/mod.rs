@@ -8,6 +8,7 @@ mod feed;
 mod model;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ type StoredRow = (Option<i64>, i64);
 impl Transaction {
     /// The lake's own step of the commit pipeline.
     fn commit(&self) -> Result<Option<SnapshotId>> {
-        commit(self)
+        commit(self, 0)
     }
 }
 
@@ -60,12 +61,12 @@ impl Storage for Disk {
         io(std::fs::read(local(path)))
     }
 
-    fn read_range(&self, path: &str, offset: u64, len: u64) -> Result<Vec<u8>> {
-        Ok(self.read(path)?[offset as usize..][..len as usize].to_vec())
+    fn read_range(&self, path: &str, _: &Version, range: Range<u64>) -> Result<Vec<u8>> {
+        Ok(self.read(path)?[range.start as usize..range.end as usize].to_vec())
     }
 
-    fn size(&self, path: &str) -> Result<Option<u64>> {
-        Ok(std::fs::metadata(local(path)).ok().map(|file| file.len()))
+    fn version(&self, path: &str) -> Result<Option<Version>> {
+        Ok(std::fs::metadata(local(path)).ok().map(|file| Version::of_size(file.len())))
     }
 
     fn write(&self, path: &str, bytes: &[u8]) -> Result<()> {
@@ -89,9 +90,50 @@ impl Storage for Disk {
     fn check_access(&self, _: &str) -> Result<()> {
         Ok(())
     }
+}
 
-    fn row_ids(&self, path: &str) -> Result<Vec<i64>> {
-        Ok(stored_rows(path)?.into_iter().map(|(id, _)| id.unwrap()).collect())
+/// The tables here have no keys.
+impl KeyEngine for Disk {
+    fn row_ids(&self, _: &Arc<TableDef>, file: ScanFile) -> Result<Vec<i64>> {
+        Ok(stored_rows(&file.path)?.into_iter().map(|(id, _)| id.unwrap()).collect())
+    }
+
+    fn losers(&self, _: &Arc<TableDef>, _: Vec<ScanFile>, _: Vec<ScanFile>) -> Result<RowSet> {
+        unreachable!()
+    }
+
+    fn sharing_keys(&self, _: &Arc<TableDef>, _: Vec<ScanFile>, _: Vec<ScanFile>) -> Result<RowSet> {
+        unreachable!()
+    }
+
+    fn rank_by_key(
+        &self,
+        _: &Arc<TableDef>,
+        _: Vec<ScanFile>,
+        _: Vec<ScanFile>,
+        _: &mut dyn FnMut(&[RankedRow]),
+    ) -> Result<()> {
+        unreachable!()
+    }
+
+    fn find_duplicate(
+        &self,
+        _: &Arc<TableDef>,
+        _: &[FieldId],
+        _: Vec<ScanFile>,
+        _: Vec<ScanFile>,
+    ) -> Result<Option<Vec<String>>> {
+        unreachable!()
+    }
+
+    fn read_values(
+        &self,
+        _: &Arc<TableDef>,
+        _: Vec<ScanFile>,
+        _: &[FieldId],
+        _: &mut dyn FnMut(&ValueBatch),
+    ) -> Result<()> {
+        unreachable!()
     }
 }
 
@@ -102,7 +144,7 @@ fn options(fresh: &Fresh) -> AttachOptions {
 }
 
 fn open_with(fresh: &Fresh, options: AttachOptions) -> Result<Arc<Lake>> {
-    Lake::open(&fresh.text, options, Arc::new(Disk))
+    Lake::open(&fresh.text, options, Arc::new(Disk)).inspect(|lake| lake.set_key_engine(Box::new(Disk)))
 }
 
 fn open(fresh: &Fresh) -> Arc<Lake> {
@@ -161,7 +203,8 @@ fn add_column(name: &str) -> Alter {
 }
 
 fn write(txn: &Transaction, table: &TableDef, rows: &[StoredRow]) -> WrittenFile {
-    let (path, bytes) = (txn.dml().new_file_path(table).unwrap(), serde_json::to_vec(rows).unwrap());
+    let (path, bytes) = (txn.output().new_path(table).unwrap(), serde_json::to_vec(rows).unwrap());
+    txn.output().stage(&path).unwrap();
     Disk.write(&path, &bytes).unwrap();
     let mut stats = ColumnStats { field: VALUE, value_count: rows.len() as i64, ..ColumnStats::default() };
     let values = || rows.iter().map(|(_, value)| i128::from(*value));

@@ -4,16 +4,18 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::bail;
 use crate::catalog::files::FileKind;
 use crate::catalog::{Lock, ownership, uploads};
 use crate::clock::{HOUR, now};
 use crate::error::Result;
 use crate::interrupt::Interrupt;
-use crate::lake::read::Lake;
+use crate::lake::read::{Charge, Lake, Meter};
+use crate::lake::storage::{Uploads, paths};
+use crate::{bail, parallel};
 
 /// A transaction whose oldest file is this old claims its files, and renews the claims at the same interval.
 const CLAIM_AFTER: i64 = HOUR;
@@ -21,6 +23,9 @@ const CLAIM_LEASE: i64 = 24 * HOUR;
 
 /// Bounds the length of a commit's metadata transaction, during which no one else can commit.
 const MAX_FILES: usize = 1_000_000;
+
+/// How many bytes of small files a transaction keeps in memory.
+const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// Refuses a transaction that would write, or add, `count` files.
 pub fn check_file_count(count: usize) -> Result<()> {
@@ -32,7 +37,7 @@ pub fn check_file_count(count: usize) -> Result<()> {
 
 struct Staged {
     path: String,
-    /// When the path was assigned. The file is no older.
+    /// When the path was chosen. The file is no older.
     begun: i64,
     claimed: bool,
 }
@@ -50,39 +55,68 @@ pub struct Staging {
     /// Owns the upload claims.
     pub owner: Uuid,
     files: Mutex<Files>,
+    uploads: Mutex<Uploads>,
+    held: Meter,
     /// Reads the data path's marker while the first file is being written.
     renewal: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Staging {
     pub fn new(lake: Arc<Lake>) -> Self {
-        Self { lake, owner: Uuid::now_v7(), files: Mutex::default(), renewal: Mutex::default() }
+        let (files, uploads, held, renewal) = Default::default();
+        Self { lake, owner: Uuid::now_v7(), files, uploads, held, renewal }
     }
 
     pub fn len(&self) -> usize {
         self.files.lock().staged.len()
     }
 
-    pub fn new_path(&self, folder: &str, prefix: &str, extension: &str) -> Result<String> {
-        let mut files = self.files.lock();
-        check_file_count(files.staged.len() + 1)?;
-        if files.staged.is_empty() && self.lake.ownership().lease_is_due() {
+    /// Starts to read the data path's marker if the commit would have to. It checks again, and reports what is wrong.
+    pub fn renew_lease(&self) {
+        let mut renewal = self.renewal.lock();
+        if renewal.is_none() && self.lake.ownership().lease_is_due() {
             let (lake, interrupt) = (self.lake.clone(), Interrupt::current());
-            // The commit checks again, and reports what is wrong.
             let renew = move || drop(interrupt.scope(|| lake.ownership().check()));
-            self.await_renewal();
-            *self.renewal.lock() = thread::Builder::new().name("hoglake-lease".to_owned()).spawn(renew).ok();
+            *renewal = thread::Builder::new().name("hoglake-lease".to_owned()).spawn(renew).ok();
         }
+    }
+
+    /// Call before the first byte is written to a path from [`paths::unique`]. It makes the folder.
+    pub fn stage(&self, path: &str) -> Result<()> {
+        let (mut files, folder) = (self.files.lock(), paths::folder(path));
+        check_file_count(files.staged.len() + 1)?;
         if !files.folders.contains(folder) {
             self.lake.ownership().make_folder(folder)?;
             files.folders.insert(folder.to_owned());
         }
-        let (path, begun) = (format!("{folder}/{prefix}{}.{extension}", Uuid::now_v7()), now());
-        files.staged.push(Staged { path: path.clone(), begun, claimed: false });
-        if files.renewed.is_some() || files.staged.first().is_some_and(|oldest| begun - oldest.begun > CLAIM_AFTER) {
+        let begun = paths::named_at(path).unwrap_or_default();
+        files.staged.push(Staged { path: path.to_owned(), begun, claimed: false });
+        let oldest = files.staged.first().map_or(begun, |first| first.begun.min(begun));
+        if files.renewed.is_some() || now() - oldest > CLAIM_AFTER {
             self.claim_all(&mut files)?;
         }
-        Ok(path)
+        Ok(())
+    }
+
+    /// Starts to write a staged file.
+    pub fn upload(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.uploads.lock().start(self.lake.storage(), path, bytes)
+    }
+
+    pub fn await_uploads(&self) -> Result<()> {
+        self.uploads.lock().finish()
+    }
+
+    /// A copy of a small file to keep in memory, unless the transaction holds too many already.
+    pub fn hold(&self, bytes: &[u8]) -> Option<Bytes> {
+        struct Held(Vec<u8>, #[expect(dead_code, reason = "it counts until it is dropped")] Charge);
+        impl AsRef<[u8]> for Held {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        let fits = self.held.bytes() + bytes.len() <= MAX_HELD_BYTES;
+        fits.then(|| Bytes::from_owner(Held(bytes.to_vec(), self.held.charge(bytes.len()))))
     }
 
     pub fn await_renewal(&self) {
@@ -143,7 +177,7 @@ impl Staging {
         self.files.lock().staged.retain(|file| !kept.contains(&file.path));
     }
 
-    /// Removes the files assigned after the first `count`. What cannot be removed is left to orphan removal.
+    /// Removes the files staged after the first `count`. What cannot be removed is left to orphan removal.
     pub fn discard_from(&self, count: usize) {
         self.await_renewal();
         let (discarded, claimed) = {
@@ -151,10 +185,14 @@ impl Staging {
             let count = count.min(files.staged.len());
             (files.staged.split_off(count), files.renewed.is_some())
         };
-        for file in &discarded {
-            let _ = self.lake.storage().remove(&file.path);
+        if discarded.is_empty() {
+            return;
         }
-        if claimed && !discarded.is_empty() {
+        let _ = self.await_uploads();
+        let storage = self.lake.storage();
+        parallel::for_each(&discarded, storage.width(self.lake.data_path()), |file| drop(storage.remove(&file.path)));
+        discarded.iter().for_each(|file| self.uploads.lock().forget(&file.path));
+        if claimed {
             let paths: Vec<_> = discarded.iter().map(|file| self.lake.stored_path(&file.path)).collect();
             let _ = self.lake.catalog().write(&[], uploads::delete(self.lake.catalog(), paths));
         }

@@ -17,7 +17,7 @@ use crate::lake::attach::{marker, service};
 use crate::lake::read::{FieldNames, Lake, NewFile, Partition, ScanFile, WrittenFile};
 use crate::lake::storage::{Fingerprint, Url, footers, paths, sync_files, urls};
 use crate::lake::transaction::{Transaction, check_file_count};
-use crate::{bail, error};
+use crate::{bail, error, parallel};
 
 /// The result for one of the paths given to [`Importer::add_files`].
 pub enum Offered {
@@ -182,7 +182,8 @@ impl Importer<'_> {
             spellings.push(lake.stored_path(&path));
             Ok(Candidate { given, path, identity, spellings, fingerprint, examined })
         };
-        files.iter().map(candidate).collect()
+        let has_remote = files.iter().find(|given| !paths::is_local(given));
+        parallel::map(files, has_remote.map_or(1, |path| lake.storage().width(path)), candidate)
     }
 
     fn examine(

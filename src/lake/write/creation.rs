@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::format::{Draft, NamespaceId, NewTable, SnapshotId, TableDef, TableId};
 use crate::lake::attach::service;
 use crate::lake::ids::is_provisional;
-use crate::lake::storage::FileInfo;
+use crate::lake::storage::{FileInfo, Version};
 use crate::lake::transaction::{CommitHook, HookWrites, Transaction, hook_writes};
 use crate::{bail, error};
 
@@ -133,7 +133,8 @@ impl Creations<'_> {
                 continue;
             }
             if name.ends_with(".parquet")
-                || *size >= 4 && self.txn.lake.storage().read_range(path, 0, 4)? == PARQUET_MAGIC
+                || *size >= 4
+                    && self.txn.lake.storage().read_range(path, &Version::of_size(*size), 0..4)? == PARQUET_MAGIC
             {
                 chosen.push(path.clone());
             }

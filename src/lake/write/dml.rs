@@ -21,19 +21,6 @@ pub struct Dml<'a> {
 }
 
 impl Dml<'_> {
-    /// A path for a new Parquet file, in a folder that exists. Unless the commit registers the file, it is removed.
-    pub fn new_file_path(&self, table: &TableDef) -> Result<String> {
-        self.txn.edit(|_| Ok(()))?;
-        self.txn.staging.new_path(&self.txn.folder_of(table)?, "", "parquet")
-    }
-
-    /// Protects this transaction's files from orphan removal, as an hour of writing would.
-    #[cfg(test)]
-    pub fn claim_files(&self) -> Result<()> {
-        self.txn.lake.ensure_writable()?;
-        self.txn.staging.claim()
-    }
-
     /// Adds files written under `table`. Their rows get ids in list order.
     pub fn append(&self, table: &Arc<TableDef>, files: Vec<WrittenFile>) -> Result<()> {
         let files = files.into_iter().filter(|file| file.record_count > 0).map(|file| self.describe(table, file));
@@ -65,12 +52,17 @@ impl Dml<'_> {
             removals.push((rows.difference(&*file.deleted(&self.txn.lake)?), file));
         }
         self.txn.edit_table(table, |change| {
-            let mut count = 0;
+            let (mut count, mut emptied_own_file) = (0, false);
             for (rows, file) in removals.into_iter().filter(|(rows, _)| !rows.is_empty()) {
                 let removal = change.deletes.entry(file.id).or_insert_with(|| Removal { file, rows: Arc::default() });
                 let before = removal.rows.len();
                 Arc::make_mut(&mut removal.rows).union_with(&rows);
                 count += removal.rows.len() - before;
+                emptied_own_file |= removal.file.snapshot.is_none() && removal.empties_file();
+            }
+            if emptied_own_file {
+                // Otherwise each update of one row would leave a file for all later statements to pass over.
+                change.discard_emptied_files();
             }
             change.deletes_only_duplicates &= count == 0;
             Ok(count)
@@ -258,6 +250,7 @@ impl Dml<'_> {
         let file = DataFile {
             id: FileId(self.txn.lake.provisional_id()),
             path: self.txn.lake.stored_path(&written.path),
+            location: written.location,
             size: written.size,
             footer_size: written.footer_size,
             record_count: written.record_count,

@@ -13,7 +13,7 @@ use crate::catalog::{Catalog, Query, additions, files};
 use crate::error::Result;
 use crate::format::{DeletionVector, FileId, Predicate, TableDef, TableId};
 use crate::lake::ids::is_provisional;
-use crate::lake::read::{DataFile, Lake, Removal, ScanFile, VectorFile};
+use crate::lake::read::{DataFile, Removal, ScanFile};
 use crate::lake::storage::{paths, urls};
 use crate::lake::transaction::{CommitHook, HookWrites, Transaction, hook_writes};
 
@@ -40,13 +40,10 @@ impl CommitHook for LostFiles {
 /// rows deleted earlier were the file's last ones. The counts are then right, and so is the new vector, which holds
 /// every row. Nothing reads rows by these positions: the file ends in the same commit, and the feed refuses to list
 /// them.
-fn remove_all(lake: &Lake, file: &DataFile) -> Removal {
+fn remove_all(file: &DataFile) -> Removal {
     let rows = DeletionVector::full(file.live_rows().unsigned_abs());
-    let vector = file.vector.as_ref().map(|vector| {
-        let assumed = VectorFile::new(vector.id, vector.path.clone(), vector.delete_count, &lake.meter);
-        assumed.remember(Arc::new(DeletionVector::full(file.record_count.unsigned_abs()).difference(&rows)));
-        Arc::new(assumed)
-    });
+    let assumed = DeletionVector::full(file.record_count.unsigned_abs()).difference(&rows);
+    let vector = file.vector.as_ref().map(|vector| Arc::new(vector.assuming(assumed)));
     Removal { file: Arc::new(DataFile { vector, ..file.clone() }), rows: Arc::new(rows) }
 }
 
@@ -60,7 +57,7 @@ pub fn drop_files(txn: &Transaction, table: &Arc<TableDef>, given: &[String]) ->
     }
     txn.edit_table(table.id, |change| {
         for ScanFile { file, .. } in files.iter().filter(|listed| listed.file.live_rows() > 0) {
-            change.deletes.insert(file.id, remove_all(&txn.lake, file));
+            change.deletes.insert(file.id, remove_all(file));
             change.deletes_only_duplicates = false;
         }
         Ok(())

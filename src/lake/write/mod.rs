@@ -8,9 +8,11 @@ mod dml;
 pub mod filters;
 mod keys;
 mod lost_files;
+mod output;
 
 pub use add_files::{AddedFile, Importer, Offered};
 pub use creation::{Creation, CreationState, Creations, Published};
 pub use ddl::{Ddl, NewView, OnConflict};
 pub use dml::Dml;
 pub use lost_files::{drop_files, dropped_files};
+pub use output::Output;

@@ -41,6 +41,7 @@ pub(super) struct Job<'a> {
     pub table_state: &'a TableState,
     pub group: &'a Group,
     pub span: Span,
+    pub may_inline: bool,
 }
 
 impl Job<'_> {
@@ -80,7 +81,8 @@ impl Job<'_> {
             let span = self.span.take(size(inputs) as f64, bytes_left);
             bytes_left -= size(inputs) as f64;
             self.engine.report_progress(span.start, span.length);
-            let outputs = copy_rows(self.engine, self.lake, table, inputs, group.partition.as_deref(), &hook)?;
+            let outputs =
+                copy_rows(self.engine, self.lake, table, inputs, group.partition.as_deref(), (&hook, self.may_inline))?;
             failpoint::hit("compaction.after_write")?;
             tally.files_retired += inputs.len();
             tally.bytes_retired = tally.bytes_retired.saturating_add(size(inputs));

@@ -47,7 +47,14 @@ pub fn pass(engine: &dyn Engine, lake: &Attached) -> Result<Report> {
 
 /// Routine compaction of a few tables, run by a writer after its own commit. It leaves no row in the ledger.
 pub fn tidy(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>) -> Result<Report> {
-    run::run(engine, lake, &Request { tables: Some(tables), ..routine() })
+    run::run(engine, lake, &Request { tables: Some(tables), may_inline: true, ..routine() })
+}
+
+/// The same for the inline files of the partitions that have at least `count`. It reads no other file, and makes one
+/// commit for each table.
+pub fn merge_inline(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>, count: usize) -> Result<Report> {
+    let request = Request { tables: Some(tables), may_inline: true, inline_files: Some(count), ..Request::default() };
+    run::run(engine, lake, &request)
 }
 
 fn recorded(engine: &dyn Engine, lake: &Attached, request: &Request, trigger: Trigger) -> Result<Report> {

@@ -14,7 +14,7 @@ use crate::lake::{Partition, ScanFile, Transaction, is_provisional};
 pub(super) struct Group {
     /// In row order. For a dedup these are all the files of a partition, and only some may be read or rewritten.
     pub files: Vec<ScanFile>,
-    /// `None` in an unpartitioned table, and for files whose rows have yet to be split into the live partitions.
+    /// `None` in an unpartitioned table, and for files whose rows have to be split into the live partitions.
     pub partition: Option<Arc<Partition>>,
     pub dedups: bool,
 }
@@ -78,6 +78,9 @@ impl TableState {
     /// The groups that move files into the live partition spec, and those within its partitions, longest waiting first.
     pub fn plan(&self, txn: &Transaction, request: &Request, run_scope: &RunScope) -> Result<(Vec<Group>, Vec<Group>)> {
         let mut files = txn.scan(&self.table, None)?.stored().files(&Predicate::True)?;
+        if let Some(count) = request.inline_files {
+            return Ok((Vec::new(), Vec::from_iter(self.inline_group(files, count))));
+        }
         let appended = txn.dml().pending_appends(&self.table).files(&Predicate::True)?;
         let appended: HashSet<_> = appended.iter().map(|file| file.id).collect();
         files.retain(|file| {
@@ -104,6 +107,16 @@ impl TableState {
             group.files.iter().filter(|file| !self.is_deduped(file)).filter_map(|file| file.snapshot).min()
         });
         Ok((self.merges(strays, None, run_scope), groups))
+    }
+
+    /// The small inline files of all partitions that have at least `count`.
+    fn inline_group(&self, mut files: Vec<ScanFile>, count: usize) -> Option<Group> {
+        files.retain(|file| !file.is_stored() && self.packer.is_small(file.size.unsigned_abs()));
+        let key = |file: &ScanFile| (!self.is_stray(file)).then(|| self.partition_key(file));
+        let mut counts = BTreeMap::<_, usize>::new();
+        files.iter().for_each(|file| *counts.entry(key(file)).or_default() += 1);
+        files.retain(|file| counts[&key(file)] >= count);
+        (!files.is_empty()).then_some(Group { files, partition: None, dedups: false })
     }
 
     /// The sets of `files` that are worth rewriting together.

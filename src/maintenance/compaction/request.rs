@@ -15,4 +15,8 @@ pub struct Request {
     pub effort: Effort,
     /// Whether the groups become part of the caller's transaction. Otherwise each commits by itself.
     pub joined: bool,
+    /// Whether small outputs may stay in the catalog.
+    pub may_inline: bool,
+    /// If set, the run only merges inline files, in the partitions that have at least this many.
+    pub inline_files: Option<usize>,
 }

@@ -9,15 +9,14 @@ use crate::engine::sql::ROW_ID;
 use crate::engine::{Attached, Engine, FileSink, Session, Staged};
 use crate::error::Result;
 use crate::format::{DEFAULT_TARGET_FILE_SIZE, Purpose, SortId, SortSpec, TableDef};
-use crate::lake::{Partition, Scan, ScanFile, Transaction, WrittenFile};
+use crate::lake::{Partition, Scan, ScanFile, WrittenFile};
 
 /// An output under this share of the target size counts as one that will be merged again.
 const INTERIM_SHARE: u64 = 16;
 
 struct Outputs {
     purpose: Purpose,
-    txn: Arc<Transaction>,
-    table: Arc<TableDef>,
+    may_inline: bool,
     hook: Arc<GroupHook>,
     files: Mutex<Vec<WrittenFile>>,
 }
@@ -27,10 +26,16 @@ impl FileSink for Outputs {
         self.purpose
     }
 
-    fn new_path(&self) -> Result<String> {
-        let path = self.txn.dml().new_file_path(&self.table)?;
-        self.hook.open_ticket(&path)?;
-        Ok(path)
+    fn keeps_row_ids(&self) -> bool {
+        true
+    }
+
+    fn may_hold(&self) -> bool {
+        self.may_inline
+    }
+
+    fn before_storing(&self, path: &str) -> Result<()> {
+        self.hook.open_ticket(path)
     }
 
     fn written(&self, files: Vec<WrittenFile>) -> Result<()> {
@@ -47,7 +52,7 @@ pub(super) fn copy_rows(
     table: &Arc<TableDef>,
     inputs: &[ScanFile],
     partition: Option<&Partition>,
-    hook: &Arc<GroupHook>,
+    (hook, may_inline): (&Arc<GroupHook>, bool),
 ) -> Result<Vec<WrittenFile>> {
     if inputs.iter().all(|file| file.row_count() == 0) {
         return Ok(Vec::new());
@@ -62,11 +67,10 @@ pub(super) fn copy_rows(
     if layout.partition.is_none() && layout.sort.is_none() && !comes_in_id_order(&mut *session, &source, inputs)? {
         layout.sort = Some(SortSpec { id: SortId(0), fields: Vec::new() });
     }
-    let (txn, hook) = (lake.txn.clone(), hook.clone());
     let size = inputs.iter().map(|file| file.size.unsigned_abs()).fold(0, u64::saturating_add);
     let target = table.options().target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE);
     let purpose = if size < target / INTERIM_SHARE { Purpose::Interim } else { Purpose::Final };
-    let outputs = Arc::new(Outputs { purpose, txn, table: table.clone(), hook, files: Mutex::default() });
+    let outputs = Arc::new(Outputs { purpose, may_inline, hook: hook.clone(), files: Mutex::default() });
     let sink = session.stage(Staged::Files(Arc::new(layout), outputs.clone()))?;
     session.execute(&format!("INSERT INTO {sink} SELECT *, {ROW_ID} FROM {source}"))?;
 

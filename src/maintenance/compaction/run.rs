@@ -71,8 +71,8 @@ impl Run<'_> {
     fn compact_table(&mut self, table: &TableDef, start: SnapshotId, mut span: Span) -> Result<()> {
         let mut run_scope = RunScope { start, written: HashSet::new(), set_aside: HashSet::new() };
         let mut conflicts = HashMap::<FileId, usize>::new();
-        // Neither of these runs can see its own results.
-        let single_round = self.request.joined || self.request.dry_run;
+        // The first two cannot see their own results.
+        let single_round = self.request.joined || self.request.dry_run || self.request.inline_files.is_some();
         for _ in 0..if single_round { 1 } else { ROUNDS } {
             self.engine.check_interrupt()?;
             let txn = self.transaction().txn;
@@ -134,7 +134,8 @@ impl Run<'_> {
 
     fn compact_group(&mut self, table_state: &TableState, group: &Group, span: Span) -> Result<GroupReport> {
         let (table, lake) = (&table_state.table, self.transaction());
-        let job = Job { engine: self.engine, lake: &lake, table_state, group, span };
+        let job =
+            Job { engine: self.engine, lake: &lake, table_state, group, span, may_inline: self.request.may_inline };
         if self.request.dry_run {
             return Ok(GroupReport { tally: job.dry_run()?, ..GroupReport::new(table, Some(group), Status::Planned) });
         }

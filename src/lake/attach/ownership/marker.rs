@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::home::Home;
 use crate::error::Result;
-use crate::lake::storage::{Storage, paths, sync_files, sync_folders};
+use crate::lake::storage::{Storage, paths, sync_folders, write_whole};
 use crate::{bail, error};
 
 /// Its name, at the top of the data path.
@@ -55,18 +55,8 @@ impl Marker {
         let path = path_in(data_path);
         let json =
             serde_json::to_vec(self).map_err(|cause| error!(Io, "cannot encode the ownership marker: {cause}"))?;
-        if !paths::is_local(data_path) {
-            return storage.write(&path, &json);
-        }
-        let draft = format!("{path}.{}", Uuid::new_v4());
-        let written = storage
-            .write(&draft, &json)
-            .and_then(|()| sync_files([draft.as_str()]))
-            .and_then(|()| std::fs::rename(&draft, &path).map_err(|cause| error!(Io, "cannot write {path}: {cause}")));
-        if written.is_err() {
-            let _ = storage.remove(&draft);
-        }
-        written.and_then(|()| sync_folders(&path, data_path))
+        write_whole(storage, &path, &json, (&format!("{MARKER}."), ""))?;
+        sync_folders(&path, data_path)
     }
 
     /// Makes the data path of a new lake.

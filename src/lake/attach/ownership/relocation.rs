@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::marker;
 use crate::catalog::ownership::{Move, StoredFile};
 use crate::catalog::registry::Identity;
-use crate::catalog::{Batch, WriteTx, ownership, registry};
+use crate::catalog::{Batch, WriteTx, inline, ownership, registry};
 use crate::error::Result;
 use crate::format::SnapshotId;
 use crate::lake::attach::attachment::Attachment;
@@ -18,6 +18,8 @@ pub struct Relocation<'a> {
     to: &'a str,
     /// The newest snapshot whose files were looked for.
     checked: SnapshotId,
+    /// [`inline::counts`] at that time. They change if bytes move to storage, which makes no snapshot.
+    inline_counts: (i64, i64),
     /// Paths that refer to a file of the old data path in a non-canonical form, each with its new path.
     respelled: Vec<(String, String)>,
 }
@@ -29,6 +31,7 @@ impl<'a> Relocation<'a> {
         if let Some(marker) = marker::neighbour(storage, to)? {
             return marker::overlaps(to, &marker);
         }
+        let inline_counts = catalog.read(inline::counts(catalog))?;
         let listed = storage.glob(&format!("{}/**/*", paths::escape_glob(to)))?;
         let sizes: HashMap<_, _> = listed.into_iter().map(|file| (file.path, file.size)).collect();
         let (old_root, old_prefix) = (paths::identity(lake.data_path()), prefix(lake, lake.data_path()));
@@ -47,19 +50,23 @@ impl<'a> Relocation<'a> {
             // A file that only past snapshots read need not be at the destination if it was lost before the move.
             let is_needed = || is_live || is_retained && matches!(storage.size(&old), Ok(Some(_)));
             let found = sizes.get(&new).copied().map_or_else(|| storage.size(&new), |size| Ok(Some(size)))?;
-            if found != Some(size) && is_needed() {
-                let fault = found.map_or("is missing".to_owned(), |found| format!("has {found} bytes, not {size}"));
+            let fault = match (found, size) {
+                (None, _) => Some("is missing".to_owned()),
+                (Some(found), Some(size)) if found != size => Some(format!("has {found} bytes, not {size}")),
+                _ => None,
+            };
+            if let Some(fault) = fault.filter(|_| is_needed()) {
                 bail!(Io, "cannot take over {to}: {new} {fault}. Copy all of {} there first", lake.data_path());
             }
         }
-        Ok(Self { lake, to, checked, respelled })
+        Ok(Self { lake, to, checked, inline_counts, respelled })
     }
 
     /// Rewrites the paths, in a transaction that holds the commit lock and has found `head`.
     pub fn apply(self, tx: &mut WriteTx, head: SnapshotId) -> Result<()> {
         let Self { lake, to, .. } = self;
         let catalog = lake.catalog();
-        if head != self.checked {
+        if head != self.checked || inline::counts(catalog).run(tx)? != self.inline_counts {
             return Err(error!(Conflict, "cannot take over {to} while others write to the lake; stop them, and retry"));
         }
         let others = registry::all().run(tx)?.into_iter().filter(|other| other.catalog_id != lake.identity.catalog_id);

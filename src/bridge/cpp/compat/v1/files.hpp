@@ -25,10 +25,13 @@ inline void SeparateSpillFiles(DatabaseInstance &database) {
 	}
 }
 
-//! A file system whose handles wrap those of another. It forwards the calls that only some versions have.
+//! Whether the lake must read a scan's files ahead, because DuckDB does not.
+constexpr bool NEEDS_READ_AHEAD = true;
+
+//! A file system that may pass what is written on to another. It forwards the calls that only some versions have.
 class WrappingFileSystem : public FileSystem {
 protected:
-	virtual FileHandle &Inner(FileHandle &handle) = 0;
+	virtual optional_ptr<FileHandle> Written(FileHandle &handle) = 0;
 };
 
 //! Reads through DuckDB's file cache.

@@ -8,17 +8,21 @@ namespace hoglake::compat {
 //! 2.0 names its spill files after their process.
 inline void SeparateSpillFiles(DatabaseInstance &) {}
 
+constexpr bool NEEDS_READ_AHEAD = false;
+
 class WrappingFileSystem : public FileSystem {
 public:
-	FileWriteMode GetWriteMode(FileHandle &handle) override {
-		return Inner(handle).GetWriteMode();
+	FileWriteMode GetWriteMode(FileHandle &) override {
+		return FileWriteMode::SEQUENTIAL;
 	}
 	void AbortFileWrite(FileHandle &handle) override {
-		Inner(handle).AbortWrite();
+		if (auto written = Written(handle)) {
+			written->AbortWrite();
+		}
 	}
 
 protected:
-	virtual FileHandle &Inner(FileHandle &handle) = 0;
+	virtual optional_ptr<FileHandle> Written(FileHandle &handle) = 0;
 };
 
 inline void ReadCached(CachingFileHandle &file, data_ptr_t into, idx_t size, idx_t offset) {

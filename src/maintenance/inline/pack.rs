@@ -1,0 +1,52 @@
+//! Moving the bytes of inline files that only past snapshots read out of the catalog, many to one file on storage.
+
+use std::collections::HashSet;
+
+use crate::bail;
+use crate::catalog::inline::{self, InlineFile};
+use crate::catalog::{Batch, CommitOutcome, ownership};
+use crate::error::Result;
+use crate::lake::{Lake, failpoint, paths, sync_files};
+
+/// Returns how many of the files at the stored `paths` it moved.
+pub fn pack(lake: &Lake, members: Vec<String>) -> Result<usize> {
+    let folder = format!("{}/data", lake.data_path());
+    let path = paths::unique(&folder, paths::PACK_PREFIX, "pack");
+    let (mut files, mut bytes) = (lake.catalog().read(inline::load(lake.catalog(), members))?, Vec::new());
+    files.retain(|file| file.content.is_some());
+    // A past snapshot reads files of one table and of about one age, which then take one short request.
+    files.sort_by_cached_key(|file| (file.table, paths::named_at(&file.path)));
+    for file in &mut files {
+        (file.pack, file.pack_offset) = (Some(lake.stored_path(&path)), Some(bytes.len() as u64));
+        bytes.extend(file.content.take().unwrap_or_default());
+    }
+    if files.is_empty() {
+        return Ok(0);
+    }
+    lake.ownership().check()?;
+    lake.ownership().make_folder(&folder)?;
+    let outcome = lake.storage().write(&path, &bytes).and_then(|()| {
+        sync_files([path.as_str()])?;
+        failpoint::hit("pack.before_commit")?;
+        register(lake, &path, files)
+    });
+    if matches!(outcome, Err(_) | Ok(CommitOutcome::Committed(0))) {
+        // Otherwise it is an orphan.
+        let _ = lake.storage().remove(&path);
+    }
+    let moved = outcome?.into_result()?;
+    failpoint::hit("pack.after_commit").map(|()| moved)
+}
+
+/// Files that have been flushed or removed meanwhile stay so.
+fn register(lake: &Lake, path: &str, mut files: Vec<InlineFile>) -> Result<CommitOutcome<usize>> {
+    let (catalog, (mut tx, _)) = (lake.catalog(), lake.lock_commits()?);
+    let members = files.iter().map(|file| file.path.clone()).collect();
+    let (cutoff, left) = (ownership::orphan_cutoff(catalog), inline::delete_unpacked(catalog, members)).run(&mut tx)?;
+    if cutoff > paths::named_at(path) {
+        bail!(Conflict, "orphan removal ran after {path} was written, and may have removed it");
+    }
+    let left: HashSet<_> = left.into_iter().collect();
+    files.retain(|file| left.contains(&file.path));
+    inline::insert(catalog, files).map(move |()| left.len()).commit(tx)
+}
