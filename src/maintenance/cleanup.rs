@@ -47,6 +47,7 @@ fn clean(run: Run, Options { orphans, older_than, dry_run }: Options) -> Result<
         staged_before: now - STAGING_WAIT,
         queued_before: older_than.unwrap_or(now.saturating_sub(run.grace()?)),
         tried_before: if run.trigger == Trigger::Loop { now - HOUR } else { now },
+        released_at: older_than.unwrap_or(now),
         only: None,
     };
     let mut budgets = [run.budget(), run.budget()];

@@ -173,8 +173,7 @@ impl Drainer<'_> {
             return Ok(found.collect());
         }
         let mut locked = QueueTx::begin(self.run.lake())?;
-        // Their packs and bases have had the same grace period, so this run goes on to remove them.
-        let ended = locked.end_inline(found.collect(), self.due.queued_before)?;
+        let ended = locked.end_inline(found.collect(), self.due.released_at)?;
         locked.commit("cleanup.inline").map(|()| ended)
     }
 

@@ -26,6 +26,13 @@ class Stall:
     sent: int
 
 
+@dataclass
+class Reply:
+    """The server never gets the piece. The client gets this instead, and then the connection is closed."""
+
+    data: bytes
+
+
 class Relay(socketserver.ThreadingTCPServer):
     """`judge` is shown each piece that a client sends, before the server is."""
 
@@ -35,7 +42,7 @@ class Relay(socketserver.ThreadingTCPServer):
     def __init__(self, host: str, port: int) -> None:
         super().__init__((LOOPBACK, 0), socketserver.BaseRequestHandler)
         self.port = self.server_address[1]
-        self.judge: Callable[[bytes], Fate | Stall] = lambda _: Fate.PASS
+        self.judge: Callable[[bytes], Fate | Stall | Reply] = lambda _: Fate.PASS
         self._upstream, self._closed = (host, port), threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01]).start()
 
@@ -56,6 +63,13 @@ class Relay(socketserver.ThreadingTCPServer):
                     client.sendall(data)
                     continue
                 fate = self.judge(data)
+                if isinstance(fate, Reply):
+                    client.sendall(fate.data)
+                    # Closing with the rest of a request unread would reset the connection.
+                    client.shutdown(socket.SHUT_WR)
+                    while client.recv(1 << 20):
+                        pass
+                    return
                 if isinstance(fate, Stall):
                     server.sendall(data[: fate.sent])
                     self._closed.wait()

@@ -67,6 +67,8 @@ pub struct Due {
     pub staged_before: i64,
     /// The cutoff for rows whose file an earlier attempt kept or failed to remove.
     pub tried_before: i64,
+    /// The time as of which to queue the packs and bases that the removal of inline files releases.
+    pub released_at: i64,
     /// These rows and no others.
     pub only: Option<Vec<i64>>,
 }

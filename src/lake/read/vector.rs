@@ -115,7 +115,8 @@ pub fn load_ahead<'a>(lake: &Attachment, vectors: impl Iterator<Item = (&'a Arc<
     let mut bytes = 0_i64;
     let fits = |(vector, _): &(&Arc<VectorFile>, i64)| {
         let before = bytes;
-        bytes = bytes.saturating_add(vector.size);
+        // A delta is small, but its base is not.
+        bytes = bytes.saturating_add(vector.size.max(vector.delete_count / 4));
         before < MAX_BYTES
     };
     let wanted: Vec<_> = vectors.filter(|(vector, _)| !vector.is_loaded()).take(MAX_VECTORS).take_while(fits).collect();
@@ -126,10 +127,16 @@ pub fn load_ahead<'a>(lake: &Attachment, vectors: impl Iterator<Item = (&'a Arc<
     {
         return;
     }
-    let needs_storage = |(vector, _): &(&Arc<VectorFile>, i64)| {
-        !vector.is_inline || lake.inline.get(&vector.path).is_some_and(|content| content.base.is_some())
+    let base_of = |(vector, _): &(&Arc<VectorFile>, i64)| {
+        // A position takes two bytes at most.
+        Some((lake.inline.get(&vector.path)?.base?, vector.delete_count.unsigned_abs().saturating_mul(2)))
     };
-    let (slow, quick): (Vec<_>, Vec<_>) = wanted.into_iter().partition(needs_storage);
+    let bases: Vec<_> = wanted.iter().filter_map(base_of).collect();
+    let mut bases = bases.iter().map(|(path, size)| (path.as_str(), *size));
+    while let Some((first, _)) = bases.next()
+        && inline::read(lake, first, bases.clone()).is_ok()
+    {}
+    let (quick, slow): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|(vector, _)| vector.is_inline);
     let width = if paths::is_local(lake.data_path()) { 1 } else { lake.storage().width(lake.data_path()) };
     for (vectors, width) in [(quick, 1), (slow, width)] {
         let _ = parallel::map(&vectors, width, |(vector, record_count)| vector.load(lake, *record_count).map(drop));
