@@ -76,7 +76,10 @@ def small_deletes(lake: Lake) -> Samples:
         for n in range(files):
             db.execute(f"INSERT INTO t {events(n * 1000, 1000)}")
         for n in range(files):
-            yield "Delete of 1 row, after 100 commits of 1,000", timed_query(db, f"DELETE FROM t WHERE id = {n * 1000 + 7}", [(1,)])
+            yield (
+                "Delete of 1 row, after 100 commits of 1,000",
+                timed_query(db, f"DELETE FROM t WHERE id = {n * 1000 + 7}", [(1,)]),
+            )
         timed_query(db, "SELECT count(id) FROM t", [(files * 999,)])
 
 

@@ -66,6 +66,18 @@ def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.Tes
 
 
 @pytest.fixture
+def inline_limit(request: pytest.FixtureRequest) -> int | None:
+    """That of every lake's writers, if it is not the default. A test may be parametrized by it."""
+    return 0 if request.node.get_closest_marker("no_inline") else None
+
+
+@pytest.fixture(autouse=True)
+def _apply_inline_limit(inline_limit: int | None, monkeypatch: pytest.MonkeyPatch) -> None:
+    if inline_limit is not None:
+        monkeypatch.setattr(Lake, "settings", f"SET GLOBAL hoglake_inline_limit = {inline_limit}")
+
+
+@pytest.fixture
 def lake(catalog: str, tmp_path: Path) -> Iterator[Lake]:
     """A place for a lake that nothing has attached yet."""
     with contextlib.closing(Lake(catalog, tmp_path / "lake")) as place:

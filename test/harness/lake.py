@@ -25,6 +25,9 @@ COMMIT_LOCK_CLASS = 4740871
 class Lake:
     """The lake itself does not exist until something attaches it. On Postgres it has a database to itself."""
 
+    # Run in each DuckDB before it attaches the lake.
+    settings = ""
+
     def __init__(self, catalog: str, folder: Path, s3: S3 | None = None, server: str | None = None) -> None:
         """With `s3` the files are there, and not in `data_path`. `server` replaces the usual Postgres server."""
         self.catalog = catalog
@@ -72,6 +75,8 @@ class Lake:
         session = self._cleanup.enter_context(contextlib.closing(Session.with_hoglake()))
         if self.s3:
             session.run(self.s3.setup)
+        if self.settings:
+            session.run(self.settings)
         return session
 
     def shell(self, variables: Mapping[str, str] = {}, wrapper: Sequence[str] = (), attach: bool = True) -> Shell:
@@ -79,6 +84,8 @@ class Lake:
         shell = self._cleanup.enter_context(contextlib.closing(Shell(variables, wrapper)))
         if self.s3:
             shell.run(self.s3.setup)
+        if self.settings:
+            shell.run(self.settings)
         if attach:
             shell.run(f"{self.attach_sql()}; USE lake")
         return shell
@@ -105,7 +112,7 @@ class Lake:
         def finish(process: subprocess.Popen[str], script: str) -> str:
             assert not self.s3, "use `shell` for a lake on S3"
             output, errors = process.communicate(
-                f"LOAD {literal(EXTENSION)};\n{self.attach_sql()};\nUSE lake;\n{script};\n"
+                f"LOAD {literal(EXTENSION)};\n{self.settings};\n{self.attach_sql()};\nUSE lake;\n{script};\n"
             )
             assert process.returncode == 0, f"exit status {process.returncode}: {errors}"
             return output.strip()

@@ -80,3 +80,6 @@ SCALARS = (
     Scalar("BLOB", ("", r"\x00", r"\x00\x00", "a", r"\x5Cx41", r"\x7F", r"\x80", r"\xFF", r"\xFF" * 300), BUCKET),
     Scalar("ENUM('small', 'medium', 'large')", ("small", "medium", "large")),
 )
+
+# Integers that make a file too large for a transaction to hold in memory, so that it is on storage before the commit.
+MANY_INTEGERS = "SELECT (hash(n) % 1e9)::INTEGER + 100 FROM range(30000) r(n)"

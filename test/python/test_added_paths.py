@@ -10,6 +10,8 @@ import pytest
 from harness import literal
 from harness.earlier_build import as_added_by_an_earlier_build
 
+pytestmark = pytest.mark.no_inline
+
 SWEEP = "CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', orphans := true, older_than := now())"
 
 

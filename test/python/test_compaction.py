@@ -76,6 +76,7 @@ def test_each_row_is_seen_once_after_a_crash(lake, db, point):
     assert registered == db.column("SELECT path FROM hog_files('logs')")
 
 
+@pytest.mark.no_inline
 def test_a_failure_leaves_no_file_claim_or_open_ticket(lake, db):
     make_logs(db)
     inputs, head = lake.stored_files(""), db.head()
@@ -196,13 +197,13 @@ def test_expiry_cannot_hide_a_compaction_from_a_delete(lake, db):
     assert other.column("FROM bins") == [2]
 
 
+@pytest.mark.no_inline
 def test_thousands_of_one_row_files_merge_across_added_columns(db):
-    db.run("CREATE TABLE events (i INTEGER); BEGIN")
+    db.run("CREATE TABLE events (i INTEGER) PARTITIONED BY (i); BEGIN")
     for column in range(4):
         db.run(f"ALTER TABLE events ADD COLUMN c{column} INTEGER")
-        numbers = range(column * 525, column * 525 + 525)
-        db.run(";".join(f"INSERT INTO events (i, c{column}) VALUES ({i}, {i})" for i in numbers))
-    db.run("COMMIT; SET threads = 2; SET memory_limit = '64MB'")
+        db.run(f"INSERT INTO events (i, c{column}) SELECT i, i FROM range({column * 525}, {column * 525 + 525}) r(i)")
+    db.run("COMMIT; ALTER TABLE events RESET PARTITIONED BY; SET threads = 2; SET memory_limit = '64MB'")
     expected = db.rows("SELECT rowid, * FROM events")
 
     assert db.rows("SELECT files_in, files_out FROM hog_compact('events', max_groups := 1)") == [(1000, 1)]
@@ -211,6 +212,7 @@ def test_thousands_of_one_row_files_merge_across_added_columns(db):
     assert db.rows("SELECT rowid, * FROM events") == expected
 
 
+@pytest.mark.no_inline
 def test_an_unreadable_file_stops_only_its_group(lake, db):
     db.run(
         "CREATE TABLE t (part INTEGER) PARTITIONED BY (part); INSERT INTO t FROM range(3); INSERT INTO t FROM range(3)"

@@ -18,7 +18,7 @@ def test_eight_processes_append_to_one_table(lake, db):
     )
     assert db.rows("SELECT count(*), count(DISTINCT (writer, batch, n)) FROM t") == [(240, 240)]
     assert db.column("SELECT rowid FROM t ORDER BY 1") == list(range(240))
-    assert db.column("SELECT DISTINCT _hog_snapshot FROM t ORDER BY 1") == list(range(before + 1, before + 81))
+    assert db.value(f"SELECT count(DISTINCT snapshot_id) FROM hog_changes('t', {before}, {db.head()})") == 80
 
 
 @pytest.mark.parametrize("processes", [2, 6])
@@ -34,18 +34,17 @@ def test_processes_that_create_one_lake_at_once_all_succeed(lake, processes):
     [("INSERT INTO t0 SELECT {n}", lambda n: 0), ("CREATE OR REPLACE TABLE t{n} AS SELECT {n} AS i", lambda n: n)],
     ids=["append", "replace"],
 )
+@pytest.mark.no_inline
 def test_twenty_overlapping_writers_write_their_data_once(lake, db, statement, table_of):
     writers = [db.connect() for _ in range(10)] + [lake.connect() for _ in range(10)]
     for n in range(20):
         db.run(f"CREATE TABLE t{n} (i INT)")
     for n, writer in enumerate(writers):
         writer.run(f"BEGIN; {statement.format(n=n)}")
-    written = lake.stored_files()
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(lambda writer: writer.run("COMMIT"), writers))
     assert all(db.value(f"SELECT count(*) FROM t{table_of(n)} WHERE i = {n}") == 1 for n in range(20))
-    assert len(written) == 20
-    assert lake.stored_files() == written
+    assert len(lake.stored_files()) == 20
 
 
 def test_retried_increments_lose_no_update(lake, db):

@@ -4,6 +4,8 @@ import pytest
 
 from harness.session import check_message
 
+pytestmark = pytest.mark.no_inline
+
 ROWS = [(i, str(i)) for i in range(1, 10)]
 
 

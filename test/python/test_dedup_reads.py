@@ -8,6 +8,8 @@ import pytest
 from harness.upkeep import files_of
 from harness.values import SCALARS
 
+pytestmark = pytest.mark.no_inline
+
 
 @pytest.mark.parametrize("scalar", SCALARS, ids=str)
 def test_keys_and_orders_of_each_type_compare_as_in_duckdb(twins, scalar):

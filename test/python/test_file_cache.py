@@ -6,6 +6,9 @@ import pytest
 
 from harness import literal
 from harness.packages import MAJOR_VERSION
+from harness.values import MANY_INTEGERS
+
+pytestmark = pytest.mark.no_inline
 
 ROUNDS = 130
 # Two sweeps' worth of files, and those of the last few file lists.
@@ -30,7 +33,7 @@ def test_a_removed_file_leaves_the_caches_at_once(db):
     held = "SELECT sum(memory_usage_bytes) FROM duckdb_memory() WHERE tag IN ('EXTERNAL_FILE_CACHE', 'OBJECT_CACHE')"
     db.run("SET parquet_metadata_cache = true; CREATE TABLE t (i INT)")
     before = db.value(held)
-    db.run("BEGIN; INSERT INTO t VALUES (1); FROM t")
+    db.run(f"BEGIN; INSERT INTO t {MANY_INTEGERS}; FROM t")
     assert len(cached(db)) == 1
     db.run("ROLLBACK")
     assert (cached(db), db.value(held)) == (set(), before)

@@ -91,6 +91,7 @@ def test_added_files(lake, twins, tmp_path, scalar, seed):
     compare(twins, scalar, random.Random(f"{writer} {scalar} {seed}"), writer, tmp_path)
 
 
+@pytest.mark.no_inline
 def test_a_blob_is_found_in_a_file_with_a_bloom_filter(twins):
     twins.both("CREATE TABLE t AS SELECT unhex(md5((i % 10)::VARCHAR)) AS k FROM range(1000) r(i)")
     path = twins.lake.value("SELECT path FROM hog_files('t')")

@@ -13,6 +13,8 @@ import pytest
 
 from harness import literal
 
+pytestmark = pytest.mark.no_inline
+
 SQL_TYPES = {
     "boolean": "BOOLEAN", "int8": "TINYINT", "int16": "SMALLINT", "int": "INTEGER", "long": "BIGINT",
     "uint8": "UTINYINT", "uint16": "USMALLINT", "uint32": "UINTEGER", "uint64": "UBIGINT", "float": "FLOAT",

@@ -54,6 +54,7 @@ def planned(location, row_filter):
     return len(list(StaticTable.from_metadata(location).scan(row_filter=row_filter).plan_files()))
 
 
+@pytest.mark.no_inline
 def test_an_export_is_of_one_snapshot_and_copies_no_data(db, lake, check, outsider):
     db.run("CREATE TABLE t (id BIGINT NOT NULL, note VARCHAR) SORTED BY (id); COMMENT ON COLUMN t.note IS 'Free text'")
     check()
@@ -82,6 +83,7 @@ def test_an_export_is_of_one_snapshot_and_copies_no_data(db, lake, check, outsid
 
 
 @pytest.mark.parametrize("layout", ["", "PARTITIONED BY (bucket(2, k))"], ids=["flat", "partitioned"])
+@pytest.mark.no_inline
 def test_a_dedup_table_is_exported_with_one_row_per_key(db, lake, check, outsider, layout):
     db.run(f"CREATE TABLE t (k BIGINT, v INTEGER) {layout} WITH (dedup_key = 'k')")
     db.run("INSERT INTO t SELECT i, 1 FROM range(100) r(i)")

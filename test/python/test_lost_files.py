@@ -8,6 +8,8 @@ import pytest
 
 from harness import BAD_INPUT, CONFLICT, literal
 
+pytestmark = pytest.mark.no_inline
+
 VERIFY = "SELECT violations, samples FROM hog_verify('lake', files := true) WHERE check_name = 'files'"
 MARKED = 0x1122334455667788
 

@@ -21,6 +21,9 @@ from harness.upkeep import (
     stored,
     violations,
 )
+from harness.values import MANY_INTEGERS
+
+pytestmark = pytest.mark.no_inline
 
 
 def enqueue(lake, path, **more):
@@ -153,7 +156,7 @@ def test_orphan_removal_keeps_what_is_live_however_the_data_path_is_spelled(lake
 def test_a_commit_whose_files_predate_the_sweep_is_refused(lake, db):
     db.run("CREATE TABLE t (i INTEGER)")
     early, late = lake.connect(), lake.connect()
-    early.run("BEGIN; INSERT INTO t VALUES (1)")
+    early.run(f"BEGIN; INSERT INTO t {MANY_INTEGERS}")
     assert call(db, CLEAN_ORPHANS).orphans_removed == 1
     late.run("BEGIN; INSERT INTO t VALUES (2)")
     early.fails("COMMIT", CONFLICT, "orphan removal")
@@ -162,7 +165,7 @@ def test_a_commit_whose_files_predate_the_sweep_is_refused(lake, db):
 
 
 def test_a_file_that_looks_older_than_it_is_cannot_be_lost_to_a_commit(lake, db):
-    db.run("CREATE TABLE t (i INTEGER); BEGIN; INSERT INTO t VALUES (1)")
+    db.run(f"CREATE TABLE t (i INTEGER); BEGIN; INSERT INTO t {MANY_INTEGERS}")
     plant(*lake.stored_files(), days_old=2)
     assert call(lake.connect(), "hog_cleanup('lake', orphans := true)").orphans_removed == 1
     db.fails("COMMIT", CONFLICT, "orphan removal")

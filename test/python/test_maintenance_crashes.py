@@ -22,6 +22,8 @@ from harness.upkeep import (
     violations,
 )
 
+pytestmark = pytest.mark.no_inline
+
 EVERYTHING = f"CALL hog_hydrate('lake'); CALL {EXPIRE}; CALL {CLEAN_ORPHANS}; CHECKPOINT lake"
 # In the order in which EVERYTHING reaches them.
 POINTS = [

@@ -7,6 +7,8 @@ import pytest
 
 from harness.upkeep import EXPIRE, ago, call, claim_group, count, violations
 
+pytestmark = pytest.mark.no_inline
+
 # Table 1 has the data files 1 and 2, and on file 1 the vectors 3 and 4. Table 2 is dropped, 3 is replaced by 4.
 HISTORY = """
     CREATE TABLE t AS FROM range(10) r(i); INSERT INTO t FROM range(10, 20);

@@ -8,7 +8,7 @@ from psycopg.conninfo import make_conninfo
 from harness import literal
 from harness.session import ROOT
 
-pytestmark = pytest.mark.only("postgres")
+pytestmark = [pytest.mark.only("postgres"), pytest.mark.no_inline]
 
 OURS = "FROM pg_tables WHERE tablename LIKE 'hoglake\\_%'"
 

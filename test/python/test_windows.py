@@ -120,6 +120,7 @@ def test_failing_to_build_panes_does_not_fail_the_write(db: Session) -> None:
     assert total(db, "w", 60) == 18
 
 
+@pytest.mark.no_inline
 def test_a_write_outlives_the_window_that_it_built_panes_for(lake: Lake, db: Session) -> None:
     create(db, "w", "ingest")
     db.run(f"BEGIN; INSERT INTO r {rows_of(0, 60)}")
@@ -138,6 +139,7 @@ def test_writers_and_maintenance_do_not_conflict(lake: Lake, db: Session) -> Non
     assert (total(db, "w", 60), work(db, "w")) == (3600, (0, 6))
 
 
+@pytest.mark.no_inline
 def test_a_lost_pane_file_costs_only_time(lake: Lake, db: Session) -> None:
     create(db, "w", "ingest")
     db.run(f"INSERT INTO r {rows_of(0, 60)}")

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+pytestmark = pytest.mark.no_inline
+
 FAULTS = {
     "unknown type": ("UPDATE hog_column SET col_type = 'hologram' WHERE name = 'i'", "hologram"),
     "no precision": ("UPDATE hog_column SET col_type = 'decimal' WHERE name = 's'", "field 2"),

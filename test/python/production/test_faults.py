@@ -32,6 +32,7 @@ COMMIT_POINTS = {
     "commit.request": False,
     "commit.reply": True,
 }
+INLINE_OR_NOT = pytest.mark.parametrize("inline_limit", [None, 0], ids=["inline", "stored"])
 LOST_RACE = "TransactionContext Error | expired"
 
 
@@ -57,7 +58,10 @@ def assert_no_garbage_stays(lake, db):
     hour = "interval '1 hour'" if lake.catalog == "postgres" else "3600000000"
     lake.metadata(f"UPDATE hog_file_removal SET scheduled_at = scheduled_at - {hour}")
     db.run("CALL hog_cleanup('lake', orphans := true, older_than := now())")
-    known = lake.metadata("SELECT path FROM hog_data_file UNION SELECT path FROM hog_delete_file")
+    known = lake.metadata("""
+        SELECT path FROM hog_data_file UNION SELECT path FROM hog_delete_file
+        EXCEPT SELECT path FROM hoglake_inline_file
+    """)
     assert lake.stored_files() | lake.stored_files(".puffin") == {lake.resolve(path) for (path,) in known}
 
 
@@ -70,6 +74,7 @@ def test_every_fail_point_is_used_by_a_test():
 
 
 @pytest.mark.parametrize("action", ["abort", "error"])
+@INLINE_OR_NOT
 def test_a_transaction_at_each_fail_point(lake, bank, action):
     for point, lands in COMMIT_POINTS.items():
         shell, (number, sql) = lake.shell({"HOGLAKE_FAILPOINTS": f"{point}={action}"}), bank.transfer()
@@ -92,6 +97,7 @@ def test_a_transaction_at_each_fail_point(lake, bank, action):
 
 
 @pytest.mark.parametrize("task", MAINTENANCE[:2], ids=["compaction", "refresh"])
+@INLINE_OR_NOT
 def test_maintenance_that_dies_in_its_commit(lake, db, bank, task):
     for point, lands in COMMIT_POINTS.items():
         bank.pay()
@@ -164,6 +170,7 @@ def test_a_first_attach_that_is_cut_short_can_be_repeated(lake, point, action):
 
 
 @pytest.mark.parametrize("seed", seeds(1))
+@INLINE_OR_NOT
 def test_writers_and_maintainers_killed_at_random(lake, db, bank, seed):
     chance, stop, running = random.Random(seed), threading.Event(), {}
 
@@ -282,6 +289,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
+@INLINE_OR_NOT
 def test_a_full_disk(catalog, small_disk):
     ballast = small_disk / "ballast"
 
@@ -298,6 +306,7 @@ def test_a_full_disk(catalog, small_disk):
         assert_no_garbage_stays(lake, bank.session)
 
 
+@pytest.mark.no_inline
 def test_writes_that_are_cut_short_by_a_file_size_limit(lake, bank):
     shell = lake.shell(wrapper=["sh", "-c", 'trap "" XFSZ; exec "$@"', "sh"])
 
@@ -308,6 +317,7 @@ def test_writes_that_are_cut_short_by_a_file_size_limit(lake, bank):
     assert_no_garbage_stays(lake, bank.session)
 
 
+@pytest.mark.no_inline
 def test_files_and_folders_are_synced_before_the_commit_that_names_them(lake, db, tmp_path):
     trace = tmp_path / "trace"
     tracer = [program("strace"), "-fy", "-s", "100000", "-o", str(trace), "-e", "trace=fsync,fdatasync,sendto,pwrite64"]

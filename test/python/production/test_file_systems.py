@@ -13,6 +13,8 @@ from harness.servers import program
 from harness.session import literal
 from harness.shell import FailedError
 
+pytestmark = pytest.mark.no_inline
+
 # Each with a name that it would match as a glob pattern, or become as part of a URL.
 NAMES = {
     "a[1]": "a1",

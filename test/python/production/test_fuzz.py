@@ -12,6 +12,8 @@ from harness import literal
 from harness.session import check_message
 from harness.workload import seeds
 
+pytestmark = pytest.mark.no_inline
+
 ODD = ["'", '"', "\\", "=", " ", ",", ".", "(", ")", ";", "%", "%00", "--", "/*", "$1", "é", "😀", "\n", "-1", "9" * 30]
 
 

@@ -47,7 +47,9 @@ def assert_nothing_stays(lake, db):
     hour = "interval '1 hour'" if lake.catalog == "postgres" else "3600000000"
     lake.metadata(f"UPDATE hog_file_removal SET scheduled_at = scheduled_at - {hour}")
     db.run(f"DROP TABLE t; CALL {EXPIRE}")
-    wait_until(lambda: not call(db, CLEAN_ORPHANS).more and not count(lake, "hog_file_removal WHERE drained_at IS NULL"))
+    wait_until(
+        lambda: not call(db, CLEAN_ORPHANS).more and not count(lake, "hog_file_removal WHERE drained_at IS NULL")
+    )
     assert [path for path in (lake.data_path / "data").rglob("*") if path.is_file()] == []
     assert count(lake, "hoglake_inline_file") == 0
 
@@ -65,7 +67,7 @@ def test_a_commit_stands_whatever_becomes_of_its_tidying(lake, db, action):
         elif action == "error":
             shell.run(turn)
         else:
-            assert "Error" not in shell.process.communicate(f"{turn};\n")[0]
+            assert not re.search(r"^[\w ]+ Error: ", shell.process.communicate(f"{turn};\n")[0], re.MULTILINE)
         assert db.value("SELECT count(*) FROM t WHERE i = -1") == 32 * (done + 1)
         assert count(lake, "hoglake_inline_file WHERE pack IS NOT NULL") >= 520 * (point == "pack.after_commit")
         check(lake, noted)

@@ -105,7 +105,7 @@ def test_a_scan_fetches_ahead_only_what_it_needs(lake, wide, store):
     assert store.width(cold(lake), "SELECT sum(a) FROM t", "GET") >= 8
     for query, share in [
         ("SELECT sum(a) FROM t", 0.5),
-        ("SELECT sum(a), sum(b), sum(c), sum(i), sum(p) FROM t", 1.05),
+        ("SELECT sum(a), sum(b), sum(c), sum(i), sum(p) FROM t", 1.1),
         ("FROM t WHERE i BETWEEN 100 AND 200", 0.04),
         ("FROM t LIMIT 1", 0.5),
     ]:

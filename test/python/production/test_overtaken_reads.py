@@ -5,6 +5,8 @@ import pytest
 from harness import CONFLICT
 from harness.upkeep import CLEAN, EXPIRE
 
+pytestmark = pytest.mark.no_inline
+
 # Each column has pages of its own, far from the footer.
 FILL = "INSERT INTO t SELECT i, hash(i) // 4096, hash(-i) // 4096 FROM range({}, {}) r(i)"
 REFRESH = "CALL hog_refresh('m', mode := '{}')"

@@ -18,6 +18,8 @@ from harness.session import ROOT
 from harness.shell import DiedError
 from harness.standby import on_hosts, primary_and_standby
 
+pytestmark = pytest.mark.no_inline
+
 ROWS = "SELECT i FROM t ORDER BY i"
 NOT_THE_OWNER = ("does not own the data path", "TAKE_OVER")
 CLEAN_UP = (

@@ -17,6 +17,7 @@ from harness.servers import LOOPBACK, wait_until
 from harness.session import ROOT
 from harness.shell import DiedError
 from harness.sqllogic import Runner
+from harness.values import MANY_INTEGERS
 
 MAIN_PATHS = [
     "compaction/dedup",
@@ -85,6 +86,7 @@ def test_httpfs_has_the_signature_of_duckdb():
 
 
 @pytest.mark.parametrize("name", MAIN_PATHS)
+@pytest.mark.no_inline
 def test_the_sql_suite(s3_lake, tmp_path, name):
     (tmp_path / "scratch").mkdir()
     Runner(ROOT / f"test/sql/{name}.test", s3_lake, tmp_path / "scratch").run()
@@ -106,6 +108,7 @@ def test_planning_makes_no_request(lake, db, traffic):
         assert traffic.of(cold, sql) == {}, sql
 
 
+@pytest.mark.no_inline
 def test_a_scan_only_gets_and_a_second_one_is_served_from_memory(lake, db, traffic):
     db.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 3 AS p, i FROM range(30) r(i); DELETE FROM t WHERE i = 0")
     cold = lake.connect()
@@ -116,6 +119,7 @@ def test_a_scan_only_gets_and_a_second_one_is_served_from_memory(lake, db, traff
     assert sorted(cold.column("SELECT i FROM t")) == list(range(1, 30))
 
 
+@pytest.mark.no_inline
 def test_a_small_write_is_one_put_for_each_file(db, traffic):
     assert traffic.of(db, "CREATE TABLE t (i INT)") == {}
     assert traffic.of(db, "INSERT INTO t VALUES (1), (2), (3)") == {"PUT": 1}
@@ -124,6 +128,7 @@ def test_a_small_write_is_one_put_for_each_file(db, traffic):
     assert traffic.of(db, "UPDATE t SET i = 4 WHERE i = 2") == {"PUT": 2}
 
 
+@pytest.mark.no_inline
 def test_writes_share_one_read_of_the_marker_for_five_seconds(db, traffic):
     db.run("CREATE TABLE t (i INT)")
     before, start = traffic.marker_reads, time.monotonic()
@@ -142,16 +147,18 @@ def test_a_file_that_needs_several_parts(s3_lake):
     assert s3_lake.connect().value("SELECT count(*) FROM t WHERE s = repeat(i::VARCHAR, 300)") == 12000
 
 
+@pytest.mark.no_inline
 def test_a_rollback_removes_its_objects(lake, db):
     db.run("CREATE TABLE t AS SELECT 1 AS i")
     before = objects(lake, db)
-    db.run("BEGIN; INSERT INTO t VALUES (2)")
+    db.run(f"BEGIN; INSERT INTO t {MANY_INTEGERS}")
     assert len(objects(lake, db)) == len(before) + 1
     db.run("ROLLBACK")
     assert objects(lake, db) == before
 
 
 @pytest.mark.parametrize("write", ["INSERT INTO t VALUES (3)", "DELETE FROM t WHERE i = 1"])
+@pytest.mark.no_inline
 def test_a_failed_upload_commits_nothing(lake, db, traffic, write):
     db.run("SET GLOBAL http_retries = 0; CREATE TABLE t AS FROM range(3) r(i)")
     head = db.head()
@@ -163,6 +170,7 @@ def test_a_failed_upload_commits_nothing(lake, db, traffic, write):
     assert db.head() == head + 1
 
 
+@pytest.mark.no_inline
 def test_a_wrong_key_is_an_error_that_does_not_show_it(s3_lake, s3):
     wrong = dataclasses.replace(s3, secret="not-the-secret")
     session = s3_lake.detached()
@@ -198,6 +206,7 @@ def known_objects(lake):
     return {path for (path,) in lake.metadata("SELECT path FROM hog_data_file UNION SELECT path FROM hog_delete_file")}
 
 
+@pytest.mark.no_inline
 def test_maintenance_leaves_just_what_the_catalog_knows(lake, db):
     bank = Bank(db)
     for _ in range(3):
@@ -217,6 +226,7 @@ def test_maintenance_leaves_just_what_the_catalog_knows(lake, db):
 
 
 @pytest.mark.parametrize("interruption", ["process dies", "server goes away"])
+@pytest.mark.no_inline
 def test_cleanup_that_was_interrupted_halfway_finishes(lake, db, traffic, interruption):
     db.run("CREATE TABLE t PARTITIONED BY (i) AS FROM range(6) r(i); DROP TABLE t; CREATE TABLE kept AS SELECT 1")
     db.run(MAINTENANCE[2])

@@ -9,6 +9,8 @@ from harness import BAD_INPUT, literal
 from harness.earlier_build import as_added_by_an_earlier_build
 from harness.servers import LOOPBACK
 
+pytestmark = pytest.mark.no_inline
+
 SWEEP = "CALL hog_expire('lake', older_than := now()); CALL hog_cleanup('lake', orphans := true, older_than := now())"
 
 SPELLINGS = {

@@ -87,6 +87,7 @@ def test_a_disabled_file_system_is_not_reached_around(lake):
     assert not lake.folder.exists()
 
 
+@pytest.mark.no_inline
 def test_awkward_text_is_kept_as_it_is(lake, db, tmp_path):
     for n, text in enumerate(AWKWARD):
         column, value = quote(text), literal(text)

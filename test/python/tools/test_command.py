@@ -50,7 +50,8 @@ def hoglake(installed, lake):
 
 def scatter(db):
     """Enough small files for a pass to merge."""
-    db.run("CREATE TABLE t (i INTEGER); BEGIN;" + "INSERT INTO t VALUES (1);" * 6 + "COMMIT")
+    db.run("CREATE TABLE t (i INTEGER) PARTITIONED BY (i); BEGIN; INSERT INTO t FROM range(6)")
+    db.run("ALTER TABLE t RESET PARTITIONED BY; COMMIT")
 
 
 def next_event(daemon, name):
@@ -101,6 +102,7 @@ def test_json_is_strict_and_a_function_acts_once(hoglake, db, lake):
     assert (shown.count("write_path  "), lake.metadata("SELECT count(*) FROM hog_table_creation")) == (2, [(2,)])
 
 
+@pytest.mark.no_inline
 def test_status_verify_and_maintain(hoglake, db, lake):
     scatter(db)
     assert ["live_files", "6"] in [line.split() for line in hoglake("status", lake.location).splitlines()]
@@ -200,6 +202,7 @@ def test_the_shell_on_a_terminal_outlives_a_mistake(hoglake, db, lake, tmp_path)
     assert db.rows("FROM t") == [(42,)]
 
 
+@pytest.mark.no_inline
 def test_the_daemon_maintains_reports_and_stops(hoglake, db, lake):
     daemon = hoglake.start("maintain", lake.location, "--every", "100ms", "--metrics-port", "0", "--json")
     url = next_event(daemon, "started")["metrics"]
@@ -212,7 +215,7 @@ def test_the_daemon_maintains_reports_and_stops(hoglake, db, lake):
     assert metrics["hoglake_maintenance_task_items_total", "compaction"] == 1
     assert (metrics["hoglake_live_rows",], metrics["hoglake_maintenance_passes_total", "failed"]) == (6, 0)
 
-    db.run("BEGIN; CREATE TABLE u (i INTEGER);" + "INSERT INTO u VALUES (1);" * 6)
+    db.run("BEGIN; CREATE TABLE u (i BIGINT);" + "INSERT INTO u SELECT hash(i) >> 1 FROM range(20000) r(i);" * 6)
     lost = files_of(db, "u").pop()
     lost.write_bytes(b"damaged")
     db.run("COMMIT")
