@@ -74,8 +74,9 @@ impl Modification {
     pub fn layout(&self, lane: Lane) -> Throws<Layout> {
         self.guard(|| {
             let (def, has_row_ids) = (&self.table.def, self.has_row_ids(lane));
-            // Positions are the row ids of a keyed table's new rows, and those must follow the input.
-            let sort = def.sort.as_ref().filter(|_| has_row_ids || def.dedup().is_none());
+            // Positions are the row ids of a keyed table's new rows, and those must follow the input. So must the rows
+            // of several statements that are merged before their commit.
+            let sort = def.sort.as_ref().filter(|_| has_row_ids || def.dedup().is_none() && self.sink.is_none());
             let sort_keys = sort.iter().flat_map(|sort| &sort.fields).filter_map(|key| {
                 Some(SortKey {
                     path: self.path_to(key.source)?,

@@ -1,5 +1,7 @@
 //! `hoglake_inline_file`: the small files whose bytes are in the catalog or in a pack, and not at their path.
 
+use std::collections::HashMap;
+
 use super::record::{record, sql};
 use super::visibility::{live, live_file};
 use super::{Catalog, Query};
@@ -94,6 +96,13 @@ pub fn keep_checksums(catalog: Catalog, paths: Vec<String>) -> Query<()> {
          WHERE i.catalog_id = $1 AND i.path {{in $2}} AND f.catalog_id = $1 AND f.path = i.path ON CONFLICT DO NOTHING"
     );
     Query::execute(sql!(text, catalog, paths))
+}
+
+/// How many positions the deletion vectors at `paths` have.
+pub fn delete_counts(catalog: Catalog, paths: Vec<String>) -> Query<HashMap<String, i64>> {
+    let (text, is_needless) =
+        ("SELECT path, delete_count FROM hog_delete_file WHERE catalog_id = $1 AND path {in $2}", paths.is_empty());
+    Query::all(sql!(text, catalog, paths)).unless(is_needless).map(Vec::into_iter).map(Iterator::collect)
 }
 
 /// For a delta that has been written out whole.

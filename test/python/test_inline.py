@@ -257,6 +257,71 @@ def test_a_missing_base_is_an_error_and_brings_no_row_back(lake, much_deleted):
     assert list(violations(much_deleted)) == ["files"]
 
 
+@pytest.mark.parametrize("statement", [f"CALL {FLUSH}", SMALL_DELETE.format(2), "CALL hog_compact('t')"])
+def test_a_delta_may_build_on_one_that_has_been_flushed(lake, much_deleted, statement):
+    """The first process has the base in its cache as the delta that it was."""
+    much_deleted.run(f"{SMALL_DELETE.format(0)}; CALL {FLUSH}")
+    lake.connect().run(SMALL_DELETE.format(1))
+    much_deleted.run(statement)
+    for reader in (much_deleted, lake.connect()):
+        assert reader.column("FROM t WHERE i < 20 ORDER BY i") == [0, 1, 2, 8, 9, 10, 11, 12, 18, 19]
+    assert violations(much_deleted) == {}
+
+
+def test_a_flush_writes_no_vector_that_disagrees_with_the_catalog(lake, much_deleted):
+    much_deleted.run(SMALL_DELETE.format(0))
+    lake.metadata("UPDATE hog_delete_file SET delete_count = delete_count + 1 WHERE end_snapshot IS NULL")
+    lake.connect().fails(f"CALL {FLUSH}", "IO Error", "500004", "500005")
+    assert count(lake, "hoglake_inline_file") == 1
+
+
+def test_a_backup_reads_the_files_of_a_pack_that_has_been_flushed(lake, much_deleted):
+    db = much_deleted
+    deletes = stream(db, SMALL_DELETE, range(2))
+    db.run("CREATE TABLE u AS SELECT 0 AS i")
+    heads = stream(db, "UPDATE u SET i = {}", range(1, 330))
+    lake.metadata("CREATE TABLE backup AS SELECT * FROM hoglake_inline_file")
+    assert lake.stored_files(".pack")
+    db.run(f"CALL {FLUSH}; CALL {CLEAN}")
+    assert not lake.stored_files(".pack")
+    lake.metadata("INSERT INTO hoglake_inline_file SELECT * FROM backup")
+    reader = lake.connect()
+    assert reader.column(f"FROM u AT (VERSION => {heads[100]})") == [100]
+    assert reader.value(f"SELECT count(*) FROM t AT (VERSION => {deletes[0]}) WHERE i < 20") == 14
+
+
+def test_a_merge_keeps_the_order_of_rows_around_a_stored_file(db):
+    db.run("CREATE TABLE t AS SELECT 0 AS i, '' AS s; INSERT INTO t SELECT i, md5(i::VARCHAR) FROM range(1, 5001) r(i)")
+    stream(db, "INSERT INTO t VALUES ({}, '')", range(5001, 5100))
+    assert db.column("SELECT i FROM t") == list(range(5100))
+    assert db.value("SELECT count(*) FROM hog_files('t')") < 70
+
+
+def test_a_merge_before_the_commit_keeps_the_order_of_statements_in_a_sorted_table(db):
+    db.run("CREATE TABLE t (k INTEGER, v INTEGER); ALTER TABLE t SET SORTED BY (v DESC); BEGIN")
+    stream(db, "INSERT INTO t VALUES (1, {})", range(6))
+    db.run("COMMIT; ALTER TABLE t SET (dedup_key = 'k')")
+    assert (db.rows("FROM t"), db.value("SELECT count(*) FROM hog_files('t')")) == ([(1, 5)], 1)
+
+
+def test_values_that_cannot_share_a_file_do_not_stop_later_merges(db):
+    db.run("CREATE TABLE t (v VARIANT)")
+    stream(db, "INSERT INTO t VALUES ({{'{}': repeat('x', 64)}}::VARIANT)", "Aa")
+    stream(db, "INSERT INTO t VALUES ({}::VARIANT)", range(400))
+    assert (db.value("SELECT count(*) FROM t"), db.value("SELECT count(*) < 200 FROM hog_files('t')")) == (402, True)
+
+
+@pytest.mark.only("sqlite")
+def test_flushed_rows_leave_the_catalog_file(lake, db):
+    db.run("CREATE TABLE t AS SELECT unnest(['a', 'kept-out-of-the-catalog', 'z']) AS s, repeat('ab', 9) AS padding")
+    db.run("INSERT INTO t SELECT 'm' || md5(i::VARCHAR), '' FROM range(500) r(i) ORDER BY 1")
+    values = [value.encode()[4:] for value in db.column("SELECT s FROM t WHERE s > 'b' ORDER BY s LIMIT 50 OFFSET 5")]
+    db.run(f"CALL {FLUSH}; USE memory; DETACH lake")
+    left = b"".join(path.read_bytes() for path in lake.folder.rglob("catalog.sqlite*"))
+    assert left
+    assert [value for value in values if value in left] == []
+
+
 def test_an_iceberg_export_flushes_what_it_needs(lake, much_deleted):
     db = much_deleted
     db.run(f"{SMALL_DELETE.format(0)}; INSERT INTO t VALUES (-1), (-2); DELETE FROM t WHERE i = -1")

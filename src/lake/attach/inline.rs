@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use bytes::Bytes;
+
 use super::attachment::Attachment;
 use super::inline_cache::Content;
 use crate::catalog::inline::{self, InlineFile};
@@ -47,6 +49,18 @@ pub fn read<'a>(lake: &Attachment, path: &'a str, ahead: impl Iterator<Item = (&
         }
     }
     wanted
+}
+
+/// The deletion vector at the stored `path`, which is known to be no delta by now. The cache may hold it as the delta
+/// that it was before a flush.
+pub fn read_whole(lake: &Attachment, path: &str) -> Result<Bytes> {
+    if lake.inline.get(path).is_some_and(|content| content.base.is_some()) {
+        lake.inline.remove(path);
+    }
+    match read(lake, path, std::iter::empty())? {
+        Content { bytes, base: None } => Ok(bytes),
+        Content { base: Some(base), .. } => Err(error!(Io, "it is a delta itself, of {base}")),
+    }
 }
 
 /// One result for each of the stored `paths`, from wherever the file is now. It passes the cache by.
@@ -112,7 +126,20 @@ fn read_pack(lake: &Attachment, pack: &str, members: &[InlineFile]) -> Vec<(Stri
         let (bytes, own) = (read.as_ref().map_err(Clone::clone)?, range(member));
         checked(bytes[(own.start - span.start) as usize..(own.end - span.start) as usize].to_vec(), member)
     };
-    let in_pack = |member| content(member).map_err(|cause| cause.context(format_args!("it is in the pack {pack}")));
+    // A catalog from a backup still names the pack of files that have been flushed since.
+    let flushed = |member: &InlineFile| {
+        let bytes = lake.storage().read(&lake.absolute_path(&member.path)).ok()?;
+        if member.base.is_some() {
+            Some(Content { bytes: bytes.into(), base: None })
+        } else {
+            checked(bytes, member).ok()
+        }
+    };
+    let is_gone = read.is_err() && lake.storage().size(pack) == Ok(None);
+    let in_pack = |member| {
+        let or_flushed = |cause| is_gone.then(|| flushed(member)).flatten().ok_or(cause);
+        content(member).or_else(or_flushed).map_err(|cause| cause.context(format_args!("it is in the pack {pack}")))
+    };
     members.iter().map(|member| (member.path.clone(), in_pack(member))).collect()
 }
 

@@ -30,9 +30,13 @@ impl InlineCache {
         self.0.lock().contents.get(path).cloned()
     }
 
+    pub fn remove(&self, path: &str) {
+        let kept = &mut *self.0.lock();
+        kept.bytes -= kept.contents.remove(path).map_or(0, |content| cost(path, &content));
+    }
+
     pub fn insert(&self, path: String, content: Content) {
         let Kept { contents, order, bytes } = &mut *self.0.lock();
-        let cost = |path: &str, content: &Content| content.bytes.len() + 2 * path.len() + 128;
         contents.entry(path).or_insert_with_key(|path| {
             *bytes += cost(path, &content);
             order.push_back(path.clone());
@@ -44,4 +48,8 @@ impl InlineCache {
             *bytes -= contents.remove(&oldest).map_or(0, |content| cost(&oldest, &content));
         }
     }
+}
+
+fn cost(path: &str, content: &Content) -> usize {
+    content.bytes.len() + 2 * path.len() + 128
 }

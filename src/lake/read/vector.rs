@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+
 use super::expired_files::expiry_conflict;
 use super::memory::{Charge, Meter};
 use crate::catalog::files::{FileKind, VectorRecord};
@@ -20,11 +22,11 @@ pub struct Deletions {
 }
 
 impl Deletions {
-    /// `read` gives the content of the base of a delta.
-    pub fn decode(content: &Content, read: impl FnOnce(&str) -> Result<Content>) -> Result<Self> {
+    /// `read` gives the bytes of the base of a delta.
+    pub fn decode(content: &Content, read: impl FnOnce(&str) -> Result<Bytes>) -> Result<Self> {
         let own = DeletionVector::decode(&content.bytes)?;
         let Some(base) = content.base.clone() else { return Ok(Self { positions: Arc::new(own), delta: None }) };
-        let decoded = read(&base).and_then(|content| DeletionVector::decode(&content.bytes));
+        let decoded = read(&base).and_then(|bytes| DeletionVector::decode(&bytes));
         let mut positions = decoded.map_err(|cause| cause.context(format_args!("it builds on {base}")))?;
         positions.union_with(&own);
         Ok(Self { positions: Arc::new(positions), delta: Some((base, own)) })
@@ -72,19 +74,19 @@ impl VectorFile {
         if let Some((deletions, _)) = self.content.get() {
             return Ok(deletions);
         }
-        let (path, read_inline) =
-            (lake.absolute_path(&self.path), |path: &str| inline::read(lake, path, [].into_iter()));
+        let (path, read_whole) = (lake.absolute_path(&self.path), |path: &str| inline::read_whole(lake, path));
         let content = match self.is_inline {
-            true => read_inline(&self.path).map_err(|cause| cause.context(format_args!("reading {path}"))),
+            true => inline::read(lake, &self.path, std::iter::empty())
+                .map_err(|cause| cause.context(format_args!("reading {path}"))),
             false => lake.storage().read(&path).map(|bytes| Content { bytes: bytes.into(), base: None }),
         };
         let content = content.map_err(|cause| self.explain(lake, &path, cause))?;
         // The cache may hold a delta that has been flushed since, and whose base is gone.
-        let decode_afresh = |cause| match inline::fetch(lake, std::slice::from_ref(&self.path))?.pop() {
-            Some(Ok(content)) if content.base.is_none() => Deletions::decode(&content, read_inline),
-            _ => Err(cause),
+        let decode_afresh = |cause| match read_whole(&self.path) {
+            Ok(bytes) => Deletions::decode(&Content { bytes, base: None }, read_whole),
+            Err(_) => Err(cause),
         };
-        let deletions = Deletions::decode(&content, read_inline)
+        let deletions = Deletions::decode(&content, read_whole)
             .or_else(|cause| if content.base.is_some() { decode_afresh(cause) } else { Err(cause) })
             .and_then(|it| it.positions.check(self.delete_count, record_count).map(|()| it))
             .map_err(|cause| self.explain(lake, &path, cause.context(format_args!("reading {path}"))))?;

@@ -20,7 +20,7 @@ use std::time::Instant;
 pub use filter::PartitionFilter;
 pub use packing::Effort;
 pub use report::{GroupReport, Report, Status};
-pub use request::Request;
+pub use request::{InlineFiles, Request};
 
 use super::ledger::{self, Task, Trigger};
 use crate::engine::{Attached, Engine};
@@ -50,10 +50,9 @@ pub fn tidy(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>) -> Resul
     run::run(engine, lake, &Request { tables: Some(tables), may_inline: true, ..routine() })
 }
 
-/// The same for the inline files of the partitions that have at least `count`. It reads no other file, and makes one
-/// commit for each table.
-pub fn merge_inline(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>, count: usize) -> Result<Report> {
-    let request = Request { tables: Some(tables), may_inline: true, inline_files: Some(count), ..Request::default() };
+/// The same for inline files. It reads no other file.
+pub fn merge_inline(engine: &dyn Engine, lake: &Attached, tables: Vec<TableId>, files: InlineFiles) -> Result<Report> {
+    let request = Request { tables: Some(tables), may_inline: true, inline_files: Some(files), ..Request::default() };
     run::run(engine, lake, &request)
 }
 

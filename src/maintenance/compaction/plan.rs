@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::packing::{Effort, Packer, Piece};
-use super::request::Request;
+use super::request::{InlineFiles, Request};
 use crate::catalog::{definitions, distinct};
 use crate::error::Result;
 use crate::format::{DEFAULT_TARGET_FILE_SIZE, FileId, PartitionValues, Predicate, SnapshotId, TableDef, Transform};
@@ -78,8 +78,8 @@ impl TableState {
     /// The groups that move files into the live partition spec, and those within its partitions, longest waiting first.
     pub fn plan(&self, txn: &Transaction, request: &Request, run_scope: &RunScope) -> Result<(Vec<Group>, Vec<Group>)> {
         let mut files = txn.scan(&self.table, None)?.stored().files(&Predicate::True)?;
-        if let Some(count) = request.inline_files {
-            return Ok((Vec::new(), Vec::from_iter(self.inline_group(files, count))));
+        if let Some(inline) = &request.inline_files {
+            return Ok((Vec::new(), self.inline_groups(files, inline)));
         }
         let appended = txn.dml().pending_appends(&self.table).files(&Predicate::True)?;
         let appended: HashSet<_> = appended.iter().map(|file| file.id).collect();
@@ -109,14 +109,23 @@ impl TableState {
         Ok((self.merges(strays, None, run_scope), groups))
     }
 
-    /// The small inline files of all partitions that have at least `count`.
-    fn inline_group(&self, mut files: Vec<ScanFile>, count: usize) -> Option<Group> {
-        files.retain(|file| !file.is_stored() && self.packer.is_small(file.size.unsigned_abs()));
+    /// The small inline files of all partitions that have enough. An unpartitioned table keeps its row order, so
+    /// there a group does not reach across another file.
+    fn inline_groups(&self, mut files: Vec<ScanFile>, inline: &InlineFiles) -> Vec<Group> {
+        let is_mergeable =
+            |file: &ScanFile| inline.paths.contains(&file.path) && self.packer.is_small(file.size.unsigned_abs());
+        let group = |files| Group { files, partition: None, dedups: false };
+        if self.table.partition.is_none() {
+            let is_due = files.iter().filter(|file| is_mergeable(file)).count() >= inline.least;
+            let runs = files.split(|file| !is_mergeable(file)).filter(|run| is_due && run.len() > 1);
+            return runs.map(|run| group(run.to_vec())).collect();
+        }
+        files.retain(is_mergeable);
         let key = |file: &ScanFile| (!self.is_stray(file)).then(|| self.partition_key(file));
         let mut counts = BTreeMap::<_, usize>::new();
         files.iter().for_each(|file| *counts.entry(key(file)).or_default() += 1);
-        files.retain(|file| counts[&key(file)] >= count);
-        (!files.is_empty()).then_some(Group { files, partition: None, dedups: false })
+        files.retain(|file| counts[&key(file)] >= inline.least);
+        Vec::from_iter((!files.is_empty()).then(|| group(files)))
     }
 
     /// The sets of `files` that are worth rewriting together.

@@ -1,5 +1,7 @@
 //! What a run of compaction is to do.
 
+use std::collections::HashSet;
+
 use super::filter::PartitionFilter;
 use super::packing::Effort;
 use crate::format::TableId;
@@ -17,6 +19,14 @@ pub struct Request {
     pub joined: bool,
     /// Whether small outputs may stay in the catalog.
     pub may_inline: bool,
-    /// If set, the run only merges inline files, in the partitions that have at least this many.
-    pub inline_files: Option<usize>,
+    /// If set, the run only merges these.
+    pub inline_files: Option<InlineFiles>,
+}
+
+#[derive(Debug, Clone)]
+pub struct InlineFiles {
+    /// Absolute. A cached file list cannot tell which files have been flushed.
+    pub paths: HashSet<String>,
+    /// A partition with fewer is left alone.
+    pub least: usize,
 }

@@ -82,11 +82,13 @@ fn write(lake: &Lake, batch: Vec<String>, flushed: &mut Flushed) -> Result<Vec<W
             Err(cause) => flushed.unreadable.push((lake.absolute_path(&path), cause)),
         }
     }
+    let deltas = files.iter().filter(|(.., content)| content.base.is_some()).map(|(_, path, _)| path.clone());
+    let counts = lake.catalog().read(rows::delete_counts(lake.catalog(), deltas.collect()))?;
     lake.ownership().check()?;
     let folders: BTreeSet<_> = files.iter().map(|(place, ..)| paths::folder(place)).collect();
     folders.into_iter().try_for_each(|folder| lake.ownership().make_folder(folder))?;
     let outcomes = parallel::map(&files, lake.storage().width(lake.data_path()), |(place, path, content)| {
-        let bytes = match standalone(lake, content) {
+        let bytes = match standalone(lake, content, counts.get(path).copied()) {
             Ok(bytes) => bytes,
             Err(cause) => return Ok(Err((place.clone(), cause))),
         };
@@ -100,12 +102,14 @@ fn write(lake: &Lake, batch: Vec<String>, flushed: &mut Flushed) -> Result<Vec<W
     sync_files(places.iter().map(String::as_str)).map(|()| written)
 }
 
-/// The bytes of an ordinary file with the same meaning. Only a delta's differ.
-fn standalone(lake: &Lake, content: &Content) -> Result<Bytes> {
+/// The bytes of an ordinary file with the same meaning. Only a delta's differ, and they are checked against the
+/// catalog's `count` of its positions, as they are about to become the only copy.
+fn standalone(lake: &Lake, content: &Content, count: Option<i64>) -> Result<Bytes> {
     if content.base.is_none() {
         return Ok(content.bytes.clone());
     }
-    let deletions = Deletions::decode(content, |base| inline::read(lake, base, std::iter::empty()))?;
+    let deletions = Deletions::decode(content, |base| inline::read_whole(lake, base))?;
+    count.map_or(Ok(()), |count| deletions.positions.check(count, i64::MAX))?;
     let data_file = PuffinBlob::locate(&content.bytes)?.referenced_data_file.unwrap_or_default();
     Ok(deletions.positions.encode(&data_file).into())
 }

@@ -12,7 +12,7 @@ use crate::engine::{Attached, Engine};
 use crate::error::{ErrorKind, Result, catch_panic};
 use crate::format::{TableId, TableKind};
 use crate::lake::{failpoint, inline, paths};
-use crate::maintenance::compaction::{self, Status};
+use crate::maintenance::compaction::{self, InlineFiles, Status};
 use crate::maintenance::run::Run;
 
 /// A partition's live inline files are merged once there are this many.
@@ -146,9 +146,16 @@ fn merge(run: Run, buffer: &Buffer, is_full: bool) -> Result<usize> {
     }
     let mut merged = 0;
     if !tables.is_empty() {
-        for group in compaction::merge_inline(run.engine, run.attached, tables, least)?.groups {
+        let paths = buffer.live.iter().map(|file| run.lake().absolute_path(&file.path)).collect();
+        for group in compaction::merge_inline(run.engine, run.attached, tables, InlineFiles { paths, least })?.groups {
             merged += if group.status == Status::Compacted { group.files_in } else { 0 };
-            failure = failure.or(group.error);
+            // Such files would fail every later merge too.
+            if group.error.as_ref().is_some_and(|cause| cause.kind == ErrorKind::Unsupported) {
+                let of_table = buffer.live.iter().filter(|file| file.table == group.table.id);
+                merged += flush_files(run, of_table.map(|file| file.path.clone()).collect())?.files as usize;
+            } else {
+                failure = failure.or(group.error);
+            }
         }
     }
     // Another writer was quicker, or the next turn will do it.

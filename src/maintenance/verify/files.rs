@@ -62,7 +62,9 @@ fn inspect_inline(lake: &Lake, kind: FileKind, content: &Content, file: &Retaine
     if kind == FileKind::Vector {
         let fetch =
             |base: &str| inline::fetch(lake, &[base.to_owned()])?.pop().ok_or_else(|| error!(Io, "it is missing"))?;
-        return Deletions::decode(content, fetch)?.positions.check(file.delete_count, file.record_count);
+        return Deletions::decode(content, |base| Ok(fetch(base)?.bytes))?
+            .positions
+            .check(file.delete_count, file.record_count);
     }
     check_size(content.bytes.len() as u64, file)?;
     check_rows(&Tail(&content.bytes), file)

@@ -107,7 +107,7 @@ impl Folder {
         db.set_prepared_statement_cache_capacity(256);
         let (tables, is_lake): (i64, bool) = while_busy(timeout, || {
             db.execute_batch(
-                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
                  PRAGMA temp_store = MEMORY; PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 16777216",
             )?;
             let count_tables = "SELECT count(*), count(*) FILTER (WHERE name = 'hog_catalog') FROM sqlite_schema";

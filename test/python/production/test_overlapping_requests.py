@@ -135,7 +135,7 @@ def test_requests_that_fail_now_and_then_are_retried(lake, wide, store, fault):
 
 def test_a_request_that_fails_for_good_gives_an_error_or_all_rows(lake, wide, store):
     wide.run("SET hoglake_inline_limit = 0; DELETE FROM t WHERE i % 1000 = 0")
-    expected, errors = wide.rows(TOTALS.format("t")), 0
+    expected, errors = wide.rows(TOTALS.format("t")), []
     for first, length in itertools.product((0, 3, 20, 70), (1, 1000)):
         reader, turns = cold(lake, "SET GLOBAL http_retries = 0"), itertools.count()
         failing = range(first, first + length)
@@ -143,12 +143,13 @@ def test_a_request_that_fails_for_good_gives_an_error_or_all_rows(lake, wide, st
         try:
             assert reader.rows(TOTALS.format("t")) == expected
         except duckdb.Error as error:
-            check_message(str(error), ["403", lake.data_location.removeprefix("s3://")])
-            assert "[hoglake]" not in str(error)
-            errors += 1
+            errors.append(str(error))
         store.fate = lambda _: Fate.PASS
         assert reader.rows(TOTALS.format("t")) == expected
-    assert errors >= 4
+    assert len(errors) >= 4
+    for message in errors:
+        check_message(message, ["403", lake.data_location.removeprefix("s3://")])
+        assert "[hoglake]" not in message
 
 
 def test_one_failed_upload_of_many_commits_nothing_and_leaves_nothing(lake, wide, store):
