@@ -26,6 +26,8 @@ mod maintenance;
 
 mod iceberg;
 
+mod versions;
+
 mod service;
 
 mod functions;

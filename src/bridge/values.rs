@@ -57,6 +57,7 @@ impl Datum {
         match self.to_value() {
             Value::Int(version) => Some(At::Version(version)),
             Value::Time(micros) => Some(At::Time(micros)),
+            Value::Text(text) => Some(At::of_version_text(text)),
             _ => None,
         }
     }

@@ -4,9 +4,10 @@
 use std::collections::HashMap;
 
 use super::creations::FOLDER_OF_FILE;
+use super::handle::in_family;
 use super::record::{record, sql};
 use super::visibility::of_table_dropped_by;
-use super::{Catalog, Query};
+use super::{Catalog, CatalogId, Query};
 use crate::cells;
 use crate::format::{FileId, SnapshotId, TableId};
 use crate::store::Statement;
@@ -70,10 +71,17 @@ pub fn like(
 }
 
 /// The stored `paths` that the table has a file row for, each with whether `hog_drop_files` has dropped that file.
+/// The row of an added file that a restore has taken out again does not count.
 pub fn registered(catalog: Catalog, table: TableId, paths: Vec<String>) -> Query<HashMap<String, bool>> {
     Query::collect(sql!(
         "SELECT f.path, EXISTS (SELECT 1 FROM hoglake_lost_file l WHERE l.catalog_id = $1 AND l.data_file_id = f.data_file_id)
-         FROM hog_data_file f WHERE f.catalog_id = $1 AND f.table_id + 0 = $2 AND f.path {in $3}",
+         FROM hog_data_file f WHERE f.catalog_id = $1 AND f.table_id + 0 = $2 AND f.path {in $3}
+           AND NOT (f.end_snapshot IS NOT NULL AND NOT EXISTS (SELECT 1 FROM hog_table_creation c WHERE c.catalog_id = $1
+                        AND substr(f.path, 1, length(c.write_path)) = c.write_path)
+                    AND EXISTS (SELECT 1 FROM hoglake_added_file a
+                                WHERE a.catalog_id = $1 AND a.data_file_id = f.data_file_id AND a.recorded)
+                    AND NOT EXISTS (SELECT 1 FROM hoglake_addition a
+                                    WHERE a.catalog_id = $1 AND a.table_id = $2 AND a.place = f.path))",
         catalog,
         table,
         paths
@@ -82,7 +90,11 @@ pub fn registered(catalog: Catalog, table: TableId, paths: Vec<String>) -> Query
 
 /// The places of the added files in the data path that have one of `names`.
 pub fn in_data_path(catalog: Catalog, names: Vec<String>) -> Query<Vec<String>> {
-    let text = "SELECT place FROM hoglake_addition WHERE catalog_id = $1 AND file_name {in $2} AND in_data_path";
+    let catalog = catalog.root();
+    let text = format!(
+        "SELECT place FROM hoglake_addition WHERE catalog_id {} AND file_name {{in $2}} AND in_data_path",
+        in_family("$1")
+    );
     catalog.if_table(TABLE, Query::all(sql!(text, catalog, names)))
 }
 
@@ -105,9 +117,49 @@ pub fn note_no_rows(catalog: Catalog, table: TableId, places: Vec<String>) -> Qu
     Query::execute(sql!(text, catalog, table, places))
 }
 
-/// Deletes the additions of the tables that were dropped by `floor`, except those that cleanup must still keep.
+/// A condition on the addition `row`: its file was first registered after that snapshot.
+fn added_after(row: &str, snapshot: &str) -> String {
+    format!(
+        "coalesce((SELECT min(f.begin_snapshot) FROM hog_data_file f
+                   WHERE f.catalog_id = {row}.catalog_id AND f.path = {row}.place AND f.table_id + 0 = {row}.table_id), 0) > {snapshot}"
+    )
+}
+
+/// Gives `table` the additions that `source`, a table of the catalog `from`, had at the snapshot `at`.
+pub fn copy(catalog: Catalog, table: TableId, (from, source): (CatalogId, TableId), at: SnapshotId) -> Query<()> {
+    const COLUMNS: &str = "place, file_name, in_data_path, size_bytes, tail_checksum, row_id_end";
+    let text = format!(
+        "INSERT INTO {TABLE} (catalog_id, table_id, {COLUMNS}) SELECT $1, $2, {COLUMNS} FROM {TABLE} a
+         WHERE a.catalog_id = $3 AND a.table_id = $4 AND NOT {} ON CONFLICT DO NOTHING",
+        added_after("a", "$5")
+    );
+    Query::execute(sql!(text, catalog, table, catalog.relative(from), source, at))
+}
+
+/// The places of the files that were added to the table in the snapshots (`after`, `until`].
+pub fn made_in(catalog: Catalog, table: TableId, (after, until): (SnapshotId, SnapshotId)) -> Query<Vec<String>> {
+    let text = format!(
+        "SELECT a.place FROM {TABLE} a WHERE a.catalog_id = $1 AND a.table_id = $2 AND {} AND NOT {}",
+        added_after("a", "$3"),
+        added_after("a", "$4")
+    );
+    Query::all(sql!(text, catalog, table, after, until))
+}
+
+/// The places of the table's added files that no file row names any more.
+pub fn expired(catalog: Catalog, table: TableId) -> Query<Vec<String>> {
+    let text = format!(
+        "SELECT a.place FROM {TABLE} a WHERE a.catalog_id = $1 AND a.table_id = $2 AND NOT {}",
+        added_after("a", "0")
+    );
+    Query::all(sql!(text, catalog, table))
+}
+
+/// Deletes the additions of the tables that were dropped by `floor`, except those that cleanup must still keep, and
+/// those whose file a pin keeps.
 pub fn delete_of_dropped_tables(catalog: Catalog, floor: SnapshotId) -> Query<()> {
     let dropped = of_table_dropped_by(TABLE, "$2");
+    let dropped = format!("{dropped} AND NOT {}", added_after(TABLE, "0"));
     Query::execute(sql!(
         format!("DELETE FROM {TABLE} WHERE catalog_id = $1 AND NOT in_data_path AND {dropped}"),
         catalog,

@@ -46,6 +46,19 @@ pub fn up_to(catalog: Catalog, last: SnapshotId) -> Query<Vec<(Change, String)>>
     Query::all(sql!(text, catalog, last))
 }
 
+/// The changes of one snapshot, each with the operation that is recorded for its table.
+pub fn of_snapshot(catalog: Catalog, snapshot: SnapshotId) -> Query<Vec<(Change, Operation)>> {
+    let text = format!(
+        "SELECT {}, o.operation FROM hog_snapshot_change s
+         LEFT JOIN hoglake_table_operation o ON o.catalog_id = $1 AND o.snapshot_id = $2 AND o.table_id = s.object_id
+         WHERE s.catalog_id = $1 AND s.snapshot_id = $2",
+        Change::COLUMNS
+    );
+    Query::all(sql!(text, catalog, snapshot)).map_each(|(change, recorded): (Change, Option<String>)| {
+        (change, Operation::classify(change.kind, recorded.as_deref()))
+    })
+}
+
 text_enum! {
     /// What a snapshot did to the rows of one table.
     pub enum Operation {
@@ -59,6 +72,11 @@ text_enum! {
         Dedup = "dedup",
         /// Moves rows to other files, and changes none.
         Compaction = "compaction",
+        /// Registers files that another snapshot, table or branch has, with the ids of their rows: a restore, a revert,
+        /// a clone or a merge. A row that it both removes and adds may be unchanged.
+        Restore = "restore",
+        /// A restore that also brings back a dropped column or a narrower type, and so changes every row.
+        Redefine = "redefine",
     }
 }
 
@@ -87,7 +105,7 @@ impl Operation {
         match self {
             Self::Compaction => Origin::Compaction,
             Self::Update if keeps_row_ids => Origin::Update,
-            Self::Append | Self::Delete | Self::Dedup | Self::Update => Origin::Insert,
+            Self::Append | Self::Delete | Self::Dedup | Self::Update | Self::Restore | Self::Redefine => Origin::Insert,
         }
     }
 }
@@ -109,6 +127,12 @@ impl TableHistory {
 
     pub fn removals(&self) -> &BTreeMap<SnapshotId, Operation> {
         &self.removals
+    }
+
+    /// The snapshots that are a [`Operation::Restore`] or a [`Operation::Redefine`].
+    pub fn restores(&self) -> impl Iterator<Item = (SnapshotId, Operation)> {
+        let all = self.operations.iter().map(|(at, operation)| (*at, *operation));
+        all.filter(|(_, operation)| matches!(operation, Operation::Restore | Operation::Redefine))
     }
 
     /// The service leaves no record, and reads no rows before it appends.

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::handle::in_family;
 use super::record::{record, sql, text_enum};
 use super::{Catalog, Query};
 use crate::format::{NamespaceId, SnapshotId};
@@ -78,13 +79,27 @@ pub fn publish(
 
 /// The stored folders of the tables that are prepared.
 pub fn open_folders(catalog: Catalog) -> Query<Vec<String>> {
-    Query::all(sql!("SELECT write_path FROM hog_table_creation WHERE catalog_id = $1 AND state = 'prepared'", catalog))
+    let catalog = catalog.root();
+    let text = format!(
+        "SELECT write_path FROM hog_table_creation WHERE catalog_id {} AND state = 'prepared'",
+        in_family("$1")
+    );
+    Query::all(sql!(text, catalog))
 }
 
 /// An expression for the stored folder that the table of the file `f` was prepared with, or NULL.
 pub(super) const FOLDER_OF_FILE: &str = "(SELECT c.write_path FROM hog_table t
     JOIN hog_table_creation c ON c.catalog_id = $1 AND c.table_uuid = t.table_uuid
     WHERE t.catalog_id = $1 AND t.table_id = f.table_id)";
+
+/// The same for a file that the table may have got from another one, by a clone or a merge.
+pub(super) fn folder_of_shared_file(catalog: Catalog) -> String {
+    format!(
+        "coalesce({FOLDER_OF_FILE}, (SELECT max(c.write_path) FROM hog_table_creation c WHERE c.catalog_id {}
+            AND c.state = 'committed' AND substr(f.path, 1, length(c.write_path)) = c.write_path))",
+        in_family(&catalog.root_sql())
+    )
+}
 
 const LAPSED: &str = "hog_table_creation WHERE catalog_id = $1 AND state = 'prepared' AND expires_at <= {now}";
 

@@ -269,18 +269,30 @@ pub fn field_names(catalog: Catalog, table: TableId) -> Query<Vec<FieldName>> {
     Query::all(sql!(text, catalog, table))
 }
 
-/// The snapshots in (`after`, `until`] that changed the table's dedup rule, oldest first.
-pub fn dedup_changes(catalog: Catalog, table: TableId, after: SnapshotId, until: SnapshotId) -> Query<Vec<SnapshotId>> {
+/// The snapshots in (`after`, `until`] that changed the table's dedup rule, oldest first. Before each comes the last
+/// snapshot of the old rule, which is further back if the table was dropped in between.
+pub fn dedup_changes(
+    catalog: Catalog,
+    table: TableId,
+    after: SnapshotId,
+    until: SnapshotId,
+) -> Query<Vec<(SnapshotId, SnapshotId)>> {
     let text = format!(
-        "SELECT v.begin_snapshot, v.properties FROM hog_table_version v
+        "SELECT coalesce(v.end_snapshot, 0) - 1, v.begin_snapshot, v.properties FROM hog_table_version v
          WHERE v.catalog_id = $1 AND v.table_id = $2 AND v.begin_snapshot <= $4 AND {} ORDER BY v.begin_snapshot",
         ends_after("v", "$3")
     );
-    Query::all(sql!(text, catalog, table, after, until)).try_map(|rows: Vec<(SnapshotId, serde_json::Value)>| {
-        let versions = rows.into_iter().map(|(at, json)| Ok((at, properties(json)?))).collect::<Result<Vec<_>>>()?;
-        let changes = versions.windows(2).filter(|pair| dedup_properties(&pair[0].1) != dedup_properties(&pair[1].1));
-        Ok(changes.map(|pair| pair[1].0).collect())
-    })
+    Query::all(sql!(text, catalog, table, after, until)).try_map(
+        |rows: Vec<(SnapshotId, SnapshotId, serde_json::Value)>| {
+            let versions = rows
+                .into_iter()
+                .map(|(last, first, json)| Ok((last, first, properties(json)?)))
+                .collect::<Result<Vec<_>>>()?;
+            let changes =
+                versions.windows(2).filter(|pair| dedup_properties(&pair[0].2) != dedup_properties(&pair[1].2));
+            Ok(changes.map(|pair| (pair[0].0, pair[1].1)).collect())
+        },
+    )
 }
 
 /// The snapshot that set a sort order.
@@ -294,6 +306,7 @@ record! {
         pub snapshot: SnapshotId = "t.created_snapshot",
         /// Whether it replaced another table through `CREATE OR REPLACE`.
         pub is_replacement: bool = "t.replaced_table_id IS NOT NULL",
+        pub dropped: Option<SnapshotId> = "t.dropped_snapshot",
     }
 }
 
@@ -312,12 +325,36 @@ record! {
     }
 }
 
+/// On a branch, the table in the root catalog that has the uuid of the table `table`.
+pub(super) fn counterpart(catalog: Catalog, table: &str) -> String {
+    format!(
+        "(SELECT theirs.table_id FROM hog_table ours JOIN hog_table theirs ON theirs.table_uuid = ours.table_uuid
+          WHERE ours.catalog_id = $1 AND ours.table_id = {table} AND theirs.catalog_id = {})",
+        catalog.root_sql()
+    )
+}
+
+/// A branch takes its row ids from the root's counter, so that a merge can keep them.
 pub fn row_counters(catalog: Catalog, tables: &[TableId]) -> Query<HashMap<TableId, RowCounters>> {
-    let text = format!(
-        "SELECT s.table_id, {} FROM hog_table_stats s WHERE s.catalog_id = $1 AND s.table_id {{in $2}}",
-        RowCounters::COLUMNS
-    );
+    let mut columns = RowCounters::COLUMNS.to_owned();
+    if catalog.is_branch() {
+        let shared = format!(
+            "{{greatest}}(s.next_row_id, coalesce((SELECT r.next_row_id FROM hog_table_stats r
+                WHERE r.catalog_id = {} AND r.table_id = {}), 0))",
+            catalog.root_sql(),
+            counterpart(catalog, "s.table_id")
+        );
+        columns = columns.replace("s.next_row_id", &shared);
+    }
+    let text =
+        format!("SELECT s.table_id, {columns} FROM hog_table_stats s WHERE s.catalog_id = $1 AND s.table_id {{in $2}}");
     Query::collect(sql!(text, catalog, tables)).unless(tables.is_empty())
+}
+
+/// The tables that have one of `uuids`, whether or not they have been dropped.
+pub fn ids_of(catalog: Catalog, uuids: &[Uuid]) -> Query<HashMap<Uuid, TableId>> {
+    let text = "SELECT table_uuid, table_id FROM hog_table WHERE catalog_id = $1 AND table_uuid {in_uuids $2}";
+    Query::collect(sql!(text, catalog, Vec::from_iter(uuids.iter().map(Uuid::to_string)))).unless(uuids.is_empty())
 }
 
 /// The next unused ids of each table's partition specs and sort orders.

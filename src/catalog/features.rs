@@ -15,6 +15,14 @@ text_enum! {
         Constraints = "constraints",
         /// A reader without it would look for the files at their paths.
         InlineFiles = "inline_files",
+        /// A writer without it would expire what a tag, a branch or an export keeps.
+        Pins = "pins",
+        /// A writer without it would refresh views wrongly across a restore.
+        Restores = "restores",
+        /// A reader without it would show only some of a purged table's past rows.
+        Purges = "purges",
+        /// This catalog is a branch. A reader without it would miss the inherited files.
+        Branch = "branch",
     }
 }
 
@@ -30,8 +38,14 @@ text_enum! {
 /// Makes releases without `feature` refuse this catalog.
 pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
     let role = match feature {
-        Feature::ColumnExtensions | Feature::AddedFiles | Feature::InlineFiles => Role::Reader,
-        Feature::TableExtras | Feature::MaterializedViews | Feature::Constraints => Role::Writer,
+        Feature::ColumnExtensions | Feature::AddedFiles | Feature::InlineFiles | Feature::Purges | Feature::Branch => {
+            Role::Reader
+        }
+        Feature::TableExtras
+        | Feature::MaterializedViews
+        | Feature::Constraints
+        | Feature::Pins
+        | Feature::Restores => Role::Writer,
     };
     Query::execute(sql!(
         "INSERT INTO hoglake_feature (catalog_id, name, required_of) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
@@ -41,11 +55,25 @@ pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
     ))
 }
 
-/// Lets releases without inline files open this catalog again, if none is left. The caller must hold the commit lock.
-pub fn lift_inline_files(catalog: Catalog) -> Query<()> {
-    let text = "DELETE FROM hoglake_feature WHERE catalog_id = $1 AND name = $2
-                AND NOT EXISTS (SELECT 1 FROM hoglake_inline_file WHERE catalog_id = $1)";
-    Query::execute(sql!(text, catalog, Feature::InlineFiles))
+/// Lets releases without `feature` open this catalog again, if nothing needs it any more. The caller must hold the
+/// commit lock.
+pub fn lift(catalog: Catalog, feature: Feature) -> Query<()> {
+    let uses = match feature {
+        Feature::InlineFiles => "hoglake_inline_file u WHERE u.catalog_id = hoglake_feature.catalog_id",
+        Feature::Purges => "hoglake_purge u WHERE u.catalog_id = hoglake_feature.catalog_id",
+        Feature::Restores => {
+            "hoglake_table_operation u
+             WHERE u.catalog_id = hoglake_feature.catalog_id AND u.operation IN ('restore', 'redefine')"
+        }
+        Feature::Pins => {
+            "hoglake_pin u WHERE u.catalog_id = $1 UNION ALL SELECT 1 FROM hoglake_branch u WHERE u.parent_id = $1"
+        }
+        _ => return Query::ready(()),
+    };
+    let text = format!(
+        "DELETE FROM hoglake_feature WHERE catalog_id = $1 AND name = $2 AND NOT EXISTS (SELECT 1 FROM {uses})"
+    );
+    Query::execute(sql!(text, catalog, feature))
 }
 
 /// An expression for all of a catalog's features, which [`parse`] reads.

@@ -126,8 +126,8 @@ fn changed_files() -> String {
 }
 
 /// Joins the row `i` that the file with this alias has if it is inline.
-pub(super) fn join_inline(file: &str) -> String {
-    format!("LEFT JOIN hoglake_inline_file i ON i.catalog_id = $1 AND i.path = {file}.path")
+pub(super) fn join_inline(catalog: Catalog, file: &str) -> String {
+    format!("LEFT JOIN hoglake_inline_file i ON i.catalog_id = {} AND i.path = {file}.path", catalog.root_sql())
 }
 
 /// Some files of one table.
@@ -150,7 +150,7 @@ pub fn load(catalog: Catalog, table: TableId, which: Which, fields: &[FieldId]) 
         "SELECT {} FROM hog_data_file f
          LEFT JOIN hoglake_added_file a ON a.catalog_id = $1 AND a.data_file_id = f.data_file_id {} WHERE {condition}",
         FileRecord::COLUMNS,
-        join_inline("f")
+        join_inline(catalog, "f")
     );
     let batch = (
         all_partition_specs(catalog, table),
@@ -171,11 +171,11 @@ pub fn ended(catalog: Catalog, table: TableId, (after, until): Span) -> Query<Ve
     Query::all(sql!(ended_files(), catalog, table, after, until))
 }
 
-fn vectors(condition: &str, values: Vec<Cell>) -> Query<Vec<VectorRecord>> {
+fn vectors(catalog: Catalog, condition: &str, values: Vec<Cell>) -> Query<Vec<VectorRecord>> {
     let text = format!(
         "SELECT {} FROM hog_delete_file d {} WHERE d.catalog_id = $1 AND {condition}",
         VectorRecord::COLUMNS,
-        join_inline("d")
+        join_inline(catalog, "d")
     );
     Query::all(Statement::new(text, values))
 }
@@ -183,11 +183,11 @@ fn vectors(condition: &str, values: Vec<Cell>) -> Query<Vec<VectorRecord>> {
 /// The vectors that began in the span, and are live at its end.
 pub fn new_vectors(catalog: Catalog, table: TableId, (after, until): Span) -> Query<Vec<VectorRecord>> {
     let condition = format!("d.table_id = $2 AND {} AND {}", began_in("d", "$3", "$4"), ends_after("d", "$4"));
-    vectors(&condition, cells![catalog, table, after, until])
+    vectors(catalog, &condition, cells![catalog, table, after, until])
 }
 
 pub fn vectors_at(catalog: Catalog, files: &[FileId], at: SnapshotId) -> Query<Vec<VectorRecord>> {
-    vectors(&format!("d.data_file_id {{in $2}} AND {}", visible_at("d", "$3")), cells![catalog, files, at])
+    vectors(catalog, &format!("d.data_file_id {{in $2}} AND {}", visible_at("d", "$3")), cells![catalog, files, at])
 }
 
 /// Every deletion vector that the [`Which::Changed`] files had from just before the span to its end, oldest first.
@@ -197,7 +197,7 @@ pub fn vectors_of_changed(catalog: Catalog, table: TableId, (after, until): Span
         changed_files(),
         ends_after("d", "$3")
     );
-    vectors(&condition, cells![catalog, table, after, until])
+    vectors(catalog, &condition, cells![catalog, table, after, until])
 }
 
 /// Those of the [`Which::Changed`] files that `hog_drop_files` has dropped.
@@ -229,10 +229,23 @@ pub fn appended_rows(catalog: Catalog, table: TableId, at: SnapshotId) -> Query<
     ))
 }
 
+/// Those of `ids` that `hog_drop_files` has dropped.
+pub fn lost(catalog: Catalog, ids: &[FileId]) -> Query<HashSet<FileId>> {
+    let text = "SELECT data_file_id FROM hoglake_lost_file WHERE catalog_id = $1 AND data_file_id {in $2}";
+    Query::collect(sql!(text, catalog, ids)).unless(ids.is_empty())
+}
+
 /// Those of `ids` whose rows expiry has not deleted.
 pub fn existing(catalog: Catalog, kind: FileKind, ids: &[FileId]) -> Query<HashSet<FileId>> {
     let (table, key) = kind.table();
     Query::collect(sql!(format!("SELECT {key} FROM {table} WHERE catalog_id = $1 AND {key} {{in $2}}"), catalog, ids))
+}
+
+/// The sizes of those of the deletion vectors `ids` whose rows expiry has not deleted.
+pub fn vector_sizes(catalog: Catalog, ids: &[FileId]) -> Query<HashMap<FileId, i64>> {
+    let text =
+        "SELECT delete_file_id, file_size_bytes FROM hog_delete_file WHERE catalog_id = $1 AND delete_file_id {in $2}";
+    Query::collect(sql!(text, catalog, ids)).unless(ids.is_empty())
 }
 
 /// The CRC-32 of those of `files` that have one.

@@ -13,6 +13,7 @@ mod record;
 mod visibility;
 
 pub mod additions;
+pub mod branches;
 pub mod changes;
 pub mod creations;
 pub mod definitions;
@@ -26,9 +27,12 @@ pub mod maintenance;
 pub mod names;
 pub mod offsets;
 pub mod ownership;
+pub mod pins;
 pub mod receipts;
 pub mod references;
 pub mod registry;
+pub mod retention;
+pub mod shared_files;
 pub mod site;
 pub mod snapshot_writer;
 pub mod snapshots;
@@ -36,7 +40,7 @@ pub mod state;
 pub mod statistics;
 pub mod uploads;
 
-pub use handle::{Catalog, Lock};
+pub use handle::{Catalog, CatalogId, Lock};
 pub use query::{Batch, Query, Reply, Request, Runner};
 
 pub use crate::store::{CommitOutcome, LockGuard, WriteTx};

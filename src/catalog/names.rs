@@ -65,6 +65,10 @@ impl Name {
         Self { view: Some(view.clone()), ..Self::new(ObjectKind::View, view.id.0, view.namespace, view.name.clone()) }
     }
 
+    pub fn is_visible(&self, at: SnapshotId) -> bool {
+        self.begin <= at && self.end.is_none_or(|end| at < end)
+    }
+
     fn during(self, (begin, end): Span) -> Self {
         Self { begin, end, ..self }
     }
@@ -84,14 +88,20 @@ pub fn load(catalog: Catalog, since: Option<SnapshotId>) -> Query<Vec<Name>> {
             sql!(text, catalog, since)
         }
     };
+    let when = |kind| {
+        let in_table = |table| {
+            format!(
+                "(SELECT max(snapshot_id) FROM {table} WHERE catalog_id = $1 AND object_id = o.namespace_id AND kind = '{kind}')"
+            )
+        };
+        format!("coalesce({}, {}, 0)", in_table("hog_snapshot_change"), in_table("hoglake_schema_change"))
+    };
     let namespaces = Query::all(select(
-        "SELECT o.namespace_id, o.name,
-            coalesce((SELECT max(snapshot_id) FROM hog_snapshot_change
-                      WHERE catalog_id = $1 AND object_id = o.namespace_id AND kind = 'namespace_created'), 0),
-            CASE WHEN o.dropped THEN
-            coalesce((SELECT max(snapshot_id) FROM hog_snapshot_change
-                      WHERE catalog_id = $1 AND object_id = o.namespace_id AND kind = 'namespace_dropped'), 0) END
-         FROM hog_namespace o",
+        &format!(
+            "SELECT o.namespace_id, o.name, {}, CASE WHEN o.dropped THEN {} END FROM hog_namespace o",
+            when("namespace_created"),
+            when("namespace_dropped")
+        ),
         "namespace_id",
         "'namespace_created', 'namespace_dropped'",
     ))

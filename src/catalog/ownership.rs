@@ -28,7 +28,7 @@ pub fn newest_file_under(catalog: Catalog, prefix: String) -> Query<Option<Strin
     let text = format!(
         "SELECT f.path FROM hog_data_file f {} WHERE f.catalog_id = $1 AND {} AND i.path IS NULL
          AND substr(f.path, 1, length($2)) = $2 ORDER BY f.data_file_id DESC LIMIT 1",
-        join_inline("f"),
+        join_inline(catalog, "f"),
         live("f")
     );
     Query::first(sql!(text, catalog, prefix))
@@ -36,6 +36,7 @@ pub fn newest_file_under(catalog: Catalog, prefix: String) -> Query<Option<Strin
 
 /// No commit may register an unclaimed file whose writing began before this time.
 pub fn orphan_cutoff(catalog: Catalog) -> Query<Option<i64>> {
+    let catalog = catalog.root();
     Query::first(sql!("SELECT orphan_cutoff FROM hoglake_catalog WHERE catalog_id = $1", catalog)).map(Option::flatten)
 }
 
@@ -67,7 +68,7 @@ pub fn all_files(catalog: Catalog) -> Query<Vec<(StoredFile, bool)>> {
              WHERE f.catalog_id = $1 AND i.path IS NULL",
             StoredFile::COLUMNS,
             retained_file("f", FLOOR),
-            join_inline("f")
+            join_inline(catalog, "f")
         )
     };
     let behind_inline = ["pack", "base"].map(|column| {
@@ -75,7 +76,7 @@ pub fn all_files(catalog: Catalog) -> Query<Vec<(StoredFile, bool)>> {
             "SELECT f.path, CAST(NULL AS bigint), FALSE, TRUE
              FROM (SELECT DISTINCT {column} AS path FROM hoglake_inline_file WHERE catalog_id = $1) AS f {}
              WHERE f.path IS NOT NULL AND i.path IS NULL",
-            join_inline("f")
+            join_inline(catalog, "f")
         )
     });
     let texts = FILE_TABLES.map(of).into_iter().chain(behind_inline);
@@ -106,11 +107,13 @@ pub fn move_data_path(catalog: Catalog, Move { prefix, canonical_prefix, files }
         ("hoglake_inline_file", "base", prefix),
         ("hoglake_inline_file", "pack", prefix),
         ("hoglake_addition", "place", canonical_prefix),
+        ("hoglake_pin", "name", prefix),
     ];
     let prefixes = columns.map(|(table, column, (old, new))| {
         let text = format!(
             "UPDATE {table} SET {column} = $3 || substr({column}, length($2) + 1)
-             WHERE catalog_id = $1 AND substr({column}, 1, length($2)) = $2"
+             WHERE catalog_id = $1 AND substr({column}, 1, length($2)) = $2 {}",
+            if table == "hoglake_pin" { "AND kind = 'export'" } else { "" }
         );
         sql!(text, catalog, old, new)
     });

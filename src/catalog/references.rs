@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::handle::in_family;
 use super::record::sql;
 use super::{Catalog, Query};
 
@@ -15,17 +16,20 @@ const REFERENCES: [(&str, &str, &str); 6] = [
     ("hoglake_inline_file", "pack", "TRUE"),
 ];
 
-/// Those of the stored `paths` that are referenced. A single statement reads one consistent state, so a file that is
+/// Those of the stored `paths` that the lake or any of its branches references. A single statement reads one consistent state, so a file that is
 /// moving between catalog tables is seen in one of them.
 pub fn among(catalog: Catalog, paths: Vec<String>) -> Query<HashSet<String>> {
     let part = |(table, path, condition)| {
-        format!("SELECT DISTINCT {path} FROM {table} WHERE catalog_id = $1 AND {path} {{in $2}} AND {condition}")
+        format!(
+            "SELECT DISTINCT {path} FROM {table} WHERE catalog_id {} AND {path} {{in $2}} AND {condition}",
+            in_family("$1")
+        )
     };
     let is_needless = paths.is_empty();
-    Query::collect(sql!(REFERENCES.map(part).join(" UNION ALL "), catalog, paths)).unless(is_needless)
+    Query::collect(sql!(REFERENCES.map(part).join(" UNION ALL "), catalog.root(), paths)).unless(is_needless)
 }
 
-/// One of the lists that together hold every path that the catalog knows: those referenced, and those queued for removal.
+/// One of the lists that together hold every path that one catalog knows: those referenced, and those queued for removal.
 #[derive(Clone, Copy)]
 pub struct PathList(&'static str, &'static str, &'static str);
 

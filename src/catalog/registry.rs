@@ -1,7 +1,7 @@
 //! The catalogs in a database: one row of `hog_catalog` for each. These queries run on the [`Store`] itself.
 
 use super::record::{record, sql};
-use super::{Catalog, Lock, Query};
+use super::{Catalog, CatalogId, Lock, Query};
 use crate::store::{Store, WriteTx};
 
 record! {
@@ -15,12 +15,20 @@ record! {
     }
 }
 
+impl Identity {
+    pub fn id(&self) -> CatalogId {
+        CatalogId(self.catalog_id)
+    }
+}
+
 pub fn find(name: &str) -> Query<Option<Identity>> {
     Query::first(sql!(format!("SELECT {} FROM hog_catalog c WHERE c.name = $1", Identity::COLUMNS), name))
 }
 
+/// Without the branches.
 pub fn all() -> Query<Vec<Identity>> {
-    Query::all(sql!(format!("SELECT {} FROM hog_catalog c", Identity::COLUMNS)))
+    let is_branch = "EXISTS (SELECT 1 FROM hoglake_branch b WHERE b.catalog_id = c.catalog_id)";
+    Query::all(sql!(format!("SELECT {} FROM hog_catalog c WHERE NOT {is_branch}", Identity::COLUMNS)))
 }
 
 /// A transaction in which to create a catalog. No catalog has id 0, so its commit lock can serialize all creations.

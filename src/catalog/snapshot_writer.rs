@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::changes::{ChangeType, Operation};
-use super::definitions::{extra_rows, kind_rows};
+use super::definitions::{counterpart, extra_rows, kind_rows};
 use super::features::{self, Feature};
 use super::files::{FileRecord, VectorRecord};
 use super::names::View;
 use super::record::sql;
+use super::shared_files::{self, SharedFiles};
 use super::{Catalog, Query, statistics};
 use crate::cells;
 use crate::format::{
@@ -73,6 +74,8 @@ pub struct SnapshotWriter<'a> {
     ends: BTreeMap<(&'static str, &'static str), Vec<i64>>,
     before: Vec<Statement>,
     rows: BTreeMap<&'static Target, Vec<Vec<Cell>>>,
+    /// These insert data files too.
+    copies: Vec<Statement>,
     after: Vec<Statement>,
     features: BTreeSet<Feature>,
 }
@@ -86,8 +89,8 @@ pub struct FileDetails<'a> {
 
 impl<'a> SnapshotWriter<'a> {
     pub fn new(catalog: Catalog<'a>, snapshot: SnapshotId) -> Self {
-        let (changes, ends, before, rows, after, features) = Default::default();
-        Self { catalog, snapshot, changes, ends, before, rows, after, features }
+        let (changes, ends, before, rows, copies, after, features) = Default::default();
+        Self { catalog, snapshot, changes, ends, before, rows, copies, after, features }
     }
 
     /// Records a change to the schema, table or view with the id `object`.
@@ -112,10 +115,12 @@ impl<'a> SnapshotWriter<'a> {
             let text = format!("UPDATE {table} SET end_snapshot = $2 WHERE catalog_id = $1 AND {key} {{in $3}} AND end_snapshot IS NULL");
             sql!(text, catalog, snapshot, ids)
         });
-        let inserts = self.rows.into_iter().map(|(target, rows)| {
+        let insert = |(target, rows): (&Target, _)| {
             let columns: Vec<_> = target.columns.split(' ').chain(["catalog_id"]).collect();
             Statement::insert(target.table, &columns, rows)
-        });
+        };
+        let (first, last): (Vec<_>, Vec<_>) = self.rows.into_iter().partition(|(target, _)| target.rank <= FILE.rank);
+        let inserts = first.into_iter().map(insert).chain(self.copies).chain(last.into_iter().map(insert));
         let features = self.features.into_iter().map(|feature| features::require(catalog, feature));
         Query::execute_all([own].into_iter().chain(ends).chain(self.before).chain(inserts).chain(self.after))
             .then(features.collect())
@@ -166,7 +171,24 @@ impl<'a> SnapshotWriter<'a> {
             cells![table.id.0, table.uuid, self.snapshot.0, table.next_field_id.0, replaces.map(|id| id.0)],
         );
         self.insert(&TOTALS, cells![table.id.0]);
+        self.begin_definition(table);
+    }
+
+    /// Brings a dropped table back, with none of the files that it had.
+    pub fn revive_table(&mut self, table: &TableDef) {
+        let texts = [
+            "UPDATE hog_table SET dropped_snapshot = NULL, retirement_eligible_at = NULL WHERE catalog_id = $1 AND table_id = $2",
+            // An offset in its successor would otherwise release the offsets in it.
+            "UPDATE hog_table SET replaced_table_id = NULL WHERE catalog_id = $1 AND replaced_table_id = $2",
+        ];
+        self.before.extend(texts.map(|text| sql!(text, self.catalog, table.id)));
+        [FILE, VECTOR, PARTITION_SPEC, SORT_SPEC].iter().for_each(|target| self.end(target, "table_id", table.id.0));
+        self.begin_definition(table);
+    }
+
+    fn begin_definition(&mut self, table: &TableDef) {
         kind_rows(table.kind).for_each(|(key, value)| self.add_extra(table.id, key, value));
+        self.features.extend(table.is_materialized_view().then_some(Feature::MaterializedViews));
         write_definition(self, None, table);
     }
 
@@ -189,6 +211,8 @@ impl<'a> SnapshotWriter<'a> {
 
     pub fn record_operation(&mut self, table: TableId, operation: Operation) {
         self.insert(&OPERATION, cells![self.snapshot.0, table.0, operation]);
+        self.features
+            .extend(matches!(operation, Operation::Restore | Operation::Redefine).then_some(Feature::Restores));
     }
 
     pub fn truncate(&mut self, id: TableId) {
@@ -229,6 +253,17 @@ impl<'a> SnapshotWriter<'a> {
         }
     }
 
+    pub fn share_files(&mut self, table: TableId, files: &SharedFiles) {
+        self.copies.extend(shared_files::copy(self.catalog, table, self.snapshot, files));
+        self.features.extend(files.has_external.then_some(Feature::AddedFiles));
+    }
+
+    /// Records the names by which a shared file binds, if another writer registered it without field ids.
+    pub fn name_fields(&mut self, file: FileId, names: String) {
+        self.insert(&ADDED_FILE, cells![file, names, None::<i64>, true]);
+        self.features.insert(Feature::AddedFiles);
+    }
+
     pub fn add_stats(&mut self, file: FileId, stats: ColumnStats) {
         self.insert(&STATS, statistics::row(file, stats));
     }
@@ -258,6 +293,14 @@ impl<'a> SnapshotWriter<'a> {
             bytes,
             next_row_id
         ));
+        if self.catalog.is_branch() {
+            let text = format!(
+                "UPDATE hog_table_stats SET next_row_id = $3 WHERE catalog_id = {} AND table_id = {} AND next_row_id < $3",
+                self.catalog.root_sql(),
+                counterpart(self.catalog, "$2")
+            );
+            self.after.push(sql!(text, self.catalog, table, next_row_id));
+        }
     }
 }
 

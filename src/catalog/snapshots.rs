@@ -23,6 +23,17 @@ pub fn get(catalog: Catalog, id: SnapshotId) -> Query<Option<Snapshot>> {
     Query::first(sql!(text, catalog, id))
 }
 
+/// The same if SQL can read the snapshot, also through a pin. That keeps no author and no message.
+pub fn readable(catalog: Catalog, id: SnapshotId) -> Query<Option<Snapshot>> {
+    let text = format!(
+        "SELECT {} FROM hog_snapshot s WHERE s.catalog_id = $1 AND s.snapshot_id = $2
+         UNION ALL SELECT snapshot_id, snapshot_time, schema_version, NULL, NULL FROM hoglake_pin
+         WHERE catalog_id = $1 AND snapshot_id = $2 AND table_id IS NULL LIMIT 1",
+        Snapshot::COLUMNS
+    );
+    Query::first(sql!(text, catalog, id))
+}
+
 /// Oldest first.
 pub fn up_to(catalog: Catalog, last: SnapshotId) -> Query<Vec<Snapshot>> {
     let text = format!(

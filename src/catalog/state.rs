@@ -44,7 +44,6 @@ impl fmt::Display for Floor {
     }
 }
 
-/// Send it with every read of versioned rows, since expiry may have removed some of them.
 pub fn floor(catalog: Catalog) -> Query<Floor> {
     Query::one(sql!(format!("SELECT {} FROM hog_catalog c WHERE c.catalog_id = $1", Floor::COLUMNS), catalog))
 }
@@ -127,10 +126,12 @@ impl State {
 /// The state in one statement, with a check of the snapshot `known` and the changes of the snapshots (`after`, `until`].
 /// `None` if the catalog has been removed.
 pub fn read(catalog: Catalog, known: SnapshotId, (after, until): (SnapshotId, SnapshotId)) -> Query<Option<State>> {
-    let records = [Identity::COLUMNS, Floor::COLUMNS, Counters::COLUMNS, OwnerRecord::COLUMNS, HistoryCheck::COLUMNS];
+    let root = catalog.root_sql();
+    let owner = OwnerRecord::COLUMNS.replace("$1", &root);
+    let records = [Identity::COLUMNS, Floor::COLUMNS, Counters::COLUMNS, &owner, HistoryCheck::COLUMNS];
     let text = format!(
         "SELECT s.snapshot_id, s.kind, s.object_id, {}, {{now}},
-                (SELECT orphan_cutoff FROM hoglake_catalog WHERE catalog_id = $1), {}, {}
+                (SELECT orphan_cutoff FROM hoglake_catalog WHERE catalog_id = {root}), {}, {}
          FROM hog_catalog c
          LEFT JOIN hog_snapshot_change s ON s.catalog_id = $1 AND s.snapshot_id > $3 AND s.snapshot_id <= $4
          WHERE c.catalog_id = $1",

@@ -3,6 +3,8 @@
 //! A versioned row exists from its `begin_snapshot` up to, but not including, its `end_snapshot`. Dropping a table does
 //! not end the rows of its files. Each function gives a SQL condition on the row with that alias. A snapshot is given as
 //! a SQL expression, such as `$2`.
+//!
+//! A row is retained while a snapshot from the floor on sees it, or a pinned one does.
 
 /// The row is part of that snapshot.
 pub(super) fn visible_at(row: &str, snapshot: &str) -> String {
@@ -45,14 +47,34 @@ pub(super) fn of_table_dropped_by(row: &str, snapshot: &str) -> String {
 pub(super) fn live_file(file: &str) -> String {
     format!(
         "{} AND EXISTS (SELECT 1 FROM hog_table t
-            WHERE t.catalog_id = $1 AND t.table_id = {file}.table_id AND t.dropped_snapshot IS NULL)",
+            WHERE t.catalog_id = {file}.catalog_id AND t.table_id = {file}.table_id AND t.dropped_snapshot IS NULL)",
         live(file)
     )
 }
 
-/// Some snapshot from `floor` on reads the file.
+/// The pin `g` keeps the file, which may also be a deletion vector.
+pub(super) fn kept_by_pin(file: &str) -> String {
+    format!(
+        "{} AND (g.table_id IS NULL OR g.table_id = {file}.table_id) AND NOT EXISTS (SELECT 1 FROM hog_table gone
+            WHERE gone.catalog_id = $1 AND gone.table_id = {file}.table_id AND gone.dropped_snapshot <= g.snapshot_id)",
+        visible_at(file, "g.snapshot_id")
+    )
+}
+
+/// A tag, a branch or an export keeps the file.
+pub(super) fn pinned_file(file: &str) -> String {
+    format!("EXISTS (SELECT 1 FROM hoglake_pin g WHERE g.catalog_id = $1 AND {})", kept_by_pin(file))
+}
+
+/// A tag or a branch keeps this row of a definition.
+pub(super) fn pinned_definition(row: &str) -> String {
+    let visible = visible_at(row, "g.snapshot_id");
+    format!("EXISTS (SELECT 1 FROM hoglake_pin g WHERE g.catalog_id = $1 AND g.table_id IS NULL AND {visible})")
+}
+
+/// Some snapshot from `floor` on reads the file, or a pin keeps it.
 pub(super) fn retained_file(file: &str, floor: &str) -> String {
-    format!("({} AND NOT {})", ends_after(file, floor), of_table_dropped_by(file, floor))
+    format!("({} AND NOT {} OR {})", ends_after(file, floor), of_table_dropped_by(file, floor), pinned_file(file))
 }
 
 /// The earliest snapshot that can be read, as an expression.

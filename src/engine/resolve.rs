@@ -67,7 +67,7 @@ impl dyn Engine + '_ {
         })
     }
 
-    fn find_lake(&self, name: &str) -> Result<Option<Attached>> {
+    pub fn find_lake(&self, name: &str) -> Result<Option<Attached>> {
         if let Some(lake) = self.attached(name)? {
             return Ok(Some(lake));
         }
@@ -112,7 +112,7 @@ impl dyn Engine + '_ {
 
     pub fn find_table(&self, text: &str, at: Option<At>) -> Result<Option<TableRef>> {
         for (lake, schema, name) in self.candidates(text)? {
-            if let Some(table) = TableRef::find(&lake, &schema, &name, at)? {
+            if let Some(table) = TableRef::find(&lake, &schema, &name, at.clone())? {
                 return Ok(Some(table));
             }
         }
@@ -120,7 +120,7 @@ impl dyn Engine + '_ {
     }
 
     pub fn table(&self, text: &str, at: Option<At>) -> Result<TableRef> {
-        self.find_table(text, at)?.ok_or_else(|| {
+        self.find_table(text, at.clone())?.ok_or_else(|| {
             let when = if at.is_some() { " at that snapshot" } else { "" };
             error!(Catalog, "table '{text}' does not exist in an attached lake{when}; name it as 'lake.table'")
         })

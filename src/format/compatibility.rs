@@ -57,3 +57,50 @@ impl TableDef {
         self.fields().filter(widened).map(|field| (field.id, field.ty)).collect()
     }
 }
+
+/// For definitions that a restore or a merge puts in the place of another.
+impl TableDef {
+    /// Whether any rows that were valid under `other` are valid under this definition, and show in the same way. If not,
+    /// the error is a conflict that says what differs.
+    pub fn admits_rows_of(&self, other: &Self) -> Result<()> {
+        if self.enforces_more_than(other) {
+            bail!(Conflict, "a constraint was added");
+        }
+        if self.dedup() != other.dedup() {
+            bail!(Conflict, "the dedup_key or dedup_order was changed");
+        }
+        self.accepts_fields(&self.columns, &other.columns)
+    }
+
+    /// Whether it brings back a field that has been dropped from `present`, or a type that has been promoted there.
+    pub fn undoes_alter_of(&self, present: &Self) -> bool {
+        let types: HashMap<_, _> = present.fields().map(|field| (field.id, field.ty)).collect();
+        let is_back = |field: &Field| match types.get(&field.id) {
+            Some(ty) => !ty.widens_to(field.ty),
+            None => field.id < present.next_field_id,
+        };
+        self.fields().any(is_back)
+    }
+
+    /// Promotes the fields that have a wider type in `other`.
+    pub fn widen_to(&mut self, other: &Self) {
+        fn widen(fields: &mut [Field], other: &TableDef) {
+            for field in fields {
+                field.ty =
+                    other.field(field.id).map(|it| it.ty).filter(|ty| field.ty.widens_to(*ty)).unwrap_or(field.ty);
+                widen(&mut field.children, other);
+            }
+        }
+        widen(&mut self.columns, other);
+    }
+
+    /// Whether users would see no difference. Ids and what upper layers keep with the table do not count.
+    pub fn is_defined_like(&self, other: &Self) -> bool {
+        let layout = |table: &Self| {
+            (table.partition.as_ref().map(|it| it.fields.clone()), table.sort.as_ref().map(|it| it.fields.clone()))
+        };
+        (&self.name, &self.comment, &self.properties, &self.columns, &self.constraints)
+            == (&other.name, &other.comment, &other.properties, &other.columns, &other.constraints)
+            && layout(self) == layout(other)
+    }
+}

@@ -66,11 +66,14 @@ impl Call<'_> {
         self.engine.table(&self.required("name", Self::text)?, self.at()?)
     }
 
-    /// The past state that the arguments `snapshot` or `as_of` ask for.
+    /// The past state that the argument `snapshot`, `as_of` or `tag` asks for.
     pub fn at(&self) -> Result<Option<At>> {
-        match (self.int("snapshot"), self.time("as_of")) {
-            (Some(_), Some(_)) => bail!(Binder, "{} takes either snapshot or as_of, not both", self.function),
-            (version, time) => Ok(version.map(At::Version).or(time.map(At::Time))),
+        let given =
+            [self.int("snapshot").map(At::Version), self.time("as_of").map(At::Time), self.text("tag").map(At::Tag)];
+        let mut given = given.into_iter().flatten();
+        match (given.next(), given.next()) {
+            (at, None) => Ok(at),
+            _ => bail!(Binder, "{} takes only one of snapshot, as_of and tag", self.function),
         }
     }
 }

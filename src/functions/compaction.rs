@@ -14,7 +14,7 @@ pub const FUNCTIONS: &[Function] = &[Function {
                   One row per group of files.",
     example: "CALL hog_compact('lake.events', partition := 'day(ts)=2026-03-01')",
     signatures: &[&[("target", "VARCHAR")]],
-    named: &[("partition", "VARCHAR"), ("max_groups", "BIGINT"), ("dry_run", "BOOLEAN")],
+    named: &[("partition", "VARCHAR"), ("max_groups", "BIGINT"), ("dry_run", "BOOLEAN"), ("force", "BOOLEAN")],
     bind: compact,
 }];
 
@@ -36,7 +36,12 @@ fn compact(call: &Call) -> Result<Bound> {
     let limit =
         |given| usize::try_from(given).map_err(|_| error!(InvalidInput, "max_groups cannot be negative: {given}"));
     let max_groups = call.int("max_groups").map(limit).transpose()?;
-    let mut request = Request { max_groups, dry_run: call.flag("dry_run", false), ..Request::default() };
+    let mut request = Request {
+        max_groups,
+        force: call.flag("force", false),
+        dry_run: call.flag("dry_run", false),
+        ..Request::default()
+    };
     match (&target, call.text("partition")) {
         (Target::Lake(_), None) => {}
         (Target::Lake(_), Some(_)) => {

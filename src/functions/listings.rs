@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Bound, Call, Function, LAKE, NAME};
+use super::{Bound, Call, Function, LAKE, NAME, WHEN};
 use crate::catalog::inline;
 use crate::derived::materialized::storage;
 use crate::engine::Value;
@@ -49,7 +49,7 @@ pub const FUNCTIONS: &[Function] = &[
         description: "The data files of a table, now or at a snapshot.",
         example: "FROM hog_files('lake.events', snapshot := 3)",
         signatures: NAME,
-        named: &[("snapshot", "BIGINT")],
+        named: WHEN,
         bind: files,
     },
 ];

@@ -17,6 +17,7 @@ mod listings;
 mod maintenance;
 mod materialized;
 mod scan;
+mod versions;
 mod views;
 mod windows;
 
@@ -53,6 +54,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         compaction::FUNCTIONS,
         flush::FUNCTIONS,
         maintenance::FUNCTIONS,
+        versions::FUNCTIONS,
         views::FUNCTIONS,
         materialized::FUNCTIONS,
         windows::FUNCTIONS,
@@ -64,6 +66,8 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
 pub const LAKE: &[Typed] = &[&[("lake", "VARCHAR")]];
 /// The signature of those that take just a table's or view's name.
 pub const NAME: &[Typed] = &[&[("name", "VARCHAR")]];
+/// The named arguments that choose a past state.
+pub const WHEN: Typed = &[("snapshot", "BIGINT"), ("as_of", "TIMESTAMPTZ"), ("tag", "VARCHAR")];
 
 type Run<T = Vec<Row>> = Box<dyn Fn(&dyn Engine) -> Result<T> + Send + Sync>;
 

@@ -15,6 +15,7 @@ pub const FUNCTIONS: &[Function] = &[Function {
     named: &[
         ("snapshot", "BIGINT"),
         ("as_of", "TIMESTAMPTZ"),
+        ("tag", "VARCHAR"),
         ("dedup", "BOOLEAN"),
         ("catalog", "VARCHAR"),
         ("metadata_schema", "VARCHAR"),

@@ -4,6 +4,7 @@
 
 mod added_files;
 mod avro;
+pub mod exports;
 mod manifest;
 mod partitions;
 mod schema;
@@ -49,8 +50,13 @@ pub fn export(engine: &dyn Engine, table: &TableRef) -> Result<Export> {
     let id = Uuid::now_v7();
     let location = format!("{}/iceberg/{}/{name}/{snapshot}-{id}", txn.lake().data_path(), table.schema);
     let mut folder = Folder { lake: txn.lake(), location, written: Vec::new() };
+    let metadata_location = exports::metadata_in(&folder.location);
+    txn.lake().adopt(&table.def)?;
+    exports::hold(engine, table, snapshot, &metadata_location)?;
     write(Run::manual(engine, &table.lake), &mut folder, &table.def, snapshot, &files).map_err(|cause| {
         folder.written.iter().for_each(|path| drop(txn.lake().storage().remove(path)));
+        // Otherwise `hog_exports` lists it, and it can be dropped.
+        let _ = exports::release(engine, &table.lake, &metadata_location);
         cause.context(format_args!("cannot export \"{name}\" to Iceberg"))
     })
 }

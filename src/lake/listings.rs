@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::read::{Partition, Scan, ScanFile};
+use super::read::{Partition, Scan, ScanFile, assemble_files};
 use super::transaction::Transaction;
 use crate::catalog::changes::Change;
 use crate::catalog::files::Totals;
 use crate::catalog::names::ObjectKind;
 use crate::catalog::snapshots::Snapshot;
-use crate::catalog::{changes, files, snapshots, state};
+use crate::catalog::{branches, changes, files, retention, snapshots};
 use crate::error::Result;
-use crate::format::{Predicate, SnapshotId, TableDef};
+use crate::format::{FileId, Predicate, SnapshotId, TableDef};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SnapshotInfo {
@@ -85,11 +85,20 @@ impl Listings<'_> {
     /// the duplicates that a dedup table hides.
     pub fn table_summaries(&self) -> Result<Vec<TableSummary>> {
         let (catalog, snapshot) = (self.txn.lake.catalog(), self.txn.snapshot()?);
-        let (floor, mut stored) = self.txn.lake.read((state::floor(catalog), files::totals(catalog, snapshot)))?;
-        floor.check_retained(snapshot)?;
+        let (lake, fork) = (&self.txn.lake, self.txn.lake.fork.as_ref().map(|fork| fork.snapshot));
+        let totals = |catalog, at| (files::totals(catalog, at), retention::purged_tables(catalog, at));
+        let ((), (mut stored, mut purged), inherited) = lake.read((
+            retention::of_definitions(catalog, snapshot),
+            totals(catalog, snapshot),
+            fork.map(|fork| (branches::inherited(catalog, None), totals(catalog.root(), fork))),
+        ))?;
+        if let Some((tables, (totals, also_purged))) = inherited {
+            stored.extend(totals.into_iter().filter(|(table, _)| tables.contains(table)));
+            purged.extend(also_purged);
+        }
         let mut summaries = Vec::new();
         for namespace in self.txn.namespaces(None)? {
-            for table in self.txn.tables(&namespace.name, None)? {
+            for table in self.txn.tables(&namespace.name, None)?.into_iter().filter(|it| !purged.contains(&it.id)) {
                 let mut totals = stored.remove(&table.id).unwrap_or_default();
                 let change = self.txn.change_of(table.id);
                 if change.is_some_and(|change| change.changes_rows() || !change.rewrites.is_empty()) {
@@ -101,6 +110,14 @@ impl Listings<'_> {
             }
         }
         Ok(summaries)
+    }
+
+    /// All rows of some files that `table` has or had, deleted ones too.
+    pub fn whole_files(&self, table: &TableDef, ids: &[FileId]) -> Result<Vec<ScanFile>> {
+        let (lake, catalog) = (&*self.txn.lake, self.txn.lake.catalog());
+        let loaded = lake.read(files::load(catalog, table.id, files::Which::Ids(ids), &[]))?;
+        let rows = assemble_files(catalog, &mut { lake }, table, loaded)?;
+        Ok(rows.into_iter().map(|row| ScanFile::new(lake, &Arc::new(row.file), None, Vec::new())).collect())
     }
 }
 

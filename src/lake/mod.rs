@@ -28,15 +28,15 @@ mod parts;
 mod tests;
 
 pub use crate::catalog::names::View;
-pub use attach::{At, AttachOptions, Content, MARKER, Settings, inline};
+pub use attach::{At, AttachOptions, Content, MARKER, Settings, inline, unknown_branch};
 pub use commit::{commit, is_replay};
 pub use feed::{Changes, ConsumerOffset, Until};
 pub use ids::{PROVISIONAL_ROW_ID, is_provisional};
 pub use listings::{SnapshotInfo, TableSummary};
 pub use read::{
-    ChangeKind, Deletions, FieldNames, Head, KeyEngine, Lake, Location, MAX_LOOKUP_VALUES, Needs, OpenedFiles,
-    Partition, RankedRow, ReadAhead, RemoteFile, RowSet, Scan, ScanFile, Selection, ValueBatch, WrittenFile,
-    count_rows, load_ahead,
+    ChangeKind, Deletions, Difference, FieldNames, Head, KeyEngine, Lake, Location, MAX_LOOKUP_VALUES, Needs,
+    OpenedFiles, Partition, RankedRow, ReadAhead, RemoteFile, RowSet, Scan, ScanFile, Selection, ValueBatch,
+    WrittenFile, count_rows, load_ahead, row_set, unknown_tag, without_rows,
 };
 pub use storage::{
     FileInfo, Storage, Version, checksums, footers, paths, start_writeback, sync_files, urls, write_whole,
@@ -45,5 +45,6 @@ pub use transaction::{
     Assumption, CommitContext, CommitHook, CommitInfo, HookWrites, Outcome, Transaction, hook_writes,
 };
 pub use write::{
-    AddedFile, Creation, CreationState, NewView, Offered, OnConflict, Published, additions, drop_files, filters,
+    AddedFile, Creation, CreationState, NewView, Offered, OnConflict, Published, Shared, additions, drop_files,
+    filters, pins,
 };

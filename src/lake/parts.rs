@@ -6,7 +6,8 @@ use super::feed::{Consumers, Feed};
 use super::listings::Listings;
 use super::read::Lake;
 use super::transaction::Transaction;
-use super::write::{Creations, Ddl, Dml, Importer, Output};
+use super::write::pins::Pins;
+use super::write::{Creations, Ddl, Dml, Importer, Output, Replay};
 
 impl Lake {
     /// Makes no query: the head is fetched when the transaction first needs it.
@@ -34,6 +35,14 @@ impl Transaction {
 
     pub fn creations(&self) -> Creations<'_> {
         Creations { txn: self }
+    }
+
+    pub fn replay(&self) -> Replay<'_> {
+        Replay { txn: self }
+    }
+
+    pub fn pins(&self) -> Pins<'_> {
+        Pins { txn: self }
     }
 
     pub fn feed(&self) -> Feed<'_> {

@@ -4,7 +4,7 @@ pub use super::cleanup_report::Cleanup;
 use super::ledger::{Task, Trigger};
 use super::retention::Policy;
 use super::run::{Budget, Run};
-use super::{drain, orphans, uploads, verify};
+use super::{drain, dropped_branches, orphans, uploads, verify};
 use crate::bail;
 use crate::catalog::maintenance::purge::{Bookkeeping, OldRows};
 use crate::catalog::maintenance::removals::Due;
@@ -53,6 +53,9 @@ fn clean(run: Run, Options { orphans, older_than, dry_run }: Options) -> Result<
     let mut budgets = [run.budget(), run.budget()];
     uploads::expire(run, dry_run, &mut budgets[0], &mut report)?;
     purge(run, now, dry_run, &mut budgets[0], &mut report)?;
+    if !dry_run {
+        dropped_branches::release(run, due.released_at, &mut budgets[0])?;
+    }
     drain::drain(run, &due, dry_run, &mut budgets[1], &mut report)?;
     report.truncated = budgets.iter().any(|budget| budget.spent);
     if orphans {

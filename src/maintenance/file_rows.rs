@@ -2,10 +2,10 @@
 
 use super::places::DataPath;
 use super::queue::{QueueTx, Queued};
-use crate::catalog::Batch;
 use crate::catalog::files::FileKind;
 use crate::catalog::maintenance::expiry::{self, ExpiredFile, Unread};
 use crate::catalog::maintenance::removals::Reason;
+use crate::catalog::{Batch, Catalog};
 use crate::error::Result;
 use crate::lake::Lake;
 
@@ -22,8 +22,20 @@ pub struct Deleted {
 
 /// Deletes one batch of data files, with all their vectors.
 pub fn delete_data_files(lake: &Lake, locked: &mut QueueTx, why: Unread) -> Result<Deleted> {
-    let (catalog, place) = (lake.catalog(), DataPath::of(lake)?);
-    let expired = expiry::data_files(catalog, why, locked.head.floor, BATCH).run(&mut locked.tx)?;
+    let expired = expiry::data_files(lake.catalog(), why, locked.head.floor, BATCH).run(&mut locked.tx)?;
+    let reason = if why == Unread::Ended { Reason::Expiry } else { Reason::Retirement };
+    delete(lake, lake.catalog(), locked, expired, reason)
+}
+
+/// Deletes the rows of data files that `catalog`, the lake's or a branch's, has.
+pub fn delete(
+    lake: &Lake,
+    catalog: Catalog,
+    locked: &mut QueueTx,
+    expired: Vec<ExpiredFile>,
+    reason: Reason,
+) -> Result<Deleted> {
+    let place = DataPath::of(lake)?;
     let (mut ids, mut files, mut kept) = (Vec::new(), Vec::new(), Vec::new());
     for ExpiredFile { id, path, is_external, prepared_folder } in expired {
         ids.push(id);
@@ -37,7 +49,6 @@ pub fn delete_data_files(lake: &Lake, locked: &mut QueueTx, why: Unread) -> Resu
         (expiry::delete_data_files(catalog, &ids), expiry::keep_files(catalog, kept)).run(&mut locked.tx)?;
     let vector_count = vectors.len() as u64;
     files.extend(vectors.into_iter().map(|path| (path, FileKind::Vector)));
-    let reason = if why == Unread::Ended { Reason::Expiry } else { Reason::Retirement };
     Ok(Deleted { data_files: ids.len() as u64, vectors: vector_count, queued: locked.queue(files, reason)? })
 }
 

@@ -8,6 +8,8 @@ pub mod cleanup;
 mod cleanup_report;
 pub mod compaction;
 mod drain;
+mod dropped_branches;
+pub mod erase;
 pub mod expire;
 mod file_rows;
 mod floor;

@@ -12,10 +12,10 @@ use super::drain;
 use super::places::{DataPath, file_name};
 use super::queue::QueueTx;
 use super::run::Run;
-use crate::catalog::creations;
 use crate::catalog::files::FileKind;
 use crate::catalog::maintenance::removals::{Due, Reason};
 use crate::catalog::references::PathList;
+use crate::catalog::{branches, creations};
 use crate::clock::{SECOND, now};
 use crate::error::Result;
 use crate::lake::paths::{PACK_PREFIX, VECTOR_PREFIX};
@@ -77,7 +77,8 @@ fn find(run: Run, cutoff: i64) -> Result<Vec<Orphan>> {
     let prepared = catalog.read(creations::open_folders(catalog))?;
     let prepared: Vec<_> =
         prepared.iter().map(|it| paths::normalize(&lake.absolute_path(it))).collect::<Result<_>>()?;
-    for list in PathList::all() {
+    let family = catalog.read(branches::family(catalog))?;
+    for (list, catalog) in PathList::all().flat_map(|list| family.iter().map(move |id| (list, catalog.relative(*id)))) {
         let mut after = String::new();
         while !unknown.is_empty() {
             run.engine.check_interrupt()?;

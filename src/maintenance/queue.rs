@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::places::DataPath;
+use crate::catalog::features::Feature;
 use crate::catalog::files::FileKind;
 use crate::catalog::maintenance::removals::{self, Reason};
 use crate::catalog::{Batch, WriteTx, features, inline};
@@ -43,7 +44,8 @@ impl<'a> QueueTx<'a> {
     /// are queued, as of now or of the earlier time `queued_at`.
     pub fn end_inline(&mut self, paths: Vec<String>, queued_at: i64) -> Result<HashSet<String>> {
         let catalog = self.lake.catalog();
-        let (ended, ()) = (inline::delete(catalog, paths), features::lift_inline_files(catalog)).run(&mut self.tx)?;
+        let (ended, ()) =
+            (inline::delete(catalog, paths), features::lift(catalog.root(), Feature::InlineFiles)).run(&mut self.tx)?;
         let packs = ended.iter().filter_map(|file| Some((file.pack.clone()?, FileKind::Data)));
         let bases = ended.iter().filter_map(|file| Some((file.base.clone()?, FileKind::Vector)));
         self.queue_as_of(packs.chain(bases).collect(), Reason::Expiry, queued_at.min(self.head.read_at))?;

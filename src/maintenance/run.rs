@@ -67,6 +67,10 @@ impl<'a> Run<'a> {
         Budget { engine: self.engine, batches, deadline: Instant::now() + Duration::from_secs(seconds), spent: false }
     }
 
+    pub(super) fn unlimited(&self) -> Budget<'a> {
+        Budget { batches: u32::MAX, deadline: Instant::now() + Duration::from_secs(u32::MAX.into()), ..self.budget() }
+    }
+
     /// Runs `work` and records it in the ledger.
     pub(super) fn recorded<R: Report>(&self, task: Task, work: impl FnOnce() -> Result<R>) -> Result<R> {
         let (started, manual) = (Instant::now(), self.trigger == Trigger::Manual);

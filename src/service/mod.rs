@@ -4,7 +4,7 @@ use crate::derived::{materialized, views, windows};
 use crate::engine::{Attached, Engine, settings};
 use crate::error::Result;
 use crate::format::SnapshotId;
-use crate::lake::filters;
+use crate::lake::{filters, pins};
 use crate::maintenance::{compaction, inline};
 
 /// Ends the transaction, whatever the result. Returns the last snapshot that it made.
@@ -19,6 +19,7 @@ pub fn commit(engine: &dyn Engine, lake: &Attached) -> Result<Option<SnapshotId>
         windows::before_commit(engine, lake);
         views::before_commit(&lake.txn);
         backlog = filters::before_commit(&lake.txn);
+        pins::before_commit(&lake.txn).inspect_err(|_| lake.txn.rollback())?;
         crate::lake::commit(&lake.txn, settings.inline_limit)
     });
     let snapshot = committed.map_err(|cause| runs.record_failure(lake, cause))?;

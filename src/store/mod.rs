@@ -21,7 +21,7 @@ mod transaction;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
@@ -37,8 +37,8 @@ pub use sqlite::CATALOG_FILE;
 pub use statement::{Dialect, Statement, quote_identifier};
 pub use transaction::{CommitOutcome, Lock, LockGuard, WriteTx};
 
-use crate::bail;
 use crate::error::Result;
+use crate::{bail, interrupt};
 
 /// How to open a [`Store`].
 #[derive(Debug, Clone)]
@@ -208,6 +208,22 @@ impl Store {
         let mut lease = self.pool.live_lease(Purpose::Holding)?;
         let timeout = self.pool.lock_timeout();
         Ok(lease.send(|connection| connection.run_alone(statement, timeout))?)
+    }
+
+    /// Leaves no trace of deleted rows in the files of a SQLite catalog. A Postgres server's are beyond a client's reach.
+    pub fn scrub(&self) -> Result<()> {
+        if self.dialect == Dialect::Postgres {
+            return Ok(());
+        }
+        self.run_outside_transaction(&Statement::new("VACUUM", []))?;
+        let deadline = Instant::now() + self.pool.lock_timeout();
+        while self.run_outside_transaction(&Statement::new("PRAGMA wal_checkpoint(TRUNCATE)", []))?.one()?.get(0)? {
+            if Instant::now() > deadline {
+                bail!(Conflict, "another program keeps reading {}, so its log cannot be emptied", self.describe());
+            }
+            interrupt::sleep(interrupt::TICK)?;
+        }
+        Ok(())
     }
 
     /// Takes a lock until the guard is dropped or the process ends; `None` if another holds it. It does not block

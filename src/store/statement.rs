@@ -29,7 +29,9 @@
 //! | `{epoch x}` | The time `x` as an integer of microseconds |
 //! | `x {in $1}`, `x {not_in $1}` | Membership in a list of integers or texts |
 //! | `x {in_uuids $1}` | The same for a uuid column and a list of hyphenated texts |
+//! | `x {in_few SELECT ..}` | Membership in a query's few rows, each of which is looked up by an index on `x` |
 //! | `{each $1} AS e` | A table of a list's items, in the column `e.value` |
+//! | `{numbered $1} AS e` | The same with each item's index, from 0, in `e.number` |
 //! | `{greatest}(a, b)`, `{least}(a, b)` | Of values that are not NULL |
 //! | `{for_update}`, `{skip_locked}` | Row locks after a `SELECT`; nothing on SQLite, which has one writer |
 //!
@@ -178,6 +180,11 @@ fn fragment(name: &str, dialect: Dialect) -> Result<&'static str> {
         "not_in" => ("<> ALL(@)", "NOT IN (SELECT value FROM json_each(@))"),
         "in_uuids" => ("= ANY(CAST(@ AS uuid[]))", "IN (SELECT value FROM json_each(@))"),
         "each" => ("(SELECT unnest(@) AS value)", "(SELECT value FROM json_each(@))"),
+        "numbered" => (
+            "(SELECT value, place - 1 AS number FROM unnest(@) WITH ORDINALITY AS item (value, place))",
+            "(SELECT value, key AS number FROM json_each(@))",
+        ),
+        "in_few" => ("= ANY(ARRAY(@))", "IN (@)"),
         "greatest" => ("greatest", "max"),
         "least" => ("least", "min"),
         "for_update" => ("FOR UPDATE", ""),

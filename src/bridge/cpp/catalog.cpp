@@ -15,6 +15,9 @@ rs::Datum ToAt(ClientContext &context, optional_ptr<BoundAtClause> at) {
 		throw BinderException("AT (%s => ...) needs a value, not NULL", ToText(at->Unit()));
 	}
 	auto is_version = StringUtil::CIEquals(ToText(at->Unit()), "version");
+	if (is_version && at->GetValue().type().id() == LogicalTypeId::VARCHAR) {
+		return ToDatum(at->GetValue());
+	}
 	return ToDatum(at->GetValue().CastAs(context, is_version ? LogicalType::BIGINT : LogicalType::TIMESTAMP_TZ));
 }
 

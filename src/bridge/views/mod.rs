@@ -39,7 +39,7 @@ fn mention(name: NameInText, tokens: &[Token]) -> Mention {
     // Every other token is a dot.
     let spans = written.iter().step_by(2).take(parts.len()).map(|token| token.span.clone()).collect();
     let is_string = written.first().is_some_and(|token| matches!(token.kind, Kind::Text(_)));
-    let names_a_time = |option: &String| ["snapshot", "as_of"].contains(&option.to_lowercase().as_str());
+    let names_a_time = |option: &String| ["snapshot", "as_of", "tag"].contains(&option.to_lowercase().as_str());
     let travels = has_at_clause || options.iter().any(names_a_time);
     Mention { parts, spans, is_string, function, scope, has_alias, travels }
 }

@@ -2,9 +2,10 @@
 
 use super::expiry::VERSIONED;
 use crate::catalog::files::{FileKind, join_inline};
+use crate::catalog::handle::in_family;
 use crate::catalog::offsets::SUPERSEDED as SUPERSEDED_OFFSETS;
 use crate::catalog::record::{record, sql};
-use crate::catalog::visibility::{FLOOR, retained_file};
+use crate::catalog::visibility::{FLOOR, pinned_definition, pinned_file, retained_file, visible_at};
 use crate::catalog::{Batch, Catalog, Query};
 use crate::clock::{DAY, HOUR};
 use crate::format::FileId;
@@ -72,7 +73,7 @@ pub fn retained_files(catalog: Catalog, kind: FileKind, from: FileId, limit: i64
              ORDER BY f.{key} LIMIT $3
          ) AS r ORDER BY r.id",
         RetainedFile::COLUMNS,
-        join_inline("f"),
+        join_inline(catalog, "f"),
         of_file("1", "hoglake_lost_file"),
         retained_file("f", FLOOR)
     );
@@ -93,6 +94,7 @@ fn rules() -> Vec<(&'static str, Vec<String>)> {
         ("staging_tickets", staging_tickets()),
         ("upload_claims", upload_claims()),
         ("compaction_claims", compaction_claims()),
+        ("pins", pins()),
     ]
 }
 
@@ -105,11 +107,13 @@ fn missing_rows() -> Vec<String> {
         rule("hog_table", &condition, &format!("table <r.table_id> {fault}, but has no row in {table}"))
     };
     let was_written = "EXISTS (SELECT 1 FROM hog_snapshot_change s WHERE s.catalog_id = $1 AND s.object_id = r.table_id
-        AND s.kind = 'table_inserted_into' AND s.snapshot_id >= c.earliest_snapshot_id)";
+        AND s.kind = 'table_inserted_into' AND s.snapshot_id >= c.earliest_snapshot_id)
+        AND NOT EXISTS (SELECT 1 FROM hoglake_purge p WHERE p.catalog_id = $1 AND p.table_id = r.table_id)";
     vec![
         rule(
             "hog_catalog",
-            "r.next_table_id > 1 AND NOT EXISTS (SELECT 1 FROM hog_table t WHERE t.catalog_id = $1)",
+            "r.next_table_id > 1 AND NOT EXISTS (SELECT 1 FROM hog_table t WHERE t.catalog_id = $1)
+             AND NOT EXISTS (SELECT 1 FROM hoglake_branch b WHERE b.catalog_id = $1)",
             "tables were created, but hog_table is empty",
         ),
         without("hog_table_version", "TRUE", "exists"),
@@ -134,15 +138,25 @@ fn older(column: &str, micros: i64) -> String {
     format!("{column} < {{now}} - {{micros {micros}}}")
 }
 
-const IS_REGISTERED: &str = "(EXISTS (SELECT 1 FROM hog_data_file f WHERE f.catalog_id = $1 AND f.path = r.path)
-    OR EXISTS (SELECT 1 FROM hog_delete_file f WHERE f.catalog_id = $1 AND f.path = r.path))";
+/// The lake or one of its branches has a file row for `r.path`.
+fn is_registered() -> String {
+    let in_table =
+        |table| format!("EXISTS (SELECT 1 FROM {table} f WHERE f.catalog_id {} AND f.path = r.path)", in_family("$1"));
+    format!("({} OR {})", in_table("hog_data_file"), in_table("hog_delete_file"))
+}
 
-/// The sum is taken as `numeric`, so that a damaged row cannot make it overflow.
+/// The sum is taken as `numeric`, so that a damaged row cannot make it overflow. A restore registers a file again, so
+/// the rows of one file count once, unless two of them are live.
 fn row_id_tiling() -> Vec<String> {
     let ranges = "(SELECT catalog_id, table_id, data_file_id, row_id_start,
             max(CAST(row_id_start AS numeric) + record_count) OVER (PARTITION BY table_id ORDER BY row_id_start, data_file_id
                 ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS taken_until
-        FROM hog_data_file WHERE catalog_id = $1 AND NOT explicit_row_ids AND record_count > 0)";
+        FROM (SELECT catalog_id, table_id, min(data_file_id) AS data_file_id, row_id_start, record_count
+              FROM hog_data_file WHERE catalog_id = $1 AND NOT explicit_row_ids AND record_count > 0
+              GROUP BY catalog_id, table_id, path, row_id_start, record_count) AS distinct_files)";
+    let repeated = "(SELECT catalog_id, table_id, max(data_file_id) AS data_file_id FROM hog_data_file
+        WHERE catalog_id = $1 AND end_snapshot IS NULL AND record_count > 0
+        GROUP BY catalog_id, table_id, path, row_id_start HAVING count(*) > 1)";
     vec![
         rule(
             ranges,
@@ -150,6 +164,7 @@ fn row_id_tiling() -> Vec<String> {
             "table <r.table_id>: file <r.data_file_id> starts at row id <r.row_id_start>, which overlaps another \
              file's row ids",
         ),
+        rule(repeated, "TRUE", "table <r.table_id>: file <r.data_file_id> repeats the row ids of another live file"),
         rule("hog_data_file", "r.row_id_start < 0", "table <r.table_id>: file <r.data_file_id> has negative row ids"),
     ]
 }
@@ -278,7 +293,7 @@ fn expiry_floor() -> Vec<String> {
     let ended = VERSIONED.map(|table| {
         rule(
             table,
-            "r.end_snapshot <= c.earliest_snapshot_id",
+            &format!("r.end_snapshot <= c.earliest_snapshot_id AND NOT {}", pinned_definition("r")),
             &format!("{} should have been removed by snapshot expiry", describe(table)),
         )
     });
@@ -323,14 +338,18 @@ fn orphans() -> Vec<String> {
     });
     let files = rule(
         "hog_table",
-        &format!("{} AND {}", older("r.retirement_eligible_at", DAY), has("hog_data_file", "TRUE")),
+        &format!(
+            "{} AND {}",
+            older("r.retirement_eligible_at", DAY),
+            has("hog_data_file", &format!("NOT {}", pinned_file("v")))
+        ),
         "dropped table <r.table_id> still has files, a day after its retirement began",
     );
     definition.chain([files]).collect()
 }
 
 fn removal_queue() -> Vec<String> {
-    let condition = format!("r.drained_at IS NULL AND {IS_REGISTERED}");
+    let condition = format!("r.drained_at IS NULL AND {}", is_registered());
     vec![rule("hog_file_removal", &condition, "<r.path> is queued for removal, but the catalog still references it")]
 }
 
@@ -365,7 +384,7 @@ fn upload_claims() -> Vec<String> {
     };
     vec![
         claim(
-            format!("r.state <> 'registered' AND {IS_REGISTERED}"),
+            format!("r.state <> 'registered' AND {}", is_registered()),
             "is <r.state>, although the catalog references the file",
         ),
         claim(format!("r.state = 'active' AND {queued}"), "is active, although the file is queued for removal"),
@@ -376,4 +395,37 @@ fn upload_claims() -> Vec<String> {
 fn compaction_claims() -> Vec<String> {
     let sentence = "the compaction claim <r.group_key> on table <r.table_id> expired over an hour ago";
     vec![rule("hog_compaction_claim", &older("r.expires_at", HOUR), sentence)]
+}
+
+fn pins() -> Vec<String> {
+    let version =
+        |table| format!("SELECT 1 FROM {table} v WHERE v.catalog_id = $1 AND {}", visible_at("v", "r.snapshot_id"));
+    let lacks_columns = format!(
+        "r.table_id IS NULL AND EXISTS ({} AND NOT EXISTS (SELECT 1 FROM hog_column k
+            WHERE k.catalog_id = $1 AND k.table_id = v.table_id AND {}))",
+        version("hog_table_version"),
+        visible_at("k", "r.snapshot_id")
+    );
+    let has_pin = |catalog: &str, condition: &str| {
+        format!("EXISTS (SELECT 1 FROM hoglake_pin g WHERE g.catalog_id = {catalog} AND {condition})")
+    };
+    let of_fork = has_pin("r.parent_id", "g.kind = 'branch' AND g.name = r.name AND g.snapshot_id = r.fork_snapshot");
+    vec![
+        rule(
+            "hoglake_pin",
+            "r.snapshot_id NOT BETWEEN 0 AND c.last_snapshot_id",
+            "the <r.kind> <r.name> is at snapshot <r.snapshot_id>, which does not exist",
+        ),
+        rule("hoglake_pin", &lacks_columns, "the <r.kind> <r.name> has lost the columns of a table"),
+        rule(
+            "hoglake_branch",
+            &format!("r.name IS NOT NULL AND NOT {of_fork}"),
+            "nothing keeps the snapshot where it forked",
+        ),
+        rule(
+            "hoglake_branch",
+            &format!("r.name IS NOT NULL AND NOT {}", has_pin("$1", "g.kind = 'base'")),
+            "nothing keeps the snapshot that its next merge starts from",
+        ),
+    ]
 }

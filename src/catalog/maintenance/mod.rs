@@ -2,6 +2,7 @@
 
 pub mod checks;
 pub mod compaction;
+pub mod erasure;
 pub mod expiry;
 pub mod hydration;
 pub mod indexes;

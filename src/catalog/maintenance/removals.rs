@@ -34,6 +34,7 @@ pub fn queue<'a>(
     reason: Reason,
     now: i64,
 ) -> Query<Vec<i64>> {
+    let catalog = catalog.root();
     let rows = files.map(|(path, kind)| cells![catalog, path, *kind, reason, time(now)]);
     let columns = ["catalog_id", "path", "file_kind", "reason", "scheduled_at"];
     Query::all(Statement::insert("hog_file_removal", &columns, rows).suffix("RETURNING removal_id"))
@@ -41,6 +42,7 @@ pub fn queue<'a>(
 
 /// Those of the stored `paths` that are in the queue.
 pub fn waiting(catalog: Catalog, paths: Vec<String>) -> Query<Vec<String>> {
+    let catalog = catalog.root();
     let text = "SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL AND path {in $2}";
     let is_needless = paths.is_empty();
     Query::all(sql!(text, catalog, paths)).unless(is_needless)
@@ -48,6 +50,7 @@ pub fn waiting(catalog: Catalog, paths: Vec<String>) -> Query<Vec<String>> {
 
 /// One of `paths` that is in the queue, or was removed at or after the time `since`.
 pub fn waiting_or_removed(catalog: Catalog, paths: Vec<String>, since: i64) -> Query<Option<String>> {
+    let catalog = catalog.root();
     let text = "SELECT path FROM hog_file_removal WHERE catalog_id = $1 AND path {in $2}
                 AND (drained_at IS NULL OR drained_outcome = 'deleted' AND drained_at >= $3)";
     let is_needless = paths.is_empty();
@@ -55,6 +58,7 @@ pub fn waiting_or_removed(catalog: Catalog, paths: Vec<String>, since: i64) -> Q
 }
 
 pub fn is_longer_than(catalog: Catalog, length: i64) -> Query<bool> {
+    let catalog = catalog.root();
     let text = "SELECT 1 FROM hog_file_removal WHERE catalog_id = $1 AND drained_at IS NULL LIMIT 1 OFFSET $2";
     Query::exists(sql!(text, catalog, length))
 }
@@ -82,6 +86,7 @@ record! {
 
 /// The next due rows after the id `after`: those that were tried before, or else those that were not.
 pub fn due(catalog: Catalog, due: &Due, retries: bool, after: i64, limit: usize) -> Query<Vec<Removal>> {
+    let catalog = catalog.root();
     let mut values =
         cells![catalog, after, time(due.queued_before), time(due.staged_before), time(due.tried_before), retries];
     values.extend(due.only.clone().map(Into::into));
@@ -106,6 +111,7 @@ pub fn claim(
     lease: i64,
     dead_prefix: Option<&str>,
 ) -> Query<HashSet<i64>> {
+    let catalog = catalog.root();
     let text = "UPDATE hog_file_removal SET claimed_at = {now}, claimed_by = $3 WHERE removal_id IN (
                     SELECT removal_id FROM hog_file_removal WHERE catalog_id = $1 AND removal_id {in $2} AND drained_at IS NULL
                     AND (claimed_at IS NULL OR claimed_at < {now} - {micros $4} OR claimed_by LIKE $5) {skip_locked})
@@ -138,6 +144,7 @@ pub fn release(ids: Vec<i64>, name: &str, release: Release) -> Query<u64> {
 
 /// Queues a compaction's output before it is written. The row is called a staging ticket.
 pub fn open_ticket(catalog: Catalog, path: String) -> Query<i64> {
+    let catalog = catalog.root();
     let text = "INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason, scheduled_at)
                 VALUES ($1, $2, 'data', 'compaction_staging', {now}) RETURNING removal_id";
     Query::one(sql!(text, catalog, path))

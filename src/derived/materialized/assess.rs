@@ -8,6 +8,7 @@ use super::placement;
 use super::state::{RefreshState, SourceState, concurrent_refresh};
 use super::view::{View, view_tables};
 use crate::bail;
+use crate::catalog::retention;
 use crate::derived::query::{Change, Compiled};
 use crate::engine::{Attached, Engine};
 use crate::error::{ErrorKind, Result};
@@ -143,6 +144,9 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
     if let Some(reason) = &compiled.dependencies.unstable {
         return recompute(reason);
     }
+    if state.fingerprint.is_empty() {
+        return recompute("its rows were restored, or merged from a branch");
+    }
     if !state.fingerprint.starts_with(&compiled.fingerprint) {
         return recompute("a source was replaced, or a column that the query reads has changed");
     }
@@ -169,8 +173,14 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
         if txn.table_by_id(source.table.id, Some(from))?.and_then(|then| then.dedup()) != source.table.dedup() {
             return recompute("the dedup_key or dedup_order of a source has changed");
         }
-        let Changes::Listed(delta) = txn.feed().list_changes(&source.table, from, Until::Pending)? else {
-            return recompute("a lost file was dropped from a source");
+        let purged = retention::purged(txn.lake().catalog(), source.table.id).unless(!head.has_purges);
+        if txn.lake().read(purged)?.readable_from > from {
+            return recompute("a source was purged since the last refresh");
+        }
+        let delta = match txn.feed().list_changes(&source.table, from, Until::Pending)? {
+            Changes::Listed(delta) => delta,
+            Changes::Redefined(_) => return recompute("a source was restored to an earlier definition"),
+            Changes::Lost(_) => return recompute("a lost file was dropped from a source"),
         };
         let files = delta.files(&Predicate::True)?;
         rows = rows.saturating_add(delta.row_count()?);

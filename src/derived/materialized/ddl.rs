@@ -8,7 +8,6 @@ use super::state;
 use super::storage::DEFINITION;
 use super::tables::{create_storage, release};
 use super::view::{Definition, View};
-use crate::catalog::features::{self, Feature};
 use crate::derived::query;
 use crate::engine::{Attached, Engine, TableRef};
 use crate::error::Result;
@@ -60,7 +59,6 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
         &definition,
         &compiled,
     )?;
-    lake.txn.on_commit(|catalog, _| Ok(features::require(catalog, Feature::MaterializedViews)))?;
 
     let view = View { lake: lake.clone(), schema: schema.to_owned(), table, definition };
     let run = Run::start(&view, Operation::Create);

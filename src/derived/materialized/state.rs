@@ -147,3 +147,19 @@ pub fn rename_consumer(lake: &Attached, schema: &str, view: &TableDef) -> Result
 pub fn forget(lake: &Attached, view: Uuid) -> Result<()> {
     lake.txn.on_commit(move |catalog, _| Ok(refreshes::delete(catalog, view)))
 }
+
+/// For a view whose rows this transaction has restored or merged: makes its next refresh a full one.
+pub fn invalidate(lake: &Attached, schema: &str, view: &Arc<TableDef>) -> Result<()> {
+    let (head, last) = (lake.txn.head()?, lake.lake().read(refreshes::last(lake.lake().catalog(), view.uuid))?);
+    let state = RefreshState {
+        generation: last.map(|(last, _)| last.generation),
+        refreshed: head.snapshot,
+        applied: head.snapshot,
+        fingerprint: String::new(),
+        scheduled_from: head.read_at,
+        timings: Timings::default(),
+        own_writes: None,
+    };
+    let consumer = consumer_name(schema, view);
+    lake.txn.add_hook(Arc::new(Refresh { table: view.clone(), consumer, state, sources: Some(Vec::new()) }))
+}

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::bail;
 use crate::engine::{Attached, TableRef, sql};
 use crate::error::Result;
-use crate::format::TableDef;
+use crate::format::{SnapshotId, TableDef};
 use crate::lake::{At, Transaction};
 
 /// The extra that holds a view's definition.
@@ -42,14 +42,18 @@ pub(super) fn companion_names(view: &TableDef) -> impl Iterator<Item = &str> {
 
 /// The hidden tables of a view, in order. A plain table has none, and one that another writer dropped is left out.
 pub fn companions(txn: &Transaction, view: &TableDef) -> Result<Vec<Arc<TableDef>>> {
-    let Some(schema) = txn.namespace_by_id(view.namespace, None)? else { return Ok(Vec::new()) };
-    companion_names(view).filter_map(|name| txn.table(&schema.name, name, None).transpose()).collect()
+    companions_at(txn, view, None)
+}
+
+pub fn companions_at(txn: &Transaction, view: &TableDef, at: Option<SnapshotId>) -> Result<Vec<Arc<TableDef>>> {
+    let Some(schema) = txn.namespace_by_id(view.namespace, at)? else { return Ok(Vec::new()) };
+    companion_names(view).filter_map(|name| txn.table(&schema.name, name, at).transpose()).collect()
 }
 
 /// The table that a pinned connection means by `"name$state"` or `"name$1"`. `None` for any other name.
 pub fn resolve(lake: &Attached, schema: &str, name: &str, at: Option<At>) -> Result<Option<TableRef>> {
     let Some((owner, part)) = name.rsplit_once('$') else { return Ok(None) };
-    let Some(owner) = TableRef::find_any(lake, schema, owner, at)? else { return Ok(None) };
+    let Some(owner) = TableRef::find_any(lake, schema, owner, at.clone())? else { return Ok(None) };
     if part == "state" {
         return Ok(Some(owner));
     }

@@ -5,6 +5,7 @@
 //! show that no dependency has changed (`metadata`). Otherwise the view is bound again, so `revalidate` saves work but is
 //! never needed for a right answer.
 
+mod copy;
 mod ddl;
 mod derive;
 mod entry;
@@ -13,6 +14,7 @@ mod revalidate;
 mod rows;
 mod text;
 
+pub use copy::WholeView;
 pub use ddl::{Change, Draft, alter, create};
 pub use derive::check;
 pub use entry::LakeView;

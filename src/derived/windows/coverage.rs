@@ -57,8 +57,8 @@ pub struct Placed {
 impl Placed {
     fn is(&self, tag: &Tag, fragment: &Fragment) -> bool {
         let Some(added) = self.file.snapshot else { return false };
-        // The lake never uses a path twice, but a user may add other rows under the same one.
-        let with_fragment = added.0 > fragment.read && (!self.file.foreign || Some(added) <= fragment.committed);
+        // A restore registers a path again, and a user may add other rows under the same one.
+        let with_fragment = added.0 > fragment.read && Some(added) <= fragment.committed;
         tag.added.map_or(with_fragment, |tagged| tagged == added.0)
     }
 }

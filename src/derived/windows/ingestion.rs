@@ -13,7 +13,8 @@ use crate::format::TableDef;
 
 /// Runs just before a user's transaction commits, and adds the panes of its new rows to it.
 pub fn before_commit(engine: &dyn Engine, lake: &Attached) {
-    for source in lake.txn.dml().written_tables() {
+    // A restore or a merge reads no data file, and leaves its panes to maintenance.
+    for source in lake.txn.dml().written_tables().into_iter().filter(|it| !lake.txn.dml().has_replayed(it.id)) {
         for panes in PaneTable::fed_by(lake, &source).unwrap_or_default() {
             // Readers build whatever no pane covers, so a failure here only makes reads slower.
             let _ = lake.txn.atomically(|| cover_appends(engine, lake, &source, &panes));

@@ -1,5 +1,9 @@
 //! Creating, listing, maintaining and dropping windows.
 
+use std::sync::Arc;
+
+use uuid::Uuid;
+
 use super::evaluation::{Counts, usable_layout};
 use super::explanation::Explanation;
 use super::grid::Cadence;
@@ -13,7 +17,7 @@ use crate::bail;
 use crate::derived::{FixedSettings, query};
 use crate::engine::{Attached, Engine, settings};
 use crate::error::{ErrorKind, Result};
-use crate::format::TableId;
+use crate::format::{TableDef, TableId};
 
 /// A window is planned again once its source has doubled, and has grown by at least this many rows.
 const MIN_GROWTH: i64 = 100_000;
@@ -165,4 +169,15 @@ fn replan(engine: &dyn Engine, lake: &Attached, known: &Window) -> Result<usize>
     }
     Family::around(engine, &window)?.install(engine)?;
     Ok(1)
+}
+
+/// The tables that hold panes of one of `sources`.
+pub fn pane_tables(lake: &Attached, sources: &[Uuid]) -> Result<Vec<Arc<TableDef>>> {
+    let of_source = PaneTable::all(lake)?.into_iter().filter(|panes| sources.contains(&panes.layout.basis.source));
+    Ok(of_source.map(|panes| panes.table).collect())
+}
+
+/// The name of the window that `table` stores.
+pub fn window_name(lake: &Attached, table: &Arc<TableDef>) -> Result<String> {
+    Ok(Window::read(lake, "", table.clone())?.name().to_owned())
 }

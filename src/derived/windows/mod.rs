@@ -27,7 +27,7 @@ pub use evaluation::Evaluation;
 pub use explanation::Explanation;
 pub use grid::Cadence;
 pub use ingestion::before_commit;
-pub use lifecycle::{Request, Status, create, drop_window, list, maintain, merge_panes};
+pub use lifecycle::{Request, Status, create, drop_window, list, maintain, merge_panes, pane_tables, window_name};
 pub use planner::Strategy;
 pub use sketch::Sketch;
 pub use window::Window;

@@ -95,7 +95,7 @@ impl Window {
         Ok(all)
     }
 
-    fn read(lake: &Attached, schema: &str, table: Arc<TableDef>) -> Result<Self> {
+    pub(super) fn read(lake: &Attached, schema: &str, table: Arc<TableDef>) -> Result<Self> {
         let (definition, placement): (Definition, Placement) = from_extra(&table, EXTRA)?;
         definition.cadence.checked()?;
         Ok(Self { lake: lake.clone(), schema: schema.to_owned(), table, definition, placement })

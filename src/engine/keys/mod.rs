@@ -1,5 +1,6 @@
 //! Comparing rows by their keys, in SQL on a private connection.
 
+mod pairing;
 mod ranking;
 mod staging;
 mod uniqueness;
@@ -63,6 +64,21 @@ impl KeyEngine for SqlKeys {
             key,
             self.scan(table, rows)?,
             self.scan(table, others)?,
+        )
+    }
+
+    fn pair_rows(
+        &self,
+        table: &Arc<TableDef>,
+        left: Vec<ScanFile>,
+        right: Vec<ScanFile>,
+        if_different: bool,
+    ) -> Result<(RowSet, RowSet)> {
+        pairing::pair_rows(
+            &mut *self.engine.connect()?,
+            self.scan(table, left)?,
+            self.scan(table, right)?,
+            if_different,
         )
     }
 

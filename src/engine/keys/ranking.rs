@@ -106,7 +106,7 @@ pub fn rank_by_key(
 }
 
 /// `rows` is a query with the columns `file` and `pos`.
-fn add_positions(session: &mut dyn Session, rows: &str, found: &mut RowSet) -> Result<()> {
+pub fn add_positions(session: &mut dyn Session, rows: &str, found: &mut RowSet) -> Result<()> {
     let blocks = format!(
         "SELECT file, pos // {BLOCK} AS block, CAST(bitstring_agg(pos % {BLOCK}, 0, {}) AS BLOB) \
          FROM ({rows}) GROUP BY file, block",

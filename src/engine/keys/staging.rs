@@ -109,7 +109,7 @@ impl<'a> StagedKeys<'a> {
 }
 
 /// The columns are named by position, as their names may differ only in case.
-fn stage(session: &mut dyn Session, rows: Scan) -> Result<String> {
+pub fn stage(session: &mut dyn Session, rows: Scan) -> Result<String> {
     let aliases = Vec::from_iter((0..rows.table().columns.len()).map(|index| format!("c{index}"))).join(", ");
     Ok(format!("{} AS r({aliases})", session.stage(Staged::Rows(rows))?))
 }

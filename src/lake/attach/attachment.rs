@@ -19,23 +19,43 @@ use crate::lake::storage::{FileInfo, Paths, Storage, paths};
 use crate::store::Store;
 
 pub struct Attachment {
-    store: Store,
+    store: Arc<Store>,
     storage: Arc<dyn Storage>,
     pub(super) identity: Identity,
+    pub(in crate::lake) fork: Option<Fork>,
     paths: Paths,
     pub(in crate::lake) inline: InlineCache,
     /// The past snapshot that every transaction reads, if the lake was attached at one.
     pub(in crate::lake) fixed_snapshot: OnceLock<Snapshot>,
 }
 
+/// What makes a catalog a branch.
+pub struct Fork {
+    pub name: String,
+    pub snapshot: SnapshotId,
+    pub root: Arc<Attachment>,
+}
+
 impl Attachment {
-    pub(super) fn new(store: Store, storage: Arc<dyn Storage>, identity: Identity) -> Self {
-        let paths = Paths::new(store.folder(), &identity.stored_data_path);
-        Self { store, storage, identity, paths, inline: InlineCache::default(), fixed_snapshot: OnceLock::new() }
+    pub(super) fn new(store: Arc<Store>, storage: Arc<dyn Storage>, identity: Identity) -> Self {
+        let (paths, (inline, fixed_snapshot)) =
+            (Paths::new(store.folder(), &identity.stored_data_path), Default::default());
+        Self { store, storage, identity, fork: None, paths, inline, fixed_snapshot }
+    }
+
+    /// The branch that has the catalog `identity`.
+    pub(super) fn of_branch(fork: Fork, identity: Identity) -> Self {
+        let (store, storage) = (fork.root.store.clone(), fork.root.storage.clone());
+        Self { fork: Some(fork), ..Self::new(store, storage, identity) }
     }
 
     pub fn catalog(&self) -> Catalog<'_> {
-        Catalog::new(&self.store, self.identity.catalog_id)
+        let root = self.fork.as_ref().map_or(self, |fork| &fork.root);
+        Catalog::new(&self.store, root.identity.catalog_id).relative(self.identity.id())
+    }
+
+    pub fn branch_name(&self) -> Option<&str> {
+        self.fork.as_ref().map(|fork| fork.name.as_str())
     }
 
     pub(in crate::lake) fn store(&self) -> &Store {
@@ -47,7 +67,7 @@ impl Attachment {
     }
 
     pub fn catalog_name(&self) -> &str {
-        &self.identity.name
+        self.fork.as_ref().map_or(&self.identity.name, |fork| fork.root.catalog_name())
     }
 
     /// Absolute, without a trailing slash.
@@ -95,6 +115,11 @@ impl Attachment {
         Ok(files)
     }
 
+    /// See [`Store::scrub`].
+    pub fn scrub(&self) -> Result<()> {
+        self.store.scrub()
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.store.is_read_only()
     }
@@ -124,6 +149,18 @@ impl Attachment {
         Ok(())
     }
 
+    /// Fails beside the service. `what` completes "cannot ...".
+    pub fn refuse_beside_service(&self, what: &str) -> Result<()> {
+        if self.beside_service() {
+            bail!(
+                Unsupported,
+                "cannot {what}: the hoglake service shares this catalog, and its expiry and cleanup would remove files \
+                 that are still needed. Copy the rows that you want to keep with CREATE TABLE ... AS"
+            );
+        }
+        Ok(())
+    }
+
     /// The catalog's state, for work that uses no cache.
     pub(super) fn read_state(&self, runner: &mut dyn Runner) -> Result<State> {
         self.check_state(state::read(self.catalog(), SnapshotId(0), Default::default()).run(runner)?)
@@ -132,6 +169,11 @@ impl Attachment {
     /// Fails unless the catalog is complete, and is still the one that was attached.
     pub(in crate::lake) fn check_state(&self, state: Option<State>) -> Result<State> {
         let (name, place) = (self.catalog_name(), self.store.describe());
+        if let Some(branch) = self.branch_name()
+            && state.as_ref().is_none_or(|state| state.identity.name != self.identity.name)
+        {
+            bail!(Catalog, "the branch '{branch}' has been dropped; detach it");
+        }
         let Some(state) = state else { bail!(Catalog, "the catalog '{name}' has been removed from {place}") };
         if state.site_stamp.is_none() {
             bail!(

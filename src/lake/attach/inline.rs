@@ -3,7 +3,7 @@
 //! An inline file's bytes move without a snapshot: from the catalog to a pack, and from either to the file's own path.
 //! So a file list only says that a file was inline, and its row is read when its bytes are wanted.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::Bytes;
 
@@ -87,7 +87,7 @@ fn fetch_once(lake: &Attachment, paths: &[String]) -> Result<Vec<Result<Content>
     let rows = lake.catalog().read(inline::load(lake.catalog(), paths.to_vec()))?;
     let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.path.clone(), row)).collect();
     let (mut found, mut reads, mut packs) = (HashMap::new(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
-    for path in paths {
+    for path in BTreeSet::from_iter(paths) {
         match rows.remove(path) {
             None => reads.push(Read::Whole(path)),
             Some(mut row) => match row.pack.take() {

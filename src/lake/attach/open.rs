@@ -7,7 +7,7 @@ use super::attachment::Attachment;
 use super::create::{EMBEDDED_DATA, create_catalog};
 use super::options::AttachOptions;
 use super::ownership::{Ownership, marker, take_over};
-use crate::catalog::{Batch, registry};
+use crate::catalog::{Batch, branches, registry};
 use crate::error::{ErrorKind, Result};
 use crate::lake::storage::{Storage, paths};
 use crate::store::{CATALOG_FILE, Location, Store, StoreOptions};
@@ -18,13 +18,25 @@ pub fn open(location: &str, options: &AttachOptions, storage: Arc<dyn Storage>) 
     if options.take_over && (options.read_only || options.snapshot.is_some()) {
         bail!(Binder, "TAKE_OVER writes to the lake, so it cannot be combined with READ_ONLY or a past snapshot");
     }
+    if options.branch.is_some() && (options.take_over || options.snapshot.is_some()) {
+        bail!(Binder, "BRANCH cannot be combined with TAKE_OVER, TAG or a past snapshot; attach with one of them");
+    }
+    // A lake that does not exist has no branch.
+    let options = &AttachOptions {
+        create_if_not_exists: options.create_if_not_exists && options.branch.is_none(),
+        ..options.clone()
+    };
     let wanted = options.data_path.as_deref().map(paths::normalize).transpose()?;
     let store = open_store(&Location::parse(location)?, options, wanted.as_deref(), &*storage)?;
     let identity = match registry::find(&options.catalog).run(&mut &store)? {
         Some(found) => found,
         None => create_catalog(&store, options, wanted.as_deref(), &*storage)?,
     };
-    let attachment = Arc::new(Attachment::new(store, storage.clone(), identity));
+    let attachment = Arc::new(Attachment::new(Arc::new(store), storage.clone(), identity));
+    let catalog = attachment.catalog();
+    if catalog.read(branches::is_branch(catalog).unless(!options.catalog.starts_with(branches::CATALOG_PREFIX)))? {
+        bail!(Binder, "the catalog '{}' is a branch; attach its lake, and name it with BRANCH", options.catalog);
+    }
     let moved_to = wanted.filter(|wanted| paths::identity(attachment.data_path()) != paths::identity(wanted));
     if options.take_over {
         take_over(&Ownership::new(attachment), moved_to.as_deref())?;

@@ -8,11 +8,19 @@ use crate::lake::storage::urls;
 use crate::store::Secret;
 
 /// A past state of the lake.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum At {
     Version(i64),
     /// Microseconds since the epoch: the last snapshot taken by then.
     Time(i64),
+    Tag(String),
+}
+
+impl At {
+    /// What `AT (VERSION => 'text')` means.
+    pub fn of_version_text(text: String) -> Self {
+        text.trim().parse().map_or(Self::Tag(text), Self::Version)
+    }
 }
 
 /// The options of ATTACH.
@@ -25,6 +33,7 @@ pub struct AttachOptions {
     pub read_only: bool,
     /// Selects a past state, and implies `read_only`. The host sets it for `SNAPSHOT_TIME`, as it knows the time zone.
     pub snapshot: Option<At>,
+    pub branch: Option<String>,
     /// The name given as `SECRET`. The host looks it up and fills `secret`.
     pub secret_name: Option<String>,
     pub secret: Secret,
@@ -45,6 +54,7 @@ impl Default for AttachOptions {
             create_if_not_exists: true,
             read_only: false,
             snapshot: None,
+            branch: None,
             secret_name: None,
             secret: Secret::default(),
             take_over: false,
@@ -72,6 +82,8 @@ impl AttachOptions {
                 "READ_ONLY" => options.read_only = flag(&name, value)?,
                 "TAKE_OVER" => options.take_over = flag(&name, value)?,
                 "MAINTENANCE" => options.maintenance = flag(&name, value)?,
+                "BRANCH" => options.branch = Some(text(&name, value)?),
+                "TAG" => options.pin(At::Tag(text(&name, value)?))?,
                 "SNAPSHOT_VERSION" => match value.parse() {
                     Ok(version) => options.pin(At::Version(version))?,
                     Err(_) => bail!(Binder, "SNAPSHOT_VERSION must be a snapshot id, not '{value}'"),
@@ -79,7 +91,8 @@ impl AttachOptions {
                 _ => bail!(
                     Binder,
                     "unknown hoglake option {name}; the options are CATALOG, DATA_PATH, METADATA_SCHEMA, \
-                     CREATE_IF_NOT_EXISTS, READ_ONLY, SNAPSHOT_VERSION, SNAPSHOT_TIME, SECRET, MAINTENANCE and TAKE_OVER"
+                     CREATE_IF_NOT_EXISTS, READ_ONLY, SNAPSHOT_VERSION, SNAPSHOT_TIME, TAG, BRANCH, SECRET, \
+                     MAINTENANCE and TAKE_OVER"
                 ),
             }
         }
@@ -89,7 +102,7 @@ impl AttachOptions {
     /// Sets `snapshot`, unless an option has set it already.
     pub fn pin(&mut self, at: At) -> Result<()> {
         if self.snapshot.replace(at).is_some() {
-            bail!(Binder, "give either SNAPSHOT_VERSION or SNAPSHOT_TIME, not both");
+            bail!(Binder, "give only one of SNAPSHOT_VERSION, SNAPSHOT_TIME and TAG");
         }
         Ok(())
     }

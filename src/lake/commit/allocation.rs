@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::origins::{self, VectorSizes};
 use crate::catalog::definitions::RowCounters;
 use crate::catalog::{Batch, Catalog, Query, definitions, statistics};
 use crate::format::{ColumnStats, FileId, SortId, SpecId, TableId};
@@ -15,6 +16,7 @@ pub struct Allocation {
     /// The next partition spec id and sort id.
     pub specs: HashMap<TableId, (SpecId, SortId)>,
     pub narrow: HashMap<TableId, Vec<(FileId, ColumnStats)>>,
+    pub vector_sizes: VectorSizes,
 }
 
 impl Allocation {
@@ -36,9 +38,15 @@ impl Allocation {
                 catalog,
                 &committed(|change| change.changes_rows() || !change.rewrites.is_empty()),
             ),
-            definitions::next_spec_ids(catalog, &committed(TableChange::is_altered)),
+            definitions::next_spec_ids(catalog, &committed(|change| change.is_altered() || change.is_revived())),
             Vec::from_iter(narrow),
+            origins::check(catalog, pending),
         );
-        batch.into_query().map(|(rows, specs, narrow)| Self { rows, specs, narrow: narrow.into_iter().collect() })
+        batch.into_query().map(|(rows, specs, narrow, vector_sizes)| Self {
+            rows,
+            specs,
+            narrow: narrow.into_iter().collect(),
+            vector_sizes,
+        })
     }
 }

@@ -18,7 +18,7 @@ use crate::lake::transaction::{Pending, conflict};
 pub struct ConcurrentChanges {
     /// `None` if it has been dropped.
     pub def: Option<Arc<TableDef>>,
-    /// Whether expiry may have removed change rows, and ended files, of the snapshots since.
+    /// Whether expiry or a purge may have removed change rows, and ended files, of the snapshots since.
     pub expired: bool,
     pub beside_service: bool,
     pub history: TableHistory,
@@ -108,6 +108,10 @@ pub fn check_table(
     if (change.assumes_rows || change.truncated) && concurrent.removed_rows(floor) {
         return Err(conflict(base, "another transaction deleted rows"));
     }
+    let may_be_restored = concurrent.history.restores().next().is_some() || concurrent.expired && !suspects.is_empty();
+    if change.replays.is_some() && may_be_restored {
+        return Err(conflict(base, "another transaction restored, reverted or merged its rows"));
+    }
     let pruner = |filters: &[Predicate]| Pruner::new(&change.def, &Predicate::or(filters.iter().cloned()));
     let matches = |pruner: &Pruner, row: &FileRow| {
         pruner.may_match(row.file.partition.as_deref().map(Partition::parts), &row.stats)
@@ -128,6 +132,9 @@ pub fn check_table(
         ));
     }
     let Some(now) = &concurrent.now else { return Ok(()) };
+    if change.ended.values().any(|file| now.get(file.id).is_none_or(|now| now.vector_id() != file.vector_id())) {
+        return Err(conflict(base, "another transaction changed or compacted rows that this transaction replaces"));
+    }
     for input in change.rewrites.iter().flat_map(|rewrite| &rewrite.inputs) {
         match now.get(input.id) {
             None => return Err(conflict(base, "another transaction compacted or truncated the files being compacted")),

@@ -7,6 +7,7 @@ mod idempotency;
 mod keys;
 mod new_files;
 mod offsets;
+mod origins;
 mod protocol;
 mod rebase;
 mod snapshot_rows;

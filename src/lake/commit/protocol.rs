@@ -155,6 +155,8 @@ impl<'a> Commit<'a> {
             self.txn.head()?;
             return Ok(CommitResult::Repeated(snapshot));
         }
+        let mut written = self.pending.tables.values().filter(|change| !change.dropped && change.makes_snapshot());
+        written.try_for_each(|change| self.lake.adopt(&change.def))?;
         failpoint::hit("commit.before_files")?;
         self.files.store_held(&mut self.pending)?;
         self.write_vectors(self.written_paths())?;
@@ -210,7 +212,7 @@ impl<'a> Commit<'a> {
 
     /// The files that the transaction has stored and the commit registers.
     fn written_paths(&self) -> HashSet<String> {
-        let files = self.pending.tables.values().flat_map(|change| change.new_files());
+        let files = self.pending.tables.values().flat_map(|change| change.own_files());
         let files = files.filter(|new| !new.file.foreign && new.file.held().is_none()).map(|new| &new.file.path);
         files.chain(self.stored_vectors()).map(|path| self.lake.absolute_path(path)).collect()
     }
@@ -231,7 +233,8 @@ impl<'a> Commit<'a> {
         let (lake, catalog, staging) = (self.lake, self.lake.catalog(), &self.txn.staging);
         // A compaction's outputs are queued on purpose, by their staging tickets.
         let appended = self.pending.tables.values().flat_map(|change| &change.appended);
-        let appended = appended.filter(|new| new.file.held().is_none()).map(|new| &new.file.path);
+        let appended =
+            appended.filter(|new| new.file.held().is_none() && new.origin.is_none()).map(|new| &new.file.path);
         let paths: Vec<_> = appended.chain(self.stored_vectors()).cloned().collect();
         let batch = (
             lake.writer_state_query(),
@@ -348,7 +351,7 @@ impl<'a> Commit<'a> {
         let needs_fence = !cache_update.inline.is_empty() && !locked.state.requires(Feature::InlineFiles);
         let writes = (
             snapshot_rows,
-            features::require(catalog, Feature::InlineFiles).unless(!needs_fence),
+            features::require(catalog.root(), Feature::InlineFiles).unless(!needs_fence),
             write_offsets(catalog, &self.pending),
             claims,
             receipts::insert(catalog, self.receipt, receipt, context.schema_version),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::conflict::ConcurrentChanges;
 use crate::catalog::changes::table_history;
 use crate::catalog::files::Which;
-use crate::catalog::{Batch, Runner, files};
+use crate::catalog::{Batch, Runner, files, retention};
 use crate::error::{ErrorKind, Result};
 use crate::format::{DeletionVector, FileId, Predicate, Pruner, SnapshotId, TableDef};
 use crate::lake::ids::is_provisional;
@@ -42,9 +42,11 @@ pub fn find_concurrent_changes(
     fields.retain(|field| base.field(*field).is_some());
     let catalog = lake.catalog();
     let loading = files::load(catalog, base.id, Which::Begun((since, head.snapshot)), &fields);
-    let (history, loaded) = (table_history(catalog, base.id, since, head.snapshot), loading).run(reader)?;
+    let purged = retention::purged(catalog, base.id).unless(!head.has_purges);
+    let (history, loaded, purged) =
+        (table_history(catalog, base.id, since, head.snapshot), loading, purged).run(reader)?;
     let arrived = assemble_files(catalog, reader, base, loaded)?;
-    let (expired, beside_service) = (head.floor.0 > since.0 + 1, lake.beside_service());
+    let (expired, beside_service) = (head.floor.0 > since.0 + 1 || purged.readable_from > since, lake.beside_service());
     let mut concurrent = ConcurrentChanges { def, before, expired, beside_service, history, arrived, now: None };
     if change.targets_committed_files() || concurrent.before.is_some() {
         concurrent.now = Some(load::file_set(lake, reader, concurrent.def.as_ref().unwrap_or(base), head.snapshot)?);
@@ -98,6 +100,9 @@ pub fn move_deletes(
     }
     if of_ended_files.is_empty() {
         return Ok(moved);
+    }
+    if concurrent.history.restores().next().is_some() {
+        return Err(conflict(table, "another transaction restored, reverted or merged its rows"));
     }
     if !concurrent.is_accounted_for(floor) {
         return Err(conflict(

@@ -7,8 +7,10 @@
 //! 3. compaction, because the change feed skips all files of a snapshot that has one;
 //! 4. a new sort order, because a file with explicit row ids is assumed to follow the sort order that was live when it
 //!    was added; and a new dedup rule, because the rows that the old one hid must be gone before it ends.
+//!
+//! A restore or a merge changes a table's definition and rows in one snapshot, since neither fits the other's old state.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -21,6 +23,7 @@ use crate::catalog::definitions::RowCounters;
 use crate::catalog::files::{FileRecord, StatsState, VectorRecord};
 use crate::catalog::inline::{self, InlineFile};
 use crate::catalog::names::{Name, ObjectKind, View};
+use crate::catalog::shared_files::SharedFiles;
 use crate::catalog::snapshot_writer::{FileDetails, SnapshotWriter};
 use crate::catalog::state::Counters;
 use crate::catalog::{Query, state};
@@ -83,9 +86,10 @@ impl<'a> SnapshotRows<'a> {
         self.write_namespaces_and_views();
         let tables = self.final_tables();
         self.write_definitions(&tables);
-        if tables
-            .iter()
-            .any(|table| table.is_altered_first() && !table.change.truncated && !table.change.deletes.is_empty())
+        if tables.iter().all(|table| table.change.replays.is_none())
+            && tables
+                .iter()
+                .any(|table| table.is_altered_first() && !table.change.truncated && !table.change.deletes.is_empty())
         {
             self.close_snapshot(info);
         }
@@ -109,6 +113,9 @@ impl<'a> SnapshotRows<'a> {
         }
         self.writes.push(inline::insert(self.lake.catalog(), self.inline));
         self.cache_update.next_file = next.file;
+        for table in tables.iter().filter(|table| table.change.replays.is_some()) {
+            self.cache_update.files.remove(&table.last.id);
+        }
         let changed = tables.iter().filter(|table| table.change.changes_definition() || table.change.truncated);
         self.cache_update.definitions = changed.map(|table| TableDef::clone(&table.last)).collect();
         Ok((self.writes.into_iter().collect(), context, self.cache_update))
@@ -192,9 +199,9 @@ impl<'a> SnapshotRows<'a> {
         }
         let mut def = TableDef::clone(&change.def);
         let (next_spec, next_sort) = self.allocation.specs.get(&def.id).copied().unwrap_or((SpecId(1), SortId(1)));
-        if change.base.is_none() {
-            (def.id, def.namespace) =
-                (TableId(self.allocate(def.id.0, |next| &mut next.table)), self.namespace(def.namespace));
+        def.namespace = self.namespace(def.namespace);
+        if is_provisional(def.id.0) {
+            def.id = TableId(self.allocate(def.id.0, |next| &mut next.table));
             self.allocation.rows.insert(def.id, RowCounters::default());
         }
         if let Some(spec) = def.partition.as_mut().filter(|spec| is_provisional(spec.id.0)) {
@@ -202,6 +209,10 @@ impl<'a> SnapshotRows<'a> {
         }
         if let Some(sort) = def.sort.as_mut().filter(|sort| is_provisional(sort.id.0)) {
             sort.id = next_sort;
+        }
+        if change.replays.is_some() {
+            let last = Arc::new(def);
+            return FinalTable { change, first: last.clone(), last };
         }
         let order = |table: &TableDef| table.sort.as_ref().map(|sort| sort.fields.clone());
         let mut sorted_files = change.new_files().filter(|new| new.file.explicit_row_ids);
@@ -231,7 +242,10 @@ impl<'a> SnapshotRows<'a> {
                 }
                 Some(_) => {}
                 None => {
-                    self.writer.create_table(def, change.replaces);
+                    match change.is_revived() {
+                        true => self.writer.revive_table(def),
+                        false => self.writer.create_table(def, change.replaces),
+                    }
                     self.begin_name(Name::of_table(def));
                     self.note_ddl(ChangeType::TableCreated, def.id.0);
                     if change.replaces.is_some() {
@@ -277,18 +291,25 @@ impl<'a> SnapshotRows<'a> {
             self.note_ddl(ChangeType::TableAltered, id.0);
             self.writer.note(ChangeType::TableDeletedFrom, id.0);
         }
+        if change.ends_files() {
+            self.writer.end_files(change.ended.keys().copied());
+            self.writer.note(ChangeType::TableDeletedFrom, id.0);
+        }
         if !change.appended.is_empty() {
             let counters = self.allocation.rows.get(&id).copied();
             let RowCounters { mut next_row_id, appended_rows: before } =
                 counters.ok_or_else(|| error!(Io, "table \"{name}\" has no row in hog_table_stats"))?;
-            let (mut rows, mut bytes) = (0_i64, 0_i64);
-            for new in &change.appended {
+            next_row_id = next_row_id.max(change.row_id_floor);
+            self.write_shared_files(table);
+            let total =
+                |of: fn(&DataFile) -> i64| change.appended.iter().map(|new| of(&new.file)).fold(0, i64::saturating_add);
+            let (rows, bytes) = (total(|file| file.record_count), total(|file| file.size));
+            for new in change.appended.iter().filter(|new| new.origin.is_none()) {
                 let start = if new.file.explicit_row_ids { new.file.row_id_start } else { next_row_id };
                 if !new.file.explicit_row_ids {
                     let after = next_row_id.checked_add(new.file.record_count).filter(|after| !is_provisional(*after));
                     next_row_id = after.ok_or_else(|| error!(Constraint, "table \"{name}\" has run out of row ids"))?;
                 }
-                (rows, bytes) = (rows.saturating_add(new.file.record_count), bytes.saturating_add(new.file.size));
                 self.write_file(table, new, start);
             }
             self.writer.count_appends(id, rows, bytes, next_row_id);
@@ -347,16 +368,53 @@ impl<'a> SnapshotRows<'a> {
         self.writer.note(ChangeType::TableCompacted, table.last.id.0);
     }
 
+    /// The catalog copies their rows, in one statement for all that have the same origin and partition spec.
+    fn write_shared_files(&mut self, table: &FinalTable) {
+        let (change, id, mut groups) = (table.change, table.last.id, BTreeMap::<_, Vec<_>>::new());
+        for (new, (from, source)) in change.appended.iter().filter_map(|new| Some((new, new.origin?))) {
+            let spec = self.final_partition(table, new).map(|partition| partition.spec.id);
+            groups.entry((from, spec)).or_default().push((source, &new.file));
+        }
+        for ((from, spec), members) in groups {
+            let (first_id, has_external) = (FileId(self.next.file), members.iter().any(|(_, file)| file.foreign));
+            let sources = members.iter().map(|(source, _)| *source).collect();
+            self.writer.share_files(id, &SharedFiles { from, sources, first_id, spec, has_external });
+            let ids =
+                Vec::from_iter(members.iter().map(|(_, it)| FileId(self.allocate(it.id.0, |next| &mut next.file))));
+            for (data_file, (_, file)) in ids.into_iter().zip(members) {
+                if let Some(names) = field_names(file).filter(|_| !file.foreign) {
+                    self.writer.name_fields(data_file, names);
+                }
+                let Some(vector) = file.vector.as_ref().filter(|_| !change.deletes.contains_key(&file.id)) else {
+                    continue;
+                };
+                let record = VectorRecord {
+                    data_file,
+                    id: FileId(take(&mut self.next.file)),
+                    path: vector.path.clone(),
+                    delete_count: vector.delete_count,
+                    size: self.allocation.vector_sizes.get(&(from, vector.id)).copied().unwrap_or(vector.size),
+                    is_inline: vector.is_inline,
+                    begin: self.writer.snapshot,
+                };
+                self.writer.add_vector(id, record);
+                self.writer.note(ChangeType::TableDeletedFrom, id.0);
+            }
+        }
+    }
+
+    /// A spec that the transaction set and replaced again never reaches the catalog.
+    fn final_partition(&self, table: &FinalTable, new: &NewFile) -> Option<Arc<Partition>> {
+        let partition = new.file.partition.as_ref()?;
+        if !is_provisional(partition.spec.id.0) {
+            return Some(partition.clone());
+        }
+        let spec = self.context.final_id(partition.spec.id.0).and(table.last.partition.clone())?;
+        Some(Arc::new(Partition { spec: Arc::new(spec), values: partition.values.clone() }))
+    }
+
     fn write_file(&mut self, table: &FinalTable, new: &NewFile, row_id_start: i64) {
-        // A spec that the transaction set and replaced again never reaches the catalog.
-        let partition = new.file.partition.as_ref().and_then(|partition| match is_provisional(partition.spec.id.0) {
-            true => self
-                .context
-                .final_id(partition.spec.id.0)
-                .and(table.last.partition.clone())
-                .map(|spec| Arc::new(Partition { spec: Arc::new(spec), values: partition.values.clone() })),
-            false => Some(partition.clone()),
-        });
+        let partition = self.final_partition(table, new);
         let id = FileId(self.allocate(new.file.id.0, |next| &mut next.file));
         let held = new.file.held().inspect(|bytes| self.write_inline(table.last.id, &new.file.path, bytes, None));
         let file = DataFile {
@@ -398,9 +456,13 @@ fn to_record(file: &DataFile, begin: SnapshotId, missing_field_ids: bool) -> Fil
         missing_field_ids,
         is_inline: matches!(file.location, Location::Inline),
         is_external: file.foreign,
-        field_names: file.names.as_deref().and_then(|names| serde_json::to_string(names).ok()),
+        field_names: field_names(file),
         tail_checksum: file.tail_checksum,
     }
+}
+
+fn field_names(file: &DataFile) -> Option<String> {
+    file.names.as_deref().and_then(|names| serde_json::to_string(names).ok())
 }
 
 fn take(counter: &mut i64) -> i64 {

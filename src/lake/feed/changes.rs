@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::net::{self, Restores};
 use super::visible::{StoredChanges, mark, visible_changes};
 use crate::bail;
 use crate::catalog::changes::{Operation, Origin, table_history};
 use crate::catalog::files::Which;
-use crate::catalog::{definitions, files, state};
+use crate::catalog::{definitions, files, retention, state};
 use crate::error::Result;
 use crate::format::{FileId, Predicate, SnapshotId, TableDef};
 use crate::lake::attach::At;
@@ -16,7 +17,7 @@ use crate::lake::read::{
     ChangeKind, FileRow, Lake, Positions, Scan, ScanFile, StoredRows, TableChange, VectorFile, assemble_files,
 };
 use crate::lake::storage::urls;
-use crate::lake::transaction::Transaction;
+use crate::lake::transaction::{ListedChanges, Transaction};
 use crate::lake::write::dropped_files;
 
 /// Where a range of changes ends.
@@ -30,6 +31,8 @@ pub enum Until {
 /// The feed's result for a range of snapshots.
 pub enum Changes {
     Listed(Scan),
+    /// A restore has brought back a column or a type, so earlier rows may be listed with other values than they had.
+    Redefined(Scan),
     /// Some changes are rows of this file, which has been dropped because it cannot be read.
     Lost(String),
 }
@@ -43,7 +46,7 @@ impl Feed<'_> {
     /// The changes to `table` in the snapshots after `from`, oldest first. `table` is the definition at `to`.
     pub fn changes(&self, table: &Arc<TableDef>, from: SnapshotId, to: Until) -> Result<Scan> {
         match self.list_changes(table, from, to)? {
-            Changes::Listed(rows) => Ok(rows),
+            Changes::Listed(rows) | Changes::Redefined(rows) => Ok(rows),
             Changes::Lost(path) => bail!(
                 InvalidInput,
                 "cannot list the changes of table \"{}\" since snapshot {from}: they include rows of {}, which \
@@ -68,7 +71,18 @@ impl Feed<'_> {
                  last"
             );
         }
+        if let Some(fork) = self.txn.lake.fork.as_ref().filter(|fork| from < fork.snapshot) {
+            bail!(
+                InvalidInput,
+                "branch '{}' begins at snapshot {}; list the changes before that in the lake itself",
+                fork.name,
+                fork.snapshot
+            );
+        }
         self.txn.note_read(table.id);
+        if to == Until::Pending && self.txn.change_of(table.id).is_some_and(|change| change.is_revived()) {
+            return Ok(Changes::Redefined(Scan::of_files(self.txn.lake.clone(), table.clone(), Vec::new())));
+        }
         let (mut stored, mut lost) = (StoredChanges::default(), dropped_files(self.txn));
         if from < last && !is_provisional(table.id.0) {
             stored = committed_changes(&self.txn.lake, table, (from, last), self.txn.head()?.floor, &mut lost)?;
@@ -81,9 +95,63 @@ impl Feed<'_> {
         if let Some(file) = stored.files.iter().find(|file| lost.contains(&file.id)) {
             return Ok(Changes::Lost(file.path.clone()));
         }
-        let mut files = visible_changes(self.txn, table, (from, last), stored)?;
+        let mut restores: Restores = stored.history.restores().collect();
+        restores.extend(stored.pending.as_ref().and_then(|change| Some((SnapshotId(own.0 + 1), change.replays?))));
+        let table = self.table_across(table, from, &restores)?;
+        let mut files = self.net_visible_changes(&table, (from, last), stored, &restores)?;
         files.sort_by_key(|file| (file.snapshot, file.change, file.row_id_start, file.id));
-        Ok(Changes::Listed(Scan::of_files(self.txn.lake.clone(), table.clone(), files)))
+        let rows = Scan::of_files(self.txn.lake.clone(), table, files);
+        Ok(if restores.values().any(|it| *it == Operation::Redefine) {
+            Changes::Redefined(rows)
+        } else {
+            Changes::Listed(rows)
+        })
+    }
+
+    /// `table` with types that hold the rows from before the `restores` too.
+    fn table_across(&self, table: &Arc<TableDef>, from: SnapshotId, restores: &Restores) -> Result<Arc<TableDef>> {
+        let (mut across, from) = (table.clone(), from.max(self.txn.head()?.floor));
+        if restores.is_empty() || is_provisional(table.id.0) {
+            return Ok(across);
+        }
+        let created = self.txn.lake.read(definitions::creation(self.txn.lake.catalog(), table.id))?.snapshot;
+        if created <= from && self.txn.table_by_id(table.id, Some(from))?.is_none() {
+            bail!(
+                InvalidInput,
+                "table \"{}\" was dropped at snapshot {from}, and has been restored since; start from a snapshot before \
+                 the drop or after the restore",
+                table.name
+            );
+        }
+        let redefined = restores.iter().filter(|(_, operation)| **operation == Operation::Redefine);
+        for at in redefined.flat_map(|(at, _)| [from, from.max(SnapshotId(at.0 - 1))]) {
+            if let Some(earlier) = self.txn.table_by_id(table.id, Some(at))? {
+                Arc::make_mut(&mut across).widen_to(&earlier);
+            }
+        }
+        Ok(across)
+    }
+
+    fn net_visible_changes(
+        &self,
+        table: &Arc<TableDef>,
+        span: (SnapshotId, SnapshotId),
+        mut stored: StoredChanges,
+        restores: &Restores,
+    ) -> Result<Vec<ScanFile>> {
+        let (txn, pending) = (self.txn, stored.pending.clone());
+        if restores.is_empty() && table.dedup().is_none() && stored.rule_changes.is_empty() {
+            return visible_changes(txn, table, span, stored);
+        }
+        let identity = |change: &Option<Arc<TableChange>>| change.as_ref().map(Arc::as_ptr);
+        let is_same = |listed: &&ListedChanges| listed.span == span && identity(&listed.pending) == identity(&pending);
+        if let Some(listed) = txn.seen.lock().changes.get(&table.id).filter(is_same) {
+            return Ok(listed.files.clone());
+        }
+        stored.files = net::without_unmoved(&txn.lake, stored.files, restores)?;
+        let files = net::net_changes(&txn.lake, table, visible_changes(txn, table, span, stored)?, restores)?;
+        txn.seen.lock().changes.insert(table.id, ListedChanges { span, pending, files: files.clone() });
+        Ok(files)
     }
 
     /// Fails if the name of `table`, in `schema`, referred to another table at the retained snapshot `from`.
@@ -130,6 +198,9 @@ impl Feed<'_> {
             let ended = self.committed_scan(base)?.stored().files(&Predicate::True)?;
             files.extend(ended.into_iter().map(|file| mark(file, ChangeKind::Delete, at)));
         }
+        files.extend(
+            change.ended.values().map(|file| mark(ScanFile::live(&self.txn.lake, file, None), ChangeKind::Delete, at)),
+        );
         for removal in change.deletes.values().filter(|removal| !is_provisional(removal.file.id.0)) {
             let rows = Some(Positions::Known(removal.rows.clone()));
             files.push(mark(ScanFile::new(&self.txn.lake, &removal.file, rows, Vec::new()), ChangeKind::Delete, at));
@@ -155,8 +226,9 @@ fn committed_changes(
     lost: &mut HashSet<FileId>,
 ) -> Result<StoredChanges> {
     let (catalog, id, span) = (lake.catalog(), table.id, (from, to));
-    let (floor, creation, rule_changes, history, all_vectors, dropped, loaded) = lake.read((
+    let (floor, purged, creation, rule_changes, history, all_vectors, dropped, loaded) = lake.read((
         state::floor(catalog),
+        retention::purged(catalog, id),
         definitions::creation(catalog, id),
         definitions::dedup_changes(catalog, id, from, to),
         table_history(catalog, id, from, to),
@@ -178,6 +250,9 @@ fn committed_changes(
         let expired_during_read = floor.check_retained(from).err().filter(|_| from >= first_floor);
         let cause = expired_during_read.unwrap_or_else(|| floor.expired(from));
         return Err(cause.context(format_args!("cannot list the changes of table \"{}\"", table.name)));
+    }
+    if from < purged.changes_from {
+        return Err(retention::was_purged(&table.name, from, purged.changes_from));
     }
     let mut vectors: HashMap<FileId, Vec<(SnapshotId, Arc<VectorFile>)>> = HashMap::new();
     for record in all_vectors {

@@ -63,7 +63,7 @@ impl Consumers<'_> {
                 let duplicates = self.duplicates_held(table, consumer, offset)?.into_iter();
                 let deletes = duplicates.map(|file| mark(file, ChangeKind::Delete, at));
                 let files = deletes.chain(changes.files(&Predicate::True)?).collect();
-                Ok(Scan::of_files(self.txn.lake.clone(), table.clone(), files))
+                Ok(Scan::of_files(self.txn.lake.clone(), changes.table().clone(), files))
             }
             None if position.ancestors.is_empty() => Feed { txn: self.txn }.all_as_inserts(table),
             None => Err(replaced(table, consumer, position.created)),

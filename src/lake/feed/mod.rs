@@ -2,6 +2,7 @@
 
 mod changes;
 mod consumers;
+mod net;
 mod swaps;
 mod visible;
 

@@ -14,15 +14,15 @@ use crate::catalog::files::Span;
 use crate::error::Result;
 use crate::format::{DeletionVector, FileId, Predicate, SnapshotId, TableDef};
 use crate::lake::read::{ChangeKind, RankedRow, Scan, ScanFile, TableChange};
-use crate::lake::transaction::{ListedChanges, Transaction};
+use crate::lake::transaction::Transaction;
 
 /// The changes to the rows that a table stores.
 #[derive(Default)]
 pub struct StoredChanges {
     pub files: Vec<ScanFile>,
     pub history: TableHistory,
-    /// The snapshots that changed the dedup rule.
-    pub rule_changes: Vec<SnapshotId>,
+    /// The snapshots that changed the dedup rule, each after the last one of the old rule.
+    pub rule_changes: Vec<(SnapshotId, SnapshotId)>,
     /// The transaction's own change, if `files` include it.
     pub pending: Option<Arc<TableChange>>,
 }
@@ -51,20 +51,15 @@ pub fn visible_changes(
     if table.dedup().is_none() && rule_changes.is_empty() {
         return Ok(files);
     }
-    let identity = |change: &Option<Arc<TableChange>>| change.as_ref().map(Arc::as_ptr);
-    let is_same = |listed: &&ListedChanges| listed.span == span && identity(&listed.pending) == identity(&pending);
-    if let Some(listed) = txn.seen.lock().changes.get(&table.id).filter(is_same) {
-        return Ok(listed.files.clone());
-    }
 
     let scan_at = |at| match txn.table_by_id(table.id, Some(at))? {
         Some(def) => txn.scan(&def, Some(at)),
         None => Ok(Scan::of_files(txn.lake.clone(), table.clone(), Vec::new())),
     };
     let (mut rest, mut visible) = (files, Vec::new());
-    for at in rule_changes {
+    for (last, at) in rule_changes {
         let (before, earlier): (_, Vec<_>) =
-            (scan_at(SnapshotId(at.0 - 1))?, rest.extract_if(.., |file| file.snapshot < Some(at)).collect());
+            (scan_at(last)?, rest.extract_if(.., |file| file.snapshot < Some(at)).collect());
         visible.extend(replay(&before, earlier, &history)?);
         let stored: Vec<_> = rest.extract_if(.., |file| file.snapshot == Some(at)).collect();
         visible.extend(difference(&before, &scan_at(at)?, at, &stored)?);
@@ -73,7 +68,6 @@ pub fn visible_changes(
         let last = if pending.is_some() { txn.scan(table, None)? } else { scan_at(span.1)? };
         visible.extend(replay(&last, rest, &history)?);
     }
-    txn.seen.lock().changes.insert(table.id, ListedChanges { span, pending, files: visible.clone() });
     Ok(visible)
 }
 

@@ -52,6 +52,8 @@ pub struct Cache {
     pub log: ChangeLog,
     pub directory: Option<Arc<RwLock<Directory>>>,
     pub budget: usize,
+    /// On a branch, whether each table was inherited when its files were last looked up.
+    pub inherited: HashMap<TableId, bool>,
     meter: Meter,
     tables: HashMap<TableId, TableEntry>,
     /// The tables whose newest cached list has files without statistics.
@@ -61,8 +63,8 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(meter: Meter, budget: usize) -> Self {
-        let (lineage, log, tables, missing_stats) = Default::default();
-        Self { lineage, log, directory: None, budget, meter, tables, missing_stats, clock: 0 }
+        let (lineage, log, inherited, tables, missing_stats) = Default::default();
+        Self { lineage, log, directory: None, budget, inherited, meter, tables, missing_stats, clock: 0 }
     }
 
     pub fn clear(&mut self, epoch: u64) {

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use super::difference::without_rows;
 use super::key_engine::ValueBatch;
 use super::lake::Lake;
 use super::lookup::{MAX_LOOKUP_VALUES, Wanted};
+use super::scan::Scan;
+use super::scan_file::RowSet;
 use super::scan_file::{ScanFile, count_rows};
 use crate::error::Result;
 use crate::format::filter::hash_row;
@@ -25,6 +28,21 @@ pub struct NewKeys<'a> {
     /// Any row that has one of the keys passes both.
     pub filter: Predicate,
     pub wanted: Wanted,
+}
+
+impl Scan {
+    /// A value of a unique key that `rows`, which may be of another branch, would repeat if they took the place of this
+    /// scan's rows `replaced`.
+    pub fn find_clash(&self, table: &Arc<TableDef>, rows: &[ScanFile], replaced: &RowSet) -> Result<Option<String>> {
+        for (_, key) in table.keys().filter(|_| !rows.is_empty()) {
+            let new = NewKeys::read(self.lake(), table, key, rows)?;
+            let others = without_rows(self.lake(), self.files(&new.filter)?, replaced)?;
+            if let Some(value) = new.clash(self.look_up_hashes(others, &new.wanted)?)? {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl<'a> NewKeys<'a> {

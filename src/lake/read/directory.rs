@@ -47,17 +47,14 @@ impl Name {
             constraints: Vec::new(),
         }
     }
-
-    fn is_visible(&self, at: SnapshotId) -> bool {
-        self.begin <= at && self.end.is_none_or(|end| at < end)
-    }
 }
 
-/// Valid for every snapshot in `from..=to`. It only ever gains entries and ends, so readers can share it.
+/// Valid for every snapshot in `from..=to`, and for the pinned ones. It only ever gains entries and ends, so readers can share it.
 #[derive(Debug, Default)]
 pub struct Directory {
     pub from: SnapshotId,
     pub to: SnapshotId,
+    pinned: Vec<SnapshotId>,
     objects: HashMap<(ObjectKind, i64), Vec<Name>>,
     /// The objects that ever had a name, by its lowercase form.
     holders: BTreeMap<(ObjectKind, NamespaceId, String), BTreeSet<i64>>,
@@ -66,8 +63,8 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn new(from: SnapshotId, to: SnapshotId, names: Vec<Name>) -> Self {
-        let mut directory = Self { from, ..Self::default() };
+    pub fn new(from: SnapshotId, to: SnapshotId, pinned: Vec<SnapshotId>, names: Vec<Name>) -> Self {
+        let mut directory = Self { from, pinned, ..Self::default() };
         directory.extend(to, names);
         Self { ended: 0, ..directory }
     }
@@ -79,7 +76,7 @@ impl Directory {
     }
 
     pub fn covers(&self, snapshot: SnapshotId) -> bool {
-        (self.from..=self.to).contains(&snapshot)
+        (self.from..=self.to).contains(&snapshot) || snapshot < self.from && self.pinned.contains(&snapshot)
     }
 
     pub fn by_id(&self, kind: ObjectKind, id: i64, at: SnapshotId) -> Option<&Name> {

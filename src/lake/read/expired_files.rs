@@ -16,7 +16,10 @@ use crate::lake::storage::urls;
 pub fn expiry_conflict(lake: &Attachment, kind: FileKind, listed: &[(FileId, &str)]) -> Option<Error> {
     let (catalog, committed) = (lake.catalog(), listed.iter().filter(|(id, _)| !is_provisional(id.0)));
     let ids: Vec<_> = committed.clone().map(|(id, _)| *id).collect();
-    let (retained, floor) = catalog.read((files::existing(catalog, kind, &ids), state::floor(catalog))).ok()?;
+    let inherited = files::existing(catalog.root(), kind, &ids).unless(!catalog.is_branch());
+    let (mut retained, inherited, floor) =
+        catalog.read((files::existing(catalog, kind, &ids), inherited, state::floor(catalog))).ok()?;
+    retained.extend(inherited);
     let (_, path) = committed.clone().find(|(id, _)| !retained.contains(id))?;
     Some(error!(
         Conflict,

@@ -32,6 +32,16 @@ pub trait KeyEngine: Send + Sync {
         others: Vec<ScanFile>,
     ) -> Result<Option<Vec<String>>>;
 
+    /// The rows of `left` and of `right` whose id the other side has too, or with `if_different` has with other values.
+    /// Each side lists a file once at most.
+    fn pair_rows(
+        &self,
+        table: &Arc<TableDef>,
+        left: Vec<ScanFile>,
+        right: Vec<ScanFile>,
+        if_different: bool,
+    ) -> Result<(RowSet, RowSet)>;
+
     /// The ids of the rows of `file`, by position.
     fn row_ids(&self, table: &Arc<TableDef>, file: ScanFile) -> Result<Vec<i64>>;
 

@@ -21,7 +21,9 @@ use crate::catalog::{Batch, Lock, Query, Reply, Request, Runner, WriteTx, snapsh
 use crate::error::{ErrorKind, Result};
 use crate::format::SnapshotId;
 use crate::lake::attach;
-use crate::lake::attach::{AttachOptions, Attachment, Ownership, Settings, check_features, service};
+use crate::lake::attach::{
+    At, AttachOptions, Attachment, Opened, Ownership, Settings, check_features, open_branch, service,
+};
 use crate::lake::ids::PROVISIONAL_ROW_ID;
 use crate::lake::storage::Storage;
 use crate::{bail, error};
@@ -32,7 +34,9 @@ const MAX_CATCH_UP: i64 = 5000;
 /// An [`Attachment`] with a cache of what its snapshots hold. Its connections close when the last transaction and scan
 /// release it.
 pub struct Lake {
-    attachment: Arc<Attachment>,
+    pub(super) attachment: Arc<Attachment>,
+    /// The branch that it stands in for, if that has no catalog yet.
+    unopened_branch: Option<String>,
     ownership: Ownership,
     pub(in crate::lake) cache: Mutex<Cache>,
     pub(in crate::lake) meter: Meter,
@@ -63,26 +67,41 @@ pub struct Observation {
 impl Lake {
     /// `location` is what follows `hoglake:`. No table is loaded.
     pub fn open(location: &str, options: AttachOptions, storage: Arc<dyn Storage>) -> Result<Arc<Self>> {
-        let (attachment, meter) = (attach::open(location, &options, storage)?, Meter::default());
-        let lake = Self {
-            ownership: Ownership::new(attachment.clone()),
-            attachment,
-            cache: Mutex::new(Cache::new(meter.clone(), options.settings.cache_size)),
-            meter,
-            next_provisional: AtomicI64::new(PROVISIONAL_ROW_ID),
-            inline_limit: AtomicU64::new(options.settings.inline_limit),
-            tidying_is_due: AtomicBool::new(false),
-            locals: Mutex::default(),
-            key_engine: OnceLock::new(),
-        };
-        let (head, catalog) = (lake.head()?, lake.catalog());
-        if let Some(at) = options.snapshot {
-            let id = head.resolve(catalog, &mut &lake, at)?;
-            let snapshot = lake.read(snapshots::get(catalog, id))?.ok_or_else(|| head.floor().expired(id))?;
+        let mut lake = Self::new(attach::open(location, &options, storage)?, options.settings);
+        let (head, mut at) = (lake.head()?, options.snapshot);
+        if let Some(name) = options.branch {
+            match open_branch(&lake.attachment, &name, lake.ensure_writable().is_ok())? {
+                Opened::AtFork(fork) => (at, lake.unopened_branch) = (Some(At::Version(fork.0)), Some(name)),
+                Opened::Catalog(branch) => {
+                    lake = Self::new(branch, options.settings);
+                    lake.head()?;
+                }
+            }
+        }
+        if let Some(at) = at {
+            let id = head.resolve(lake.catalog(), &mut &lake, at)?;
+            let snapshot =
+                lake.read(snapshots::readable(lake.catalog(), id))?.ok_or_else(|| head.floor().expired(id))?;
             lake.fixed_snapshot.get_or_init(|| snapshot);
         }
         lake.ownership.adopt_if_unowned();
         Ok(Arc::new(lake))
+    }
+
+    pub(super) fn new(attachment: Arc<Attachment>, settings: Settings) -> Self {
+        let (meter, root) = (Meter::default(), attachment.fork.as_ref().map_or(&attachment, |fork| &fork.root));
+        Self {
+            ownership: Ownership::new(root.clone()),
+            attachment,
+            unopened_branch: None,
+            cache: Mutex::new(Cache::new(meter.clone(), settings.cache_size)),
+            meter,
+            next_provisional: AtomicI64::new(PROVISIONAL_ROW_ID),
+            inline_limit: AtomicU64::new(settings.inline_limit),
+            tidying_is_due: AtomicBool::new(false),
+            locals: Mutex::default(),
+            key_engine: OnceLock::new(),
+        }
     }
 
     /// The bytes that cached definitions, file lists, bounds and deletion vectors take.
@@ -180,11 +199,16 @@ impl Lake {
     /// What a new transaction reads.
     pub(in crate::lake) fn starting_head(&self) -> Result<Head> {
         let head = self.head()?;
-        let Some(fixed @ &Snapshot { id, schema_version, .. }) = self.fixed_snapshot.get() else { return Ok(head) };
-        if id < head.floor {
+        let Some(&Snapshot { id, time, schema_version, .. }) = self.fixed_snapshot.get() else { return Ok(head) };
+        if let Some(name) = &self.unopened_branch {
+            self.check_unwritten(name, id)?;
+        }
+        let is_in_doubt = id < head.floor || head.epoch > 0;
+        let found = self.read(snapshots::readable(self.catalog(), id).unless(!is_in_doubt))?;
+        if id < head.floor && found.is_none() {
             return Err(head.floor().expired(id));
         }
-        if head.epoch > 0 && self.read(snapshots::get(self.catalog(), id))?.as_ref() != Some(fixed) {
+        if is_in_doubt && found.map(|snapshot| snapshot.time) != Some(time) {
             bail!(
                 Catalog,
                 "the catalog was restored or failed over, and no longer has the snapshot {id} that the lake is attached \

@@ -13,8 +13,7 @@ use super::memory::release_load_memory;
 use super::vector::VectorFile;
 use crate::catalog::files::Which;
 use crate::catalog::names;
-use crate::catalog::state::Floor;
-use crate::catalog::{Batch, Runner, definitions, files, state, statistics};
+use crate::catalog::{Batch, Runner, definitions, files, pins, retention, state, statistics};
 use crate::error::Result;
 use crate::format::{FieldId, SnapshotId, TableDef, TableId};
 
@@ -26,11 +25,11 @@ pub fn directory(lake: &Lake, reader: &mut dyn Runner, snapshot: SnapshotId) -> 
     let (catalog, epoch) = (lake.catalog(), lake.epoch());
     let cached = lake.cache.lock().directory_at(snapshot);
     if let Some(directory) = cached {
-        let (from, to, ended) = {
+        let (from, to, ended, is_covered) = {
             let directory = directory.read();
-            (directory.from, directory.to, directory.ended)
+            (directory.from, directory.to, directory.ended, directory.covers(snapshot))
         };
-        if (from..=to).contains(&snapshot) {
+        if is_covered {
             return Ok(directory);
         }
         let ((floor, head), changed) = (state::floor_and_head(catalog), names::load(catalog, Some(to))).run(reader)?;
@@ -39,9 +38,12 @@ pub fn directory(lake: &Lake, reader: &mut dyn Runner, snapshot: SnapshotId) -> 
             return Ok(directory);
         }
     }
-    let ((floor, head), all) = (state::floor_and_head(catalog), names::load(catalog, None)).run(reader)?;
-    floor.check_retained(snapshot)?;
-    let directory = Arc::new(RwLock::new(Directory::new(floor.snapshot, head, all)));
+    let batch = (state::floor_and_head(catalog), pins::snapshots(catalog), names::load(catalog, None));
+    let ((floor, head), pinned, all) = batch.run(reader)?;
+    if !pinned.contains(&snapshot) {
+        floor.check_retained(snapshot)?;
+    }
+    let directory = Arc::new(RwLock::new(Directory::new(floor.snapshot, head, pinned, all)));
     lake.cache_of(epoch)?.directory = Some(directory.clone());
     Ok(directory)
 }
@@ -65,8 +67,8 @@ pub fn definitions(
     drop(cache);
     if !missing.is_empty() {
         let catalog = lake.catalog();
-        let (floor, loaded) = (state::floor(catalog), definitions::load(catalog, &missing, snapshot)).run(reader)?;
-        floor.check_retained(snapshot)?;
+        let batch = (retention::of_definitions(catalog, snapshot), definitions::load(catalog, &missing, snapshot));
+        let ((), loaded) = batch.run(reader)?;
         let mut cache = lake.cache_of(epoch)?;
         found.extend(loaded.into_iter().map(|(id, def)| (id, def.map(|def| cache.add_definition(def, snapshot)))));
         cache.evict();
@@ -85,9 +87,9 @@ pub fn file_set(lake: &Lake, reader: &mut dyn Runner, table: &TableDef, snapshot
     };
     let mut set = None;
     if let Some((since, earlier)) = earlier {
-        let (floor, delta) = load_delta(lake, reader, table, Some(since), snapshot, earlier.filtered_fields())?;
-        // Past the floor, the rows of files that ended meanwhile may be gone.
-        if floor.snapshot <= since && earlier.can_take(&delta) {
+        let (complete_from, delta) = load_delta(lake, reader, table, Some(since), snapshot, earlier.filtered_fields())?;
+        // Otherwise the rows of files that ended meanwhile may be gone.
+        if complete_from <= since && earlier.can_take(&delta) {
             set = Some(earlier.apply(delta, table, &lake.meter));
         }
     }
@@ -113,28 +115,35 @@ fn load_delta(
     since: Option<SnapshotId>,
     snapshot: SnapshotId,
     fields: Vec<FieldId>,
-) -> Result<(Floor, Delta)> {
-    let window = (since.unwrap_or(SnapshotId(-1)), snapshot);
-    let (catalog, id) = (lake.catalog(), table.id);
-    let batch = (
-        state::floor(catalog),
-        files::appended_rows(catalog, id, snapshot),
-        files::new_vectors(catalog, id, window),
-        files::ended(catalog, id, window).unless(since.is_none()),
-        files::load(catalog, id, Which::BegunAndLive(window), &fields),
-    );
-    let (floor, appended_rows, vectors, ended, added) = batch.run(reader)?;
-    floor.check_retained(snapshot)?;
+) -> Result<(SnapshotId, Delta)> {
+    let (mut catalog, id) = (lake.catalog(), table.id);
+    let rows_in = |catalog, snapshot| {
+        let window = (since.unwrap_or(SnapshotId(-1)), snapshot);
+        (
+            retention::of_files(catalog, table, snapshot),
+            files::new_vectors(catalog, id, window),
+            files::ended(catalog, id, window).unless(since.is_none()),
+            files::load(catalog, id, Which::BegunAndLive(window), &fields),
+        )
+    };
+    let batch = (lake.inherited_query(id), files::appended_rows(catalog, id, snapshot), rows_in(catalog, snapshot));
+    let (is_inherited, appended_rows, mut rows) = batch.run(reader)?;
+    lake.note_inherited(id, is_inherited);
+    if let Some(fork) = lake.fork.as_ref().filter(|_| is_inherited && since.is_none()) {
+        catalog = catalog.root();
+        rows = rows_in(catalog, fork.snapshot).run(reader)?;
+    }
+    let (complete_from, vectors, ended, added) = rows;
     let vectors = vectors.into_iter().map(|record| VectorFile::of_record(record, &lake.meter)).collect();
     let added = assemble_files(catalog, reader, table, added)?;
-    Ok((floor, Delta { added, fields: Some(fields), ended, vectors, appended_rows }))
+    Ok((complete_from, Delta { added, fields: Some(fields), ended, vectors, appended_rows }))
 }
 
 /// Loads the bounds of `fields` into `set`. `table` must be committed: the ids of pending fields are not final.
 pub fn bounds(lake: &Lake, set: &FileSet, table: &TableDef, fields: &[FieldId]) -> Result<()> {
     let fields = fields.iter().filter_map(|id| table.field(*id)).collect();
     let loaded = set.load_bounds(fields, &lake.meter, |files, fields| {
-        lake.read(statistics::of_fields(lake.catalog(), files, fields))
+        lake.read(statistics::of_fields(lake.catalog_of(table.id), files, fields))
     })?;
     if loaded > 0 {
         lake.cache.lock().evict();

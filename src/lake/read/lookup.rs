@@ -125,7 +125,7 @@ fn find(
     }
     for batch in missing.chunks(PIECES_PER_LOAD) {
         let mut loaded =
-            lake.read(filters::load(lake.catalog(), field, &Vec::from_iter(batch.iter().map(|it| it.1))))?;
+            lake.read(filters::load(lake.catalog_of(table.id), field, &Vec::from_iter(batch.iter().map(|it| it.1))))?;
         for (slot, id, hashes) in batch {
             let piece = loaded.remove(id);
             found[*slot] |= piece.as_ref().map_or(Blocks::MAX, |piece| piece.find(shapes[*slot].1, hashes));

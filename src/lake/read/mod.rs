@@ -1,11 +1,13 @@
 //! The committed state of a lake: its cache, and the scans that list files from it.
 
 mod ahead;
+mod branch;
 mod cache;
 mod change_log;
 mod clashes;
 mod committed;
 mod damage;
+mod difference;
 mod directory;
 mod expired_files;
 mod file;
@@ -33,11 +35,12 @@ pub use ahead::{Needs, ReadAhead, RemoteFile};
 pub use change_log::Topic;
 pub use clashes::NewKeys;
 pub use committed::CommittedFiles;
+pub use difference::{Difference, row_set, without_rows};
 pub use directory::{Directory, Namespace};
 pub use file::{ChangeKind, DataFile, FieldNames, FileRow, Location, Partition, WrittenFile};
 pub use file_rows::assemble_files;
 pub use file_set::{Delta, FileSet};
-pub use head::Head;
+pub use head::{Head, unknown_tag};
 pub use key_engine::{KeyEngine, RankedRow, ValueBatch};
 pub use lake::Lake;
 pub use lineage::Anchor;

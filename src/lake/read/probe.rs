@@ -12,7 +12,7 @@ use super::lake::Lake;
 use super::memory::release_load_memory;
 use super::vector::VectorFile;
 use crate::catalog::files::Which;
-use crate::catalog::{files, state, statistics};
+use crate::catalog::{files, retention, statistics};
 use crate::error::Result;
 use crate::format::{Predicate, Pruner, SnapshotId, TableDef};
 
@@ -47,7 +47,7 @@ pub fn probe_table(
     predicate: &Predicate,
 ) -> Result<Option<Probe>> {
     let (catalog, pruner) = (lake.catalog(), Pruner::new(table, predicate));
-    if pruner.fields().is_empty() || !lake.cache.lock().is_first_look(table.id) {
+    if pruner.fields().is_empty() || catalog.is_branch() || !lake.cache.lock().is_first_look(table.id) {
         return Ok(None);
     }
     let mut passing = lake.read(statistics::of_table(catalog, table.id, snapshot, &pruner.fields()))?;
@@ -59,10 +59,9 @@ pub fn probe_table(
     }
     let ids = Vec::from_iter(passing.keys().copied());
     let loading = files::load(catalog, table.id, Which::Ids(&ids), &[]);
-    let (floor, vectors, loaded) =
-        lake.read((state::floor(catalog), files::vectors_at(catalog, &ids, snapshot), loading))?;
-    // The floor was read last, so it also shows that the bounds before it were complete.
-    floor.check_retained(snapshot)?;
+    // Retention is checked last, so it also shows that the bounds before it were complete.
+    let retained = retention::of_files(catalog, table, snapshot);
+    let (_, vectors, loaded) = lake.read((retained, files::vectors_at(catalog, &ids, snapshot), loading))?;
     let mut vectors: HashMap<_, _> =
         vectors.into_iter().map(|record| VectorFile::of_record(record, &lake.meter)).collect();
     let mut files = assemble_files(catalog, &mut { lake }, table, loaded)?;

@@ -128,7 +128,7 @@ impl ScanFile {
     }
 
     /// All its rows, deleted ones too.
-    pub(in crate::lake) fn whole(&self) -> Self {
+    pub fn whole(&self) -> Self {
         Self { only: None, except: Vec::new(), candidates: None, delete_count: 0, ..self.clone() }
     }
 
@@ -168,6 +168,26 @@ impl ScanFile {
             Selection::Except(gone) => all().difference(&gone),
             Selection::Only(kept) => Arc::unwrap_or_clone(kept),
         })
+    }
+
+    /// Equal for all rows of the catalog that describe this file with these row ids.
+    pub(in crate::lake) fn place(&self) -> (&str, i64, i64) {
+        (&self.file.path, self.row_id_start, self.record_count)
+    }
+
+    /// Whether it returns exactly the rows that its committed deletion vector leaves.
+    pub(in crate::lake) fn is_as_committed(&self) -> bool {
+        self.only.is_none() && self.delete_count == self.file.delete_count()
+    }
+
+    /// Whether `other`, which has the same place, is known to return the same rows without reading a vector.
+    pub(in crate::lake) fn has_rows_of(&self, other: &Self) -> bool {
+        let left_out = |file: &Self| match (&file.only, &file.except[..]) {
+            (None, []) => Some(None),
+            (None, [Positions::Stored(vector)]) => Some(Some(vector.path.clone())),
+            _ => None,
+        };
+        left_out(self).is_some_and(|ours| Some(ours) == left_out(other))
     }
 
     /// Whether it leaves out more rows than its committed deletion vector does.

@@ -25,7 +25,7 @@ pub struct StoredRows {
 impl StoredRows {
     /// How many files and rows there are.
     pub fn counts(&self) -> Result<(usize, i64)> {
-        if self.change.as_ref().is_some_and(|change| !change.rewrites.is_empty()) {
+        if self.change.as_ref().is_some_and(|change| !change.rewrites.is_empty() || change.replays.is_some()) {
             return self.files(&Predicate::True).map(|files| (files.len(), count_rows(&files)));
         }
         let set = self.committed.as_ref().map(|committed| committed.files(&self.lake)).transpose()?;
@@ -48,7 +48,7 @@ impl StoredRows {
         };
         if let Some(change) = change {
             let rewritten = change.rewritten();
-            files.retain(|file| !rewritten.contains(&file.id));
+            files.retain(|file| !rewritten.contains(&file.id) && !change.ended.contains_key(&file.id));
             files.extend(change.new_files().filter(|new| new.may_match(&pruner)).map(|new| new.file.clone()));
         }
         files.sort_by_key(|file| (file.row_id_start, file.id));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::file::{DataFile, Partition};
+use crate::catalog::CatalogId;
 use crate::catalog::changes::Operation;
 use crate::format::{ColType, ColumnStats, DeletionVector, FieldId, FileId, Predicate, Pruner, TableDef, TableId};
 use crate::lake::ids::{PROVISIONAL_ROW_ID, is_provisional};
@@ -18,6 +19,8 @@ pub struct NewFile {
     pub missing_field_ids: bool,
     /// The definition that it was written under.
     pub table: Arc<TableDef>,
+    /// For a shared file, the row that the commit copies. Such a file keeps its row ids and its committed vector.
+    pub origin: Option<(CatalogId, FileId)>,
 }
 
 impl NewFile {
@@ -49,7 +52,7 @@ pub struct Rewrite {
 /// All that a transaction does to, or relies on in, one table.
 #[derive(Debug, Clone)]
 pub struct TableChange {
-    /// As committed. `None` if this transaction creates it.
+    /// As committed. `None` if this transaction creates it, or brings it back after a drop.
     pub base: Option<Arc<TableDef>>,
     pub def: Arc<TableDef>,
     pub dropped: bool,
@@ -57,6 +60,12 @@ pub struct TableChange {
     pub replaces: Option<TableId>,
     /// Whether every committed file ends.
     pub truncated: bool,
+    /// The committed files that end with all their rows.
+    pub ended: BTreeMap<FileId, Arc<DataFile>>,
+    /// Set by a restore, a revert, a clone or a merge.
+    pub replays: Option<Operation>,
+    /// No new row may get a lower id, as shared files have those.
+    pub row_id_floor: i64,
     pub appended: Vec<Arc<NewFile>>,
     /// Whether some of `appended` hold new versions of committed rows.
     pub updates_rows: bool,
@@ -86,6 +95,9 @@ impl TableChange {
             dropped: false,
             replaces: None,
             truncated: false,
+            ended: BTreeMap::new(),
+            replays: None,
+            row_id_floor: 0,
             appended: Vec::new(),
             updates_rows: false,
             next_row_id: PROVISIONAL_ROW_ID,
@@ -109,12 +121,28 @@ impl TableChange {
         self.base.is_none() || self.dropped || self.is_altered()
     }
 
+    pub fn is_revived(&self) -> bool {
+        self.base.is_none() && !is_provisional(self.def.id.0)
+    }
+
+    /// Whether rows leave the table by the end of their files, or may do so.
+    pub fn ends_files(&self) -> bool {
+        !self.ended.is_empty() || self.is_revived() || self.replays == Some(Operation::Redefine)
+    }
+
     pub fn changes_rows(&self) -> bool {
-        self.truncated || !self.appended.is_empty() || !self.deletes.is_empty()
+        self.truncated || !self.appended.is_empty() || !self.deletes.is_empty() || self.ends_files()
+    }
+
+    pub fn makes_snapshot(&self) -> bool {
+        self.changes_definition() || self.changes_rows() || !self.rewrites.is_empty()
     }
 
     /// The operation that summarizes its row changes. Its rewrites get a snapshot of their own.
     pub fn operation(&self) -> Operation {
+        if let Some(operation) = self.replays {
+            return operation;
+        }
         let keeps_rule = || self.base.as_ref().is_some_and(|base| base.dedup() == self.def.dedup());
         match (!self.appended.is_empty(), self.truncated || !self.deletes.is_empty()) {
             (true, true) => Operation::Update,
@@ -128,6 +156,7 @@ impl TableChange {
     /// Whether a change to the table's files by someone else can matter to this commit.
     pub fn watches_files(&self) -> bool {
         self.assumes_rows
+            || self.replays.is_some()
             || !self.reads.is_empty()
             || !self.forbidden.is_empty()
             || self.targets_committed_files()
@@ -149,11 +178,16 @@ impl TableChange {
     }
 
     pub fn targets_committed_files(&self) -> bool {
-        !self.rewrites.is_empty() || self.deletes.keys().any(|id| !is_provisional(id.0))
+        !self.rewrites.is_empty() || !self.ended.is_empty() || self.deletes.keys().any(|id| !is_provisional(id.0))
     }
 
     pub fn new_files(&self) -> impl Iterator<Item = &Arc<NewFile>> {
         self.appended.iter().chain(self.rewrites.iter().flat_map(|rewrite| &rewrite.outputs))
+    }
+
+    /// The new files that the transaction has written or added itself.
+    pub fn own_files(&self) -> impl Iterator<Item = &Arc<NewFile>> {
+        self.new_files().filter(|new| new.origin.is_none())
     }
 
     pub fn rewritten(&self) -> BTreeSet<FileId> {
@@ -162,6 +196,7 @@ impl TableChange {
 
     pub fn discard_rows(&mut self) {
         self.appended.clear();
+        self.ended.clear();
         self.updates_rows = false;
         self.deletes.clear();
         self.rewrites.clear();

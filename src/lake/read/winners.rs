@@ -72,7 +72,8 @@ fn best_start(rows: &StoredRows, all: &[ScanFile], cached: &[Arc<Ranking>]) -> R
     };
     let is_done = all.is_empty() || cached.iter().rev().any(|ranking| consider(ranking.carry(&rows.lake, all)));
     if let (false, Some(committed), Some(rule)) = (is_done, &rows.committed, rows.table.distinctness()) {
-        let marked = rows.lake.read(distinct::files(rows.lake.catalog(), rows.table.id, &rule, committed.snapshot))?;
+        let (catalog, snapshot) = rows.lake.home_of(rows.table.id, committed.snapshot);
+        let marked = rows.lake.read(distinct::files(catalog, rows.table.id, &rule, snapshot))?;
         let files = all.iter().filter(|file| marked.contains(&file.id)).map(|file| (file.id, RankedFile::new(file)));
         consider(CarriedRanking { files: files.collect(), lost_winners: false });
     }

@@ -98,6 +98,10 @@ impl KeyEngine for Disk {
         Ok(stored_rows(&file.path)?.into_iter().map(|(id, _)| id.unwrap()).collect())
     }
 
+    fn pair_rows(&self, _: &Arc<TableDef>, _: Vec<ScanFile>, _: Vec<ScanFile>, _: bool) -> Result<(RowSet, RowSet)> {
+        unreachable!()
+    }
+
     fn losers(&self, _: &Arc<TableDef>, _: Vec<ScanFile>, _: Vec<ScanFile>) -> Result<RowSet> {
         unreachable!()
     }

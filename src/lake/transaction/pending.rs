@@ -73,12 +73,12 @@ impl Pending {
         })
     }
 
+    pub fn makes_snapshot(&self) -> bool {
+        self.changes_definitions() || self.tables.values().any(|change| change.makes_snapshot())
+    }
+
     pub fn is_empty(&self) -> bool {
-        !self.changes_definitions()
-            && !self.tables.values().any(|change| change.changes_rows() || !change.rewrites.is_empty())
-            && self.offsets.is_empty()
-            && self.dropped_consumers.is_empty()
-            && self.hooks.is_empty()
+        !self.makes_snapshot() && self.offsets.is_empty() && self.dropped_consumers.is_empty() && self.hooks.is_empty()
     }
 
     /// Whether a committed name is no longer valid, because its object is dropped or renamed here.

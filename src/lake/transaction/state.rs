@@ -11,7 +11,7 @@ use super::hook::{CommitContext, CommitHook, Outcome, Writes};
 use super::pending::{CommitInfo, Pending};
 use super::staging::Staging;
 use crate::catalog::names::{NO_NAMESPACE, Name, ObjectKind, View};
-use crate::catalog::{Catalog, Query};
+use crate::catalog::{Catalog, Query, retention};
 use crate::error::{Error, Result};
 use crate::format::{NamespaceId, SnapshotId, TableDef, TableId, names};
 use crate::interrupt::Interrupt;
@@ -47,7 +47,7 @@ pub struct Seen {
     pub files: HashMap<TableId, Arc<CommittedFiles>>,
     /// The tables that statements have read.
     pub read: HashSet<TableId>,
-    /// The changes of each dedup table that were listed last. One statement lists them several times.
+    /// The changes of each table that were listed last, if that read files. One statement lists them several times.
     pub changes: HashMap<TableId, ListedChanges>,
     pub offsets: HashMap<(String, Uuid), Option<SnapshotId>>,
     /// The snapshot that the idempotency key is known to have been committed as.
@@ -125,6 +125,16 @@ impl Transaction {
     /// Whether this transaction has changed the rows or the definition of `table`.
     pub fn has_changed(&self, table: TableId) -> bool {
         self.change_of(table).is_some_and(|change| change.changes_rows() || change.changes_definition())
+    }
+
+    /// The same, counting compaction too.
+    pub fn has_touched(&self, table: TableId) -> bool {
+        self.change_of(table).is_some_and(|change| change.makes_snapshot())
+    }
+
+    /// Whether its commit would make a snapshot.
+    pub fn has_changes(&self) -> bool {
+        self.peek(Pending::makes_snapshot)
     }
 
     /// Whether this transaction has created, dropped or altered anything.
@@ -245,9 +255,16 @@ impl Transaction {
             // It came from `damaged_table`, and loading it says what is wrong.
             self.existing_table(table.id)?;
         }
+        let past = at.or(self.lake.fixed_snapshot.get().map(|fixed| fixed.id));
+        if let Some(snapshot) = past.filter(|_| self.head().is_ok_and(|head| head.has_purges)) {
+            // The cache may still list the files that a purge has removed.
+            self.lake.read(retention::of_files(self.lake.catalog(), table, snapshot))?;
+        }
         let change = at.is_none().then(|| self.change_of(table.id)).flatten();
         let committed = match at {
-            _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|change| change.truncated) => None,
+            _ if is_provisional(table.id.0) || change.as_ref().is_some_and(|it| it.truncated || it.is_revived()) => {
+                None
+            }
             Some(snapshot) => Some(CommittedFiles::new(table, snapshot, self.head()?.epoch)),
             None => Some(self.committed(change.as_ref().and_then(|change| change.base.as_ref()).unwrap_or(table))?),
         };
@@ -322,7 +339,7 @@ impl Transaction {
         self.table_by_id(id, None)?.ok_or_else(|| error!(Catalog, "the table with id {id} has been dropped"))
     }
 
-    pub(in crate::lake) fn existing_namespace(&self, name: &str) -> Result<Namespace> {
+    pub fn existing_namespace(&self, name: &str) -> Result<Namespace> {
         match self.namespace(name, None)? {
             Some(namespace) => Ok(namespace),
             None => bail!(Catalog, "schema \"{name}\" does not exist; create it with CREATE SCHEMA"),
@@ -425,11 +442,7 @@ impl Transaction {
     }
 
     /// One result for each of `ids`.
-    pub(in crate::lake) fn definitions(
-        &self,
-        ids: &[TableId],
-        at: Option<SnapshotId>,
-    ) -> Result<Vec<Result<Option<Arc<TableDef>>>>> {
+    pub fn definitions(&self, ids: &[TableId], at: Option<SnapshotId>) -> Result<Vec<Result<Option<Arc<TableDef>>>>> {
         let own = self.snapshot()?;
         let snapshot = at.unwrap_or(own);
         let known = |id: TableId| match at.is_none().then(|| self.change_of(id)).flatten() {

@@ -74,7 +74,7 @@ impl Importer<'_> {
             spellings: &file.spellings,
         });
         refuse_files_of_other_lakes(lake, table, &candidates)?;
-        let mut known = known_files(lake, table.id, &offers.collect::<Vec<_>>())?;
+        let mut known = known_files(lake, table, &offers.collect::<Vec<_>>())?;
         let mut record = NewAdditions::new(table.id, &table.name, self.txn.head()?.read_at, &known);
         let change = self.txn.change_of(table.id);
         if change.as_ref().is_some_and(|change| change.truncated) {

@@ -11,11 +11,11 @@ use crate::catalog::additions::{Addition, Place, Unrecorded};
 use crate::catalog::maintenance::removals;
 use crate::catalog::{Batch, Catalog, Query, Runner, additions};
 use crate::error::Result;
-use crate::format::{FileId, TableId};
+use crate::format::{FileId, TableDef, TableId};
 use crate::lake::ids::is_provisional;
-use crate::lake::read::Lake;
+use crate::lake::read::{Lake, ScanFile};
 use crate::lake::storage::{Fingerprint, paths};
-use crate::lake::transaction::{CommitContext, CommitHook, HookWrites, hook_writes, queued_for_removal};
+use crate::lake::transaction::{CommitContext, CommitHook, HookWrites, Transaction, hook_writes, queued_for_removal};
 
 /// How many files of earlier releases are recorded per acquisition of the commit lock.
 const BATCH: i64 = 2000;
@@ -40,11 +40,12 @@ pub struct Offer<'a> {
 }
 
 /// Takes one round trip, unless an earlier release has added files.
-pub fn known_files(lake: &Lake, table: TableId, offers: &[Offer]) -> Result<Known> {
-    if is_provisional(table.0) {
+pub fn known_files(lake: &Lake, table: &TableDef, offers: &[Offer]) -> Result<Known> {
+    if is_provisional(table.id.0) {
         return Ok(Known::default());
     }
-    let catalog = lake.catalog();
+    lake.adopt(table)?;
+    let (catalog, table) = (lake.catalog(), table.id);
     let look_up = || {
         let names: HashSet<_> = offers.iter().map(|offer| paths::file_name(offer.identity).to_owned()).collect();
         let places = offers.iter().map(|offer| lake.stored_path(offer.identity)).collect();
@@ -93,6 +94,26 @@ pub fn record_earlier(lake: &Lake) -> Result<()> {
         let writes = additions::insert(catalog, rows).then(additions::mark_recorded(catalog, &ids));
         writes.commit(lake.lock_commits()?.0)?.into_result()?;
     }
+}
+
+/// Makes the commit record the added files among the shared `files`, unless `table` has them on record.
+pub(super) fn record_shared(txn: &Transaction, table: TableId, files: &[ScanFile]) -> Result<()> {
+    let record = |file: &ScanFile| {
+        let row_id_end = file.row_id_start.saturating_add(file.record_count);
+        let addition = Addition { size: file.size, tail_checksum: file.file.tail_checksum, row_id_end };
+        (place_of(&txn.lake, &paths::identity(&file.path)).0, addition)
+    };
+    // Those in the data path may have been written for a prepared table, and so be the lake's own. The row of a user's
+    // file there keeps it from being added again.
+    let rows: Vec<_> =
+        files.iter().filter(|file| file.foreign).map(record).filter(|(place, _)| !place.in_data_path).collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    txn.on_commit(move |catalog, commit| {
+        let of_table = |table| rows.iter().cloned().map(move |(place, addition)| (table, place, addition));
+        Ok(additions::insert(catalog, commit.table_id(table).into_iter().flat_map(of_table)))
+    })
 }
 
 /// Leaves out the files that were written for a prepared table, and so are the lake's own.

@@ -189,6 +189,10 @@ impl Ddl<'_> {
         })
     }
 
+    pub fn check_name_is_free(&self, namespace: NamespaceId, name: &str) -> Result<()> {
+        self.txn.relation(namespace, name)?.map_or(Ok(()), |taken| Err(already_exists(&taken)))
+    }
+
     pub fn table_of_index(&self, namespace: NamespaceId, name: &str) -> Result<Option<Arc<TableDef>>> {
         let Some(namespace) = self.txn.namespace_by_id(namespace, None)? else { return Ok(None) };
         Ok(self.txn.tables(&namespace.name, None)?.into_iter().find(|table| table.has_index(name)))
@@ -232,6 +236,11 @@ impl Ddl<'_> {
         self.add_view(View { id: ViewId(self.txn.lake.provisional_id()), name: name.to_owned(), ..View::clone(view) })
     }
 
+    /// Creates a view with the uuid and the query of one from another snapshot or branch. The caller checks its name.
+    pub fn copy_view(&self, view: &View, namespace: NamespaceId) -> Result<Arc<View>> {
+        self.add_view(View { id: ViewId(self.txn.lake.provisional_id()), namespace, ..view.clone() })
+    }
+
     fn add_view(&self, view: View) -> Result<Arc<View>> {
         let view = Arc::new(view);
         self.txn.edit(|pending| {
@@ -240,7 +249,7 @@ impl Ddl<'_> {
         })
     }
 
-    fn with_spec_ids(&self, mut def: TableDef) -> TableDef {
+    pub(super) fn with_spec_ids(&self, mut def: TableDef) -> TableDef {
         if let Some(spec) = def.partition.as_mut().filter(|spec| spec.id == SpecId::UNASSIGNED) {
             spec.id = SpecId(self.txn.lake.provisional_id());
         }

@@ -210,6 +210,11 @@ impl Dml<'_> {
         self.txn.change_of(table).is_some_and(|change| change.changes_rows())
     }
 
+    /// Whether this transaction has restored, reverted, cloned or merged `table`.
+    pub fn has_replayed(&self, table: TableId) -> bool {
+        self.txn.change_of(table).is_some_and(|change| change.replays.is_some())
+    }
+
     /// The files that this transaction has appended to `table`, in order, less the rows that it deleted again.
     pub fn pending_appends(&self, table: &Arc<TableDef>) -> Scan {
         let change = self.txn.change_of(table.id);
@@ -236,7 +241,7 @@ impl Dml<'_> {
     }
 
     pub(in crate::lake) fn describe(&self, table: &Arc<TableDef>, written: WrittenFile) -> Result<NewFile> {
-        if written.explicit_row_ids && (is_provisional(written.min_row_id) || is_provisional(table.id.0)) {
+        if written.explicit_row_ids && is_provisional(written.min_row_id) {
             bail!(InvalidInput, "{} carries ids of rows that are not committed", written.path);
         }
         let partition = match (&table.partition, written.partition) {
@@ -272,6 +277,7 @@ impl Dml<'_> {
             split_offsets,
             missing_field_ids: false,
             table: table.clone(),
+            origin: None,
         })
     }
 

@@ -79,10 +79,11 @@ pub fn before_commit(txn: &Transaction) -> Vec<Backlog> {
         !change.dropped && change.base.iter().chain([&change.def]).any(|def| !def.constraints.is_empty())
     };
     let changes: Vec<_> = txn.peek(|pending| pending.tables.values().filter(is_indexed).cloned().collect());
+    // The filters of shared files are left to maintenance, so that a restore or a clone reads no file.
     let backlog = |change: &Arc<TableChange>| {
         let now = change.def.indexed_fields();
         let before = change.base.as_ref().map_or_else(|| now.clone(), |base| base.indexed_fields());
-        if add_to_commit(txn, change, &now) == Ok(true) && before == now {
+        if add_to_commit(txn, change, &now) == Ok(true) && (before == now || change.replays.is_some()) {
             return None;
         }
         let (table, id) = (Arc::new(OnceLock::new()), change.def.id);
@@ -99,7 +100,7 @@ pub fn before_commit(txn: &Transaction) -> Vec<Backlog> {
 /// Returns whether the files were few enough.
 fn add_to_commit(txn: &Transaction, change: &TableChange, fields: &[FieldId]) -> Result<bool> {
     let (lake, table) = (&txn.lake, &change.def);
-    let files: Vec<_> = change.new_files().map(|new| ScanFile::live(lake, &new.file, None)).collect();
+    let files: Vec<_> = change.own_files().map(|new| ScanFile::live(lake, &new.file, None)).collect();
     let is_small = count_rows(&files).saturating_mul(fields.len() as i64) <= VALUES_PER_COMMIT;
     let mut encoded = Vec::new();
     for field in fields {
@@ -143,6 +144,9 @@ pub fn fill(txn: &Transaction, table: &Arc<TableDef>, budget: &mut i64) -> Resul
     let (lake, catalog, mut stored, mut failure) = (&txn.lake, txn.lake.catalog(), 0, None);
     // A filter that is larger than a share of the cache is built in several passes over its file.
     let max_pieces = (lake.cache.lock().budget / 4 / Builder::PIECE_BYTES).max(PIECES_PER_WRITE);
+    if table.constraints.is_empty() || lake.read(lake.inherited_query(table.id))? {
+        return Ok((0, None));
+    }
     for field in table.indexed_fields() {
         let mut files = txn.scan(table, None)?.stored().files(&Predicate::True)?;
         files.retain(|file| file.snapshot.is_some() && file.row_count() > 0);

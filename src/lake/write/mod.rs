@@ -9,6 +9,8 @@ pub mod filters;
 mod keys;
 mod lost_files;
 mod output;
+pub mod pins;
+mod replay;
 
 pub use add_files::{AddedFile, Importer, Offered};
 pub use creation::{Creation, CreationState, Creations, Published};
@@ -16,3 +18,4 @@ pub use ddl::{Ddl, NewView, OnConflict};
 pub use dml::Dml;
 pub use lost_files::{drop_files, dropped_files};
 pub use output::Output;
+pub use replay::{Replay, Shared};

@@ -57,6 +57,8 @@ pub(super) struct TableState {
     /// The snapshot that set the sort order.
     sorted_since: Option<SnapshotId>,
     packer: Packer,
+    /// Set if every file that has deleted rows is rewritten, and also these.
+    forced: Option<HashSet<FileId>>,
 }
 
 impl TableState {
@@ -72,7 +74,8 @@ impl TableState {
         let target = table.options().target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE);
         // A transaction cannot compact its own outputs again, so it has just one round.
         let packer = Packer { target, effort: request.effort, bounded: !request.joined };
-        Ok(Self { table, snapshot, rule, deduped: deduped.unwrap_or_default(), sorted_since, packer })
+        let forced = request.force.then(|| request.forced_files.clone());
+        Ok(Self { forced, table, snapshot, rule, deduped: deduped.unwrap_or_default(), sorted_since, packer })
     }
 
     /// The groups that move files into the live partition spec, and those within its partitions, longest waiting first.
@@ -187,6 +190,7 @@ impl TableState {
             false => file.snapshot < Some(since) || self.rule.is_some() && !file.explicit_row_ids,
         };
         let unsorted = self.sorted_since.is_some_and(may_be_unsorted);
-        Piece { bytes, forced: mostly_deleted || cheap_to_purge || unsorted || self.is_stray(file) }
+        let is_asked_for = self.forced.as_ref().is_some_and(|also| file.delete_count > 0 || also.contains(&file.id));
+        Piece { bytes, forced: is_asked_for || mostly_deleted || cheap_to_purge || unsorted || self.is_stray(file) }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::filter::PartitionFilter;
 use super::packing::Effort;
-use crate::format::TableId;
+use crate::format::{FileId, TableId};
 
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -15,6 +15,9 @@ pub struct Request {
     pub max_groups: Option<usize>,
     pub dry_run: bool,
     pub effort: Effort,
+    /// Whether every file that has deleted rows is rewritten, and also these.
+    pub force: bool,
+    pub forced_files: HashSet<FileId>,
     /// Whether the groups become part of the caller's transaction. Otherwise each commits by itself.
     pub joined: bool,
     /// Whether small outputs may stay in the catalog.

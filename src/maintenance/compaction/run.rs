@@ -9,6 +9,7 @@ use super::packing::Effort;
 use super::plan::{Group, RunScope, TableState};
 use super::report::{GroupReport, Report, Status};
 use super::request::Request;
+use crate::catalog::branches;
 use crate::catalog::maintenance::compaction;
 use crate::engine::{Attached, Engine};
 use crate::error;
@@ -46,6 +47,12 @@ pub(super) fn run(engine: &dyn Engine, lake: &Attached, request: &Request) -> Re
     }
     // A pane's rows must stay in one file, so windows merge their own.
     tables.retain(|table| table.kind != TableKind::Panes);
+    if request.tables.is_none() {
+        // Compacting a whole branch must not copy the tables that it only reads.
+        let catalog = lake.lake().catalog();
+        let inherited = catalog.read(branches::inherited(catalog, None).unless(!catalog.is_branch()))?;
+        tables.retain(|table| !inherited.contains(&table.id));
+    }
     if request.effort == Effort::Routine && !tables.is_empty() {
         // Passes are bounded, so each starts at a different table: a busy table must not starve those after it.
         let first = head.read_at.unsigned_abs() as usize % tables.len();
@@ -77,6 +84,9 @@ impl Run<'_> {
             self.engine.check_interrupt()?;
             let txn = self.transaction().txn;
             let Some(table) = txn.table_by_id(table.id, None)?.filter(|_| self.budget > 0) else { break };
+            if !self.request.dry_run {
+                txn.lake().adopt(&table)?;
+            }
             let table_state = TableState::take(&txn, table, self.request)?;
             let (mut groups, within_partitions) = table_state.plan(&txn, self.request, &run_scope)?;
             // Moved rows would make their partitions due again, so those wait for the next round.

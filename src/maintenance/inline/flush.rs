@@ -42,11 +42,10 @@ pub fn flush_tables(run: Run, tables: Option<&[TableId]>) -> Result<Flushed> {
     let (catalog, mut flushed, mut after) = (run.catalog(), Flushed::default(), String::new());
     run.lake().writable_head()?;
     loop {
-        let page = catalog.read(rows::page(catalog, &after, PAGE))?;
+        let page = catalog.read(rows::page(catalog, tables, &after, PAGE))?;
         let Some((last, ..)) = page.last() else { return flushed.into_result() };
         after.clone_from(last);
-        let chosen = page.into_iter().filter(|(_, table, _)| tables.is_none_or(|tables| tables.contains(table)));
-        flush_all(run, chosen.map(|(path, _, size)| (path, size)), &mut flushed)?;
+        flush_all(run, page.into_iter(), &mut flushed)?;
     }
 }
 

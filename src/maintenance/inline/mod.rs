@@ -11,4 +11,5 @@ mod tidy;
 
 pub use flush::{Flushed, flush_files, flush_tables};
 pub use held::merge_held;
+pub(super) use pack::repack;
 pub use tidy::{after_commit, tidy};

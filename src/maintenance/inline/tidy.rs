@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::flush::flush_files;
+use super::flush::{flush_files, flush_tables};
 use super::pack::pack;
 use crate::catalog::Lock;
 use crate::catalog::inline::{self as rows, Buffered, Use};
@@ -59,12 +59,12 @@ struct Buffer {
 impl Buffer {
     fn read(run: Run) -> Result<Self> {
         let (files, mut buffer) = (run.catalog().read(rows::buffered(run.catalog()))?, Self::default());
-        let deltas = files.iter().filter(|(_, used)| matches!(used, Use::Vector));
+        let deltas = files.iter().filter(|(_, used)| matches!(used, Use::Other));
         let bases: HashSet<_> = deltas.filter_map(|(file, _)| file.base.clone()).collect();
         for (file, used) in files {
             let is_live = !matches!(used, Use::None) || bases.contains(&file.path);
-            if let Use::Data(partition) = used {
-                *buffer.partitions.entry(file.table).or_default().entry(partition).or_default() += 1;
+            if let Use::Data(table, partition) = used {
+                *buffer.partitions.entry(table).or_default().entry(partition).or_default() += 1;
             }
             if is_live { &mut buffer.live } else { &mut buffer.history }.push(file);
         }
@@ -151,8 +151,7 @@ fn merge(run: Run, buffer: &Buffer, is_full: bool) -> Result<usize> {
             merged += if group.status == Status::Compacted { group.files_in } else { 0 };
             // Such files would fail every later merge too.
             if group.error.as_ref().is_some_and(|cause| cause.kind == ErrorKind::Unsupported) {
-                let of_table = buffer.live.iter().filter(|file| file.table == group.table.id);
-                merged += flush_files(run, of_table.map(|file| file.path.clone()).collect())?.files as usize;
+                merged += flush_tables(run, Some(&[group.table.id]))?.files as usize;
             } else {
                 failure = failure.or(group.error);
             }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::catalog::Catalog;
 use crate::catalog::files::FileKind;
 use crate::catalog::maintenance::checks::{self, RetainedFile, Violations};
 use crate::error::{Error, ErrorKind, Result};
@@ -13,8 +14,8 @@ use crate::{bail, error, parallel};
 
 const PAGE: i64 = 1000;
 
-pub fn check(run: Run) -> Result<Violations> {
-    let (lake, catalog, mut found) = (run.lake(), run.catalog(), Violations::default());
+pub fn check(run: Run, catalog: Catalog) -> Result<Violations> {
+    let (lake, mut found) = (run.lake(), Violations::default());
     for kind in [FileKind::Data, FileKind::Vector] {
         let retained = |from, limit| catalog.read(checks::retained_files(catalog, kind, from, limit));
         let mut next = Some(FileId(i64::MIN));

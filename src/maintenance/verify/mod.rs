@@ -5,9 +5,10 @@ mod files;
 use serde::Serialize;
 
 use super::ledger::Task;
-use super::run::{MAX_SAMPLES, Report, Run};
+use super::run::{MAX_SAMPLES, Report, Run, sample};
 use crate::bail;
 use crate::catalog::maintenance::checks::{self, Violations};
+use crate::catalog::{Catalog, branches};
 use crate::error::Result;
 
 #[derive(Debug, Serialize)]
@@ -45,9 +46,18 @@ fn status(passed: bool) -> &'static str {
     if passed { "pass" } else { "fail" }
 }
 
+/// The lake's catalog, and those of its branches with their names.
+fn family(run: Run<'_>) -> Result<Vec<(Option<String>, Catalog<'_>)>> {
+    let root = run.catalog().root();
+    let branches = root.read(branches::all(root))?.into_iter();
+    let named = branches.filter_map(|(branch, identity)| Some((Some(branch.name?), root.relative(identity.id()))));
+    Ok([(None, root)].into_iter().chain(named).collect())
+}
+
 /// Fails if the catalog visibly lacks rows. Its files would then look like orphans.
 pub fn check_complete(run: Run) -> Result<()> {
-    match run.catalog().read(checks::sign_of_missing_rows(run.catalog()))? {
+    let signs = family(run)?.into_iter().map(|(_, catalog)| checks::sign_of_missing_rows(catalog));
+    match run.catalog().read(Vec::from_iter(signs))?.into_iter().flatten().next() {
         Some(sign) => bail!(
             InvalidInput,
             "cannot remove orphans: the catalog is incomplete ({sign}), so files that it has lost track of may still \
@@ -57,13 +67,24 @@ pub fn check_complete(run: Run) -> Result<()> {
     }
 }
 
-/// The rules are checked on one consistent view. It writes nothing but its row in the ledger, and that only if the lake
+/// The rules are checked on one consistent view of the lake, and of each branch. It writes nothing but its row in the ledger, and that only if the lake
 /// is writable.
 pub fn verify(run: Run, with_files: bool) -> Result<Verdict> {
     run.recorded(Task::Verify, || {
-        let mut found = run.catalog().read(checks::all(run.catalog(), MAX_SAMPLES))?;
-        if with_files {
-            found.push(("files", files::check(run)?));
+        let mut found: Vec<(_, Violations)> = Vec::new();
+        for (branch, catalog) in family(run)? {
+            let mut own = catalog.read(checks::all(catalog, MAX_SAMPLES))?;
+            if with_files {
+                own.push(("files", files::check(run, catalog)?));
+            }
+            let Some(branch) = branch else {
+                found = own;
+                continue;
+            };
+            for ((_, all), (_, Violations { count, samples })) in found.iter_mut().zip(own) {
+                all.count += count;
+                samples.iter().for_each(|text| sample(&mut all.samples, format!("branch {branch}: {text}")));
+            }
         }
         let checks: Vec<_> = found.into_iter().map(|(name, violations)| Check::new(name, violations)).collect();
         let status = status(checks.iter().all(|check| check.violations == 0));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::marker;
 use crate::catalog::ownership::{Move, StoredFile};
 use crate::catalog::registry::Identity;
-use crate::catalog::{Batch, WriteTx, inline, ownership, registry};
+use crate::catalog::{Batch, Catalog, CatalogId, Query, WriteTx, branches, inline, ownership, registry};
 use crate::error::Result;
 use crate::format::SnapshotId;
 use crate::lake::attach::attachment::Attachment;
@@ -16,8 +16,9 @@ use crate::{bail, error};
 pub struct Relocation<'a> {
     lake: &'a Attachment,
     to: &'a str,
-    /// The newest snapshot whose files were looked for.
+    /// The newest snapshot whose files were looked for, and the same for each branch.
     checked: SnapshotId,
+    branches: Vec<(CatalogId, SnapshotId)>,
     /// [`inline::counts`] at that time. They change if bytes move to storage, which makes no snapshot.
     inline_counts: (i64, i64),
     /// Paths that refer to a file of the old data path in a non-canonical form, each with its new path.
@@ -31,12 +32,14 @@ impl<'a> Relocation<'a> {
         if let Some(marker) = marker::neighbour(storage, to)? {
             return marker::overlaps(to, &marker);
         }
-        let inline_counts = catalog.read(inline::counts(catalog))?;
+        let (inline_counts, branches) = catalog.read((inline::counts(catalog), branch_heads(catalog)))?;
+        let family = branches.iter().map(|(id, _)| catalog.relative(*id)).chain([catalog]);
+        let files = catalog.read(Vec::from_iter(family.map(ownership::all_files)))?;
         let listed = storage.glob(&format!("{}/**/*", paths::escape_glob(to)))?;
         let sizes: HashMap<_, _> = listed.into_iter().map(|file| (file.path, file.size)).collect();
         let (old_root, old_prefix) = (paths::identity(lake.data_path()), prefix(lake, lake.data_path()));
         let mut respelled = Vec::new();
-        for (StoredFile { path: stored, size, is_live }, is_retained) in catalog.read(ownership::all_files(catalog))? {
+        for (StoredFile { path: stored, size, is_live }, is_retained) in files.into_iter().flatten() {
             let old = lake.absolute_path(&stored);
             let new = match stored.strip_prefix(&old_prefix) {
                 Some(rest) => format!("{to}/{rest}"),
@@ -59,14 +62,15 @@ impl<'a> Relocation<'a> {
                 bail!(Io, "cannot take over {to}: {new} {fault}. Copy all of {} there first", lake.data_path());
             }
         }
-        Ok(Self { lake, to, checked, inline_counts, respelled })
+        Ok(Self { lake, to, checked, branches, inline_counts, respelled })
     }
 
     /// Rewrites the paths, in a transaction that holds the commit lock and has found `head`.
     pub fn apply(self, tx: &mut WriteTx, head: SnapshotId) -> Result<()> {
         let Self { lake, to, .. } = self;
         let catalog = lake.catalog();
-        if head != self.checked || inline::counts(catalog).run(tx)? != self.inline_counts {
+        let (inline_counts, branches) = (inline::counts(catalog), branch_heads(catalog)).run(tx)?;
+        if head != self.checked || inline_counts != self.inline_counts || branches != self.branches {
             return Err(error!(Conflict, "cannot take over {to} while others write to the lake; stop them, and retry"));
         }
         let others = registry::all().run(tx)?.into_iter().filter(|other| other.catalog_id != lake.identity.catalog_id);
@@ -84,8 +88,13 @@ impl<'a> Relocation<'a> {
             canonical_prefix: (canonical(lake.data_path()), canonical(to)),
             files: self.respelled,
         };
-        ownership::move_data_path(catalog, &change).run(tx)
+        let family = branches.iter().map(|(id, _)| catalog.relative(*id)).chain([catalog]);
+        family.map(|member| ownership::move_data_path(member, &change)).collect::<Query<()>>().run(tx)
     }
+}
+
+fn branch_heads(catalog: Catalog) -> Query<Vec<(CatalogId, SnapshotId)>> {
+    branches::all(catalog).map(|all| all.into_iter().map(|(branch, identity)| (identity.id(), branch.head)).collect())
 }
 
 /// What the stored paths of the files in `data_path` begin with.

@@ -45,7 +45,7 @@ pub fn take_over(owner: &Ownership, moved_to: Option<&str>) -> Result<()> {
     let relocation = moved_to.map(|path| Relocation::check(lake, path, before.counters.head)).transpose()?;
     let site = Site::of(lake.store())?;
 
-    let mut tx = catalog.begin(&[Lock::Commit]);
+    let mut tx = catalog.begin(&[Lock::Commit, Lock::Branching]);
     let state = lake.read_state(&mut tx)?;
     check_features(&state, Role::Writer)?;
     owner.observe(&state);
