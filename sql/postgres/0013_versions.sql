@@ -44,14 +44,17 @@ CREATE TABLE hoglake_inherited_table (
     PRIMARY KEY (catalog_id, table_id)
 );
 
--- Lets a purge find the copies of a table's rows, even in files that compaction has rewritten.
+-- Lets a purge find the copies of a table's rows, even in files that compaction has rewritten. A clone of a clone has a
+-- row for each of its ancestors.
 CREATE TABLE hoglake_clone (
     catalog_id   bigint NOT NULL REFERENCES hog_catalog ON DELETE CASCADE,
     table_id     bigint NOT NULL,
     source_id    bigint NOT NULL,
     -- A lower row id means the same row in both tables.
     shared_below bigint NOT NULL,
-    PRIMARY KEY (catalog_id, table_id)
+    -- The same for the ids of fields.
+    fields_below bigint NOT NULL,
+    PRIMARY KEY (catalog_id, table_id, source_id)
 );
 
 -- A purge has deleted file rows of this table that retained snapshots see.

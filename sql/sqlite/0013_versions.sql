@@ -44,14 +44,17 @@ CREATE TABLE hoglake_inherited_table (
     PRIMARY KEY (catalog_id, table_id)
 ) STRICT;
 
--- Lets a purge find the copies of a table's rows, even in files that compaction has rewritten.
+-- Lets a purge find the copies of a table's rows, even in files that compaction has rewritten. A clone of a clone has a
+-- row for each of its ancestors.
 CREATE TABLE hoglake_clone (
     catalog_id   INTEGER NOT NULL REFERENCES hog_catalog ON DELETE CASCADE,
     table_id     INTEGER NOT NULL,
     source_id    INTEGER NOT NULL,
     -- A lower row id means the same row in both tables.
     shared_below INTEGER NOT NULL,
-    PRIMARY KEY (catalog_id, table_id)
+    -- The same for the ids of fields.
+    fields_below INTEGER NOT NULL,
+    PRIMARY KEY (catalog_id, table_id, source_id)
 ) STRICT;
 
 -- A purge has deleted file rows of this table that retained snapshots see.

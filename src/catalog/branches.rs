@@ -209,14 +209,15 @@ pub fn copy_files(branch: Catalog, table: TableId, fork: SnapshotId) -> Query<()
         );
         sql!(text, branch, root, table, fork)
     });
-    let distinct = ("hoglake_distinct_file", "table_id, rule, since", "d.since <= $4");
+    let distinct = ("hoglake_distinct_file", "table_id, rule, since", Some("d.since <= $4"));
     let details = DETAILS.into_iter().chain([distinct]).map(|(name, columns, condition)| {
         let text = format!(
             "INSERT INTO {name} (catalog_id, data_file_id, {columns}) SELECT $1, n.data_file_id, {}
              FROM hog_data_file n CROSS JOIN {name} d
              WHERE n.catalog_id = $1 AND n.table_id = $3 AND n.begin_snapshot <= $4
-               AND d.catalog_id = $2 AND d.data_file_id = n.data_file_id AND {condition}",
-            qualified("d", columns)
+               AND d.catalog_id = $2 AND d.data_file_id = n.data_file_id AND {}",
+            qualified("d", columns),
+            condition.unwrap_or("TRUE")
         );
         sql!(text, branch, root, table, fork)
     });

@@ -7,13 +7,14 @@
 use crate::store::{Dialect, Statement, Store};
 
 /// The tables that queries read together with others, and their columns. A column is a `bigint` unless it has a type.
-const TABLES: [(&str, &str); 17] = [
+const TABLES: [(&str, &str); 18] = [
     (
         "hoglake_pin",
         "kind:text name:text snapshot_id table_id snapshot_time:timestamptz schema_version created_at:timestamptz",
     ),
     ("hoglake_schema_change", "object_id kind:text snapshot_id"),
     ("hoglake_branch", "parent_id name:text fork_snapshot"),
+    ("hoglake_clone", "table_id source_id"),
     ("hoglake_purge", "table_id purged_at:timestamptz readable_from changes_from"),
     ("hoglake_catalog", "owner:uuid orphan_cutoff:timestamptz"),
     ("hoglake_feature", "name:text required_of:text"),

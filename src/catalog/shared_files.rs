@@ -11,15 +11,15 @@ pub(super) const FILE_COLUMNS: &str = "path, file_format, record_count, file_siz
 
 /// The tables that say more about a data file, their columns, and a condition on the file's new row `n`. Hydration may
 /// have added statistics since that row was copied. Membership filters are left to maintenance, as they are large.
-pub(super) const DETAILS: [(&str, &str, &str); 4] = [
+pub(super) const DETAILS: [(&str, &str, Option<&str>); 4] = [
     (
         "hog_file_column_stats",
         "field_id, value_count, null_count, nan_count, size_bytes, lower_bound, upper_bound",
-        "n.stats_state = 'provided'",
+        Some("n.stats_state = 'provided'"),
     ),
-    ("hog_file_partition_value", "key_index, value", "n.spec_id IS NOT NULL"),
-    ("hoglake_added_file", "field_names, tail_checksum, recorded", "TRUE"),
-    ("hoglake_file_checksum", "crc32", "TRUE"),
+    ("hog_file_partition_value", "key_index, value", Some("n.spec_id IS NOT NULL")),
+    ("hoglake_added_file", "field_names, tail_checksum, recorded", None),
+    ("hoglake_file_checksum", "crc32", None),
 ];
 
 pub(super) fn qualified(alias: &str, columns: &str) -> String {
@@ -45,11 +45,15 @@ pub(super) fn copy(catalog: Catalog, table: TableId, begin: SnapshotId, files: &
         qualified("f", FILE_COLUMNS)
     );
     let details = DETAILS.map(|(table, columns, condition)| {
+        let of_new_row = |condition| {
+            format!("AND (SELECT {condition} FROM hog_data_file n WHERE n.catalog_id = $1 AND n.data_file_id = $4 + e.number)")
+        };
         let text = format!(
             "INSERT INTO {table} (catalog_id, data_file_id, {columns}) SELECT $1, $4 + e.number, {}
-             FROM {{numbered $3}} AS e CROSS JOIN {table} d WHERE d.catalog_id = $2 AND d.data_file_id = e.value
-               AND (SELECT {condition} FROM hog_data_file n WHERE n.catalog_id = $1 AND n.data_file_id = $4 + e.number)",
-            qualified("d", columns)
+             FROM {{numbered $3}} AS e CROSS JOIN {table} d
+             WHERE d.catalog_id = $2 AND d.data_file_id = e.value {}",
+            qualified("d", columns),
+            condition.map(of_new_row).unwrap_or_default()
         );
         sql!(text, catalog, from, sources, first)
     });

@@ -66,10 +66,20 @@ pub(super) fn pinned_file(file: &str) -> String {
     format!("EXISTS (SELECT 1 FROM hoglake_pin g WHERE g.catalog_id = $1 AND {})", kept_by_pin(file))
 }
 
-/// A tag or a branch keeps this row of a definition.
-pub(super) fn pinned_definition(row: &str) -> String {
+/// This row of a definition in `table` outlives expiry. A tag or a branch keeps all that it sees. A purge finds a table
+/// by name, so the names stay for as long as an export or a clone may have its rows.
+pub(super) fn kept_definition(table: &str, row: &str) -> String {
     let visible = visible_at(row, "g.snapshot_id");
-    format!("EXISTS (SELECT 1 FROM hoglake_pin g WHERE g.catalog_id = $1 AND g.table_id IS NULL AND {visible})")
+    let pinned = format!("SELECT 1 FROM hoglake_pin g WHERE g.catalog_id = $1 AND g.table_id IS NULL AND {visible}");
+    if table != "hog_table_version" {
+        return format!("EXISTS ({pinned})");
+    }
+    format!(
+        "(EXISTS ({pinned}) OR {row}.table_id IN (
+            SELECT g.table_id FROM hoglake_pin g WHERE g.catalog_id = $1 AND g.table_id IS NOT NULL
+            UNION ALL
+            SELECT l.source_id FROM hoglake_clone l WHERE l.catalog_id = $1))"
+    )
 }
 
 /// Some snapshot from `floor` on reads the file, or a pin keeps it.

@@ -49,10 +49,11 @@ pub fn clone_table(source: &TableRef, (lake, schema, name): &(Attached, String, 
         lake.lake().read((lake.lake().inherited_query(from.id), definitions::row_counters(catalog, &[from.id])))?;
     let (home, source) = (if is_inherited { catalog.root().id() } else { catalog.id() }, from.id);
     let (provisional, shared_below) = (clone.id, counters.get(&source).map_or(0, |counters| counters.next_row_id));
+    let fields_below = from.next_field_id;
     txn.on_commit(move |catalog, commit| {
         let record = |clone| {
             additions::copy(catalog, clone, (home, source), at)
-                .then(erasure::record_clone(catalog, Lineage { clone, source, shared_below }))
+                .then(erasure::record_clone(catalog, Lineage { clone, source, shared_below, fields_below }))
         };
         Ok(commit.table_id(provisional).map(record).into_iter().collect())
     })?;

@@ -76,9 +76,8 @@ pub fn restore_lake(lake: &Attached, at: &At) -> Result<Vec<ObjectChange>> {
     }
 
     let schemas = txn.namespaces(Some(then))?;
-    for schema in
-        txn.namespaces(None)?.iter().filter(|it| !schemas.iter().any(|kept| kept.name.eq_ignore_ascii_case(&it.name)))
-    {
+    let stays = |name: &str| name == "main" || schemas.iter().any(|kept| kept.name.eq_ignore_ascii_case(name));
+    for schema in txn.namespaces(None)?.iter().filter(|it| !stays(&it.name)) {
         // Only panes are left in it.
         txn.ddl().drop_namespace(&schema.name, true)?;
         changes.push(ObjectChange::new(&schema.name, None, Verb::Dropped));

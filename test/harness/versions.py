@@ -6,7 +6,7 @@ from harness.lake import Lake
 from harness.session import Session, literal
 from harness.upkeep import CLEAN, CLEAN_ORPHANS, EXPIRE
 
-# Leaves nothing that the latest snapshot and the pins do not need. The second round removes what the first has released.
+# Leaves only what the latest snapshot and the pins need. The second round removes what the first has released.
 SWEEP = f"CALL hog_compact('lake'); CALL {EXPIRE}; CALL {CLEAN}; CALL {EXPIRE}; CALL {CLEAN_ORPHANS}"
 
 
@@ -48,7 +48,9 @@ class Mirror:
     def check(self) -> None:
         order = "snapshot_id, change_type IN ('insert', 'update_postimage')"
         self.session.run("BEGIN")
-        for _, rowid, change, *values in self.session.rows(f"FROM hog_consume(?, 'mirror') ORDER BY {order}", self.table):
+        for _, rowid, change, *values in self.session.rows(
+            f"FROM hog_consume(?, 'mirror') ORDER BY {order}", self.table
+        ):
             if change in ("delete", "update_preimage"):
                 assert self.rows.pop(rowid) == tuple(values)
             else:

@@ -14,23 +14,30 @@ from harness.workload import Workload, seeds
 MERGE = "CALL hog_merge_branch('lake', 'work')"
 DIFF = "FROM hog_diff('lake', 'work')"
 COMPACT = "CALL hog_compact('t')"
-KEYED = "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO t VALUES (1, 0), (2, 0); INSERT INTO t VALUES (3, 0)"
+KEYED = (
+    "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO t VALUES (1, 0), (2, 0); "
+    "INSERT INTO t VALUES (3, 0)"
+)
 
 
 def test_write_audit_publish(lake, db):
     db.run(f"""
-        {KEYED}; CREATE TABLE old AS SELECT 1 AS i; CREATE TABLE read_only AS SELECT 1 AS i; CREATE VIEW v AS SELECT 1 AS i;
+        {KEYED}; CREATE TABLE old AS SELECT 1 AS i; CREATE TABLE read_only AS SELECT 1 AS i;
+        CREATE VIEW v AS SELECT 1 AS i;
         CREATE MATERIALIZED VIEW m AS SELECT count(*) AS n FROM t; CALL hog_create_branch('lake', 'work');
         {lake.attach_sql("BRANCH 'work'", alias="work")}
     """)
     mirror, before = Mirror(db, "t"), contents(db, "t")
     db.run("""
-        USE work; INSERT INTO t VALUES (4, 1); UPDATE t SET v = 1 WHERE id = 1; DELETE FROM t WHERE id = 2; DROP TABLE old;
+        USE work; INSERT INTO t VALUES (4, 1); UPDATE t SET v = 1 WHERE id = 1; DELETE FROM t WHERE id = 2;
+        DROP TABLE old;
         CREATE SCHEMA s; CREATE TABLE s.fresh AS FROM read_only; CREATE OR REPLACE VIEW v AS FROM s.fresh;
         CREATE MATERIALIZED VIEW s.m AS SELECT v, count(DISTINCT id) AS n FROM t GROUP BY v
     """)
     assert db.column("SELECT strategy FROM hog_refresh('work.m', mode := 'incremental')") == ["incremental"]
-    assert db.rows("SELECT table_name, row_count FROM hog_tables('work') WHERE table_name IN ('t', 'read_only') ORDER BY 1") == [
+    assert db.rows(
+        "SELECT table_name, row_count FROM hog_tables('work') WHERE table_name IN ('t', 'read_only') ORDER BY 1"
+    ) == [
         ("read_only", 1),
         ("t", 3),
     ]
@@ -49,7 +56,12 @@ def test_write_audit_publish(lake, db):
     assert lake.connect("READ_ONLY").rows(DIFF) == [(*row, None) for row in expected]
     assert (db.rows(MERGE), db.head()) == (expected, head + 1)
     assert contents(db, "t") == [*audited, (4, 5, 2)]
-    assert last_changes(db, "t", "change_type, id") == [("delete", 2), ("insert", 4), ("update_postimage", 1), ("update_preimage", 1)]
+    assert last_changes(db, "t", "change_type, id") == [
+        ("delete", 2),
+        ("insert", 4),
+        ("update_postimage", 1),
+        ("update_preimage", 1),
+    ]
     mirror.check()
     assert (db.rows(DIFF), db.rows(MERGE), db.head()) == ([], [], head + 1)
 
@@ -65,7 +77,10 @@ def test_a_branch_can_be_merged_again_and_again(lake, db):
     work = branch_off(lake, db)
     work.run("CREATE TABLE fresh (i INTEGER); ALTER TABLE t ADD COLUMN extra INTEGER DEFAULT 7")
     for n in range(10, 13):
-        work.run(f"INSERT INTO t (id, v) VALUES ({n}, 0); UPDATE t SET v = v + 1 WHERE id IN (1, 10); INSERT INTO fresh VALUES ({n}); {SWEEP}")
+        work.run(
+            f"INSERT INTO t (id, v) VALUES ({n}, 0); UPDATE t SET v = v + 1 WHERE id IN (1, 10); "
+            f"INSERT INTO fresh VALUES ({n}); {SWEEP}"
+        )
         db.run(f"INSERT INTO t (id, v) VALUES ({-n}, 0); {MERGE}; INSERT INTO fresh VALUES ({-n}); {SWEEP}")
     assert db.rows("FROM t WHERE id > 0 ORDER BY id") == work.rows("FROM t ORDER BY id")
     assert db.rows("SELECT count(*), count(DISTINCT rowid), sum(i) FROM fresh") == [(6, 6, 0)]
@@ -81,8 +96,16 @@ CONFLICTS = [
     ("INSERT INTO t VALUES (9, NULL)", "ALTER TABLE t ALTER v SET NOT NULL", "made NOT NULL in the lake"),
     ("ALTER TABLE t ALTER v SET NOT NULL", "INSERT INTO t VALUES (9, NULL)", "made NOT NULL on the branch"),
     ("ALTER TABLE t ADD COLUMN a INTEGER", "ALTER TABLE t ADD COLUMN b INTEGER", "both"),
-    ("ALTER TABLE t ADD COLUMN a INTEGER", "ALTER TABLE t ADD b INTEGER DEFAULT 1; INSERT INTO t (id) VALUES (8); ALTER TABLE t DROP b", "dropped"),
-    ("ALTER TABLE t ADD a INTEGER; INSERT INTO t VALUES (9, 1, 1); ALTER TABLE t DROP a", "ALTER TABLE t ADD b INTEGER", "added a column"),
+    (
+        "ALTER TABLE t ADD COLUMN a INTEGER",
+        "ALTER TABLE t ADD b INTEGER DEFAULT 1; INSERT INTO t (id) VALUES (8); ALTER TABLE t DROP b",
+        "dropped",
+    ),
+    (
+        "ALTER TABLE t ADD a INTEGER; INSERT INTO t VALUES (9, 1, 1); ALTER TABLE t DROP a",
+        "ALTER TABLE t ADD b INTEGER",
+        "added a column",
+    ),
     ("CREATE OR REPLACE TABLE t AS SELECT 1", "INSERT INTO t VALUES (9, 2)", "changed its rows"),
     ("DROP TABLE t", "ALTER TABLE t RENAME TO u", "renamed"),
     ("CREATE TABLE u AS SELECT 1", "CREATE VIEW u AS SELECT 2", "that name"),
@@ -101,7 +124,9 @@ def test_a_conflict_names_the_table_and_the_cause_and_changes_nothing(lake, db, 
     for upkeep in ("SELECT 1", SWEEP):
         db.run(upkeep)
         head = db.head()
-        ((name, conflict),) = db.rows(f"SELECT coalesce(table_name, schema_name), conflict {DIFF} WHERE conflict IS NOT NULL")
+        ((name, conflict),) = db.rows(
+            f"SELECT coalesce(table_name, schema_name), conflict {DIFF} WHERE conflict IS NOT NULL"
+        )
         assert cause in conflict
         db.fails(MERGE, CONFLICT, f"{name}: {conflict}")
         assert db.head() == head
@@ -114,10 +139,26 @@ def test_a_conflict_names_the_table_and_the_cause_and_changes_nothing(lake, db, 
         ("UPDATE t SET v = 1 WHERE id = 1", "UPDATE t SET v = 2 WHERE id > 1", [(1, 1), (2, 2), (3, 2)]),
         ("TRUNCATE t; INSERT INTO t VALUES (1, 1)", "INSERT INTO t VALUES (9, 2)", [(1, 1), (9, 2)]),
         ("DELETE FROM t WHERE id > 1; ALTER TABLE t DROP v", "INSERT INTO t VALUES (9, 2)", [(1,), (9,)]),
-        ("DELETE FROM t WHERE id > 1; INSERT INTO t VALUES (9, 1)", "ALTER TABLE t ALTER v TYPE BIGINT; ALTER TABLE t ADD w INTEGER DEFAULT 5", [(1, 0, 5), (9, 1, 5)]),
-        ("ALTER TABLE t SET PARTITIONED BY (v); UPDATE t SET v = 1 WHERE id < 3", "DELETE FROM t WHERE id = 3", [(1, 1), (2, 1)]),
-        ("CREATE TABLE n AS SELECT 7, 7; ALTER TABLE t RENAME TO o; ALTER TABLE n RENAME TO t; DROP TABLE o", "SELECT 1", [(7, 7)]),
-        ("CALL hog_clone('t', 'c'); DELETE FROM c WHERE id < 3; DROP TABLE t; ALTER TABLE c RENAME TO t", "SELECT 1", [(3, 0)]),
+        (
+            "DELETE FROM t WHERE id > 1; INSERT INTO t VALUES (9, 1)",
+            "ALTER TABLE t ALTER v TYPE BIGINT; ALTER TABLE t ADD w INTEGER DEFAULT 5",
+            [(1, 0, 5), (9, 1, 5)],
+        ),
+        (
+            "ALTER TABLE t SET PARTITIONED BY (v); UPDATE t SET v = 1 WHERE id < 3",
+            "DELETE FROM t WHERE id = 3",
+            [(1, 1), (2, 1)],
+        ),
+        (
+            "CREATE TABLE n AS SELECT 7, 7; ALTER TABLE t RENAME TO o; ALTER TABLE n RENAME TO t; DROP TABLE o",
+            "SELECT 1",
+            [(7, 7)],
+        ),
+        (
+            "CALL hog_clone('t', 'c'); DELETE FROM c WHERE id < 3; DROP TABLE t; ALTER TABLE c RENAME TO t",
+            "SELECT 1",
+            [(3, 0)],
+        ),
     ],
 )
 @pytest.mark.parametrize("upkeep", ["SELECT 1", SWEEP], ids=["at once", "after cleanup"])
@@ -132,7 +173,10 @@ def test_changes_that_fit_together_are_merged(lake, db, theirs, ours, expected, 
 
 @pytest.mark.parametrize("upkeep", ["SELECT 1", COMPACT])
 def test_the_last_write_to_a_dedup_table_wins_on_either_side(lake, db, upkeep):
-    db.run("CREATE TABLE t (id INTEGER, v VARCHAR) WITH (dedup_key = 'id'); INSERT INTO t SELECT i, 'base' FROM range(4) r(i)")
+    db.run(
+        "CREATE TABLE t (id INTEGER, v VARCHAR) WITH (dedup_key = 'id'); "
+        "INSERT INTO t SELECT i, 'base' FROM range(4) r(i)"
+    )
     work, mirror = branch_off(lake, db), Mirror(db, "t")
     db.run("INSERT INTO t VALUES (0, 'lake')")
     work.run("INSERT INTO t VALUES (0, 'branch'), (1, 'branch'); DELETE FROM t WHERE id = 2")
@@ -141,6 +185,16 @@ def test_the_last_write_to_a_dedup_table_wins_on_either_side(lake, db, upkeep):
     db.run(MERGE)
     assert db.rows("FROM t ORDER BY id") == [(0, "branch"), (1, "lake"), (3, "base")]
     mirror.check()
+
+
+@pytest.mark.parametrize("upkeep", ["SELECT 1", COMPACT])
+def test_hidden_rows_make_no_difference_to_a_merge(lake, db, upkeep):
+    db.run("CREATE TABLE t (id INTEGER, seq INTEGER) WITH (dedup_key = 'id', dedup_order = 'seq')")
+    db.run("INSERT INTO t VALUES (1, 5), (2, 5), (3, 5)")
+    work = branch_off(lake, db)
+    work.run(f"INSERT INTO t VALUES (1, 6); DELETE FROM t WHERE id > 1; INSERT INTO t VALUES (3, 1); {upkeep}")
+    db.run(f"UPDATE t SET seq = 7 WHERE id = 1; INSERT INTO t VALUES (2, 3); {upkeep}; {MERGE}")
+    assert db.rows("FROM t ORDER BY id") == [(1, 7), (3, 1)]
 
 
 @pytest.mark.parametrize(
@@ -163,7 +217,10 @@ def test_a_merge_meets_another_commit(lake, db, meanwhile, is_conflict):
     lake.connect().run(meanwhile)
     assert db.wins("COMMIT") != is_conflict
     if not is_conflict:
-        assert (db.column("SELECT id FROM t WHERE v = 1 OR id = 1"), db.rows(DIFF)) == ([9], [("main", "t", "changed", 1, 0, None)])
+        assert (db.column("SELECT id FROM t WHERE v = 1 OR id = 1"), db.rows(DIFF)) == (
+            [9],
+            [("main", "t", "changed", 1, 0, None)],
+        )
     assert violations(db) == {}
 
 
@@ -204,12 +261,18 @@ def test_cleanup_on_either_side_spares_the_other_and_a_drop_frees_the_files(lake
 
 
 def test_creating_a_branch_copies_nothing_and_attaching_it_copies_no_file_row(lake, db):
-    db.run(f"{KEYED}; CREATE TABLE u AS SELECT 1 AS i; CALL hog_create_branch('lake', 'work', snapshot := 3); TRUNCATE t")
+    db.run(
+        f"{KEYED}; CREATE TABLE u AS SELECT 1 AS i; CALL hog_create_branch('lake', 'work', snapshot := 3); TRUNCATE t"
+    )
     reader = on_branch(lake, "work", ", READ_ONLY")
     assert (count(lake, "hog_table"), reader.column("SELECT id FROM t"), db.rows(DIFF)) == (2, [1, 2], [])
     work = on_branch(lake, "work")
     work.run("CALL hog_maintain('lake')")
-    assert (work.column("SHOW TABLES"), count(lake, "hog_data_file"), reader.column("SELECT id FROM t")) == (["t"], 3, [1, 2])
+    assert (work.column("SHOW TABLES"), count(lake, "hog_data_file"), reader.column("SELECT id FROM t")) == (
+        ["t"],
+        3,
+        [1, 2],
+    )
     assert work.files_read("SELECT max(v) FROM t WHERE id = 7") in (None, (0, 1))
     work.fails("INSERT INTO t VALUES (1, 1)", "Duplicate key")
     work.run("INSERT INTO t VALUES (3, 1)")

@@ -22,6 +22,8 @@ QUEUE = """INSERT INTO hog_file_removal (catalog_id, path, file_kind, reason, sc
     SELECT catalog_id, path {}, 'data', '{}', ? FROM {} LIMIT 1""".format
 UPLOAD = """INSERT INTO hog_upload (catalog_id, upload_id, owner, prefix, path, file_kind, state, expires_at)
     SELECT catalog_id, '{0}', '{0}', '', path {1}, 'data', '{2}', ? FROM hog_data_file WHERE data_file_id = 1""".format
+PIN = """INSERT INTO hoglake_pin (catalog_id, kind, name, snapshot_id, snapshot_time, schema_version, created_at)
+    SELECT catalog_id, 'tag', '{}', {}, ?, 1, ? FROM hog_catalog""".format
 
 # For each check, damage that adds up, and what each step makes it say. A `?` is a time two days ago.
 DAMAGE = {
@@ -87,6 +89,10 @@ DAMAGE = {
             f"UPDATE hog_consumer_offset SET table_uuid = '{uuid.UUID(int=1)}' WHERE consumer_id = 'ahead'",
             "unknown table",
         ),
+    ],
+    "pins": [
+        (PIN("future", 99), "the tag future is at snapshot 99, which does not exist"),
+        ("DELETE FROM hog_column WHERE table_id = 1", "the tag future has lost the columns of a table"),
     ],
     "staging_tickets": [(QUEUE("|| '.new'", "compaction_staging", "hog_data_file"), "open for over 6 hours")],
     "upload_claims": [

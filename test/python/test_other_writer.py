@@ -175,6 +175,15 @@ def test_beside_the_service_what_it_would_misread_is_refused(lake, s3):
     db.fails(f"CALL hog_add_files('orders', {literal(outside)})", "outside.parquet", "data path")
     for sql in ["CREATE TABLE t (i INT CHECK (i > 0))", "ALTER TABLE orders ADD PRIMARY KEY (id)"]:
         db.fails(sql, "service")
+    for call in [
+        "create_tag('lake', 'v1')",
+        "create_branch('lake', 'work')",
+        "clone('orders', 'copy')",
+        "restore('orders', snapshot := 3)",
+        "revert('lake', 3)",
+        "purge('orders')",
+    ]:
+        db.fails(f"CALL hog_{call}", "service")
 
     lake.metadata("UPDATE hog_data_file SET missing_field_ids = true")
     db.fails("ALTER TABLE orders ADD COLUMN n INT", "field ids")

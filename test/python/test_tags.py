@@ -35,8 +35,15 @@ def test_a_tag_outlives_renames_drops_compaction_and_cleanup(lake, db):
         reader.fails(f"FROM u AT (VERSION => {at + 1})", "expired")
     tagged = lake.connect("TAG 'v1.0'")
     assert (contents(tagged, "s.t"), tagged.column("FROM u")) == (expected, [0, 1, 2])
-    assert tagged.column("SELECT schema_name FROM duckdb_schemas() WHERE database_name = 'lake' ORDER BY 1") == ["main", "s"]
-    assert tagged.rows("SELECT table_name, row_count FROM hog_tables('lake') ORDER BY 1") == [("m", 1), ("t", 10), ("u", 3)]
+    assert tagged.column("SELECT schema_name FROM duckdb_schemas() WHERE database_name = 'lake' ORDER BY 1") == [
+        "main",
+        "s",
+    ]
+    assert tagged.rows("SELECT table_name, row_count FROM hog_tables('lake') ORDER BY 1") == [
+        ("m", 1),
+        ("t", 10),
+        ("u", 3),
+    ]
     tagged.fails("INSERT INTO u VALUES (1)", "read-only")
     assert violations(db) == {}
 
@@ -56,7 +63,9 @@ def test_a_tag_keeps_only_its_own_files_and_says_how_large_they_are(lake, db):
         db.run(f"CREATE OR REPLACE TABLE t AS SELECT {n} AS i")
     db.run(SWEEP)
     assert lake.stored_files() == {kept} | files_of(db, "t")
-    assert db.rows("SELECT name, snapshot_id, retained_bytes FROM hog_tags('lake')") == [("first", 2, kept.stat().st_size)]
+    assert db.rows("SELECT name, snapshot_id, retained_bytes FROM hog_tags('lake')") == [
+        ("first", 2, kept.stat().st_size)
+    ]
     assert db.column("SELECT snapshot_id FROM hog_snapshots('lake')") == [db.head()]
     assert lake.metadata(IS_FENCED)
 
@@ -89,7 +98,7 @@ def test_a_tag_loses_a_race_for_its_name_or_with_expiry(lake, db):
 @pytest.mark.only("sqlite")
 def test_mistakes_with_tags_are_explained(lake, db):
     db.run(f"CREATE TABLE t AS SELECT 1 AS i; INSERT INTO t VALUES (2); {SWEEP}")
-    odd = "it's \"é\"; DROP TABLE t --"
+    odd = 'it\'s "é"; DROP TABLE t --'
     db.run("CALL hog_create_tag('lake', ?)", odd)
     assert db.column(f"FROM t AT (VERSION => {literal(odd)})") == [1, 2]
     for call, message in [
@@ -110,7 +119,9 @@ def test_mistakes_with_tags_are_explained(lake, db):
 
 
 def test_verify_finds_a_tag_that_has_lost_its_rows(lake, db):
-    db.run(f"CREATE TABLE t AS SELECT 1 AS i; CALL hog_flush('t'); CALL hog_create_tag('lake', 'a'); DROP TABLE t; {SWEEP}")
+    db.run(
+        f"CREATE TABLE t AS SELECT 1 AS i; CALL hog_flush('t'); CALL hog_create_tag('lake', 'a'); DROP TABLE t; {SWEEP}"
+    )
     (file,) = lake.stored_files()
     file.unlink()
     lake.metadata("DELETE FROM hog_column")
@@ -118,7 +129,10 @@ def test_verify_finds_a_tag_that_has_lost_its_rows(lake, db):
 
 
 def test_an_export_holds_its_files_until_it_is_dropped(lake, db):
-    db.run("CREATE TABLE t AS FROM range(5) r(i); DELETE FROM t WHERE i = 1; CREATE TABLE other AS SELECT 1; CALL hog_flush('lake')")
+    db.run(
+        "CREATE TABLE t AS FROM range(5) r(i); DELETE FROM t WHERE i = 1; CREATE TABLE other AS SELECT 1; "
+        "CALL hog_flush('lake')"
+    )
     location = db.value("SELECT metadata_location FROM hog_export_iceberg('t')")
     (unrelated,) = files_of(db, "other")
     db.run(f"DROP TABLE t; DROP TABLE other; {SWEEP}")

@@ -8,7 +8,8 @@ from harness.upkeep import CLEAN_ORPHANS, EXPIRE, files_of, violations
 from harness.versions import SWEEP, Mirror, contents, definition, last_changes
 
 RICH = """
-    CREATE TABLE t (id INTEGER PRIMARY KEY, p INTEGER NOT NULL, v VARCHAR DEFAULT 'd' CHECK (v <> '')) PARTITIONED BY (p);
+    CREATE TABLE t (id INTEGER PRIMARY KEY, p INTEGER NOT NULL, v VARCHAR DEFAULT 'd' CHECK (v <> ''))
+        PARTITIONED BY (p);
     ALTER TABLE t SET SORTED BY (id DESC); COMMENT ON TABLE t IS 'kept'; CREATE INDEX by_v ON t (v);
     INSERT INTO t SELECT i, i % 2, 'v' || i FROM range(10) r(i); DELETE FROM t WHERE id = 3;
     UPDATE t SET v = 'new' WHERE id = 4
@@ -33,8 +34,14 @@ def assert_is_rich(session, table):
     [
         "DELETE FROM t WHERE id < 5; UPDATE t SET v = 'bad'; INSERT INTO t VALUES (20, 0, 'z')",
         "TRUNCATE t",
-        "ALTER TABLE t RESET PARTITIONED BY; ALTER TABLE t RESET SORTED BY; DROP INDEX by_v; ALTER TABLE t DROP COLUMN v",
-        "ALTER TABLE t ALTER p DROP NOT NULL; ALTER TABLE t ADD COLUMN x INTEGER; INSERT INTO t VALUES (30, NULL, 'a', 1)",
+        (
+            "ALTER TABLE t RESET PARTITIONED BY; ALTER TABLE t RESET SORTED BY; DROP INDEX by_v; "
+            "ALTER TABLE t DROP COLUMN v"
+        ),
+        (
+            "ALTER TABLE t ALTER p DROP NOT NULL; ALTER TABLE t ADD COLUMN x INTEGER; "
+            "INSERT INTO t VALUES (30, NULL, 'a', 1)"
+        ),
         "ALTER TABLE t RENAME TO u",
         "DROP TABLE t",
         "CREATE OR REPLACE TABLE t AS SELECT 'other' AS s",
@@ -65,7 +72,10 @@ def test_the_feed_shows_the_net_change_of_a_restore(db, options, between):
         CALL hog_create_tag('lake', 'then')
     """)
     mirror, totals = Mirror(db, "t"), db.rows("FROM m ORDER BY 1")
-    db.run("DELETE FROM t WHERE id = 1; UPDATE t SET v = 1e-300 WHERE id = 2; UPDATE t SET v = '-0.0' WHERE id = 3; INSERT INTO t VALUES (-1, 5)")
+    db.run(
+        "DELETE FROM t WHERE id = 1; UPDATE t SET v = 1e-300 WHERE id = 2; UPDATE t SET v = '-0.0' WHERE id = 3; "
+        "INSERT INTO t VALUES (-1, 5)"
+    )
     db.run("REFRESH MATERIALIZED VIEW m")
     mirror.check()
     since = db.head()
@@ -84,9 +94,11 @@ def test_the_feed_shows_the_net_change_of_a_restore(db, options, between):
 
 def test_a_column_or_a_narrower_type_that_comes_back_changes_every_row(db):
     db.run("""
-        CREATE TABLE t AS SELECT i::INTEGER AS id, 10::INTEGER AS v FROM range(3) r(i); CALL hog_create_tag('lake', 'then');
+        CREATE TABLE t AS SELECT i::INTEGER AS id, 10::INTEGER AS v FROM range(3) r(i);
+        CALL hog_create_tag('lake', 'then');
         CREATE MATERIALIZED VIEW m AS SELECT sum(v) FROM t;
-        ALTER TABLE t DROP COLUMN v; ALTER TABLE t ALTER id TYPE BIGINT; INSERT INTO t VALUES (1e15); CALL hog_compact('t')
+        ALTER TABLE t DROP COLUMN v; ALTER TABLE t ALTER id TYPE BIGINT; INSERT INTO t VALUES (1e15);
+        CALL hog_compact('t')
     """)
     restore(db)
     changes = last_changes(db, "t")
@@ -99,7 +111,8 @@ def test_a_column_or_a_narrower_type_that_comes_back_changes_every_row(db):
 def test_a_restore_of_the_lake_puts_everything_back(lake, db):
     db.run("""
         CREATE SCHEMA s; CREATE TABLE s.gone AS SELECT 1 AS i; CREATE TABLE a AS SELECT 'a' AS name;
-        CREATE TABLE b AS SELECT 'b' AS name; CREATE VIEW v (n) AS SELECT count(*) FROM a; COMMENT ON VIEW v IS 'counts';
+        CREATE TABLE b AS SELECT 'b' AS name; CREATE VIEW v (n) AS SELECT count(*) FROM a;
+        COMMENT ON VIEW v IS 'counts';
         CREATE MATERIALIZED VIEW m AS SELECT name, count(DISTINCT name) AS n FROM a GROUP BY name;
         CREATE TABLE same AS SELECT 1; CALL hog_create_tag('lake', 'then');
         DROP SCHEMA s CASCADE; CREATE SCHEMA later; CREATE TABLE later.t AS SELECT 1; INSERT INTO a VALUES ('more');
@@ -131,7 +144,8 @@ def test_windows_stay_right_through_restores_and_reverts(db):
         CREATE TABLE t (ts TIMESTAMPTZ, v INTEGER); INSERT INTO t VALUES ('2025-03-01 11:10:00', 1);
         CALL hog_create_window('w', 'SELECT sum(v) AS total FROM t', time_column := 'ts', lookback := INTERVAL 1 HOUR,
             every := INTERVAL 10 MINUTE, strategy := 'ingest');
-        INSERT INTO t VALUES ('2025-03-01 11:20:00', 10), ('2025-03-01 11:20:00', 100); CALL hog_create_tag('lake', 'then')
+        INSERT INTO t VALUES ('2025-03-01 11:20:00', 10), ('2025-03-01 11:20:00', 100);
+        CALL hog_create_tag('lake', 'then')
     """)
     first = db.head() + 1
     for step in [
@@ -144,7 +158,9 @@ def test_windows_stay_right_through_restores_and_reverts(db):
         "INSERT INTO t VALUES ('2025-03-01 11:30:00', 1000); CALL hog_maintain('lake')",
     ]:
         db.run(step)
-        assert db.column("SELECT total FROM hog_window('w', ending := '2025-03-01 12:00:00')") == db.column("SELECT sum(v) FROM t")
+        assert db.column("SELECT total FROM hog_window('w', ending := '2025-03-01 12:00:00')") == db.column(
+            "SELECT sum(v) FROM t"
+        )
 
 
 def test_a_restore_is_part_of_the_transaction(lake, db):
@@ -157,7 +173,9 @@ def test_a_restore_is_part_of_the_transaction(lake, db):
     restore(db)
     db.run("UPDATE t SET v = 'u' WHERE id = 0; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (40, 0, 'i')")
     db.run("INSERT INTO t VALUES (41, 0, 'i'); REFRESH MATERIALIZED VIEW m; COMMIT")
-    assert lake.connect().rows("SELECT rowid, v FROM t WHERE id < 2") == [(row[0], "u") for row in expected if row[1] == 0]
+    assert lake.connect().rows("SELECT rowid, v FROM t WHERE id < 2") == [
+        (row[0], "u") for row in expected if row[1] == 0
+    ]
     assert (db.column("FROM m"), violations(db)) == ([10], {})
     db.run("BEGIN; DELETE FROM t")
     db.fails("CALL hog_restore('t', tag := 'then')", "commit or roll back first")
@@ -174,7 +192,9 @@ def test_a_restore_is_part_of_the_transaction(lake, db):
     ],
 )
 def test_a_restore_meets_another_commit(lake, db, theirs, is_conflict):
-    db.run("CREATE TABLE t AS FROM range(3) r(i); DELETE FROM t WHERE i = 0; BEGIN; CALL hog_restore('t', snapshot := 2)")
+    db.run(
+        "CREATE TABLE t AS FROM range(3) r(i); DELETE FROM t WHERE i = 0; BEGIN; CALL hog_restore('t', snapshot := 2)"
+    )
     lake.connect().run(theirs)
     assert db.wins("COMMIT") != is_conflict
     assert is_conflict or db.column("FROM t ORDER BY i") == [0, 1, 2, 9]
@@ -191,8 +211,12 @@ def test_a_restore_whose_files_expire_before_its_commit_fails(lake, db):
 
 
 def test_an_update_does_not_follow_its_row_through_a_restore(lake, db):
-    db.run("CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO t VALUES (1, 1); INSERT INTO t VALUES (2, 1)")
-    db.run("CALL hog_compact('t'); CALL hog_create_tag('lake', 'then'); UPDATE t SET v = 2; BEGIN; UPDATE t SET v = v + 1")
+    db.run(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER); INSERT INTO t VALUES (1, 1); INSERT INTO t VALUES (2, 1)"
+    )
+    db.run(
+        "CALL hog_compact('t'); CALL hog_create_tag('lake', 'then'); UPDATE t SET v = 2; BEGIN; UPDATE t SET v = v + 1"
+    )
     restore(lake.connect())
     db.fails("COMMIT", CONFLICT, "restored")
 
@@ -208,7 +232,11 @@ def test_added_files_come_and_go_with_a_restore(lake, db, tmp_path):
     restore(db)
     restore(db, tag="loaded")
     db.run(f"INSERT INTO t VALUES (6); CALL hog_drop_tag('lake', 'loaded'); {SWEEP}")
-    assert (db.column(add), db.column(add.replace("'t'", "'c'")), db.column("FROM c")) == (["skipped"], ["skipped"], [5])
+    assert (db.column(add), db.column(add.replace("'t'", "'c'")), db.column("FROM c")) == (
+        ["skipped"],
+        ["skipped"],
+        [5],
+    )
     db.run(f"DROP TABLE t; DROP TABLE c; {SWEEP}")
     assert (tmp_path / "added.parquet").exists()
 
@@ -226,15 +254,28 @@ def test_a_lost_file_comes_back_only_once_it_is_found(db):
     assert db.column("FROM t") == [1]
 
 
-@pytest.mark.parametrize("table", ["(id INTEGER, v INTEGER)", "(id INTEGER PRIMARY KEY, v INTEGER)", "(id INTEGER, v INTEGER) WITH (dedup_key = 'id')"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "(id INTEGER, v INTEGER)",
+        "(id INTEGER PRIMARY KEY, v INTEGER)",
+        "(id INTEGER, v INTEGER) WITH (dedup_key = 'id')",
+    ],
+)
 @pytest.mark.parametrize("upkeep", ["SELECT 1", "CALL hog_compact('t')"])
 def test_a_revert_undoes_one_commit_and_keeps_later_ones(db, table, upkeep):
     db.run(f"CREATE TABLE t {table}; INSERT INTO t SELECT i, 0 FROM range(6) r(i); CREATE TABLE u AS SELECT 1 AS i")
     mirror, before = Mirror(db, "t"), contents(db, "t")
-    db.run("BEGIN; DELETE FROM t WHERE id = 0; UPDATE t SET v = 1 WHERE id = 1; INSERT INTO t VALUES (10, 1); TRUNCATE u; COMMIT")
+    db.run(
+        "BEGIN; DELETE FROM t WHERE id = 0; UPDATE t SET v = 1 WHERE id = 1; INSERT INTO t VALUES (10, 1); "
+        "TRUNCATE u; COMMIT"
+    )
     bad = db.head()
     db.run(f"DELETE FROM t WHERE id = 5; UPDATE t SET v = 2 WHERE id = 4; INSERT INTO t VALUES (11, 2); {upkeep}")
-    assert db.rows(f"CALL hog_revert('lake', {bad})") == [("main", "t", "changed", 2, 2), ("main", "u", "changed", 1, 0)]
+    assert db.rows(f"CALL hog_revert('lake', {bad})") == [
+        ("main", "t", "changed", 2, 2),
+        ("main", "u", "changed", 1, 0),
+    ]
     assert (contents(db, "t"), db.column("FROM u")) == ([*before[:4], (4, 4, 2), (7, 11, 2)], [1])
     assert len(last_changes(db, "t")) == 4
     mirror.check()
@@ -294,7 +335,9 @@ def test_a_clone_of_the_past_can_be_changed_before_its_commit(lake, db):
     db.run(f"{RICH}; CALL hog_create_tag('lake', 'then')")
     expected = {row[1]: row[0] for row in contents(db, "t")}
     db.run(f"DROP TABLE t; {SWEEP}; BEGIN; CREATE SCHEMA s; CALL hog_clone('t', 's.c', tag := 'then')")
-    db.run("UPDATE s.c SET v = 'u' WHERE id = 0; DELETE FROM s.c WHERE id = 1; INSERT INTO s.c VALUES (1, 1, 'i'); COMMIT")
+    db.run(
+        "UPDATE s.c SET v = 'u' WHERE id = 0; DELETE FROM s.c WHERE id = 1; INSERT INTO s.c VALUES (1, 1, 'i'); COMMIT"
+    )
     assert dict(lake.connect().rows("SELECT id, rowid FROM s.c")) == expected | {1: 10}
     assert violations(db) == {}
 
@@ -311,3 +354,17 @@ def test_mistakes_with_clones_are_explained(lake, db, tmp_path):
         ("t", '"a b/c"', "name"),
     ]:
         db.fails(f"CALL hog_clone('{source}', '{target}')", BAD_INPUT, message)
+
+
+def test_a_file_that_a_revert_took_out_can_be_added_again(db, tmp_path):
+    add = f"SELECT status FROM hog_add_files('t', '{tmp_path}/one.parquet')"
+    db.run(f"CREATE TABLE t (id INTEGER); COPY (SELECT 1 AS id) TO '{tmp_path}/one.parquet'; {add}")
+    mirror = Mirror(db, "t")
+    db.run("CALL hog_revert('lake', 3)")
+    mirror.check()
+    assert (db.column(add), db.column("FROM t"), violations(db)) == (["added"], [1], {})
+
+
+def test_a_lake_can_be_restored_to_before_its_first_schema(db):
+    db.run("CREATE TABLE t (id INTEGER); CALL hog_restore('lake', snapshot := 0)")
+    assert db.column("SHOW TABLES") == []

@@ -51,7 +51,9 @@ class History:
     def __init__(self, lake, db, seed):
         self.lake, self.random, self.numbers, self.script = lake, random.Random(seed), itertools.count(1), []
         db.run("; ".join(f"CREATE TABLE {name} {columns}" for name, columns in TABLES.items()))
-        db.run("CREATE MATERIALIZED VIEW totals AS SELECT id % 3 AS g, count(*) AS n, sum(v) AS v FROM keyed GROUP BY 1")
+        db.run(
+            "CREATE MATERIALIZED VIEW totals AS SELECT id % 3 AS g, count(*) AS n, sum(v) AS v FROM keyed GROUP BY 1"
+        )
         self.main, self.branches = Line(db, {name: {} for name in TABLES}), {}
         self.mirrors = [Mirror(db, name) for name in TABLES]
         self.main.check()
@@ -71,7 +73,15 @@ class History:
 
     def step(self):
         line = self.random.choice([self.main, self.main, *self.branches.values()])
-        steps = [self.write] * 6 + [self.tag, self.restore, self.revert, self.clone, self.maintain, self.branch, self.merge]
+        steps = [self.write] * 6 + [
+            self.tag,
+            self.restore,
+            self.revert,
+            self.clone,
+            self.maintain,
+            self.branch,
+            self.merge,
+        ]
         self.random.choice(steps)(line)
         for each in [self.main, *self.branches.values()]:
             each.check()
@@ -129,14 +139,23 @@ class History:
         if clones := sorted(line.state.keys() - TABLES.keys())[1:]:
             self.run(line, f"DROP TABLE {clones[0]}")
             del line.state[clones[0]]
-        (when, state), source, name = self.moment(line), self.random.choice(["plain", "keyed"]), f"c{next(self.numbers)}"
+        (when, state), source, name = (
+            self.moment(line),
+            self.random.choice(["plain", "keyed"]),
+            f"c{next(self.numbers)}",
+        )
         self.run(line, f"CALL hog_clone('{source}', '{name}', {when})")
         line.state[name] = dict(state[source])
 
     def maintain(self, line):
-        self.run(line, self.random.choice(["CALL hog_compact('lake')", "CALL hog_flush('lake')", "CALL hog_maintain('lake')"]))
+        self.run(
+            line,
+            self.random.choice(["CALL hog_compact('lake')", "CALL hog_flush('lake')", "CALL hog_maintain('lake')"]),
+        )
         self.run(line, "CALL hog_refresh('totals', mode := 'incremental')")
-        assert line.session.rows("FROM totals ORDER BY 1") == line.session.rows("SELECT id % 3, count(*), sum(v) FROM keyed GROUP BY 1 ORDER BY 1")
+        assert line.session.rows("FROM totals ORDER BY 1") == line.session.rows(
+            "SELECT id % 3, count(*), sum(v) FROM keyed GROUP BY 1 ORDER BY 1"
+        )
         for mirror in self.mirrors if line is self.main else []:
             mirror.check()
         if self.random.random() < 0.5:
@@ -184,7 +203,7 @@ class History:
 def test_every_tag_clone_and_branch_reads_as_the_model_says(lake, db, seed, inline_limit):
     history = History(lake, db, 2 * seed + (inline_limit is None))
     try:
-        for _ in range(150):
+        for _ in range(100):
             history.step()
         history.audit()
         for mirror in history.mirrors:

@@ -5,7 +5,7 @@ use crate::catalog::files::{FileKind, join_inline};
 use crate::catalog::handle::in_family;
 use crate::catalog::offsets::SUPERSEDED as SUPERSEDED_OFFSETS;
 use crate::catalog::record::{record, sql};
-use crate::catalog::visibility::{FLOOR, pinned_definition, pinned_file, retained_file, visible_at};
+use crate::catalog::visibility::{FLOOR, kept_definition, pinned_file, retained_file, visible_at};
 use crate::catalog::{Batch, Catalog, Query};
 use crate::clock::{DAY, HOUR};
 use crate::format::FileId;
@@ -293,7 +293,7 @@ fn expiry_floor() -> Vec<String> {
     let ended = VERSIONED.map(|table| {
         rule(
             table,
-            &format!("r.end_snapshot <= c.earliest_snapshot_id AND NOT {}", pinned_definition("r")),
+            &format!("r.end_snapshot <= c.earliest_snapshot_id AND NOT {}", kept_definition(table, "r")),
             &format!("{} should have been removed by snapshot expiry", describe(table)),
         )
     });

@@ -171,6 +171,7 @@ record! {
         pub clone: TableId = "l.table_id",
         pub source: TableId = "l.source_id",
         pub shared_below: i64,
+        pub fields_below: FieldId,
     }
 }
 
@@ -178,9 +179,62 @@ pub fn lineage(catalog: Catalog) -> Query<Vec<Lineage>> {
     Query::all(sql!(format!("SELECT {} FROM hoglake_clone l WHERE l.catalog_id = $1", Lineage::COLUMNS), catalog))
 }
 
-pub fn record_clone(catalog: Catalog, Lineage { clone, source, shared_below }: Lineage) -> Query<()> {
-    let text = "INSERT INTO hoglake_clone (catalog_id, table_id, source_id, shared_below) VALUES ($1, $2, $3, $4)";
-    Query::execute(sql!(text, catalog, clone, source, shared_below))
+const INSERT_LINEAGE: &str = "INSERT INTO hoglake_clone (catalog_id, table_id, source_id, shared_below, fields_below)";
+
+/// The source's own ancestors become the clone's too.
+pub fn record_clone(catalog: Catalog, Lineage { clone, source, shared_below, fields_below }: Lineage) -> Query<()> {
+    let texts = [
+        format!("{INSERT_LINEAGE} VALUES ($1, $2, $3, $4, $5)"),
+        format!(
+            "{INSERT_LINEAGE} SELECT $1, $2, l.source_id, {{least}}(l.shared_below, $4), {{least}}(l.fields_below, $5)
+             FROM hoglake_clone l WHERE l.catalog_id = $1 AND l.table_id = $3"
+        ),
+    ];
+    Query::execute_all(texts.map(|text| sql!(text, catalog, clone, source, shared_below, fields_below)))
+}
+
+/// Records the clones that were made on `branch`, as far as the lake has their tables.
+pub fn merge_lineage(catalog: Catalog, branch: CatalogId) -> Query<()> {
+    let ours = |alias: &str, column: &str| {
+        format!(
+            "JOIN hog_table {alias} ON {alias}.catalog_id = $1 AND {alias}.table_uuid =
+                (SELECT t.table_uuid FROM hog_table t WHERE t.catalog_id = $2 AND t.table_id = l.{column})"
+        )
+    };
+    let text = format!(
+        "{INSERT_LINEAGE} SELECT $1, c.table_id, s.table_id, l.shared_below, l.fields_below FROM hoglake_clone l {} {}
+         WHERE l.catalog_id = $2 ON CONFLICT DO NOTHING",
+        ours("c", "table_id"),
+        ours("s", "source_id")
+    );
+    // A source that the branch got from the lake may be a clone itself.
+    let ancestors = format!(
+        "{INSERT_LINEAGE} SELECT $1, l.table_id, a.source_id, {{least}}(l.shared_below, a.shared_below),
+             {{least}}(l.fields_below, a.fields_below)
+         FROM hoglake_clone l JOIN hoglake_clone a ON a.catalog_id = $1 AND a.table_id = l.source_id
+         WHERE l.catalog_id = $1 ON CONFLICT DO NOTHING"
+    );
+    Query::execute_all([sql!(text, catalog, catalog.relative(branch)), sql!(ancestors, catalog)])
+}
+
+/// The names that `tables` have had, as far as the history goes.
+pub fn names(catalog: Catalog, tables: &[TableId]) -> Query<Vec<String>> {
+    let text = "SELECT DISTINCT name FROM hog_table_version WHERE catalog_id = $1 AND table_id {in $2}";
+    Query::all(sql!(text, catalog, tables))
+}
+
+record! {
+    /// A plain view, now or earlier.
+    #[derive(Debug, Clone)]
+    pub struct ViewText in v {
+        pub name: String,
+        pub sql: String,
+        pub is_past: bool = "v.end_snapshot IS NOT NULL",
+    }
+}
+
+pub fn view_texts(catalog: Catalog) -> Query<Vec<ViewText>> {
+    Query::all(sql!(format!("SELECT {} FROM hog_view v WHERE v.catalog_id = $1", ViewText::COLUMNS), catalog))
 }
 
 /// Whether some other process is removing queued files just now.

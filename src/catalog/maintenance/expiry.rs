@@ -5,7 +5,7 @@ use crate::catalog::features::{self, Feature};
 use crate::catalog::files::FileKind;
 use crate::catalog::record::sql;
 use crate::catalog::visibility::{
-    FLOOR, expired, of_table_dropped_by, pinned_definition, pinned_file, retained_file, visible_at,
+    FLOOR, expired, kept_definition, of_table_dropped_by, pinned_file, retained_file, visible_at,
 };
 use crate::catalog::{Batch, Catalog, Query};
 use crate::cells;
@@ -55,8 +55,8 @@ fn delete_definitions(catalog: Catalog, floor: SnapshotId) -> Query<()> {
 }
 
 /// The row of a definition has expired by the floor `$2`.
-fn is_released_definition(row: &str) -> String {
-    format!("{} AND NOT {}", expired(row, "$2"), pinned_definition(row))
+fn is_released_definition(table: &str, row: &str) -> String {
+    format!("{} AND NOT {}", expired(row, "$2"), kept_definition(table, row))
 }
 
 /// The same for a data file or deletion vector.
@@ -65,10 +65,14 @@ fn is_released_file(file: &str) -> String {
 }
 
 fn delete_expired(catalog: Catalog, table: &str, floor: SnapshotId) -> Statement {
-    sql!(format!("DELETE FROM {table} WHERE catalog_id = $1 AND {}", is_released_definition(table)), catalog, floor)
+    sql!(
+        format!("DELETE FROM {table} WHERE catalog_id = $1 AND {}", is_released_definition(table, table)),
+        catalog,
+        floor
+    )
 }
 
-fn any_row(catalog: Catalog, table: &str, condition: fn(&str) -> String, floor: SnapshotId) -> Query<bool> {
+fn any_row(catalog: Catalog, table: &str, condition: impl Fn(&str) -> String, floor: SnapshotId) -> Query<bool> {
     let text = format!("SELECT 1 FROM {table} r WHERE r.catalog_id = $1 AND {} LIMIT 1", condition("r"));
     Query::exists(sql!(text, catalog, floor)).unless(floor.0 <= 0)
 }
@@ -98,7 +102,7 @@ const IS_EXTERNAL: &str =
 
 /// Whether hoglake's own definitions have expired rows, as they do after the service has moved the floor.
 pub fn any_own_definitions(catalog: Catalog, floor: SnapshotId) -> Query<bool> {
-    Vec::from(OWN_VERSIONED.map(|table| any_row(catalog, table, is_released_definition, floor)))
+    Vec::from(OWN_VERSIONED.map(|table| any_row(catalog, table, |row| is_released_definition(table, row), floor)))
         .into_query()
         .map(|found| found.contains(&true))
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::view::{Definition, View, view_tables};
 use crate::bail;
-use crate::derived::query::{self, Compiled};
+use crate::derived::query::{self, Compiled, Dependencies};
 use crate::engine::{Attached, Engine};
 use crate::error::Result;
 use crate::format::TableId;
@@ -90,24 +90,15 @@ pub fn upstream(lake: &Attached, compiled: &Compiled) -> Result<Vec<View>> {
     sources.iter().filter_map(|source| View::by_id(lake, source.table.id).transpose()).collect()
 }
 
-/// The views that read one of `tables`, directly or through other views, each after all that it reads. A view that does
-/// not compile is among them if its query mentions one of `names`.
-pub fn readers_of(engine: &dyn Engine, lake: &Attached, tables: &[TableId], names: &[&str]) -> Result<Vec<View>> {
+/// Each view with its query and, if that compiles, what it reads. Each comes after all that it reads.
+pub fn with_dependencies(engine: &dyn Engine, lake: &Attached) -> Result<Vec<(View, String, Option<Dependencies>)>> {
     let all = view_tables(lake)?.into_iter().map(View::of).collect::<Result<_>>()?;
-    let mut readers: Vec<View> = Vec::new();
-    for view in in_dependency_order(engine, all)? {
-        let is_read = |id| tables.contains(&id) || readers.iter().any(|reader| reader.table.id == id);
-        let reads = match view.compile(engine, Purpose::Inspect) {
-            Ok(compiled) => compiled.dependencies.sources.iter().any(|source| is_read(source.table.id)),
-            Err(_) => {
-                let query = view.definition.query.sql(&lake.name).to_lowercase();
-                let mut words = query.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
-                words.any(|word| names.iter().any(|name| name.eq_ignore_ascii_case(word)))
-            }
-        };
-        readers.extend(reads.then_some(view));
-    }
-    Ok(readers)
+    let describe = |view: View| {
+        let dependencies = view.compile(engine, Purpose::Inspect).ok().map(|compiled| compiled.dependencies.clone());
+        let query = view.definition.query.sql(&lake.name);
+        (view, query, dependencies)
+    };
+    Ok(in_dependency_order(engine, all)?.into_iter().map(describe).collect())
 }
 
 /// `roots` and the views that they read, each after all that it reads. A view that does not compile is treated as

@@ -22,7 +22,7 @@ mod view;
 pub use archive::Run;
 pub use assess::{Mode, Status, next_program, statuses};
 pub use commit::{PendingRuns, fragmented_tables, refresh_outdated};
-pub use compiled::readers_of;
+pub use compiled::with_dependencies;
 pub use ddl::{NewView, alter, before_drop_schema, create, drop_view, set_schedule};
 pub use refresh::{Refreshed, refresh_lake, refresh_view};
 pub use schedule::{advance_offsets, maintain};

@@ -49,6 +49,8 @@ pub struct Dependencies {
     pub views: Vec<(String, Arc<View>)>,
     /// Why the result can change though no source does.
     pub unstable: Option<String>,
+    /// Whether it reads a source at a snapshot of its own choice.
+    pub travels: bool,
     pub virtual_columns: VirtualColumns,
     /// The query of each of `views`.
     pub(super) view_queries: Vec<String>,
@@ -80,6 +82,7 @@ impl Dependencies {
                 found.unstable = named_types::instability(session, &sql)?;
             }
             for table in names::sources(&outline) {
+                found.travels |= table.mention.travels;
                 let known = found.view_queries.len();
                 if !found.add(lake, session, &table.parts)? {
                     let name = table.parts.join(".");

@@ -14,7 +14,7 @@ use super::{Engine, Staged};
 use crate::error::Result;
 use crate::format::{FieldId, TableDef};
 use crate::interrupt;
-use crate::lake::{KeyEngine, Lake, RankedRow, RowSet, Scan, ScanFile, ValueBatch};
+use crate::lake::{KeyEngine, Lake, Pairing, RankedRow, RowSet, Scan, ScanFile, ValueBatch};
 
 /// Gives `lake` its [`KeyEngine`]. `engine` must belong to no connection.
 pub fn serve(lake: &Arc<Lake>, engine: Arc<dyn Engine>) {
@@ -72,14 +72,13 @@ impl KeyEngine for SqlKeys {
         table: &Arc<TableDef>,
         left: Vec<ScanFile>,
         right: Vec<ScanFile>,
-        if_different: bool,
+        pairing: Pairing,
     ) -> Result<(RowSet, RowSet)> {
-        pairing::pair_rows(
-            &mut *self.engine.connect()?,
-            self.scan(table, left)?,
-            self.scan(table, right)?,
-            if_different,
-        )
+        // A scan leaves out the columns in which a materialized view keeps its state.
+        let mut table = table.clone();
+        Arc::make_mut(&mut table).columns.iter_mut().for_each(|column| column.hidden = false);
+        let table = &table;
+        pairing::pair_rows(&mut *self.engine.connect()?, self.scan(table, left)?, self.scan(table, right)?, pairing)
     }
 
     fn row_ids(&self, table: &Arc<TableDef>, file: ScanFile) -> Result<Vec<i64>> {

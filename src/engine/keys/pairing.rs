@@ -6,14 +6,14 @@ use crate::engine::sql::{FILE, POSITION, ROW_ID};
 use crate::engine::{Session, Value};
 use crate::error::Result;
 use crate::format::{ColType, Field, parse_size};
-use crate::lake::{RowSet, Scan};
+use crate::lake::{Pairing, RowSet, Scan, Values};
 
 const PAIRS: &str = "temp.main.hoglake_pairs";
 /// What a row takes in the join's hash table, which may take a quarter of the memory limit.
 const ROW_BYTES: u64 = 4 * 80;
 
 /// See [`crate::lake::KeyEngine::pair_rows`].
-pub fn pair_rows(session: &mut dyn Session, left: Scan, right: Scan, if_different: bool) -> Result<(RowSet, RowSet)> {
+pub fn pair_rows(session: &mut dyn Session, left: Scan, right: Scan, pairing: Pairing) -> Result<(RowSet, RowSet)> {
     // A hash of the values could collide, and `=` would follow a collation. The text of a list quotes its items.
     let as_text = |(index, column): (usize, &Field)| match column.ty {
         ColType::Variant => format!("c{index}::VARCHAR, variant_typeof(c{index})"),
@@ -23,9 +23,15 @@ pub fn pair_rows(session: &mut dyn Session, left: Scan, right: Scan, if_differen
         }
         _ => format!("c{index}::VARCHAR"),
     };
-    let texts = Vec::from_iter(left.table().columns.iter().enumerate().map(as_text)).join(", ");
-    let digest = if if_different { format!("md5_number([{texts}]::VARCHAR)") } else { "NULL".to_owned() };
-    let differs = if if_different { "l.digest <> r.digest" } else { "true" };
+    let (Pairing { ids_below, values }, columns) = (pairing, left.table().columns.iter().enumerate());
+    let (compared, operator) = match values {
+        Values::Any => (0..0, "="),
+        Values::Differ => (0..usize::MAX, "<>"),
+        Values::DifferIn(column) => (column..column + 1, "<>"),
+        Values::EqualIn(column) => (column..column + 1, "="),
+    };
+    let texts = Vec::from_iter(columns.filter(|(index, _)| compared.contains(index)).map(as_text)).join(", ");
+    let digest = if texts.is_empty() { "0".to_owned() } else { format!("md5_number([{texts}]::VARCHAR)") };
 
     let limit = session.query("SELECT current_setting('memory_limit')", &[])?.concat();
     let limit = limit.iter().filter_map(Value::as_text).find_map(parse_size).unwrap_or(u64::MAX);
@@ -35,12 +41,13 @@ pub fn pair_rows(session: &mut dyn Session, left: Scan, right: Scan, if_differen
     for slice in 0..slices {
         let side = |rows| {
             format!(
-                "SELECT {ROW_ID} AS id, {FILE} AS file, {POSITION} AS pos, {digest} AS digest FROM {rows} WHERE {ROW_ID} % {slices} = {slice}"
+                "SELECT {ROW_ID} AS id, {FILE} AS file, {POSITION} AS pos, {digest} AS digest FROM {rows}
+                 WHERE {ROW_ID} % {slices} = {slice} AND {ROW_ID} + 0 < {ids_below}"
             )
         };
         session.execute(&format!(
             "CREATE OR REPLACE TEMP TABLE {PAIRS} AS SELECT l.file AS left_file, l.pos AS left_pos, r.file, r.pos
-             FROM ({}) AS l JOIN ({}) AS r ON l.id = r.id WHERE {differs}",
+             FROM ({}) AS l JOIN ({}) AS r ON l.id = r.id WHERE l.digest {operator} r.digest",
             side(&left),
             side(&right)
         ))?;

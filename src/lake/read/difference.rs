@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::key_engine::{Pairing, Values};
 use super::lake::Lake;
 use super::scan_file::{RowSet, ScanFile};
 use crate::error::Result;
@@ -27,9 +28,9 @@ impl Difference {
     pub fn between(lake: &Lake, table: &Arc<TableDef>, before: Vec<ScanFile>, after: Vec<ScanFile>) -> Result<Self> {
         let mut found = Self::by_place(lake, before, after)?;
         let candidates = (may_meet(&found.deleted, &found.inserted), may_meet(&found.inserted, &found.deleted));
-        let (moved_from, moved_to) = pair(lake, table, candidates, false)?;
+        let (moved_from, moved_to) = pair(lake, table, candidates, Values::Any)?;
         let (moved_from, moved_to) = (take(&mut found.deleted, &moved_from), &mut take(&mut found.inserted, &moved_to));
-        let (old, new) = pair(lake, table, (moved_from.clone(), moved_to.clone()), true)?;
+        let (old, new) = pair(lake, table, (moved_from.clone(), moved_to.clone()), Values::Differ)?;
         (found.preimages, found.postimages) = (take(&mut { moved_from }, &old), take(moved_to, &new));
         found.kept.append(moved_to);
         Ok(found)
@@ -63,9 +64,26 @@ impl Difference {
         mut before: Vec<ScanFile>,
         mut after: Vec<ScanFile>,
     ) -> Result<Self> {
-        let (old, new) = pair(lake, table, (before.clone(), after.clone()), false)?;
+        let (old, new) = pair(lake, table, (before.clone(), after.clone()), Values::Any)?;
         let (preimages, postimages) = (take(&mut before, &old), take(&mut after, &new));
         Ok(Self { deleted: before, preimages, postimages, inserted: after, kept: Vec::new() })
+    }
+
+    /// The rows of `left` that have a partner in `right`.
+    pub fn partners(
+        lake: &Lake,
+        table: &Arc<TableDef>,
+        (left, right): (&[ScanFile], &[ScanFile]),
+        pairing: Pairing,
+    ) -> Result<Vec<ScanFile>> {
+        let below =
+            |files: &[ScanFile]| Vec::from_iter(files.iter().filter(|it| it.row_id_start < pairing.ids_below).cloned());
+        let (mut left, right) = (below(left), below(right));
+        if left.is_empty() || right.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (found, _) = lake.key_engine()?.pair_rows(table, left.clone(), right, pairing)?;
+        Ok(take(&mut left, &found))
     }
 
     /// The rows that only the first set has, with these values.
@@ -129,10 +147,10 @@ fn pair(
     lake: &Lake,
     table: &Arc<TableDef>,
     (left, right): (Vec<ScanFile>, Vec<ScanFile>),
-    if_different: bool,
+    values: Values,
 ) -> Result<(RowSet, RowSet)> {
     if left.is_empty() || right.is_empty() {
         return Ok(Default::default());
     }
-    lake.key_engine()?.pair_rows(table, left, right, if_different)
+    lake.key_engine()?.pair_rows(table, left, right, Pairing { ids_below: i64::MAX, values })
 }

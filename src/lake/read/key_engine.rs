@@ -32,14 +32,13 @@ pub trait KeyEngine: Send + Sync {
         others: Vec<ScanFile>,
     ) -> Result<Option<Vec<String>>>;
 
-    /// The rows of `left` and of `right` whose id the other side has too, or with `if_different` has with other values.
-    /// Each side lists a file once at most.
+    /// The rows of `left` and of `right` that have a partner on the other side. Each side lists a file once at most.
     fn pair_rows(
         &self,
         table: &Arc<TableDef>,
         left: Vec<ScanFile>,
         right: Vec<ScanFile>,
-        if_different: bool,
+        pairing: Pairing,
     ) -> Result<(RowSet, RowSet)>;
 
     /// The ids of the rows of `file`, by position.
@@ -53,6 +52,22 @@ pub trait KeyEngine: Send + Sync {
         columns: &[FieldId],
         each_batch: &mut dyn FnMut(&ValueBatch),
     ) -> Result<()>;
+}
+
+/// When two rows are partners. They must always have the same id.
+#[derive(Debug, Clone, Copy)]
+pub struct Pairing {
+    pub ids_below: i64,
+    pub values: Values,
+}
+
+/// A column is given by its position.
+#[derive(Debug, Clone, Copy)]
+pub enum Values {
+    Any,
+    Differ,
+    DifferIn(usize),
+    EqualIn(usize),
 }
 
 /// Some rows, and where they are.

@@ -41,7 +41,7 @@ pub use file::{ChangeKind, DataFile, FieldNames, FileRow, Location, Partition, W
 pub use file_rows::assemble_files;
 pub use file_set::{Delta, FileSet};
 pub use head::{Head, unknown_tag};
-pub use key_engine::{KeyEngine, RankedRow, ValueBatch};
+pub use key_engine::{KeyEngine, Pairing, RankedRow, ValueBatch, Values};
 pub use lake::Lake;
 pub use lineage::Anchor;
 pub use lookup::MAX_LOOKUP_VALUES;

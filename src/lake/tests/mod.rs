@@ -98,7 +98,13 @@ impl KeyEngine for Disk {
         Ok(stored_rows(&file.path)?.into_iter().map(|(id, _)| id.unwrap()).collect())
     }
 
-    fn pair_rows(&self, _: &Arc<TableDef>, _: Vec<ScanFile>, _: Vec<ScanFile>, _: bool) -> Result<(RowSet, RowSet)> {
+    fn pair_rows(
+        &self,
+        _: &Arc<TableDef>,
+        _: Vec<ScanFile>,
+        _: Vec<ScanFile>,
+        _: super::Pairing,
+    ) -> Result<(RowSet, RowSet)> {
         unreachable!()
     }
 

@@ -111,6 +111,12 @@ impl Replay<'_> {
                 let left = file.positions(lake)?.difference(&removed.remove(&file.id).unwrap_or_default());
                 parts.push(file.only(Arc::new(left)));
                 ended.push(file.clone());
+            } else if file.foreign
+                && removed.get(&file.id).is_some_and(|rows| rows.len().cast_signed() == file.row_count())
+            {
+                // An added file can be added again only once its row has ended.
+                removed.remove(&file.id);
+                ended.push(file.clone());
             }
         }
         let unite = |parts: Vec<ScanFile>| {

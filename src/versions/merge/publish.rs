@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::tables::{Edit, Step};
 use super::{Merge, Plan, merged_meanwhile};
 use crate::bail;
-use crate::catalog::maintenance::expiry;
+use crate::catalog::maintenance::{erasure, expiry};
 use crate::catalog::pins::{self, PinKind};
 use crate::catalog::{Batch, Catalog, CatalogId, Query, additions, branches, snapshots, state};
 use crate::derived::materialized;
@@ -104,6 +104,7 @@ impl CommitHook for Publication {
                 Ok(pins::delete(branch, PinKind::Base, "")
                     .then(pins::insert(branch, PinKind::Base, "", None, &snapshot))
                     .then(expiry::release_unpinned(branch, floor.snapshot))
+                    .then(erasure::merge_lineage(catalog, self.branch))
                     .then(added.collect()))
             })
         })

@@ -10,7 +10,7 @@ use crate::catalog::changes::table_history;
 use crate::catalog::{additions, branches, definitions, maintenance::erasure};
 use crate::error::Result;
 use crate::format::{FieldId, Predicate, TableDef, TableId, TableKind};
-use crate::lake::{Difference, RowSet, ScanFile, count_rows, row_set, without_rows};
+use crate::lake::{Difference, RankedRow, RowSet, ScanFile, count_rows, row_set, without_rows};
 use crate::versions::objects::{ObjectChange, Placed, Verb, stored_files, tables_at};
 
 pub(super) enum Step {
@@ -149,7 +149,8 @@ impl Merge<'_> {
             (false, false) => None,
         };
         if conflict.is_none() && is_plain {
-            conflict = self.place_rows(&stored, &mut edit)?;
+            let deleted = self.without_superseded(base, &edit, stored.deleted)?;
+            conflict = self.place_rows(&Difference { deleted, ..stored }, &mut edit)?;
         }
         plan.tables.push(Step::Change(edit.into()));
         self.report(plan, theirs, verb, counts, conflict)
@@ -188,6 +189,24 @@ impl Merge<'_> {
         Ok(collides.then(|| "both the branch and the lake have added a column".to_owned()))
     }
 
+    /// Leaves out the rows that lose to one which the branch still has. Whether compaction has removed them there must
+    /// make no difference.
+    fn without_superseded(&self, base: &TableDef, edit: &Edit, deleted: Vec<ScanFile>) -> Result<Vec<ScanFile>> {
+        let (lake, table) = (self.lake.lake(), &edit.theirs.def);
+        if deleted.is_empty() || table.dedup().is_none() || table.dedup() != base.dedup() {
+            return Ok(deleted);
+        }
+        let winners = self.branch.scan(table, None)?.files(&Predicate::True)?;
+        let (shown, mut superseded) = (row_set(lake, &winners)?, RowSet::new());
+        let is_shown = |row: &RankedRow| shown.get(&row.file).is_some_and(|rows| rows.contains(row.position));
+        lake.key_engine()?.rank_by_key(&wide(table, base), deleted.clone(), winners, &mut |ranked| {
+            for row in &ranked[..ranked.iter().rposition(is_shown).unwrap_or(0)] {
+                superseded.entry(row.file).or_default().insert(row.position);
+            }
+        })?;
+        without_rows(lake, deleted, &superseded)
+    }
+
     /// Finds the rows that the branch has removed among the lake's, and checks that those which it has added fit in.
     fn place_rows(&self, changes: &Difference, edit: &mut Edit) -> Result<Conflict> {
         let (lake, table) = (self.lake.lake(), &Arc::new(edit.merged.clone()));
@@ -213,8 +232,13 @@ impl Merge<'_> {
                 "the lake has deleted or updated {lost} of the rows that the branch deletes or updates"
             )));
         }
+        let scan = self.lake.txn.scan(&edit.ours, None)?;
         edit.removed = row_set(lake, &found)?;
-        if let Some(key) = self.lake.txn.scan(&edit.ours, None)?.find_clash(table, &edit.added, &edit.removed)? {
+        // As a DELETE does. Otherwise a late row would show, unless compaction had removed it.
+        for (file, losers) in scan.losers_to(edit.removed.clone())? {
+            edit.removed.entry(file).or_default().union_with(&losers);
+        }
+        if let Some(key) = scan.find_clash(table, &edit.added, &edit.removed)? {
             return Ok(Some(format!("both the branch and the lake have written the key \"{key}\"")));
         }
         self.check_repeats(edit, present)

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Target;
+use super::relatives::Verdict;
 use crate::bail;
-use crate::catalog::maintenance::erasure::{self, Lineage, Sharer};
+use crate::catalog::maintenance::erasure::{self, Sharer};
 use crate::catalog::maintenance::expiry::ExpiredFile;
 use crate::catalog::pins::{Pin, PinKind};
 use crate::catalog::{Batch, Catalog, Query, additions, branches, definitions};
@@ -56,11 +57,11 @@ pub(super) struct Holders {
     claims: Vec<(TableId, Claims)>,
 }
 
-struct Search<'a> {
-    lake: &'a Attached,
-    targets: &'a [Target],
+pub(super) struct Search<'a> {
+    pub lake: &'a Attached,
+    pub targets: &'a [Target],
     /// The files of each target that the purge destroys.
-    doomed: HashMap<TableId, Vec<ExpiredFile>>,
+    pub doomed: HashMap<TableId, Vec<ExpiredFile>>,
     found: Holders,
 }
 
@@ -123,9 +124,8 @@ impl Search<'_> {
             let goes_too = self.doomed.get(table).is_some_and(|theirs| theirs.iter().any(|it| Some(&it.path) == path));
             relatives.extend((!goes_too).then_some(*table));
         }
-        relatives.extend(self.clones_with_deleted_rows(target)?);
-        for table in relatives {
-            obstacles.push(self.describe_relative(target, table)?);
+        for (table, verdict) in self.relatives_with_values(target, relatives)? {
+            obstacles.push(self.describe_relative(target, table, verdict)?);
         }
         let on_branches =
             claims.sharers.iter().filter(|(file, it)| tainted.contains(file) && it.catalog != catalog.id());
@@ -158,7 +158,7 @@ impl Search<'_> {
         Ok(self.lake.lake().storage().size(&self.lake.lake().absolute_path(stored))?.is_some())
     }
 
-    fn present(&self, target: &Target) -> Result<Option<(Arc<TableDef>, Vec<ScanFile>)>> {
+    pub fn present(&self, target: &Target) -> Result<Option<(Arc<TableDef>, Vec<ScanFile>)>> {
         let Some(def) = self.lake.txn.table_by_id(target.id, None)? else { return Ok(None) };
         Ok(Some((def.clone(), self.lake.txn.scan(&def, None)?.files(&Predicate::True)?)))
     }
@@ -175,69 +175,16 @@ impl Search<'_> {
         Ok(tainted)
     }
 
-    /// The clones of `target`, at any remove, that have one of its deleted or updated rows, maybe in a file of their own.
-    fn clones_with_deleted_rows(&self, target: &Target) -> Result<Vec<TableId>> {
-        let (lake, txn) = (self.lake.lake(), &self.lake.txn);
-        let (lineage, mut clones, mut found) =
-            (lake.read(erasure::lineage(lake.catalog()))?, vec![(target.id, i64::MAX)], Vec::new());
-        while let Some((parent, bound)) = clones.pop() {
-            for Lineage { clone, shared_below, .. } in lineage.iter().filter(|it| it.source == parent) {
-                let bound = bound.min(*shared_below);
-                clones.push((*clone, bound));
-                let doomed: HashSet<_> = self.doomed.get(clone).into_iter().flatten().map(|file| file.id).collect();
-                let mut ids = lake.read(erasure::all_files(lake.catalog(), *clone))?;
-                ids.retain(|id| !doomed.contains(id));
-                let holds = match (self.present(target)?, ids.is_empty()) {
-                    (_, true) => false,
-                    (None, _) => true,
-                    (Some((def, present)), _) => {
-                        let as_clone = TableDef { id: *clone, ..TableDef::clone(&def) };
-                        self.has_deleted_rows(&def, present, txn.listings().whole_files(&as_clone, &ids)?, bound)?
-                    }
-                };
-                found.extend(holds.then_some(*clone));
-            }
-        }
-        Ok(found)
-    }
-
-    /// `files` are a clone's, and share the row ids below `bound` with `table`.
-    fn has_deleted_rows(
-        &self,
-        table: &Arc<TableDef>,
-        present: Vec<ScanFile>,
-        mut files: Vec<ScanFile>,
-        bound: i64,
-    ) -> Result<bool> {
-        let lake = self.lake.lake();
-        files.retain(|file| file.row_id_start < bound);
-        for file in Difference::by_id(lake, table, files.clone(), present.clone())?.deleted {
-            let positions = file.positions(lake)?;
-            if !file.explicit_row_ids
-                || (0..)
-                    .zip(lake.key_engine()?.row_ids(table, file.whole())?)
-                    .any(|(at, id)| id < bound && positions.contains(at))
-            {
-                return Ok(true);
-            }
-        }
-        let mut history = self
-            .lake
-            .txn
-            .listings()
-            .whole_files(table, &Vec::from_iter(self.doomed[&table.id].iter().map(|it| it.id)))?;
-        history.retain(|file| !files.is_empty() && file.row_id_start < bound && !file.foreign);
-        let overwritten = Difference::between(lake, table, history, present)?.preimages;
-        // If they cannot be compared, the clone has other columns by now, and may have the values.
-        Ok(Difference::between(lake, table, files, overwritten).map_or(true, |it| !it.kept.is_empty()))
-    }
-
-    fn describe_relative(&self, target: &Target, table: TableId) -> Result<String> {
+    fn describe_relative(&self, target: &Target, table: TableId, verdict: Verdict) -> Result<String> {
         let (lake, txn) = (self.lake.lake(), &self.lake.txn);
         let (schema, name, way_out) = match txn.table_by_id(table, None)? {
             Some(def) => {
                 let schema = txn.namespace_by_id(def.namespace, None)?.map(|schema| schema.name).unwrap_or_default();
-                (schema, def.name.clone(), "delete the rows there too, or drop it, and")
+                let way_out = match verdict {
+                    Verdict::Holds => "delete or overwrite the values there too, or drop it, and",
+                    Verdict::MayHold => "make sure that it lacks the values to erase, and",
+                };
+                (schema, def.name.clone(), way_out)
             }
             None => {
                 let dropped =

@@ -5,11 +5,14 @@
 //! commits by itself and can be repeated, so a purge that was interrupted is finished by the next one.
 
 mod holders;
+mod readers;
+mod relatives;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use self::holders::Holders;
+use self::readers::Reader;
 use super::marks::refuse_on_branch;
 use super::objects::begin_work;
 use crate::catalog::maintenance::erasure::{self, DroppedTable};
@@ -78,7 +81,8 @@ impl Purge {
         }
         let (run, catalog) = (Run::manual(engine, lake), lake.lake().catalog());
         let unfinished = |cause: Error| cause.context("the purge has not finished; call hog_purge again");
-        let targets = rewrite_all(engine, lake, named).map_err(unfinished)?;
+        let readers = readers::of(engine, &lake.begin_own(), named).map_err(unfinished)?;
+        let targets = rewrite_all(engine, lake, named, &readers).map_err(unfinished)?;
         erase::release_dropped_branches(run)?;
 
         let own = lake.begin_own();
@@ -98,6 +102,10 @@ impl Purge {
         let ids = Vec::from_iter(targets.iter().map(|target| target.id).chain(dropped_derived_tables(&own)?));
         let counts = erase::delete_history(run, &ids, holders.unchanged(catalog)).map_err(unfinished)?;
         erase::remove_remains(run).map_err(unfinished)?;
+        // One that reads a destroyed snapshot still has its rows, and fails now.
+        for reader in readers.iter().filter(|reader| reader.may_read_history) {
+            refresh(engine, lake, reader).map_err(unfinished)?;
+        }
         let shown = targets.into_iter().zip(counts).filter(|(target, _)| !storage::is_hidden_name(&target.name));
         Ok(shown
             .map(|(Target { schema, name, .. }, files_destroyed)| Purged { schema, name, files_destroyed })
@@ -130,10 +138,8 @@ fn resolve(engine: &dyn Engine, text: &str) -> Result<(Attached, Vec<Target>)> {
 }
 
 /// Leaves no deleted value in a live file of the tables, their views or their panes. Returns all of those.
-fn rewrite_all(engine: &dyn Engine, lake: &Attached, named: &[Target]) -> Result<Vec<Target>> {
-    let own = lake.begin_own();
-    let (ids, names): (Vec<_>, Vec<_>) = named.iter().map(|target| (target.id, target.name.as_str())).unzip();
-    let (readers, mut targets) = (materialized::readers_of(engine, &own, &ids, &names)?, Vec::new());
+fn rewrite_all(engine: &dyn Engine, lake: &Attached, named: &[Target], readers: &[Reader]) -> Result<Vec<Target>> {
+    let mut targets = Vec::new();
     let mut rewrite = |schema: &str, id| -> Result<()> {
         let txn = lake.begin_own().txn;
         let def = txn.table_by_id(id, None)?.ok_or_else(|| error!(Conflict, "a table was dropped meanwhile"))?;
@@ -146,14 +152,7 @@ fn rewrite_all(engine: &dyn Engine, lake: &Attached, named: &[Target]) -> Result
     };
     named.iter().filter(|target| target.def.is_some()).try_for_each(|target| rewrite(&target.schema, target.id))?;
     for reader in readers {
-        let own = lake.begin_own();
-        let find = |lake: &Attached| TableRef::find(lake, &reader.schema, &reader.table.name, None);
-        let Some(view) = find(&own)? else { continue };
-        let refreshed = materialized::refresh_view(engine, &View::of(view)?, Mode::Auto);
-        refreshed.map_err(|cause| cause.context("a view may hold deleted values; repair or drop it"))?;
-        engine.commit(&own)?;
-        // A refresh may have replaced its table.
-        find(&lake.begin_own())?.map_or(Ok(()), |view| rewrite(&view.schema, view.def.id))?;
+        refresh(engine, lake, reader)?.map_or(Ok(()), |view| rewrite(&view.schema, view.def.id))?;
     }
     targets.extend(named.iter().filter(|it| it.def.is_none()).cloned());
 
@@ -164,6 +163,21 @@ fn rewrite_all(engine: &dyn Engine, lake: &Attached, named: &[Target]) -> Result
     }
     engine.commit(&own)?;
     materialized::advance_offsets(engine, lake).map(|()| targets)
+}
+
+/// Returns the view's table, which the refresh may have replaced.
+fn refresh(engine: &dyn Engine, lake: &Attached, reader: &Reader) -> Result<Option<TableRef>> {
+    let (own, View { schema, table, .. }) = (lake.begin_own(), &reader.view);
+    let Some(view) = TableRef::find(&own, schema, &table.name, None)? else { return Ok(None) };
+    let mode = if reader.may_read_history { Mode::Full } else { Mode::Auto };
+    materialized::refresh_view(engine, &View::of(view)?, mode).map_err(|cause| {
+        cause.context(format_args!(
+            "the materialized view \"{}\" may hold deleted values; repair or drop it",
+            table.name
+        ))
+    })?;
+    engine.commit(&own)?;
+    TableRef::find(&lake.begin_own(), schema, &table.name, None)
 }
 
 /// Rewrites the files that have deleted rows, hidden duplicates or dropped columns.
@@ -177,7 +191,9 @@ fn compact(engine: &dyn Engine, lake: &Attached, table: &TableDef) -> Result<()>
         .find(|group| group.status != Status::Compacted)
     {
         Some(group) => {
-            let cause = group.error.unwrap_or_else(|| error!(Conflict, "another process is compacting it"));
+            let cause = group.error.unwrap_or_else(|| {
+                error!(Conflict, "another process is compacting it, or died within the last minute while it was")
+            });
             Err(cause.context(format_args!("cannot rewrite the files of \"{}\"", table.name)))
         }
         None => Ok(()),

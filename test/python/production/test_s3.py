@@ -109,6 +109,23 @@ def test_planning_makes_no_request(lake, db, traffic):
 
 
 @pytest.mark.no_inline
+def test_tags_clones_restores_and_branches_make_no_request(lake, db, traffic):
+    db.run("CREATE TABLE t (i INTEGER PRIMARY KEY, p INTEGER) PARTITIONED BY (p)")
+    db.run("INSERT INTO t SELECT i, i % 3 FROM range(30) r(i); DELETE FROM t WHERE i < 2")
+    then = db.head()
+    db.run("DELETE FROM t WHERE i < 9; INSERT INTO t VALUES (50, 0)")
+    for call in (
+        "create_tag('lake', 'v1')",
+        "clone('t', 'copy')",
+        "create_branch('lake', 'work')",
+        f"restore('t', snapshot := {then})",
+        "restore('lake', tag := 'v1')",
+    ):
+        assert traffic.of(lake.connect(), f"CALL hog_{call}") == {}, call
+    assert db.column("SELECT i FROM t ORDER BY i") == [*range(9, 30), 50]
+
+
+@pytest.mark.no_inline
 def test_a_scan_only_gets_and_a_second_one_is_served_from_memory(lake, db, traffic):
     db.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT i % 3 AS p, i FROM range(30) r(i); DELETE FROM t WHERE i = 0")
     cold = lake.connect()

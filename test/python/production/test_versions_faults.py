@@ -18,11 +18,14 @@ from harness.versions import SWEEP, branch_off, on_branch
 KILLS = int(os.environ.get("HOGLAKE_TEST_KILLS", 25))
 DIGEST = "SELECT count(*) || 'x' || coalesce(bit_xor(hash(id, v)) % 1000000000, 0) FROM {} WHERE id >= 0"
 # What losing a race looks like.
-LOST = "TransactionContext Error | does not exist | expired | has been dropped | cannot revert | nothing to revert | hog_purge | cannot purge"
+LOST = (
+    "TransactionContext Error | does not exist | expired | has been dropped | cannot revert | "
+    "nothing to revert | hog_purge | cannot purge"
+)
 
 
 class Racer:
-    """Each tag, clone and branch has the digest of its rows at the end of its name, so the lake carries its own model."""
+    """The name of each tag, clone and branch ends in the digest of its rows, so the lake carries its own model."""
 
     def __init__(self, lake, shell, chance, numbers):
         self.lake, self.shell, self.chance, self.numbers = lake, shell, chance, numbers
@@ -62,12 +65,18 @@ class Racer:
 
     def undo(self):
         tags = self.shell.run("SELECT name FROM hog_tags('lake')")
-        last = self.shell.run("SELECT max(snapshot_id) FROM hog_snapshots('lake') WHERE changes::VARCHAR NOT LIKE '%clone%'")
+        last = self.shell.run(
+            "SELECT max(snapshot_id) FROM hog_snapshots('lake') WHERE changes::VARCHAR NOT LIKE '%clone%'"
+        )
         restores = [f"CALL hog_restore('t', tag := '{tag}')" for tag in tags]
         self.shell.run(self.chance.choice([*restores, f"CALL hog_revert('lake', coalesce({last[0] or 0}, 0))"]))
 
     def maintain(self):
-        self.shell.run(self.chance.choice(["CALL hog_compact('lake')", "CALL hog_flush('lake')", "CALL hog_purge('t')", "SELECT 1"]))
+        self.shell.run(
+            self.chance.choice(
+                ["CALL hog_compact('lake')", "CALL hog_flush('lake')", "CALL hog_purge('t')", "SELECT 1"]
+            )
+        )
 
     def clean(self):
         self.shell.run(f"CALL {EXPIRE}; CALL {self.chance.choice([CLEAN, CLEAN, CLEAN_ORPHANS])}")
@@ -113,11 +122,17 @@ def test_all_operations_race_with_cleanup_and_are_killed(lake, db):
     for first in range(0, KILLS, 10):
         stop, running = threading.Event(), {}
         with ThreadPoolExecutor(3) as pool:
-            workers = [pool.submit(keep_alive, *role, stop, running) for role in enumerate([steps, steps, [Racer.clean]])]
+            workers = [
+                pool.submit(keep_alive, *role, stop, running) for role in enumerate([steps, steps, [Racer.clean]])
+            ]
             try:
                 for _ in range(first, min(first + 10, KILLS)):
                     place, goal = chance.randrange(3), done.total() + 4
-                    wait_until(lambda place=place, goal=goal, running=running, workers=workers: (place in running and done.total() >= goal) or any(it.done() for it in workers))
+                    wait_until(
+                        lambda place=place, goal=goal, running=running, workers=workers: (
+                            (place in running and done.total() >= goal) or any(it.done() for it in workers)
+                        )
+                    )
                     stop.wait(chance.random() * 0.05)
                     if place in running:
                         running.pop(place).process.kill()
@@ -138,7 +153,12 @@ def test_the_release_of_a_dropped_branch_is_finished_by_the_next_cleanup(lake, d
     db.run("CALL hog_drop_branch('lake', 'work')")
     die_at(lake, point, f"CALL {CLEAN}")
     db.run(f"CALL {CLEAN}")
-    assert (db.column("FROM t"), len(lake.stored_files()), count(lake, "hog_catalog"), violations(db)) == ([1], 1, 1, {})
+    assert (db.column("FROM t"), len(lake.stored_files()), count(lake, "hog_catalog"), violations(db)) == (
+        [1],
+        1,
+        1,
+        {},
+    )
 
 
 def test_a_first_attach_that_dies_leaves_the_branch_as_it_was(lake, db):
