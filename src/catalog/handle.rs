@@ -127,7 +127,7 @@ impl<'a> Catalog<'a> {
 
 impl From<Catalog<'_>> for Cell {
     fn from(catalog: Catalog) -> Self {
-        Self::Int(catalog.id)
+        if catalog.is_branch() { Self::NewKey(catalog.id) } else { Self::Int(catalog.id) }
     }
 }
 

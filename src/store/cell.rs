@@ -11,6 +11,10 @@ pub enum Cell {
     Null,
     Bool(bool),
     Int(i64),
+    /// A parameter whose value Postgres's statistics may not have seen yet, though many rows have it. Planning for that
+    /// value would expect one row, and choose joins that take quadratic time. So where a statement has `= $n`, the value
+    /// is hidden from the planner, which then expects an average one.
+    NewKey(i64),
     Float(f64),
     Text(String),
     Bytes(Vec<u8>),
@@ -34,7 +38,7 @@ impl Cell {
         match self {
             Self::Null => "NULL",
             Self::Bool(_) => "a boolean",
-            Self::Int(_) => "an integer",
+            Self::Int(_) | Self::NewKey(_) => "an integer",
             Self::Float(_) => "a float",
             Self::Text(_) => "text",
             Self::Bytes(_) => "bytes",

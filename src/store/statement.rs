@@ -73,7 +73,11 @@ pub(super) struct Insert {
 impl Statement {
     /// `Statement::new("SELECT name FROM hog_catalog WHERE catalog_id = $1", cells![id])`.
     pub fn new(sql: impl Into<Cow<'static, str>>, params: impl Into<Vec<Cell>>) -> Self {
-        Self(Body::Query { sql: sql.into(), params: params.into() })
+        let (mut sql, params) = (sql.into(), params.into());
+        for (number, _) in (1..).zip(&params).filter(|(_, cell)| matches!(cell, Cell::NewKey(_))) {
+            sql = hide_from_planner(&sql, number).into();
+        }
+        Self(Body::Query { sql, params })
     }
 
     /// Inserts any number of rows, including zero. The cells of one column are NULL or all of one kind. `table` and
@@ -168,6 +172,16 @@ pub(super) fn render(sql: &str, params: usize, dialect: Dialect) -> Result<Strin
     }
     out.push_str(rest);
     Ok(out)
+}
+
+/// See [`Cell::NewKey`].
+fn hide_from_planner(sql: &str, number: usize) -> String {
+    let (plain, hidden) = (format!(" = ${number}"), format!(" = (SELECT CAST(${number} AS bigint))"));
+    let mut parts = sql.split(&plain);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, part| {
+        text + if part.starts_with(|c: char| c.is_ascii_digit()) { &plain } else { &hidden } + part
+    })
 }
 
 /// `@` stands for the argument.

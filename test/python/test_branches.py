@@ -6,6 +6,7 @@ import pytest
 
 from harness import literal
 from harness.copies import copy_catalog
+from harness.servers import wait_until
 from harness.session import BAD_INPUT, CONFLICT
 from harness.upkeep import CLEAN, count, files_of, violations
 from harness.versions import SWEEP, Mirror, branch_off, contents, last_changes, on_branch
@@ -347,3 +348,22 @@ def test_a_random_history_runs_on_a_branch_and_merges_to_the_same_tables(lake, d
             assert db.text(query) == work.text(query)
     assert violations(db) == {}
     workload.close()
+
+
+@pytest.mark.only("postgres")
+@pytest.mark.no_inline
+def test_a_branch_that_postgres_has_no_statistics_of_is_read_in_linear_time(lake, db):
+    db.run("CREATE TABLE t PARTITIONED BY (p) AS SELECT i AS p FROM range(400) r(i)")
+    for n in range(8):
+        db.run(f"CALL hog_clone('t', 'copy{n}')")
+    lake.metadata("ALTER TABLE hog_file_partition_value SET (autovacuum_enabled = false)")
+    lake.metadata("ANALYZE")
+    work = branch_off(lake, db)
+    work.run("INSERT INTO t VALUES (-1)")
+    assert db.rows("SELECT rows_inserted FROM hog_diff('lake', 'work')") == [(1,)]
+    work.close()
+    db.close()
+    others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    wait_until(lambda: lake.metadata(others) == [(0,)])  # A session reports what it has read when it ends.
+    read = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = 'hog_file_partition_value'"
+    assert 0 < lake.metadata(read)[0][0] < 400 * 400 / 2

@@ -107,7 +107,7 @@ fn types_of(cell: &Cell) -> (Type, Type) {
     match cell {
         Cell::Null => (Type::UNKNOWN, Type::UNKNOWN),
         Cell::Bool(_) => (Type::BOOL, Type::BOOL_ARRAY),
-        Cell::Int(_) => (Type::INT8, Type::INT8_ARRAY),
+        Cell::Int(_) | Cell::NewKey(_) => (Type::INT8, Type::INT8_ARRAY),
         Cell::Float(_) => (Type::FLOAT8, Type::FLOAT8_ARRAY),
         Cell::Text(_) => (Type::TEXT, Type::TEXT_ARRAY),
         Cell::Bytes(_) => (Type::BYTEA, Type::BYTEA_ARRAY),
@@ -140,7 +140,7 @@ impl ToSql for Param<'_> {
         match &**cell {
             Cell::Null => Ok(IsNull::Yes),
             Cell::Bool(value) => value.to_sql(ty, out),
-            Cell::Int(value) => value.to_sql(ty, out),
+            Cell::Int(value) | Cell::NewKey(value) => value.to_sql(ty, out),
             Cell::Float(value) => value.to_sql(ty, out),
             Cell::Text(text) => text.to_sql(ty, out),
             Cell::Bytes(bytes) => bytes.to_sql(ty, out),

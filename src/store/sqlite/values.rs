@@ -33,7 +33,7 @@ pub fn to_sql(cell: &Cell) -> ToSqlOutput<'_> {
     match cell {
         Cell::Null => ToSqlOutput::Borrowed(ValueRef::Null),
         Cell::Bool(value) => (*value).into(),
-        Cell::Int(value) | Cell::Time(value) => (*value).into(),
+        Cell::Int(value) | Cell::NewKey(value) | Cell::Time(value) => (*value).into(),
         Cell::Float(value) => (*value).into(),
         Cell::Text(text) | Cell::Json(text) => text.as_str().into(),
         Cell::Bytes(bytes) => bytes.as_slice().into(),
