@@ -20,3 +20,12 @@ shop:
           alias: lake
           options:
             data_path: "{{ env_var('LAKE_DATA_PATH') }}"
+
+    # Builds on a branch, which hog_merge_branch then publishes.
+    branch:
+      <<: *folder
+      attach:
+        - path: "hoglake:{{ env_var('LAKE', 'shop_lake') }}"
+          alias: lake
+          options:
+            branch: "{{ env_var('LAKE_BRANCH') }}"

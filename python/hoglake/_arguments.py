@@ -26,7 +26,10 @@ ATTACH_OPTIONS = (
     "read_only",
     "snapshot_version",
     "snapshot_time",
+    "tag",
+    "branch",
 )
+PLURALS = {"tag": "tags", "branch": "branches"}
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 LONGEST_PAUSE = 365 * SECONDS["d"]
 
@@ -90,7 +93,15 @@ def commands() -> tuple[Parser, dict[str, Parser]]:
         sub.add_argument("--metadata-schema", metavar="NAME", help="the Postgres schema of the catalog's tables")
         sub.add_argument("--secret", metavar="NAME", help="the secret that holds the Postgres login")
         sub.add_argument("--data-path", metavar="PATH", help="where a new lake keeps its files")
+        sub.add_argument("--branch", metavar="NAME", help="work on this branch of the lake")
         return sub
+
+    def choose_state(sub: Parser, required: bool = False) -> None:
+        group = sub.add_mutually_exclusive_group(required=required)
+        group.add_argument("--snapshot", metavar="ID", type=int, help="the state at this snapshot")
+        group.add_argument("--as-of", metavar="TIME", help="the state at this time")
+        group.add_argument("--tag", metavar="NAME", dest="at_tag", help="the state at this tag")
+        sub.set_defaults(create_if_not_exists=False)
 
     shell = command("shell", "open DuckDB's shell on the lake")
     sql = command("sql", "run SQL on the lake")
@@ -100,6 +111,18 @@ def commands() -> tuple[Parser, dict[str, Parser]]:
         sub.add_argument("--read-only", action="store_const", const=True, help="attach the lake read-only")
         sub.add_argument("--snapshot-version", metavar="ID", type=int, help="open the lake at this snapshot")
         sub.add_argument("--snapshot-time", metavar="TIME", help="open the lake as it was at this time")
+        sub.add_argument("--tag", metavar="NAME", help="open the lake at this tag")
+
+    for noun, actions in (("tag", ["create", "drop"]), ("branch", ["create", "drop", "diff", "merge"])):
+        sub = command(noun, f"list, {', '.join(actions[:-1])} or {actions[-1]} a lake's {PLURALS[noun]}")
+        sub.add_argument("action", nargs="?", choices=["list", *actions], default="list")
+        sub.add_argument("name", metavar="NAME", nargs="?", help=f"the {noun}")
+        choose_state(sub)
+
+    restore = command("restore", "put a table, or the whole lake, back as it was")
+    restore.add_argument("table", metavar="TABLE", nargs="?", help="as 'table' or 'schema.table'")
+    restore.add_argument("--all", action="store_true", help="restore the whole lake, which drops all later tables")
+    choose_state(restore, required=True)
 
     command("status", "show the retention policy and the maintenance backlog").set_defaults(read_only=True)
 
@@ -130,7 +153,21 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("give SQL or --file, not both")
     if args.command == "maintain" and args.metrics_port is not None and args.every is None:
         parser.error("--metrics-port needs --every")
+    if args.command in PLURALS:
+        if (args.action == "list") != (args.name is None):
+            parser.error("list takes no NAME" if args.action == "list" else f"{args.action} needs a NAME")
+        if args.action != "create" and past_state(args):
+            parser.error("only create takes --snapshot, --as-of or --tag")
+        args.read_only = args.action in ("list", "diff") or None
+    if args.command == "restore" and args.all == (args.table is not None):
+        parser.error("give either a TABLE or --all")
     return args
+
+
+def past_state(args: argparse.Namespace) -> dict[str, str | int]:
+    """The named argument of a function that --snapshot, --as-of or --tag stands for."""
+    given = {"snapshot": args.snapshot, "as_of": args.as_of, "tag": args.at_tag}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def attach_options(args: argparse.Namespace) -> dict[str, AttachOption]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import duckdb
 
 from hoglake import _arguments, _daemon, _shell
-from hoglake._connection import connect
+from hoglake._connection import connect, literal, option_value
 from hoglake._output import run_script, show, show_record
 
 OK, FAILED, ATTACH_FAILED = 0, 1, 3
@@ -118,6 +118,24 @@ def maintain(args: Namespace) -> int:
         return OK if _daemon.serve(con, stop, args.every, args.metrics_port, args.json) else FAILED
 
 
+def tag_or_branch(args: Namespace) -> int:
+    noun = args.command
+    if args.action == "list":
+        return show_call(args, f"hog_{_arguments.PLURALS[noun]}", "lake")
+    return show_call(args, "hog_diff" if args.action == "diff" else f"hog_{args.action}_{noun}", "lake", args.name)
+
+
+def restore(args: Namespace) -> int:
+    return show_call(args, "hog_restore", "lake" if args.all else f"lake.{args.table}")
+
+
+def show_call(args: Namespace, function: str, *texts: str) -> int:
+    named = [f"{name} := {option_value(name, value)}" for name, value in _arguments.past_state(args).items()]
+    with open_lake(args) as con:
+        show(con.sql(f"CALL {function}({', '.join([*map(literal, texts), *named])})"), args.json)
+    return OK
+
+
 def report(args: Namespace, call: str, good: str) -> int:
     """Prints the rows of `call`, and succeeds if each has the status `good`."""
     with open_lake(args) as con:
@@ -127,4 +145,13 @@ def report(args: Namespace, call: str, good: str) -> int:
         return OK if all(found == good for (found,) in result.project("status").fetchall()) else FAILED
 
 
-COMMANDS = {"shell": shell, "sql": sql, "status": status, "verify": verify, "maintain": maintain}
+COMMANDS = {
+    "shell": shell,
+    "sql": sql,
+    "status": status,
+    "verify": verify,
+    "maintain": maintain,
+    "tag": tag_or_branch,
+    "branch": tag_or_branch,
+    "restore": restore,
+}

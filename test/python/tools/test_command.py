@@ -119,6 +119,32 @@ def test_status_verify_and_maintain(hoglake, db, lake):
     assert lost.name in hoglake("maintain", lake.location, status=1)
 
 
+def test_tag_branch_and_restore(hoglake, db, lake):
+    def rows(*arguments):
+        return json.loads(hoglake(arguments[0], lake.location, *arguments[1:], "--json"))
+
+    db.run("CREATE TABLE lake.main.lake AS SELECT 1 AS i; CREATE TABLE t AS SELECT 1 AS i; INSERT INTO t VALUES (2)")
+    assert rows("tag", "create", "it's", "--snapshot", "3") == [{"name": "it's", "snapshot_id": 3}]
+    assert rows("sql", "FROM t", "--tag", "it's") == [{"i": 1}]
+    rows("branch", "create", "work", "--as-of", "2100-01-01")
+    hoglake("sql", lake.location, "INSERT INTO t VALUES (3)", "--branch", "work")
+    assert [(it["name"], it["snapshot_id"]) for it in rows("tag") + rows("branch", "list")] == [
+        ("it's", 3),
+        ("work", 5),
+    ]
+    assert [it["rows_inserted"] for it in rows("branch", "diff", "work") + rows("branch", "merge", "work")] == [1, 1]
+    assert rows("restore", "lake", "--tag", "it's") == []
+    assert db.column("FROM t") == [1, 2, 3]
+    rows("restore", "t", "--tag", "it's")
+    assert db.column("FROM t") == [1]
+    assert [it["change"] for it in rows("restore", "--all", "--snapshot", "2")] == ["dropped"]
+    rows("branch", "drop", "work")
+    assert "does not exist" in hoglake("tag", lake.location, "drop", "nothing", status=1)
+    for mistake in ("tag create", "tag name", "branch drop x --tag y", "restore --snapshot 1", "restore t"):
+        command, *rest = mistake.split()
+        hoglake(command, lake.location, *rest, status=2)
+
+
 def test_only_sql_and_shell_create_a_lake(hoglake, lake):
     for command in ("status", "verify", "maintain"):
         assert "hoglake: " in hoglake(command, lake.location, status=3)

@@ -19,7 +19,9 @@ EXAMPLES = ROOT / "examples"
 DBT = CACHE / f"dbt-{duckdb.__version__}/bin/dbt"
 
 
-def test_dbt_builds_the_project_twice(lake, installed_packages):
+@pytest.mark.parametrize("branch", [None, "work"])
+def test_dbt_builds_the_project_twice(lake, installed_packages, branch):
+    """With a branch, the second build runs on that, and is then published."""
     if not DBT.exists():
         pytest.fail(f"{DBT} is missing. `make test` installs it.", pytrace=False)
     project = Path(shutil.copytree(EXAMPLES / "dbt", "project", ignore=shutil.ignore_patterns("target", "shop_lake")))
@@ -34,8 +36,7 @@ def test_dbt_builds_the_project_twice(lake, installed_packages):
     with (project / "dbt_project.yml").open("a") as settings:
         settings.write(f"on-run-end: {json.dumps(hooks)}\n")
 
-    def build():
-        target = "folder" if lake.catalog == "sqlite" else "postgres"
+    def build(target="folder" if lake.catalog == "sqlite" else "postgres"):
         subprocess.run([DBT, "build", "--target", target], cwd=project, env=os.environ | variables, check=True)
         results = json.loads((project / "target/run_results.json").read_text())["results"]
         assert sorted(it["status"] for it in results) == ["pass"] * 2 + ["success"] * (6 + len(hooks))
@@ -47,7 +48,14 @@ def test_dbt_builds_the_project_twice(lake, installed_packages):
 
     with (project / "seeds/raw_orders.csv").open("a") as seed:
         seed.write("2,globex,cancelled,3550,2026-03-02 18:00:00\n4,initech,placed,500,2026-04-01 10:00:00\n")
-    build()
+    if branch:
+        db.run("CALL hog_create_branch('lake', ?)", branch)
+        variables["LAKE_BRANCH"] = branch
+        build("branch")
+        assert db.head() == first
+        db.run("CALL hog_merge_branch('lake', ?)", branch)
+    else:
+        build()
     assert db.text("FROM customers ORDER BY ALL").rows == [("acme", "2", "32.25"), ("initech", "1", "5.00")]
     db.fails("INSERT INTO customers VALUES ('acme', 1, 1)", "Constraint Error", "Duplicate key")
     db.fails("INSERT INTO customers VALUES ('new', 0, 1)", "Constraint Error", "CHECK")
