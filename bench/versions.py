@@ -1,68 +1,86 @@
-"""hoglake in this DuckDB beside hoglake in 1.5.5. Each runs in a process of its own, and they take turns."""
+"""What tags, clones, restores and branches cost on a table of many files, and in a lake of many tables."""
 
-import itertools
-import json
 import statistics
-import subprocess
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-import duckdb
-import workloads
-from common import BUILD, new_place, options, print_header, print_row, spread
-from ducklake import in_turns
-from workloads import FAILED_COMMITS, Lake
+from common import Place, figure, literal, new_place, options, print_header, print_row, timed_query
+from growth import grow
+from workloads import events
 
-BASELINE = BUILD / "venv/bin/python"
-SERVE = "serve"
+Samples = Iterator[tuple[str, float]]
+ROUNDS = 5
 
 
-def serve(workload: str, catalog: str, quick: str) -> None:
-    """For each line of input, takes one turn and prints its samples."""
-    with new_place(catalog) as place:
-        turns = in_turns(getattr(workloads, workload)(Lake("hoglake", place, json.loads(quick))))
-        while sys.stdin.readline() and (turn := next(turns, None)) is not None:
-            print(json.dumps(turn), flush=True)
+def attach_branch(place: Place, name: str) -> str:
+    location = f"{place.folder}/lake" if place.server is None else f"postgres:{place.server}"
+    return f"ATTACH {literal(f'hoglake:{location}')} AS {name} (BRANCH {literal(name)})"
 
 
-def turns_in(python: object, *arguments: str) -> Iterator[list[tuple[str, float]]]:
-    command = [str(python), __file__, SERVE, *arguments]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdin
-        assert process.stdout
-        while True:
-            print(file=process.stdin, flush=True)
-            if not (line := process.stdout.readline()):
-                break
-            yield json.loads(line)
-    if process.returncode != 0:
-        raise SystemExit(f"{arguments[0]} failed in {python}")
+def many_files(place: Place, scale: int) -> Samples:
+    rows = 200_000 // scale
+    with place.open_hoglake() as db:
+        db.execute(f"CREATE TABLE t PARTITIONED BY (part) AS SELECT *, id // 20 AS part FROM ({events(0, 0)})")
+        db.execute("SET hoglake_inline_limit = 0")
+        for start in range(0, rows, 2000):
+            db.execute(f"INSERT INTO t SELECT *, id // 20 FROM ({events(start, 2000)})")
+        timed_query(db, "SELECT count(*) FROM hog_files('t')", [(rows // 20,)])
+    for n in range(ROUNDS):
+        # Each is timed in a new DuckDB, which has not cached the list of files.
+        for name, before, sql, table in [
+            ("Tag", "", f"CALL hog_create_tag('lake', 'v{n}')", f"t AT (VERSION => 'v{n}')"),
+            ("Clone", "", f"CALL hog_clone('t', 'copy{n}')", f"copy{n}"),
+            ("Restore after `DELETE` of all rows", "DELETE FROM t", f"CALL hog_restore('t', tag := 'v{n}')", "t"),
+            ("Restore after `DROP TABLE`", "DROP TABLE t", f"CALL hog_restore('t', tag := 'v{n}')", "t"),
+            (
+                "A branch's first write to it",
+                f"CALL hog_create_branch('lake', 'b{n}')",
+                f"{attach_branch(place, f'b{n}')}; INSERT INTO b{n}.t (part) VALUES (0)",
+                "t",
+            ),
+            ("Merging that write", "", f"CALL hog_merge_branch('lake', 'b{n}')", "t"),
+        ]:
+            with place.open_hoglake() as db:
+                db.execute(before)
+            with place.open_hoglake() as db:
+                yield f"10,000 files: {name}", timed_query(db, sql)
+                rows += "merge" in sql
+                timed_query(db, f"SELECT count(*) FROM {table}", [(rows,)])
+
+
+def branches(place: Place, tables: int, label: str) -> Samples:
+    with place.open_hoglake() as db:
+        db.execute("CREATE TABLE large AS SELECT 1::BIGINT AS id")
+    grow(place, files=2 * tables, snapshots=10, tables=tables - 1)
+    with place.open_hoglake() as db:
+        for n in range(ROUNDS):
+            yield f"{label}: create a branch", timed_query(db, f"CALL hog_create_branch('lake', 'b{n}')")
+            yield f"{label}: its first attach", timed_query(db, attach_branch(place, f"b{n}"))
+            timed_query(db, f"FROM b{n}.large WHERE id < 5", [(1,)])
+
+
+def few_tables(place: Place, _: int) -> Samples:
+    return branches(place, 10, "10 tables")
+
+
+def many_tables(place: Place, scale: int) -> Samples:
+    return branches(place, 10_000 // scale, "10,000 tables")
+
+
+WORKLOADS: list[Callable[[Place, int], Samples]] = [many_files, few_tables, many_tables]
 
 
 def main() -> None:
     chosen = options(__doc__)
-    if not (BUILD / "venv/bench.installed").exists():
-        raise SystemExit("DuckDB 1.5.5 is not set up for benchmarks. Run `make bench BENCH=ducklake` first.")
-    print_header("Workload", "Catalog", "1.5.5, ms", f"{duckdb.__version__}, ms", "Times as long")
-    names = [workload.__name__ for workload in workloads.ALL if chosen.only in workload.__name__]
-    for workload, catalog in itertools.product(names, chosen.catalog):
-        measured: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-        runs = [turns_in(python, workload, catalog, json.dumps(chosen.quick)) for python in (BASELINE, sys.executable)]
-        for turns in itertools.zip_longest(*runs, fillvalue=()):
-            for version, turn in enumerate(turns):
-                for name, elapsed in turn:
-                    measured[name][version].append(elapsed)
-        for name, (old, new) in measured.items():
-            if name == FAILED_COMMITS:
-                print_row(["Of those, commits that failed", catalog, int(sum(old)), int(sum(new))])
-            else:
-                ratio = statistics.median(new) / statistics.median(old)
-                print_row([name, catalog, spread(old), spread(new), f"{ratio:.2f}"])
+    print_header("Milliseconds", *chosen.catalog)
+    for workload in (workload for workload in WORKLOADS if chosen.only in workload.__name__):
+        samples: dict[str, dict[str, list[float]]] = {}
+        for catalog in chosen.catalog:
+            with new_place(catalog) as place:
+                for name, elapsed in workload(place, 20 if chosen.quick else 1):
+                    samples.setdefault(name, {}).setdefault(catalog, []).append(elapsed)
+        for name, by_catalog in samples.items():
+            print_row([name, *(figure(statistics.median(times)) for times in by_catalog.values())])
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == [SERVE]:
-        serve(*sys.argv[2:])
-    else:
-        main()
+    main()
