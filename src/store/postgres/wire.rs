@@ -24,8 +24,6 @@ const MAX_PREPARED: usize = 512;
 const GRACE: Duration = Duration::from_millis(250);
 /// libpq moves all its unsent bytes after each write, so a request this large is sent before the next is queued.
 const LARGE_REQUEST: usize = 64 << 10;
-/// A batch with fewer bytes of values reaches the socket at once, so its sender cannot fall silent halfway.
-const SMALL_BATCH: usize = 16 << 10;
 
 pub enum Request<'a> {
     /// Any number of statements. It takes a round trip of its own.
@@ -68,12 +66,6 @@ type Signature = (CString, Vec<u32>);
 struct Encoded {
     signature: Signature,
     values: Vec<Option<BytesMut>>,
-}
-
-impl Encoded {
-    fn value_bytes(&self) -> usize {
-        self.values.iter().flatten().map(BytesMut::len).sum()
-    }
 }
 
 /// A reply that is due.
@@ -129,13 +121,11 @@ impl Wire {
     /// Sends all the requests, then reads all the replies.
     pub fn exchange(&mut self, requests: &[Request], send_options: SendOptions) -> Result<Vec<Rows>, Fault> {
         let encoded = requests.iter().map(encode).collect::<Result<Vec<_>>>().map_err(Fault::Unsent)?;
-        let is_large = encoded.iter().map(Encoded::value_bytes).sum::<usize>() >= SMALL_BATCH;
         let mut link = self.link.lock();
         let mut exchange = Exchange {
             link: &mut link,
             prepared: &mut self.prepared,
             send_options,
-            syncs_each: send_options.locking && is_large,
             due: VecDeque::new(),
             unsent: requests.len(),
             results: Vec::new(),
@@ -167,9 +157,6 @@ struct Exchange<'a> {
     link: &'a mut Link,
     prepared: &'a mut Prepared,
     send_options: SendOptions,
-    /// Whether to send a Sync after each message. That restarts the server's timer for a silent client, but costs a
-    /// reply of its own.
-    syncs_each: bool,
     /// Each with the index of its request.
     due: VecDeque<(usize, Step)>,
     /// How many requests libpq has not been given yet.
@@ -204,7 +191,7 @@ impl Exchange<'_> {
     }
 
     fn queue(&mut self, index: usize, request: Encoded, is_query: bool, limit: &mut Limit) -> Result<(), Stop> {
-        let (is_large, Encoded { signature, values }) = (request.value_bytes() >= LARGE_REQUEST, request);
+        let Encoded { signature, values } = request;
         self.link.conn()?.set_pipelined(true)?;
         let mut name = self.prepared.names.get(&signature).cloned().unwrap_or_default();
         if name.is_empty() {
@@ -218,18 +205,17 @@ impl Exchange<'_> {
             self.due.push_back((index, Step::Parse(keeps.then_some(signature))));
             // The server times a silent client only from a Sync to the end of the next message. This Sync makes that
             // the message with the values, which is the bulk of a batch.
-            if self.syncs_each && !values.is_empty() {
+            if self.send_options.locking && !values.is_empty() {
                 self.sync(index)?;
             }
         }
         self.unsent -= 1;
         self.link.conn()?.send_run(&name, &values.iter().map(Option::as_deref).collect::<Vec<_>>())?;
         self.due.push_back((index, Step::Run { returns_rows: is_query }));
-        // After an interrupt, the replies so far must show whether only the COMMIT is left.
-        if self.syncs_each || self.send_options.commits && self.unsent == 1 {
+        if self.send_options.locking {
             self.sync(index)?;
         }
-        if self.unsent > 0 && is_large {
+        if self.unsent > 0 && values.iter().flatten().map(BytesMut::len).sum::<usize>() >= LARGE_REQUEST {
             self.link.flush(limit)?;
         }
         Ok(())
