@@ -198,7 +198,7 @@ def test_a_dropped_clone_is_purged_with_its_source(lake, db):
 def test_the_export_of_a_table_that_has_expired_is_dropped(lake, db, ending):
     db.run(f"{USERS}; CALL hog_export_iceberg('users'); {ending}; {SWEEP}")
     assert violations(db) == {}
-    db.run(PURGE)
+    assert db.column("SELECT table_name FROM hog_purge('users')") == ["users"]
     assert (traces(lake), db.rows("FROM hog_exports('lake')"), violations(db)) == (set(), [], {})
 
 

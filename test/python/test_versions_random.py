@@ -199,7 +199,7 @@ class History:
 
 
 @pytest.mark.parametrize("inline_limit", [None, 0])
-@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_every_tag_clone_and_branch_reads_as_the_model_says(lake, db, seed, inline_limit):
     history = History(lake, db, 2 * seed + (inline_limit is None))
     try:

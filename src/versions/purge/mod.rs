@@ -8,7 +8,7 @@ mod holders;
 mod readers;
 mod relatives;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use self::holders::Holders;
@@ -106,9 +106,13 @@ impl Purge {
         for reader in readers.iter().filter(|reader| reader.may_read_history) {
             refresh(engine, lake, reader).map_err(unfinished)?;
         }
-        let shown = targets.into_iter().zip(counts).filter(|(target, _)| !storage::is_hidden_name(&target.name));
-        Ok(shown
-            .map(|(Target { schema, name, .. }, files_destroyed)| Purged { schema, name, files_destroyed })
+        let mut by_name = BTreeMap::new();
+        for (target, count) in targets.into_iter().zip(counts).filter(|(it, _)| !storage::is_hidden_name(&it.name)) {
+            *by_name.entry((target.schema, target.name)).or_default() += count;
+        }
+        Ok(by_name
+            .into_iter()
+            .map(|((schema, name), files_destroyed)| Purged { schema, name, files_destroyed })
             .collect())
     }
 }

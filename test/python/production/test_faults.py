@@ -264,7 +264,7 @@ def work_through(bank, shell, steps, restore):
     refusals = 0
     for _ in steps:
         number, transfer = bank.transfer()
-        for sql in (transfer, *MAINTENANCE):
+        for sql in (transfer, "CALL hog_flush('lake')", *MAINTENANCE):
             try:
                 shell.run(sql)
                 bank.acknowledged.update([number] if sql == transfer else [])
@@ -296,7 +296,9 @@ def test_a_full_disk(catalog, small_disk):
     def steps():
         for pages in (0, 1, 2, 3, 4, 5, 8, 20, 50):
             disk = os.statvfs(small_disk)
-            ballast.write_bytes(bytes((disk.f_bavail - pages) * disk.f_bsize))
+            with pytest.raises(OSError, match="No space"):
+                ballast.write_bytes(bytes((disk.f_blocks + 1) * disk.f_bsize))
+            os.truncate(ballast, ballast.stat().st_size - pages * disk.f_bsize)
             yield
 
     with contextlib.closing(Lake(catalog, small_disk / "lake")) as lake:
