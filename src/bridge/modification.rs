@@ -19,7 +19,7 @@ use crate::format::{
     ColumnStats, DEFAULT_TARGET_FILE_SIZE, DeletionVector, FieldId, FileId, Partitioner, Predicate, Purpose,
     ROW_ID_FIELD, Scalar, TableOptions,
 };
-use crate::lake::{PROVISIONAL_ROW_ID, RowSet, WrittenFile, is_provisional};
+use crate::lake::{PROVISIONAL_ROW_ID, RowSet, WrittenFile, is_provisional, union};
 
 pub struct Modification {
     table: TableRef,
@@ -242,14 +242,6 @@ impl Modification {
             })
         })
     }
-}
-
-fn union(sets: impl IntoIterator<Item = RowSet>) -> RowSet {
-    let mut all = RowSet::new();
-    for (file, positions) in sets.into_iter().flatten().filter(|(_, positions)| !positions.is_empty()) {
-        all.entry(file).or_default().union_with(&positions);
-    }
-    all
 }
 
 /// Writes the offsets of the rows that pass `test` against their file's positions, and returns how many there are.

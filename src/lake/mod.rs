@@ -36,7 +36,7 @@ pub use listings::{SnapshotInfo, TableSummary};
 pub use read::{
     ChangeKind, Deletions, Difference, FieldNames, Head, KeyEngine, Lake, Location, MAX_LOOKUP_VALUES, Needs,
     OpenedFiles, Pairing, Partition, RankedRow, ReadAhead, RemoteFile, RowSet, Scan, ScanFile, Selection, ValueBatch,
-    Values, WrittenFile, count_rows, load_ahead, row_set, unknown_tag, without_rows,
+    Values, WrittenFile, count_rows, load_ahead, row_set, union, unknown_tag, without_rows,
 };
 pub use storage::{
     FileInfo, Storage, Version, checksums, footers, paths, start_writeback, sync_files, urls, write_whole,

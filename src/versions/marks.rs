@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::objects::begin_work;
 use crate::bail;
 use crate::catalog::branches;
 use crate::catalog::pins::{self, Pin, PinKind};
@@ -35,8 +36,7 @@ pub fn create_branch(lake: &Attached, name: &str, at: Option<At>) -> Result<Opti
 
 fn create(lake: &Attached, kind: PinKind, name: &str, at: Option<At>) -> Result<Option<SnapshotId>> {
     let (txn, noun) = (&lake.txn, kind.name());
-    lake.lake().ensure_writable()?;
-    lake.lake().refuse_beside_service(&format!("create a {noun}"))?;
+    begin_work(lake, &format!("create a {noun}"))?;
     if !(1..=MAX_NAME_CHARACTERS).contains(&name.chars().count())
         || name.contains(char::is_control)
         || name.trim() != name

@@ -11,7 +11,7 @@ use crate::catalog::changes::{self, ChangeType, Operation};
 use crate::engine::Attached;
 use crate::error::Result;
 use crate::format::{Predicate, SnapshotId, TableDef, TableId, TableKind};
-use crate::lake::{At, Difference, ScanFile, Shared, Transaction, count_rows, row_set, without_rows};
+use crate::lake::{At, Difference, ScanFile, Shared, Transaction, count_rows, row_set, union, without_rows};
 use crate::{bail, error};
 
 pub fn revert(lake: &Attached, snapshot: i64) -> Result<Vec<ObjectChange>> {
@@ -92,7 +92,7 @@ fn revert_table(
     if let Some(count) = Some(count_rows(&located.removed())).filter(|count| *count > 0) {
         return Err(refuse(format!("a later commit deleted or updated {count} of the rows that it wrote")));
     }
-    let mut removed = row_set(lake, &located.kept)?;
+    let removed = row_set(lake, &located.kept)?;
     let others = without_rows(lake, present, &removed)?;
     let again = Difference::between(lake, &widest, to_add.clone(), others.clone())?;
     if !again.kept.is_empty() || !again.postimages.is_empty() {
@@ -104,9 +104,7 @@ fn revert_table(
     if has_dedup_key_of(txn, &table, &to_add, others)? {
         return Err(refuse("a later commit wrote the dedup key of a row that it deleted or updated".to_owned()));
     }
-    for (file, losers) in scan.losers_to(removed.clone())? {
-        removed.entry(file).or_default().union_with(&losers);
-    }
+    let removed = union([scan.losers_to(removed.clone())?, removed]);
 
     let counts = (count_rows(&to_add), count_rows(&to_remove));
     forget_additions(txn, table.id, (before, after))?;

@@ -2,10 +2,10 @@
 
 use super::ranking::add_positions;
 use super::staging::stage;
+use crate::engine::Session;
 use crate::engine::sql::{FILE, POSITION, ROW_ID};
-use crate::engine::{Session, Value};
 use crate::error::Result;
-use crate::format::{ColType, Field, parse_size};
+use crate::format::{ColType, Field};
 use crate::lake::{Pairing, RowSet, Scan, Values};
 
 const PAIRS: &str = "temp.main.hoglake_pairs";
@@ -33,8 +33,7 @@ pub fn pair_rows(session: &mut dyn Session, left: Scan, right: Scan, pairing: Pa
     let texts = Vec::from_iter(columns.filter(|(index, _)| compared.contains(index)).map(as_text)).join(", ");
     let digest = if texts.is_empty() { "0".to_owned() } else { format!("md5_number([{texts}]::VARCHAR)") };
 
-    let limit = session.query("SELECT current_setting('memory_limit')", &[])?.concat();
-    let limit = limit.iter().filter_map(Value::as_text).find_map(parse_size).unwrap_or(u64::MAX);
+    let limit = left.lake().storage().memory_limit();
     let rows = left.row_count()?.min(right.row_count()?).unsigned_abs();
     let slices = rows.saturating_mul(ROW_BYTES).div_ceil(limit.max(1)).max(1);
     let (left, right, mut found) = (stage(session, left)?, stage(session, right)?, (RowSet::new(), RowSet::new()));

@@ -15,9 +15,8 @@ pub type Restores = BTreeMap<SnapshotId, Operation>;
 
 /// Leaves out the rows that stayed where they were. It reads no data file.
 pub fn without_unmoved(lake: &Lake, files: Vec<ScanFile>, restores: &Restores) -> Result<Vec<ScanFile>> {
-    let plain = restores.iter().filter(|(_, operation)| **operation == Operation::Restore);
+    let mut plain = restores.iter().filter(|(_, operation)| **operation == Operation::Restore);
     plain
-        .into_iter()
         .try_fold(files, |files, (at, _)| reduce(files, *at, |before, after| Difference::by_place(lake, before, after)))
 }
 

@@ -106,6 +106,15 @@ pub fn row_set(lake: &Lake, files: &[ScanFile]) -> Result<RowSet> {
     Ok(rows)
 }
 
+/// It lists no file without a row.
+pub fn union(sets: impl IntoIterator<Item = RowSet>) -> RowSet {
+    let mut all = RowSet::new();
+    for (file, positions) in sets.into_iter().flatten().filter(|(_, positions)| !positions.is_empty()) {
+        all.entry(file).or_default().union_with(&positions);
+    }
+    all
+}
+
 /// `files` without `rows`, which need not be among theirs.
 pub fn without_rows(lake: &Lake, files: Vec<ScanFile>, rows: &RowSet) -> Result<Vec<ScanFile>> {
     let narrow = |file: ScanFile| match rows.get(&file.id) {

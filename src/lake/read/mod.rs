@@ -35,7 +35,7 @@ pub use ahead::{Needs, ReadAhead, RemoteFile};
 pub use change_log::Topic;
 pub use clashes::NewKeys;
 pub use committed::CommittedFiles;
-pub use difference::{Difference, row_set, without_rows};
+pub use difference::{Difference, row_set, union, without_rows};
 pub use directory::{Directory, Namespace};
 pub use file::{ChangeKind, DataFile, FieldNames, FileRow, Location, Partition, WrittenFile};
 pub use file_rows::assemble_files;

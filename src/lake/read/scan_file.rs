@@ -128,7 +128,7 @@ impl ScanFile {
     }
 
     /// All its rows, deleted ones too.
-    pub fn whole(&self) -> Self {
+    pub(in crate::lake) fn whole(&self) -> Self {
         Self { only: None, except: Vec::new(), candidates: None, delete_count: 0, ..self.clone() }
     }
 

@@ -81,14 +81,10 @@ impl Replay<'_> {
         if self.txn.change_of(table.id).is_none_or(|change| change.replays != Some(Operation::Redefine)) {
             let (places, mut staying): (HashMap<_, _>, _) =
                 (present.iter().map(|it| (it.place(), it)).collect(), HashSet::new());
-            let twins = Vec::from_iter(
-                wanted
-                    .files
-                    .iter()
-                    .map(|file| places.get(&file.place()).filter(|it| it.has_rows_of(file)).map(|it| it.id)),
-            );
-            let mut twins = twins.into_iter();
-            wanted.files.retain(|_| twins.next().flatten().is_none_or(|twin| !staying.insert(twin)));
+            wanted.files.retain(|file| {
+                let twin = places.get(&file.place()).filter(|it| it.has_rows_of(file));
+                twin.is_none_or(|twin| !staying.insert(twin.id))
+            });
             present.retain(|file| !staying.contains(&file.id));
         }
         if present.is_empty() && wanted.files.is_empty() {

@@ -10,7 +10,7 @@ use crate::catalog::changes::table_history;
 use crate::catalog::{additions, branches, definitions, maintenance::erasure};
 use crate::error::Result;
 use crate::format::{FieldId, Predicate, TableDef, TableId, TableKind};
-use crate::lake::{Difference, RankedRow, RowSet, ScanFile, count_rows, row_set, without_rows};
+use crate::lake::{Difference, RankedRow, RowSet, ScanFile, count_rows, row_set, union, without_rows};
 use crate::versions::objects::{ObjectChange, Placed, Verb, stored_files, tables_at};
 
 pub(super) enum Step {
@@ -233,11 +233,9 @@ impl Merge<'_> {
             )));
         }
         let scan = self.lake.txn.scan(&edit.ours, None)?;
-        edit.removed = row_set(lake, &found)?;
+        let removed = row_set(lake, &found)?;
         // As a DELETE does. Otherwise a late row would show, unless compaction had removed it.
-        for (file, losers) in scan.losers_to(edit.removed.clone())? {
-            edit.removed.entry(file).or_default().union_with(&losers);
-        }
+        edit.removed = union([scan.losers_to(removed.clone())?, removed]);
         if let Some(key) = scan.find_clash(table, &edit.added, &edit.removed)? {
             return Ok(Some(format!("both the branch and the lake have written the key \"{key}\"")));
         }

@@ -116,20 +116,20 @@ impl Search<'_> {
                 _ => obstacles.push(format!("the {kind} {quoted}: drop it with hog_drop_{kind}({name}, {quoted})")),
             }
         }
-        let sharers: BTreeSet<_> =
-            claims.sharers.iter().filter(|(file, it)| tainted.contains(file) && it.catalog == catalog.id()).collect();
-        let mut relatives = BTreeSet::new();
-        for (file, Sharer { table, .. }) in sharers {
-            let path = self.doomed[&target.id].iter().find(|it| it.id == *file).map(|it| &it.path);
-            let goes_too = self.doomed.get(table).is_some_and(|theirs| theirs.iter().any(|it| Some(&it.path) == path));
-            relatives.extend((!goes_too).then_some(*table));
-        }
+        let (in_lake, on_branches): (Vec<_>, Vec<_>) = claims
+            .sharers
+            .iter()
+            .filter(|(file, _)| tainted.contains(file))
+            .partition(|(_, it)| it.catalog == catalog.id());
+        let paths: HashMap<_, _> = self.doomed[&target.id].iter().map(|file| (file.id, &file.path)).collect();
+        let going: HashSet<_> =
+            self.doomed.iter().flat_map(|(table, files)| files.iter().map(|file| (*table, &file.path))).collect();
+        let goes_too = |file, table| paths.get(file).is_some_and(|path| going.contains(&(table, *path)));
+        let relatives = in_lake.iter().filter(|(file, it)| !goes_too(file, it.table)).map(|(_, it)| it.table).collect();
         for (table, verdict) in self.relatives_with_values(target, relatives)? {
             obstacles.push(self.describe_relative(target, table, verdict)?);
         }
-        let on_branches =
-            claims.sharers.iter().filter(|(file, it)| tainted.contains(file) && it.catalog != catalog.id());
-        obstacles.extend(self.branches_with_rows(target, on_branches.map(|(_, it)| *it).collect())?);
+        obstacles.extend(self.branches_with_rows(target, on_branches.iter().map(|(_, it)| *it).collect())?);
         for consumer in &claims.consumers {
             obstacles.push(match consumer.strip_prefix(CONSUMER_PREFIX).and_then(|label| label.rsplit_once(':')) {
                 Some((view, _)) => format!("the materialized view {view} is behind \"{}\": refresh or drop it", target.name),
