@@ -1,6 +1,7 @@
 """Whatever fails, and whenever: each acknowledged commit is there once, nothing else is, and the lake verifies."""
 
 import contextlib
+import functools
 import itertools
 import os
 import random
@@ -8,8 +9,6 @@ import re
 import resource
 import signal
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
@@ -17,6 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from harness import Lake
 from harness.bank import MAINTENANCE, Bank
+from harness.crew import at_work
 from harness.relay import Fate, Relay
 from harness.servers import program, wait_until
 from harness.session import ROOT, check_message
@@ -172,7 +172,7 @@ def test_a_first_attach_that_is_cut_short_can_be_repeated(lake, point, action):
 @pytest.mark.parametrize("seed", seeds(1))
 @INLINE_OR_NOT
 def test_writers_and_maintainers_killed_at_random(lake, db, bank, seed):
-    chance, stop, running = random.Random(seed), threading.Event(), {}
+    chance = random.Random(seed)
 
     def write(shell):
         number, sql = bank.transfer()
@@ -186,36 +186,19 @@ def test_writers_and_maintainers_killed_at_random(lake, db, bank, seed):
     def maintain(shell):
         shell.run("; ".join(MAINTENANCE))
 
-    def keep_alive(place, work):
-        while not stop.is_set():
-            shell = running[place] = lake.shell()
-            with contextlib.suppress(DiedError):
-                while not stop.is_set():
-                    try:
-                        work(shell)
-                    except FailedError as error:
-                        check_message(str(error), [LOST_RACE])
-                        roll_back(shell)
-
-    with ThreadPoolExecutor(3) as pool:
-        workers = [pool.submit(keep_alive, *role) for role in enumerate([write, write, maintain])]
+    def racing(work, shell):
         try:
-            for _ in range(12):
-                place, paid = chance.randrange(3), len(bank.acknowledged)
-                wait_until(
-                    lambda place=place, paid=paid: (
-                        (place in running and len(bank.acknowledged) > paid) or any(it.done() for it in workers)
-                    )
-                )
-                stop.wait(chance.random() * 0.1)
-                if place in running:
-                    running.pop(place).process.kill()
-                if place == 2:
-                    lapse_claims(lake)
-        finally:
-            stop.set()
-        for worker in workers:
-            worker.result()
+            work(shell)
+        except FailedError as error:
+            check_message(str(error), [LOST_RACE])
+            roll_back(shell)
+
+    with at_work(lake, [functools.partial(racing, work) for work in (write, write, maintain)]) as crew:
+        for _ in range(12):
+            place = chance.randrange(3)
+            crew.kill(place, [lambda: len(bank.acknowledged)], growth=1, delay=chance.random() * 0.1)
+            if place == 2:
+                lapse_claims(lake)
     assert bank.in_doubt
     bank.audit()
     db.run("; ".join(MAINTENANCE))

@@ -1,19 +1,21 @@
 """Merging, packing and flushing inline files may fail or die at any point, and no commit or snapshot suffers."""
 
 import contextlib
+import functools
 import itertools
 import os
 import random
 import re
 import signal
 import subprocess
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from harness.crew import at_work
 from harness.relay import Fate, Relay
 from harness.servers import program, wait_until
 from harness.session import check_message
@@ -153,10 +155,10 @@ def test_streams_and_flushes_killed_at_random(lake, db):
         CREATE TABLE t (p INTEGER, n INTEGER) PARTITIONED BY (p);
         CREATE TABLE counts AS SELECT writer, 0 AS commits FROM range(2) r(writer)
     """)
-    chance, stop, running, numbers = random.Random(KILLS), threading.Event(), {}, itertools.count()
+    chance, numbers = random.Random(KILLS), itertools.count()
     acknowledged, in_doubt = set(), set()
 
-    def write(shell, writer):
+    def write(writer, shell):
         in_doubt.add(n := next(numbers))
         try:
             shell.run(
@@ -170,20 +172,13 @@ def test_streams_and_flushes_killed_at_random(lake, db):
                 shell.run("ROLLBACK")
         in_doubt.remove(n)
 
-    def maintain(shell, _):
+    def maintain(shell):
         recent = "CALL hog_expire('lake', older_than := now() - INTERVAL 5 SECONDS)"
         try:
             shell.run(chance.choice([recent, f"CALL {CLEAN_ORPHANS}", "CALL hog_flush('counts')", FLUSH]))
         except FailedError as error:
             check_message(str(error), ["TransactionContext Error"])
-        stop.wait(0.5)
-
-    def keep_alive(place, work):
-        while not stop.is_set():
-            with contextlib.closing(lake.shell()) as shell, contextlib.suppress(DiedError):
-                running[place] = shell
-                while not stop.is_set():
-                    work(shell, place)
+        time.sleep(0.5)
 
     def audit(reader, snapshot):
         at = f"AT (VERSION => {snapshot})"
@@ -192,24 +187,11 @@ def test_streams_and_flushes_killed_at_random(lake, db):
         assert reader.rows(f"SELECT count(*), sum(commits) FROM counts {at}") == [(2, len(found))]
         return set(found)
 
-    with ThreadPoolExecutor(3) as pool:
-        workers = [pool.submit(keep_alive, *role) for role in enumerate([write, write, maintain])]
-        try:
-            for _ in range(KILLS):
-                place, goal = chance.choice([0, 1, 0, 1, 2]), len(acknowledged) + 4
-                wait_until(
-                    lambda place=place, goal=goal: (
-                        (place in running and len(acknowledged) >= goal) or any(it.done() for it in workers)
-                    )
-                )
-                stop.wait(chance.random() * 0.05)
-                if place in running:
-                    running.pop(place).process.kill()
-                lake.metadata("UPDATE hog_compaction_claim SET expires_at = claimed_at")
-        finally:
-            stop.set()
-        for worker in workers:
-            worker.result()
+    with at_work(lake, [functools.partial(write, 0), functools.partial(write, 1), maintain]) as crew:
+        for _ in range(KILLS):
+            place = chance.choice([0, 1, 0, 1, 2])
+            crew.kill(place, [lambda: len(acknowledged)], growth=4, delay=chance.random() * 0.05)
+            lake.metadata("UPDATE hog_compaction_claim SET expires_at = claimed_at")
     reader = lake.connect()
     assert in_doubt
     assert audit(reader, reader.head()) - in_doubt == acknowledged

@@ -1,7 +1,5 @@
 """Requests to an object store overlap, fetch little that is not needed, and never cost a row when they fail."""
 
-import contextlib
-import dataclasses
 import itertools
 import re
 import threading
@@ -10,9 +8,7 @@ import time
 import duckdb
 import pytest
 
-from harness import Lake
-from harness.relay import Fate, Relay, Reply
-from harness.servers import LOOPBACK
+from harness.relay import Fate, Reply
 from harness.session import check_message
 from harness.upkeep import CLEAN, EXPIRE, call, violations
 
@@ -64,11 +60,9 @@ def store():
 
 
 @pytest.fixture
-def lake(catalog, tmp_path, s3, store):
-    with contextlib.closing(Relay(LOOPBACK, s3.port)) as relay:
-        relay.judge = store
-        with contextlib.closing(Lake(catalog, tmp_path / "lake", s3=dataclasses.replace(s3, port=relay.port))) as lake:
-            yield lake
+def lake(relayed_lake, s3_relay, store):
+    s3_relay.judge = store
+    return relayed_lake
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from collections import Counter
 import duckdb
 import pytest
 
-from harness import Lake, Session, literal
+from harness import Session, literal
 from harness.bank import MAINTENANCE, Bank
 from harness.packages import stock_extension
-from harness.relay import Fate, Relay
-from harness.servers import LOOPBACK, wait_until
+from harness.relay import Fate
+from harness.servers import wait_until
 from harness.session import ROOT
 from harness.shell import DiedError
 from harness.sqllogic import Runner
@@ -68,11 +68,9 @@ def traffic():
 
 
 @pytest.fixture
-def lake(catalog, tmp_path, s3, traffic):
-    with contextlib.closing(Relay(LOOPBACK, s3.port)) as relay:
-        relay.judge = traffic
-        with contextlib.closing(Lake(catalog, tmp_path / "lake", s3=dataclasses.replace(s3, port=relay.port))) as lake:
-            yield lake
+def lake(relayed_lake, s3_relay, traffic):
+    s3_relay.judge = traffic
+    return relayed_lake
 
 
 def objects(lake, db, suffix=""):

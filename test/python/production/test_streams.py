@@ -1,16 +1,13 @@
 """DELETE, UPDATE and compaction beside blind appends."""
 
-import contextlib
 import itertools
 import random
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
 
 import pytest
 
 from harness import CONFLICT
-from harness.servers import wait_until
-from harness.shell import DiedError
+from harness.crew import at_work
 from harness.upkeep import EXPIRE, violations
 from harness.workload import seeds
 
@@ -85,7 +82,7 @@ def test_a_truncate_does_not_lose_a_late_duplicate(lake, db):
 @pytest.mark.parametrize("keyed", [False, True], ids=["plain", "dedup"])
 def test_changes_never_fail_beside_appenders_and_a_compactor_that_are_killed(lake, db, keyed, seed):
     """The keys from -999 to 0 are the editor's. Each batch spans them, with a new key and one of 1, 2 and 3."""
-    chance, stop, running = random.Random(seed), threading.Event(), {}
+    chance = random.Random(seed)
     batches, edits = itertools.count(1), itertools.count(1)
     appended, edited, in_doubt = set(), set(), set()
     db.run(f"""
@@ -113,33 +110,14 @@ def test_changes_never_fail_beside_appenders_and_a_compactor_that_are_killed(lak
     def compact(shell):
         assert "failed" not in shell.run("SELECT status FROM hog_compact('t')")
 
-    def keep_alive(place, work):
-        while not stop.is_set():
-            shell = running[place] = lake.shell()
-            with contextlib.suppress(DiedError):
-                while not stop.wait(0.01):
-                    work(shell)
+    def paced(work):
+        return lambda shell: (time.sleep(0.01), work(shell))
 
-    with ThreadPoolExecutor(4) as pool:
-        workers = [pool.submit(keep_alive, *role) for role in enumerate([append, append, edit, compact])]
-        try:
-            for place in chance.sample(range(4), 8, counts=[2] * 4):
-                done = len(appended), len(edited)
-                wait_until(
-                    lambda place=place, done=done: (
-                        (place in running and len(appended) > done[0] and len(edited) > done[1])
-                        or any(it.done() for it in workers)
-                    )
-                )
-                stop.wait(chance.random() * 0.1)
-                if place in running:
-                    running.pop(place).process.kill()
-                if place == 3:
-                    lake.metadata("UPDATE hog_compaction_claim SET expires_at = claimed_at")
-        finally:
-            stop.set()
-        for worker in workers:
-            worker.result()
+    with at_work(lake, [paced(work) for work in (append, append, edit, compact)]) as crew:
+        for place in chance.sample(range(4), 8, counts=[2] * 4):
+            crew.kill(place, [lambda: len(appended), lambda: len(edited)], growth=1, delay=chance.random() * 0.1)
+            if place == 3:
+                lake.metadata("UPDATE hog_compaction_claim SET expires_at = claimed_at")
 
     landed = db.column("SELECT batch FROM t WHERE k < -1000 ORDER BY rowid")
     assert sorted(set(landed) - in_doubt) == sorted(n for n in landed if n not in in_doubt) == sorted(appended)

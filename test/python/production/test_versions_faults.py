@@ -1,18 +1,20 @@
 """Cleanup never removes a file that a tag, a clone or a branch refers to, whoever races with it or dies."""
 
 import contextlib
+import functools
 import itertools
 import os
 import random
-import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.crew import at_work
 from harness.session import check_message
-from harness.shell import DiedError, FailedError
-from harness.upkeep import CLEAN, CLEAN_ORPHANS, EXPIRE, count, die_at, violations, wait_until
+from harness.shell import FailedError
+from harness.upkeep import CLEAN, CLEAN_ORPHANS, EXPIRE, count, die_at, violations
 from harness.versions import SWEEP, branch_off, on_branch
 
 KILLS = int(os.environ.get("HOGLAKE_TEST_KILLS", 25))
@@ -105,42 +107,22 @@ def test_all_operations_race_with_cleanup_and_are_killed(lake, db):
     chance, numbers, done, checked = random.Random(KILLS), itertools.count(1), Counter(), Counter()
     steps = [Racer.write, Racer.write, Racer.tag, Racer.clone, Racer.branch, Racer.undo, Racer.maintain]
 
-    def keep_alive(place, steps, stop, running):
-        while not stop.is_set():
-            with contextlib.closing(lake.shell()) as shell, contextlib.suppress(DiedError):
-                running[place], racer = shell, Racer(lake, shell, chance, numbers)
-                while not stop.is_set():
-                    try:
-                        (step := chance.choice(steps))(racer)
-                        done[step.__name__] += 1
-                    except FailedError as error:
-                        check_message(str(error), [LOST])
-                        with contextlib.suppress(FailedError):
-                            shell.run("ROLLBACK")
-                    stop.wait(0.2 if place == 2 else 0)
+    def race(steps, pause, shell):
+        try:
+            (step := chance.choice(steps))(Racer(lake, shell, chance, numbers))
+            done[step.__name__] += 1
+        except FailedError as error:
+            check_message(str(error), [LOST])
+            with contextlib.suppress(FailedError):
+                shell.run("ROLLBACK")
+        time.sleep(pause)
 
+    jobs = [functools.partial(race, *role) for role in [(steps, 0), (steps, 0), ([Racer.clean], 0.2)]]
     for first in range(0, KILLS, 10):
-        stop, running = threading.Event(), {}
-        with ThreadPoolExecutor(3) as pool:
-            workers = [
-                pool.submit(keep_alive, *role, stop, running) for role in enumerate([steps, steps, [Racer.clean]])
-            ]
-            try:
-                for _ in range(first, min(first + 10, KILLS)):
-                    place, goal = chance.randrange(3), done.total() + 4
-                    wait_until(
-                        lambda place=place, goal=goal, running=running, workers=workers: (
-                            (place in running and done.total() >= goal) or any(it.done() for it in workers)
-                        )
-                    )
-                    stop.wait(chance.random() * 0.05)
-                    if place in running:
-                        running.pop(place).process.kill()
-                    lake.metadata("UPDATE hog_compaction_claim SET expires_at = claimed_at")
-            finally:
-                stop.set()
-            for worker in workers:
-                worker.result()
+        with at_work(lake, jobs) as crew:
+            for _ in range(first, min(first + 10, KILLS)):
+                crew.kill(chance.randrange(3), [done.total], growth=4, delay=chance.random() * 0.05)
+                lake.metadata("UPDATE hog_compaction_claim SET expires_at = claimed_at")
         checked += audit(lake)
     db.run(SWEEP)
     assert (checked + audit(lake)).keys() == {"tag", "clo", "bra"}
