@@ -35,8 +35,11 @@ def free_port() -> int:
 
 
 def wait_until(condition: Callable[[], object]) -> None:
-    """One that never comes true ends in the test's timeout."""
+    """Gives up before the test's own timeout, which would end the process without saying what it was waiting for."""
+    deadline = time.monotonic() + 100
     while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError("the condition did not come true")
         time.sleep(0.02)
 
 

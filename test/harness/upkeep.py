@@ -5,13 +5,13 @@ import signal
 import subprocess
 import time
 import uuid
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
 from harness.lake import Lake
 from harness.packages import cli
+from harness.servers import wait_until
 from harness.session import EXTENSION, Session, literal
 
 EXPIRE = "hog_expire('lake', older_than := now())"
@@ -91,9 +91,3 @@ def die_at(lake: Lake, point: str, script: str) -> None:
     # Until the server notices, the dead process still holds its locks.
     locks = "pg_locks JOIN pg_database ON oid = database WHERE locktype = 'advisory' AND datname = current_database()"
     wait_until(lambda: lake.catalog == "sqlite" or count(lake, locks) == 0)
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    """A condition that never holds ends in the test's timeout."""
-    while not condition():
-        time.sleep(0.02)

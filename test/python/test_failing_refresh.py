@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from harness.upkeep import ago, call, wait_until
+from harness.servers import wait_until
+from harness.upkeep import ago, call
 
 TASK = "SELECT status, items, error FROM hog_maintain('lake') WHERE task = 'materialized_views'"
 HOLD = "SELECT floor_held_by, floor_held_snapshots, floor_held_for FROM hog_status('lake')"

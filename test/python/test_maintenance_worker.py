@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import BAD_INPUT
-from harness.upkeep import ago, call, count, files_of, violations, wait_until
+from harness.servers import wait_until
+from harness.upkeep import ago, call, count, files_of, violations
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -33,7 +34,11 @@ def test_the_worker_tends_a_lake_that_is_being_written(lake):
     db.run("CREATE TABLE t (i INTEGER); CALL hog_set_retention('lake', INTERVAL 1 SECOND)")
     for i in range(20):
         db.run(f"INSERT INTO t VALUES ({i}), (-1); DELETE FROM t WHERE i = -1")
-    wait_until(lambda: len(files_of(db, "t")) < 5 and lake.stored_files() == files_of(db, "t"))
+        if i == 11:
+            wait_until(lake.stored_files)
+    # The last files may be too few to merge, and then stay inline.
+    stored = "SELECT path FROM hog_files('t') WHERE NOT inline"
+    wait_until(lambda: len(files_of(db, "t")) < 5 and lake.stored_files() == set(map(Path, db.column(stored))))
     assert db.column("FROM t ORDER BY i") == list(range(20))
     assert db.column("SELECT DISTINCT run_trigger FROM hog_maintenance_runs('lake')") == ["loop"]
     assert violations(db) == {}

@@ -15,8 +15,8 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness.servers import LOOPBACK, free_port
-from harness.upkeep import ago, count, files_of, wait_until
+from harness.servers import LOOPBACK, free_port, wait_until
+from harness.upkeep import ago, count, files_of
 
 PIPE = subprocess.PIPE
 CTRL_D = "\x04"
