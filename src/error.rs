@@ -14,6 +14,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// A column cannot be part of a key or an index.
     InvalidType,
+    /// A sequence has no value to give.
+    Sequence,
     /// The data breaks a rule of the table.
     Constraint,
     /// Another transaction got there first. Running the transaction again may succeed.

@@ -28,6 +28,8 @@ mod iceberg;
 
 mod versions;
 
+mod import;
+
 mod service;
 
 mod functions;

@@ -13,6 +13,7 @@ const KINDS: &[(ErrorKind, &str)] = &[
     (ErrorKind::Catalog, "Catalog"),
     (ErrorKind::Binder, "Binder"),
     (ErrorKind::InvalidInput, "Invalid Input"),
+    (ErrorKind::Sequence, "Sequence"),
     (ErrorKind::InvalidType, "Invalid type"),
     (ErrorKind::Constraint, "Constraint"),
     (ErrorKind::Conflict, "TransactionContext"),

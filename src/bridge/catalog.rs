@@ -9,10 +9,11 @@ use super::ffi::{Datum, Existing, Host, MaybeText, NamedDatum, TableDraft};
 use super::table::Table;
 use crate::bail;
 use crate::derived::materialized::{self, storage};
+use crate::derived::objects;
 use crate::engine::{Attached, Engine, Staged, TableRef, Value, settings, sql};
 use crate::error::Result;
 use crate::format::TableDef;
-use crate::lake::{At, AttachOptions, CommitInfo, Lake, OnConflict};
+use crate::lake::{At, AttachOptions, CommitInfo, Lake, OnConflict, sequences};
 use crate::maintenance::{self, Worker};
 use crate::store::Location;
 
@@ -80,6 +81,10 @@ impl LakeHandle {
 
     pub fn detached(&self) {
         drop(self.worker.lock().take());
+        let _ = guard(|| {
+            sequences::release(&self.lake);
+            Ok(())
+        });
     }
 
     pub fn shown_location(&self) -> String {
@@ -95,6 +100,13 @@ impl LakeHandle {
 
     pub fn owns(&self, txn: &Txn) -> bool {
         Arc::ptr_eq(&self.lake, txn.lake.lake())
+    }
+}
+
+/// A database that closes detaches nothing.
+impl Drop for LakeHandle {
+    fn drop(&mut self) {
+        self.detached();
     }
 }
 
@@ -133,8 +145,8 @@ impl HeldCommitInfo {
     }
 }
 
-/// The schema of a pinned connection's staged tables, which are named by their numbers. No real schema can have a `$`.
-const STAGING_SCHEMA: &str = "$staged";
+/// The schema of a pinned connection's staged tables, which are named by their numbers. No real schema can have this name.
+const STAGING_SCHEMA: &str = "_hog$staged";
 
 #[derive(Clone)]
 pub struct Txn {
@@ -242,8 +254,8 @@ impl Txn {
                     let staged = name.parse().ok().and_then(|number: usize| all.lock().get(number).cloned());
                     staged.map(|staged| Table::staged(&self.lake, name, staged))
                 }
-                Some(_) if name.contains('$') => {
-                    storage::resolve(&self.lake, schema, name, at.to_at())?.map(|table| Table::state(table, name))
+                Some(_) if let Some(state) = storage::resolve(&self.lake, schema, name, at.to_at())? => {
+                    Some(Table::state(state, name))
                 }
                 _ => TableRef::find(&self.lake, schema, name, at.to_at())?.map(Table::stored),
             };
@@ -257,7 +269,7 @@ impl Txn {
         })
     }
 
-    pub fn create_table(&self, schema: &str, draft: &TableDraft) -> Throws<Vec<Table>> {
+    pub fn create_table(&self, host: &Host, schema: &str, draft: &TableDraft) -> Throws<Vec<Table>> {
         self.guard(|| {
             if draft.existing == Existing::Replace
                 && let Some(old) = self.lake.txn.table(schema, &draft.name, None).unwrap_or_default()
@@ -265,7 +277,11 @@ impl Txn {
             {
                 bail!(Catalog, "\"{}\" is a materialized view, so a table cannot replace it; drop it first", old.name);
             }
-            let created = self.lake.txn.ddl().create_table(schema, draft.to_table()?, draft.existing.into())?;
+            let mut table = draft.to_table()?;
+            for default in table.columns.iter_mut().filter_map(|column| column.default.as_mut()) {
+                *default = objects::relative(host, &self.lake, schema, default)?;
+            }
+            let created = self.lake.txn.ddl().create_table(schema, table, draft.existing.into())?;
             Ok(Vec::from_iter(created.map(|def| self.current(schema, def))))
         })
     }

@@ -1,10 +1,10 @@
 //! Which DuckDB type each of the format's types is, and which DuckDB types a lake refuses.
 
-use super::ffi::{Column, ColumnBinding, SqlType, StoredColumn};
+use super::ffi::{Column, ColumnBinding, Formula, SqlType, StoredColumn};
 use crate::bail;
 use crate::error::Result;
 use crate::format::binding::{FieldBinding, FileColumn};
-use crate::format::{ColType, Declared, Field, FieldId};
+use crate::format::{self, ColType, Declared, Field, FieldId};
 
 /// Each type without parameters, with the name of DuckDB's `LogicalTypeId` for it.
 const TYPES: &[(ColType, &str)] = &[
@@ -36,6 +36,15 @@ const TYPES: &[(ColType, &str)] = &[
     (ColType::Map, "MAP"),
 ];
 
+/// The declared types that have no parameters.
+const DECLARED: [Declared; 8] = {
+    use Declared::*;
+    [HugeInt, UHugeInt, TimeNs, Interval, TimeTz, Bit, BigNum, Union]
+};
+
+/// The name of a union's first member in files. DuckDB's own is empty.
+const UNION_TAG: &str = "_hog_tag";
+
 fn named(id: &str) -> SqlType {
     SqlType { id: id.to_owned(), ..SqlType::default() }
 }
@@ -50,23 +59,29 @@ fn sql_type(ty: ColType) -> SqlType {
 impl From<&Field> for Column {
     fn from(field: &Field) -> Self {
         let shown = match &field.declared {
-            Some(Declared::HugeInt) => named("HUGEINT"),
             Some(Declared::Enum(labels)) => SqlType { labels: labels.clone(), ..named("ENUM") },
             Some(Declared::Array(size)) => SqlType { width: *size, ..named("ARRAY") },
+            Some(Declared::Geometry(system)) => SqlType { coordinate_system: system.clone(), ..named("GEOMETRY") },
+            Some(Declared::Collated(collation)) => SqlType { collation: collation.clone(), ..named("VARCHAR") },
+            Some(other) => named(other.sql_name()),
             None => sql_type(field.ty),
         };
-        // Left to itself, DuckDB's writer gives these two another Parquet type than the format's.
-        let stored = match field.ty {
-            ColType::UInt32 => ColType::Long,
-            ColType::TimestampS => ColType::TimestampMs,
-            other => other,
+        let stored = match (field.ty, &field.declared) {
+            // Left to itself, DuckDB's writer gives these two another Parquet type than the format's.
+            (ColType::UInt32, _) => sql_type(ColType::Long),
+            (ColType::TimestampS, _) => sql_type(ColType::TimestampMs),
+            // A DuckDB that does not know a file's coordinate system could read none of its columns.
+            (_, Some(Declared::Geometry(system))) if system.is_empty() => named("GEOMETRY"),
+            (other, _) => sql_type(other),
         };
         Self {
             id: field.id.0,
             name: field.name.clone(),
             name_in_files: field.parquet_name().to_owned(),
             shown,
-            stored: sql_type(stored),
+            stored,
+            is_opaque: field.is_opaque(),
+            generated: field.generated.as_ref().into(),
             nullable: field.nullable,
             default_sql: field.default.as_deref().into(),
             initial_default: field.initial_default.as_deref().into(),
@@ -78,23 +93,26 @@ impl From<&Field> for Column {
 }
 
 impl Column {
+    /// For a stand-in table, which passes the values of a generated column on like any others.
+    pub fn as_stored(field: &Field) -> Self {
+        Self { generated: Formula::default(), ..Self::from(field) }
+    }
+
     pub fn to_field(&self) -> Result<Field> {
         self.member_of(&self.name)
     }
 
     fn member_of(&self, column: &str) -> Result<Field> {
-        let SqlType { id, width, scale, labels, collation, text } = &self.shown;
-        if !collation.is_empty() {
-            bail!(
-                Unsupported,
-                "column \"{column}\" has a collation, which a lake cannot store; use COLLATE in queries"
-            );
-        }
+        let SqlType { id, width, scale, labels, collation, coordinate_system, text } = &self.shown;
         if id == "STRUCT" && self.children.iter().any(|member| member.name.is_empty()) {
             bail!(Binder, "column \"{column}\" is a struct without field names; name them, as in {{'a': 1}}");
         }
         let field = match id.as_str() {
-            "HUGEINT" => Field::declared(&self.name, Declared::HugeInt),
+            "VARCHAR" if !collation.is_empty() => Field::declared(&self.name, Declared::Collated(collation.clone())),
+            "GEOMETRY" => Field::declared(&self.name, Declared::Geometry(coordinate_system.clone())),
+            _ if let Some(declared) = DECLARED.into_iter().find(|it| it.sql_name() == id) => {
+                Field::declared(&self.name, declared)
+            }
             "ENUM" => Field::declared(&self.name, Declared::Enum(labels.clone())),
             "ARRAY" => Field::declared(&self.name, Declared::Array(*width)),
             "DECIMAL" => Field::new(&self.name, ColType::Decimal { precision: *width as u8, scale: *scale }),
@@ -102,21 +120,22 @@ impl Column {
                 Some(&(ty, _)) => Field::new(&self.name, ty),
                 None => bail!(
                     Unsupported,
-                    "column \"{column}\" has the type {text}, which a lake cannot store; cast it to {}",
-                    substitute(id)
+                    "column \"{column}\" has the type {text}, which a lake cannot store; cast it to the type that its values will have, such as VARCHAR"
                 ),
             },
         };
+        let members = self.children.iter().map(|member| member.member_of(&format!("{column}.{}", member.name)));
+        let mut children = members.collect::<Result<Vec<_>>>()?;
+        if let Some(tag) = children.first_mut().filter(|_| field.declared == Some(Declared::Union)) {
+            tag.name = UNION_TAG.to_owned();
+        }
         Ok(Field {
             nullable: self.nullable,
+            generated: self.generated.get(),
             default: self.default_sql.get(),
             initial_default: self.initial_default.get(),
             comment: self.comment.get(),
-            children: self
-                .children
-                .iter()
-                .map(|member| member.member_of(&format!("{column}.{}", member.name)))
-                .collect::<Result<_>>()?,
+            children,
             ..field
         })
     }
@@ -134,19 +153,28 @@ impl StoredColumn {
 }
 
 impl From<FieldBinding> for ColumnBinding {
-    fn from(FieldBinding { field, position, members }: FieldBinding) -> Self {
+    fn from(FieldBinding { field, position, fallback, members }: FieldBinding) -> Self {
         let members = members.into_iter().map(Self::from).collect();
-        Self { field: field.0, present: position.is_some(), position: position.unwrap_or_default(), members }
+        Self {
+            field: field.0,
+            present: position.is_some(),
+            position: position.unwrap_or_default(),
+            fallback: fallback.into(),
+            members,
+        }
     }
 }
 
-/// A type to cast an unsupported one to.
-fn substitute(id: &str) -> &'static str {
-    match id {
-        "UHUGEINT" => "DECIMAL(38, 0) or VARCHAR",
-        "TIME_NS" => "TIME or VARCHAR",
-        "GEOMETRY" => "VARCHAR, or store its WKB as a BLOB",
-        "NULL" => "the type that its values will have, such as VARCHAR",
-        _ => "VARCHAR",
+impl From<Option<&format::Formula>> for Formula {
+    fn from(formula: Option<&format::Formula>) -> Self {
+        let Some(format::Formula { sql, columns }) = formula else { return Self::default() };
+        let (names, fields) = columns.iter().map(|(name, id)| (name.clone(), id.0)).unzip();
+        Self { sql: sql.clone(), names, fields }
+    }
+}
+
+impl Formula {
+    pub fn get(&self) -> Option<format::Formula> {
+        (!self.sql.is_empty()).then(|| format::Formula::new(self.sql.clone(), self.names.clone()))
     }
 }

@@ -1,12 +1,14 @@
 //! CREATE TABLE and ALTER TABLE, from C++.
 
-use super::ffi::{AlterKind, Alteration, Column, Rule, RuleKind, TableDraft, Term};
+use super::ffi::{AlterKind, Alteration, Clauses, Column, Formula, Rule, RuleKind, TableDraft, Term};
 use super::statements::tokenize;
 use super::values::{from_pairs, to_pairs};
 use crate::bail;
 use crate::engine::secrets::refuse_login;
 use crate::error::Result;
-use crate::format::{Alter, ColType, Constraint, Field, FieldId, NewTable, PartitionTerm, SortTerm, TableDef};
+use crate::format::{
+    Alter, ColType, Constraint, Field, FieldId, NewTable, PartitionTerm, SortTerm, TableDef, Transform,
+};
 
 impl TableDraft {
     pub fn to_table(&self) -> Result<NewTable> {
@@ -15,12 +17,36 @@ impl TableDraft {
             name: self.name.clone(),
             comment: self.comment.get(),
             columns: self.columns.iter().map(Column::to_field).collect::<Result<_>>()?,
-            partition_by: self.partition_by.iter().map(Term::to_partition).collect::<Result<_>>()?,
-            sort_by: self.sort_by.iter().map(Term::to_sort).collect::<Result<_>>()?,
-            options: from_pairs(&self.options),
+            partition_by: self.clauses.partition_by.iter().map(Term::to_partition).collect::<Result<_>>()?,
+            sort_by: self.clauses.sort_by.iter().map(Term::to_sort).collect::<Result<_>>()?,
+            options: from_pairs(&self.clauses.options),
             constraints: self.rules.iter().map(Rule::to_constraint).collect::<Result<_>>()?,
             ..NewTable::default()
         })
+    }
+}
+
+impl Clauses {
+    pub fn of(table: &TableDef) -> Self {
+        let path = |id| table.path_of(id).unwrap_or_default();
+        let partition_by = table.partition.iter().flat_map(|spec| &spec.fields).map(|field| Term {
+            function: if field.transform == Transform::Identity { "" } else { field.transform.name() }.to_owned(),
+            constants: field.transform.param().iter().map(ToString::to_string).collect(),
+            column: path(field.source),
+            ..Term::default()
+        });
+        let sort_by = table.sort.iter().flat_map(|spec| &spec.fields).map(|field| Term {
+            column: if field.formula.is_some() { Vec::new() } else { path(field.source) },
+            formula: Formula::from(field.formula.as_ref()),
+            descending: field.descending,
+            nulls_first: field.nulls_first,
+            ..Term::default()
+        });
+        Self {
+            partition_by: partition_by.collect(),
+            sort_by: sort_by.collect(),
+            options: to_pairs(table.own_options()),
+        }
     }
 }
 
@@ -58,10 +84,6 @@ impl Rule {
                 "a lake enforces no foreign keys, so it refuses {text}; leave it out, and find rows without a parent \
                  with an ANTI JOIN"
             ),
-            RuleKind::GeneratedColumn => bail!(
-                Unsupported,
-                "a lake computes no columns, so it refuses the generated column {text}; compute it in a view"
-            ),
             _ => bail!(
                 Unsupported,
                 "an index in a lake is a membership filter of whole columns, so it cannot have {text}; list only columns"
@@ -94,6 +116,7 @@ impl Column {
     fn refuse_secrets(&self) -> Result<()> {
         // DuckDB names a result column after the text of its expression.
         refuse_login("the name of a column", &self.name, &tokenize(&self.name)?, "name it with AS")?;
+        refuse_login("the generated column", &self.generated.sql, &tokenize(&self.generated.sql)?, "take it out")?;
         refuse_secret_default(self.default_sql.get().as_deref())
     }
 }
@@ -114,7 +137,6 @@ impl Alteration {
             }
             AlterKind::DropColumn => Alter::DropColumn { path, if_exists: self.if_possible },
             AlterKind::RenameColumn => Alter::RenameColumn { path, to: text.unwrap_or_default() },
-            AlterKind::SetType => Alter::SetType { path, to: self.column.to_field()? },
             AlterKind::SetNotNull | AlterKind::SetDefault if path.len() > 1 => {
                 bail!(
                     Unsupported,
@@ -138,11 +160,7 @@ impl Alteration {
             AlterKind::ResetOptions => Alter::ResetOptions(path),
             AlterKind::AddRule if self.rules.len() == 1 => Alter::AddConstraint(self.rules[0].to_constraint()?),
             AlterKind::DropIndex => Alter::DropIndex(text.unwrap_or_default()),
-            _ => bail!(
-                Unsupported,
-                "a lake rewrites no rows in an ALTER, so it refuses {} To compute new values, add a column and UPDATE it",
-                text.unwrap_or_default()
-            ),
+            _ => bail!(Unsupported, "a lake does not support {}", text.unwrap_or_default()),
         })
     }
 }
@@ -161,15 +179,19 @@ impl Term {
             _ => bail!(
                 Binder,
                 "cannot partition by {}: use a column, bucket(n, column), or year, month, day or hour of a column",
-                self.sql
+                self.formula.sql
             ),
         }
     }
 
     fn to_sort(&self) -> Result<SortTerm> {
-        if !self.function.is_empty() || self.column.is_empty() {
-            bail!(Binder, "cannot sort by {}: SORTED BY takes columns and struct fields, not expressions", self.sql);
-        }
-        Ok(SortTerm { column: self.column.clone(), descending: self.descending, nulls_first: self.nulls_first })
+        let formula = self.formula.get().filter(|_| self.column.is_empty());
+        refuse_login("the sort order", &self.formula.sql, &tokenize(&self.formula.sql)?, "take it out")?;
+        Ok(SortTerm {
+            column: self.column.clone(),
+            formula,
+            descending: self.descending,
+            nulls_first: self.nulls_first,
+        })
     }
 }

@@ -13,10 +13,12 @@ use super::storage::DuckStorage;
 use super::values::from_pairs;
 use super::{statements, views};
 use crate::engine::tokens::Token;
-use crate::engine::{Attached, Batch, Binding, Engine, Outline, ResultColumn, Row, Select, Session, Staged, Value};
+use crate::engine::{
+    Attached, Batch, Binding, Database, Engine, Object, Outline, ResultColumn, Row, Select, Session, Staged, Value,
+};
 use crate::error::Result;
 use crate::format::ColumnData::Ints;
-use crate::format::{ColumnView, Constraint, FieldId, SnapshotId};
+use crate::format::{ColumnView, Constraint, Field, FieldId, SnapshotId};
 use crate::interrupt::{Interrupt, Wait};
 use crate::lake::{AttachOptions, CommitInfo, Scan, Storage, ValueBatch};
 use crate::{bail, error, service};
@@ -157,6 +159,24 @@ impl<H: AsHost> Engine for H {
 
     fn parse_constraints(&self, sql: &str, query: &str) -> Result<Vec<Constraint<String>>> {
         self.host().parse_constraints(sql, query)?.iter().map(ffi::Rule::to_constraint).collect()
+    }
+
+    fn list_database(&self, name: &str, target: &str) -> Result<Database> {
+        let ffi::ListedDatabase { kind, objects } = self.host().list_database(name, target)?;
+        let object = |ffi::ListedObject { schema, name, kind, sql, stored_columns, comments }| Object {
+            schema,
+            name,
+            kind,
+            sql,
+            stored_columns,
+            comments: from_pairs(&comments),
+        };
+        Ok(Database { kind, objects: objects.into_iter().map(object).collect() })
+    }
+
+    fn cast_text(&self, field: &Field, text: &str) -> Result<Option<String>> {
+        let cast = self.host().cast_text(&field.into(), text)?;
+        Ok(cast.present.then_some(cast.text))
     }
 
     fn background(&self) -> Arc<dyn Engine> {

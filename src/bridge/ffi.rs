@@ -56,6 +56,22 @@ mod generated {
         value: String,
     }
 
+    /// See `engine::Database`.
+    struct ListedDatabase {
+        kind: String,
+        objects: Vec<ListedObject>,
+    }
+
+    struct ListedObject {
+        schema: String,
+        name: String,
+        kind: String,
+        sql: String,
+        stored_columns: Vec<String>,
+        /// By column. The object's own has an empty name.
+        comments: Vec<Pair>,
+    }
+
     struct NamedDatum {
         name: String,
         value: Datum,
@@ -71,8 +87,20 @@ mod generated {
         scale: u8,
         labels: Vec<String>,
         collation: String,
+        /// The definition of a geometry's coordinate system.
+        coordinate_system: String,
         /// The whole type as SQL. Only C++ fills it in.
         text: String,
+    }
+
+    /// See `format::Formula`. There is none if `sql` is empty.
+    #[derive(Default)]
+    struct Formula {
+        sql: String,
+        /// The columns that it reads, as `sql` names them.
+        names: Vec<String>,
+        /// Their ids. Only Rust fills them in.
+        fields: Vec<i64>,
     }
 
     /// A column, or a member of a container.
@@ -83,7 +111,10 @@ mod generated {
         name_in_files: String,
         shown: SqlType,
         stored: SqlType,
+        /// See `Field::is_opaque`.
+        is_opaque: bool,
         nullable: bool,
+        generated: Formula,
         default_sql: MaybeText,
         initial_default: MaybeText,
         /// Whether the default of an added column differs for each row, so that it has no initial default.
@@ -93,13 +124,22 @@ mod generated {
     }
 
     /// An entry of PARTITIONED BY or SORTED BY.
+    #[derive(Default)]
     struct Term {
         function: String,
         constants: Vec<String>,
         column: Vec<String>,
         descending: bool,
         nulls_first: bool,
-        sql: String,
+        /// The whole of it. In SORTED BY it counts unless the term is a bare `column`.
+        formula: Formula,
+    }
+
+    /// What CREATE TABLE says after the columns.
+    struct Clauses {
+        partition_by: Vec<Term>,
+        sort_by: Vec<Term>,
+        options: Vec<Pair>,
     }
 
     enum Existing {
@@ -115,7 +155,6 @@ mod generated {
         Index,
         UniqueIndex,
         ForeignKey,
-        GeneratedColumn,
         /// An index on anything but columns, or of another type than DuckDB's default.
         OtherIndex,
     }
@@ -133,9 +172,7 @@ mod generated {
         name: String,
         comment: MaybeText,
         columns: Vec<Column>,
-        partition_by: Vec<Term>,
-        sort_by: Vec<Term>,
-        options: Vec<Pair>,
+        clauses: Clauses,
         rules: Vec<Rule>,
         existing: Existing,
     }
@@ -145,6 +182,7 @@ mod generated {
         AddColumn,
         DropColumn,
         RenameColumn,
+        /// `text` is the SQL after USING.
         SetType,
         SetNotNull,
         DropNotNull,
@@ -228,12 +266,15 @@ mod generated {
         field: i64,
         present: bool,
         position: usize,
+        /// The field's value, if it is not present.
+        fallback: MaybeText,
         members: Vec<ColumnBinding>,
     }
 
     struct SortKey {
-        /// Child indexes, from the top-level column down.
+        /// Child indexes, from the top-level column down. A formula takes its place.
         path: Vec<usize>,
+        formula: Formula,
         descending: bool,
         nulls_first: bool,
     }
@@ -255,6 +296,8 @@ mod generated {
         sort_keys: Vec<SortKey>,
         /// Whether rows carry a rank that overrides their input order.
         ranked: bool,
+        /// Whether a file may hold a HUGEINT of 39 digits, as bytes.
+        takes_wide_integers: bool,
         target_file_size: u64,
     }
 
@@ -414,6 +457,8 @@ mod generated {
         fn connect(self: &Host) -> Result<UniquePtr<Pinned>>;
         fn read_values(self: &Host, rows: &Source, columns: &[usize]) -> Result<UniquePtr<ValueCursor>>;
         fn parse_constraints(self: &Host, sql: &str, query: &str) -> Result<Vec<Rule>>;
+        fn list_database(self: &Host, name: &str, target: &str) -> Result<ListedDatabase>;
+        fn cast_text(self: &Host, column: &Column, text: &str) -> Result<MaybeText>;
         fn files(self: &Host) -> SharedPtr<Files>;
         fn detach(self: &Host) -> SharedPtr<Host>;
         fn watch(self: &Host) -> SharedPtr<Watch>;
@@ -482,7 +527,7 @@ mod generated {
         fn find_table(self: &Txn, schema: &str, name: &str, at: &Datum) -> Result<Vec<Table>>;
         /// A table without columns, if that name's definition cannot be loaded. It can only be dropped.
         fn find_damaged_table(self: &Txn, schema: &str, name: &str) -> Result<Vec<Table>>;
-        fn create_table(self: &Txn, schema: &str, draft: &TableDraft) -> Result<Vec<Table>>;
+        fn create_table(self: &Txn, host: &Host, schema: &str, draft: &TableDraft) -> Result<Vec<Table>>;
     }
 
     extern "Rust" {
@@ -497,7 +542,14 @@ mod generated {
         fn columns(self: &Table) -> Vec<Column>;
         fn options(self: &Table) -> Vec<Pair>;
         fn rules(self: &Table) -> Vec<Rule>;
-        fn dedup_options(self: &Table) -> Vec<Pair>;
+        fn clauses(self: &Table) -> Clauses;
+        /// The statement that creates a materialized view, and else nothing.
+        fn view_sql(self: &Table) -> String;
+        fn has_dedup_key(self: &Table) -> bool;
+        /// Whether `fill` can give the column at this position a value in all rows.
+        fn can_fill(self: &Table, column: usize) -> bool;
+        /// Returns how many rows there are.
+        fn fill(self: &Table, column: usize, value: &MaybeText) -> Result<u64>;
         fn source(self: &Table) -> Result<Box<Source>>;
         fn alter(self: &Table, host: &Host, alteration: &Alteration) -> Result<()>;
         /// `as_view` says that the statement was DROP VIEW.

@@ -13,6 +13,7 @@ mod ffi;
 mod functions;
 mod input_file;
 mod modification;
+mod objects;
 mod output_file;
 mod scan;
 mod settings;

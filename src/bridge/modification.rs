@@ -80,19 +80,23 @@ impl Modification {
             let sort_keys = sort.iter().flat_map(|sort| &sort.fields).filter_map(|key| {
                 Some(SortKey {
                     path: self.path_to(key.source)?,
+                    formula: key.formula.as_ref().into(),
                     descending: key.descending,
                     nulls_first: key.nulls_first,
                 })
             });
             // Compacted rows that are sorted anyway end in row id order.
             let by_row_id = self.sink.is_some() && has_row_ids && (def.sort.is_some() || def.partition.is_some());
-            let row_id = SortKey { path: vec![def.columns.len()], descending: false, nulls_first: false };
+            let row_id =
+                SortKey { path: vec![def.columns.len()], formula: None.into(), descending: false, nulls_first: false };
             let sort_keys = sort_keys.chain(by_row_id.then_some(row_id));
             let sources = self.partitioner.sources().into_iter().filter_map(|source| self.path_to(source));
+            let column = |field| if self.sink.is_some() { Column::as_stored(field) } else { Column::from(field) };
             Ok(Layout {
-                columns: def.columns.iter().map(Column::from).chain(has_row_ids.then(row_id_column)).collect(),
+                columns: def.columns.iter().map(column).chain(has_row_ids.then(row_id_column)).collect(),
                 partition_sources: sources.map(|path| ColumnPath { path }).collect(),
                 sort_keys: sort_keys.collect(),
+                takes_wide_integers: !self.table.lake.lake().beside_service(),
                 ranked: self.keeps_rank && !has_row_ids,
                 target_file_size: self.options.target_file_size.unwrap_or(DEFAULT_TARGET_FILE_SIZE),
             })

@@ -68,7 +68,9 @@ impl Source {
     }
 
     pub fn lookup_limit(&self, field: i64) -> usize {
-        if self.scan.table().indexed_fields().contains(&FieldId(field)) { MAX_LOOKUP_VALUES } else { 0 }
+        let (table, id) = (self.scan.table(), FieldId(field));
+        let has_filters = table.indexed_fields().contains(&id) && table.field(id).is_some_and(|it| !it.is_opaque());
+        if has_filters { MAX_LOOKUP_VALUES } else { 0 }
     }
 
     pub fn hides_rows(&self) -> bool {
@@ -185,8 +187,9 @@ impl FileList {
 
     pub fn check_row_count(&self, index: usize, found: u64) -> Throws<()> {
         guard(|| {
-            let ScanFile { path, record_count, .. } = self.file(index)?;
-            if found.cast_signed() != *record_count {
+            let ScanFile { path, record_count, foreign, .. } = self.file(index)?;
+            // Some writers leave the footer's count at 0. A checksum shows whether an added file has changed.
+            if found.cast_signed() != *record_count && !(*foreign && found == 0) {
                 let cause = format!("it holds {found} rows, but the catalog records {record_count}");
                 return Err(self.scan.damaged(path, &cause));
             }
@@ -218,7 +221,7 @@ impl FileList {
     pub fn bind_columns(&self, index: usize, columns: &[StoredColumn]) -> Throws<Vec<ColumnBinding>> {
         guard(|| {
             let (file, columns) = (self.file(index)?, Vec::from_iter(columns.iter().map(StoredColumn::describe)));
-            let bindings = bind_fields(&columns, &self.scan.table().columns, &|field| file.name_of(field));
+            let bindings = bind_fields(&columns, &self.scan.table().columns, file.schema.as_deref());
             Ok(bindings.into_iter().map(ColumnBinding::from).collect())
         })
     }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::boundary::{Throws, guard_waiting};
-use super::ffi::{Alteration, Column, Host, MaybeText, Pair, Rule};
+use super::ffi::{AlterKind, Alteration, Clauses, Column, Host, MaybeText, Pair, Rule};
 use super::modification::Modification;
 use super::scan::Source;
 use super::values::to_pairs;
 use crate::bail;
 use crate::derived::materialized::{self, storage};
-use crate::engine::{Attached, Engine, Staged, TableRef, checks, sql};
+use crate::derived::objects;
+use crate::engine::{Attached, Engine, Staged, TableRef, checks, retype, sql};
 use crate::error::Result;
-use crate::format::{Alter, ColType, Constraint, Field, FieldId, ROW_ID_COLUMN, ROW_ID_FIELD};
+use crate::format::{Alter, ColType, Constraint, Declared, Field, FieldId, ROW_ID_COLUMN, ROW_ID_FIELD};
 
 #[derive(Clone)]
 pub struct Table {
@@ -74,7 +75,8 @@ impl Table {
     pub fn columns(&self) -> Vec<Column> {
         let shown = self.table.def.columns.iter().filter(|field| !field.hidden || self.internal);
         let row_id = matches!(&self.staged, Some(Staged::Files(_, sink)) if sink.keeps_row_ids()).then(row_id_column);
-        shown.map(Column::from).chain(row_id).collect()
+        let column = |field| if self.staged.is_some() { Column::as_stored(field) } else { Column::from(field) };
+        shown.map(column).chain(row_id).collect()
     }
 
     pub fn options(&self) -> Vec<Pair> {
@@ -87,8 +89,39 @@ impl Table {
         def.constraints.iter().filter(|_| self.staged.is_none()).map(|constraint| Rule::of(def, constraint)).collect()
     }
 
-    pub fn dedup_options(&self) -> Vec<Pair> {
-        to_pairs(self.table.def.dedup_options())
+    pub fn clauses(&self) -> Clauses {
+        Clauses::of(&self.table.def)
+    }
+
+    pub fn view_sql(&self) -> String {
+        let view = self.is_view().then(|| materialized::View::of(self.table.clone()).ok());
+        view.flatten().map(|view| view.create_sql()).unwrap_or_default()
+    }
+
+    pub fn has_dedup_key(&self) -> bool {
+        self.table.def.dedup().is_some()
+    }
+
+    /// The value is kept as text, which would make a string of any VARIANT, and may not say which member of a union it is.
+    pub fn can_fill(&self, column: usize) -> bool {
+        let (def, has_text) =
+            (&self.table.def, |it: &Field| it.ty != ColType::Variant && it.declared != Some(Declared::Union));
+        def.columns.get(column).is_some_and(|column| {
+            let is_unused = def.altered(&Alter::DropColumn { path: vec![column.name.clone()], if_exists: false });
+            is_unused.is_ok_and(|without| without.constraints == def.constraints)
+                && column.nullable
+                && column.walk().all(has_text)
+                && self.table.lake.txn.ddl().is_unwritten(def.id, column.id)
+        })
+    }
+
+    pub fn fill(&self, column: usize, value: &MaybeText) -> Throws<u64> {
+        self.guard(|| {
+            let (table, name) = (self.writable()?, self.table.def.columns.get(column).map(|it| it.name.clone()));
+            let rows = table.scan()?.row_count()?;
+            let fill = Alter::Fill { column: name.unwrap_or_default(), value: value.get() };
+            table.lake.txn.ddl().alter_table(table.def.id, &fill).map(|_| rows.unsigned_abs())
+        })
     }
 
     pub fn source(&self) -> Throws<Box<Source>> {
@@ -103,7 +136,22 @@ impl Table {
 
     pub fn alter(&self, host: &Host, alteration: &Alteration) -> Throws<()> {
         self.guard(|| {
-            let alter = alteration.to_alter()?;
+            if alteration.kind == AlterKind::SetType {
+                let to = (alteration.column.shown.id != "UNKNOWN").then(|| alteration.column.to_field()).transpose()?;
+                return retype::change_type(
+                    host,
+                    self.writable()?,
+                    &alteration.path,
+                    to,
+                    alteration.text.get().as_deref(),
+                );
+            }
+            let mut alter = alteration.to_alter()?;
+            if let Alter::SetDefault { default: Some(sql), .. }
+            | Alter::AddColumn { field: Field { default: Some(sql), .. }, .. } = &mut alter
+            {
+                *sql = objects::relative(host, &self.table.lake, &self.table.schema, sql)?;
+            }
             if self.is_view() {
                 return materialized::alter(&self.table, &alter);
             }
@@ -169,8 +217,8 @@ impl Table {
     pub fn modify(&self, updated: &[usize]) -> Throws<Box<Modification>> {
         self.guard(|| {
             let sink = if let Some(Staged::Files(_, sink)) = &self.staged { Some(sink.clone()) } else { None };
-            let shown: Vec<_> = self.columns().iter().map(|column| FieldId(column.id)).collect();
-            let updated = updated.iter().filter_map(|position| shown.get(*position).copied()).collect();
+            let given: Vec<_> = self.columns().into_iter().filter(|column| column.generated.sql.is_empty()).collect();
+            let updated = updated.iter().filter_map(|position| Some(FieldId(given.get(*position)?.id))).collect();
             Modification::new(self.writable()?.clone(), sink, updated).map(Box::new)
         })
     }

@@ -44,6 +44,19 @@ pub fn insert(catalog: Catalog, rows: impl Iterator<Item = (TableId, Place, Addi
     Query::execute(Statement::insert(TABLE, &columns, rows).suffix("ON CONFLICT DO NOTHING"))
 }
 
+/// Notes where an embedded lake is now.
+pub fn note_folder(catalog: Catalog) -> Query<()> {
+    let folder = catalog.store.folder().and_then(|folder| folder.to_str());
+    let text = "INSERT INTO hoglake_folder (folder) VALUES ($1) ON CONFLICT DO NOTHING";
+    Query::execute(sql!(text, folder)).unless(folder.is_none())
+}
+
+/// The folders that an embedded lake has been in when files were added.
+pub fn folders(catalog: Catalog) -> Query<Vec<String>> {
+    let query = Query::all(sql!("SELECT folder FROM hoglake_folder"));
+    catalog.if_table("hoglake_folder", query).unless(catalog.store.folder().is_none())
+}
+
 /// By stored path.
 pub fn at_places(catalog: Catalog, table: TableId, places: Vec<String>) -> Query<HashMap<String, Addition>> {
     let text = format!(

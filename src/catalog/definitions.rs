@@ -16,7 +16,7 @@ use crate::{bail, error};
 
 record! {
     struct Version in v {
-        name: String,
+        name: String = "coalesce((SELECT s.name FROM hoglake_name s WHERE s.stored = v.name), v.name)",
         table_uuid: Uuid = "t.table_uuid",
         namespace_id: NamespaceId,
         comment: Option<String>,
@@ -130,6 +130,7 @@ impl DefinitionRows {
         };
         let mut extras = self.extras.take(id)?.into_iter().collect();
         let constraints = take_constraints(&mut extras)?;
+        let sort = take_sort_order(&mut extras)?.or(sort_spec(&self.sorting.take(id)?));
         let def = TableDef {
             id,
             uuid: version.table_uuid,
@@ -142,7 +143,7 @@ impl DefinitionRows {
             columns: columns_from_rows(self.columns.take(id)?.into_iter().map(column).collect::<Vec<_>>())?,
             next_field_id: version.next_field_id,
             partition: partition_specs(self.partitioning.take(id)?)?.pop(),
-            sort: sort_spec(&self.sorting.take(id)?),
+            sort,
             constraints: Vec::new(),
         };
         if def.columns.is_empty() {
@@ -179,6 +180,7 @@ fn partition_specs(keys: Vec<PartitionKey>) -> Result<Vec<PartitionSpec>> {
 fn sort_spec(keys: &[SortKey]) -> Option<SortSpec> {
     let field = |key: &SortKey| SortField {
         source: key.source_field_id,
+        formula: None,
         descending: key.descending,
         nulls_first: key.nulls_first,
     };
@@ -220,10 +222,22 @@ fn take_kind(extras: &mut BTreeMap<String, String>) -> TableKind {
 /// The row of `hoglake_table_extra` that holds a table's constraints as JSON, if it has any.
 const CONSTRAINTS: &str = "constraints";
 
+/// The row that holds a sort order which has formulas, as `hog_sort_field` has only the fields before the first one.
+const SORT_ORDER: &str = "sort_order";
+
 /// The rows of `hoglake_table_extra` that change with the table's definition.
 pub(super) fn extra_rows(table: &TableDef) -> BTreeMap<String, String> {
     let constraints = (!table.constraints.is_empty()).then(|| serde_json::json!(table.constraints).to_string());
-    table.extras.clone().into_iter().chain(constraints.map(|json| (CONSTRAINTS.to_owned(), json))).collect()
+    let sort = table.sort.as_ref().filter(|_| table.sort_formulas().next().is_some());
+    let sort = sort.map(|sort| serde_json::json!((sort.id, &sort.fields)).to_string());
+    let own = [(CONSTRAINTS, constraints), (SORT_ORDER, sort)].into_iter();
+    table.extras.clone().into_iter().chain(own.filter_map(|(key, json)| Some((key.to_owned(), json?)))).collect()
+}
+
+fn take_sort_order(extras: &mut BTreeMap<String, String>) -> Result<Option<SortSpec>> {
+    let parsed = extras.remove(SORT_ORDER).map(|json| serde_json::from_str(&json)).transpose();
+    let parsed = parsed.map_err(|cause| error!(Io, "its sort order cannot be read ({cause})"))?;
+    Ok(parsed.map(|(id, fields)| SortSpec { id, fields }))
 }
 
 fn take_constraints(extras: &mut BTreeMap<String, String>) -> Result<Vec<Constraint>> {

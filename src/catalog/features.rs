@@ -23,6 +23,8 @@ text_enum! {
         Purges = "purges",
         /// This catalog is a branch. A reader without it would miss the inherited files.
         Branch = "branch",
+        /// Encoded types, formulas, changed types and the layouts of added files, which a reader without it would miss.
+        AnySchema = "any_schema",
     }
 }
 
@@ -38,9 +40,12 @@ text_enum! {
 /// Makes releases without `feature` refuse this catalog.
 pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
     let role = match feature {
-        Feature::ColumnExtensions | Feature::AddedFiles | Feature::InlineFiles | Feature::Purges | Feature::Branch => {
-            Role::Reader
-        }
+        Feature::ColumnExtensions
+        | Feature::AddedFiles
+        | Feature::InlineFiles
+        | Feature::Purges
+        | Feature::Branch
+        | Feature::AnySchema => Role::Reader,
         Feature::TableExtras
         | Feature::MaterializedViews
         | Feature::Constraints

@@ -31,11 +31,16 @@ record! {
         pub id: ViewId = "o.view_id",
         pub uuid: Uuid = "o.view_uuid",
         pub namespace: NamespaceId = "o.namespace_id",
-        pub name: String,
+        pub name: String = "coalesce((SELECT s.name FROM hoglake_name s WHERE s.stored = o.name), o.name)",
         /// The engine that `sql` is written for.
         pub dialect: String,
         pub sql: String,
     }
+}
+
+/// SQL for the real name of the schema, table or view in `row`, which may hold a stand-in.
+pub(super) fn real_name(row: &str) -> String {
+    format!("coalesce((SELECT s.name FROM hoglake_name s WHERE s.stored = {row}.name), {row}.name)")
 }
 
 /// The namespace of schemas themselves.
@@ -96,9 +101,10 @@ pub fn load(catalog: Catalog, since: Option<SnapshotId>) -> Query<Vec<Name>> {
         };
         format!("coalesce({}, {}, 0)", in_table("hog_snapshot_change"), in_table("hoglake_schema_change"))
     };
+    let name = real_name("o");
     let namespaces = Query::all(select(
         &format!(
-            "SELECT o.namespace_id, o.name, {}, CASE WHEN o.dropped THEN {} END FROM hog_namespace o",
+            "SELECT o.namespace_id, {name}, {}, CASE WHEN o.dropped THEN {} END FROM hog_namespace o",
             when("namespace_created"),
             when("namespace_dropped")
         ),
@@ -107,7 +113,9 @@ pub fn load(catalog: Catalog, since: Option<SnapshotId>) -> Query<Vec<Name>> {
     ))
     .map_each(|(id, name, span)| Name::new(ObjectKind::Namespace, id, NO_NAMESPACE, name).during(span));
     let tables = Query::all(select(
-        "SELECT o.table_id, o.namespace_id, o.name, o.begin_snapshot, o.end_snapshot FROM hog_table_version o",
+        &format!(
+            "SELECT o.table_id, o.namespace_id, {name}, o.begin_snapshot, o.end_snapshot FROM hog_table_version o"
+        ),
         "table_id",
         "'table_created', 'table_dropped', 'table_altered'",
     ))

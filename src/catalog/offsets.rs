@@ -90,7 +90,7 @@ pub fn along_replacements(catalog: Catalog, consumer: &str, newest: TableId) -> 
     Query::all(sql!(text, catalog, newest, consumer))
 }
 
-/// A consumer, and a name that it reads. The schema and the table's name are in lower case.
+/// A consumer, and a name that it reads. The schema and the table's name are as stored, in lower case.
 #[derive(Clone)]
 pub struct ConsumedName {
     pub consumer: String,

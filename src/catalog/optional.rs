@@ -7,7 +7,8 @@
 use crate::store::{Dialect, Statement, Store};
 
 /// The tables that queries read together with others, and their columns. A column is a `bigint` unless it has a type.
-const TABLES: [(&str, &str); 18] = [
+const TABLES: [(&str, &str); 19] = [
+    ("hoglake_name", "stored:text name:text"),
     (
         "hoglake_pin",
         "kind:text name:text snapshot_id table_id snapshot_time:timestamptz schema_version created_at:timestamptz",

@@ -11,9 +11,10 @@ use super::record::sql;
 use super::shared_files::{self, SharedFiles};
 use super::{Catalog, Query, statistics};
 use crate::cells;
+use crate::format::binding::FileSchema;
 use crate::format::{
     ColumnRow, ColumnStats, Constraint, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId,
-    columns_to_rows,
+    columns_to_rows, names,
 };
 use crate::store::{Cell, Statement};
 
@@ -144,7 +145,18 @@ impl<'a> SnapshotWriter<'a> {
         self.before.push(sql!(text, self.catalog, self.snapshot.0, table.0, values));
     }
 
+    /// Records the real name, if the format needs a stand-in for it.
+    fn stored_name(&mut self, name: &str) -> String {
+        let stored = names::stored(name);
+        if stored != name {
+            let text = "INSERT INTO hoglake_name (stored, name) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+            self.before.push(sql!(text, &stored, name));
+        }
+        stored
+    }
+
     pub fn create_namespace(&mut self, id: NamespaceId, name: &str) {
+        let name = self.stored_name(name);
         self.insert(&NAMESPACE, cells![id.0, name]);
     }
 
@@ -158,6 +170,7 @@ impl<'a> SnapshotWriter<'a> {
 
     pub fn create_view(&mut self, view: &View) {
         let View { id, uuid, namespace, name, dialect, sql } = view.clone();
+        let name = self.stored_name(&name);
         self.insert(&VIEW, cells![id.0, uuid, namespace.0, name, dialect, sql, self.snapshot.0]);
     }
 
@@ -245,6 +258,8 @@ impl<'a> SnapshotWriter<'a> {
             self.insert(&PARTITION_VALUE, cells![file.id, key, value.clone()]);
         }
         if file.is_external {
+            let schema = file.field_names.as_deref().and_then(|json| FileSchema::from_json(json).ok());
+            self.features.extend(schema.filter(|schema| !schema.has_only_names()).map(|_| Feature::AnySchema));
             self.insert(&ADDED_FILE, cells![file.id, file.field_names, file.tail_checksum, true]);
             self.features.insert(Feature::AddedFiles);
         }
@@ -314,10 +329,8 @@ fn write_definition(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &T
             writer.end(&VERSION, "table_id", id.0);
         }
         let properties: serde_json::Value = new.properties.clone().into_iter().collect();
-        writer.insert(
-            &VERSION,
-            cells![id.0, snapshot, new.namespace.0, new.name.as_str(), new.comment.clone(), properties],
-        );
+        let name = writer.stored_name(&new.name);
+        writer.insert(&VERSION, cells![id.0, snapshot, new.namespace.0, name, new.comment.clone(), properties]);
     }
     if old.is_some_and(|old| old.next_field_id != new.next_field_id) {
         let text = "UPDATE hog_table SET next_field_id = $3 WHERE catalog_id = $1 AND table_id = $2";
@@ -336,6 +349,8 @@ fn write_definition(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &T
         writer.add_extra(id, key, value);
     }
     writer.features.extend(new.constraints.iter().any(Constraint::is_enforced).then_some(Feature::Constraints));
+    let is_special = new.has_formulas() || new.fields().any(|it| it.is_encoded() || !it.widened_from.is_empty());
+    writer.features.extend(is_special.then_some(Feature::AnySchema));
     versioned
 }
 
@@ -386,7 +401,7 @@ fn write_specs(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &TableD
         writer.end(&SORT_SPEC, "table_id", id);
         if let Some(spec) = &new.sort {
             writer.insert(&SORT_SPEC, cells![id, spec.id.0, snapshot]);
-            for (key, field) in (0_i64..).zip(&spec.fields) {
+            for (key, field) in (0_i64..).zip(spec.plain_fields()) {
                 let direction = if field.descending { "desc" } else { "asc" };
                 let nulls = if field.nulls_first { "nulls_first" } else { "nulls_last" };
                 writer.insert(&SORT_FIELD, cells![id, spec.id.0, key, field.source.0, direction, nulls]);

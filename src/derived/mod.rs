@@ -1,8 +1,10 @@
-//! Derived data: views, materialized views and sliding windows.
+//! Derived data: views, materialized views and sliding windows, with the macros, types and sequences that they use.
 
+pub mod copying;
 mod fixed_settings;
 pub mod materialized;
 mod names;
+pub mod objects;
 pub mod query;
 pub mod views;
 pub mod windows;

@@ -1,8 +1,12 @@
 //! What the layers above the lake need from the database that hosts them. The bridge provides it for DuckDB.
 
+pub mod added_rows;
 pub mod checks;
+mod database;
+mod files;
 pub mod keys;
 mod resolve;
+pub mod retype;
 pub mod secrets;
 mod select;
 pub mod settings;
@@ -13,6 +17,8 @@ mod value;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use database::{Database, Object};
+pub use files::write_files;
 pub use resolve::{TableRef, Target, split as split_name};
 pub use select::{Binding, Mention, Outline, Select};
 pub use value::{Interval, Row, Value};
@@ -84,6 +90,12 @@ pub trait Engine: Send + Sync {
 
     /// Parses a list of constraints as CREATE TABLE takes them after its columns, which are those of `query`.
     fn parse_constraints(&self, sql: &str, query: &str) -> Result<Vec<Constraint<String>>>;
+
+    /// The objects of any attached database, each with the SQL that would create it in the database `target`.
+    fn list_database(&self, name: &str, target: &str) -> Result<Database>;
+
+    /// Casts `text` to the type of `field` and back, whatever the settings. `None` if it is no such value.
+    fn cast_text(&self, field: &Field, text: &str) -> Result<Option<String>>;
 
     /// Parses one SELECT.
     fn outline(&self, sql: &str) -> Result<Outline>;

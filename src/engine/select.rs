@@ -57,6 +57,6 @@ pub struct Select {
 pub struct Binding {
     /// Names with their SQL types.
     pub columns: Vec<(String, String)>,
-    /// Whether it used a table, file, macro or type that can change without a snapshot of the lake.
+    /// Whether it used a macro, a type, or a table or file outside the lake.
     pub outside: bool,
 }

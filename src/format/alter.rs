@@ -1,13 +1,10 @@
 //! Applying one change to a table's definition.
 
-use super::create::{assign_stored_names, check_column_name, checked_comment, name_taken};
+use super::create::{assign_stored_names, checked_comment, name_taken};
 use super::initial_default::{self, Edit};
-use super::{Alter, ColType, Constraint, Field, FieldId, TableDef, names};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Alter, Constraint, Field, FieldId, TableDef, names};
+use crate::error::Result;
 use crate::{bail, error};
-
-const REWRITE_ADVICE: &str = "add a column of the new type, fill it with UPDATE and drop the old one, or use CREATE OR \
-                              REPLACE TABLE ... AS SELECT with a cast";
 
 impl TableDef {
     /// The definition after `change`, equal to this one if there is nothing to do. A new spec has an unassigned id.
@@ -22,7 +19,16 @@ impl TableDef {
             Alter::DropColumn { path, if_exists: true } if self.find(path)?.is_none() => {}
             Alter::DropColumn { path, .. } => table.drop_column(self.resolve(path)?.id)?,
             Alter::RenameColumn { path, to } => table.rename_column(self.resolve(path)?, to)?,
-            Alter::SetType { path, to } => table.set_type(self.resolve(path)?, to)?,
+            Alter::Widen { path, to } => {
+                let label = names::show_path(path);
+                let widened = self.widened(path, to)?;
+                table =
+                    widened.ok_or_else(|| error!(Unsupported, "the new type of {label} needs its rows rewritten"))?;
+            }
+            Alter::Retype { path, to } => table = self.retyped(path, to)?,
+            Alter::Fill { column, value } => {
+                table.named_mut(std::slice::from_ref(column))?.initial_default.clone_from(value);
+            }
             Alter::SetNotNull { path } => table.named_mut(path)?.nullable = false,
             Alter::DropNotNull { path } => {
                 self.refuse_if_constrained(self.resolve(path)?.id, "allow NULL in", |it| {
@@ -34,6 +40,9 @@ impl TableDef {
             Alter::DropIndex(name) => table.constraints.retain(|it| !it.is_index_named(name)),
             Alter::SetDefault { path, default } => {
                 names::check_sql("a default", default.as_deref().unwrap_or_default())?;
+                if self.resolve(path)?.generated.is_some() {
+                    bail!(Binder, "{} is a generated column, and cannot have a default", names::show_path(path));
+                }
                 table.named_mut(path)?.default.clone_from(default);
             }
             Alter::CommentTable(comment) => table.comment = checked_comment(comment.clone())?,
@@ -50,10 +59,10 @@ impl TableDef {
         Ok(table)
     }
 
-    fn add_column(&mut self, parent_path: &[String], field: &Field, if_not_exists: bool) -> Result<()> {
+    pub(super) fn add_column(&mut self, parent_path: &[String], field: &Field, if_not_exists: bool) -> Result<()> {
         let parent = if parent_path.is_empty() { None } else { Some(self.resolve(parent_path)?) };
         let siblings = match parent {
-            Some(parent) if parent.ty != ColType::Struct => return Err(self.not_a_struct(parent)),
+            Some(parent) if !parent.is_struct() => return Err(self.not_a_struct(parent)),
             Some(parent) => &parent.children,
             None => &self.columns,
         };
@@ -70,6 +79,7 @@ impl TableDef {
         }
         let ordinal = siblings.iter().map(|sibling| sibling.ordinal.saturating_add(1)).max().unwrap_or(0);
         let parent = parent.map(|parent| parent.id);
+        parent.map_or(Ok(()), |parent| self.refuse_if_in_formula(parent, "add a field to"))?;
         let mut field = field.clone();
         self.admit(&mut field, ordinal, parent_path)?;
         let siblings = self.children_mut(parent)?;
@@ -79,7 +89,9 @@ impl TableDef {
         self.check_field_count()
     }
 
-    fn drop_column(&mut self, id: FieldId) -> Result<()> {
+    pub(super) fn drop_column(&mut self, id: FieldId) -> Result<()> {
+        self.refuse_if_part(id, "drop")?;
+        self.refuse_if_in_formula(id, "drop")?;
         let label = self.label_of(id);
         for inner in self.field(id).into_iter().flat_map(Field::walk) {
             if let Some((role, way_out)) = self.role_of(inner.id) {
@@ -93,14 +105,31 @@ impl TableDef {
         let parent = self.parent_of(id);
         let siblings = self.children_mut(parent)?;
         siblings.retain(|field| field.id != id);
-        if siblings.iter().all(|field| field.hidden) {
+        if siblings.iter().all(|field| field.hidden || field.generated.is_some()) {
             let owner = if parent.is_some() { "struct" } else { "table" };
             bail!(Catalog, "cannot drop column {label}: it is the last one in its {owner}; drop the {owner}");
         }
         Ok(())
     }
 
-    fn refuse_if_constrained(&self, id: FieldId, verb: &str, objects: impl Fn(&Constraint) -> bool) -> Result<()> {
+    fn refuse_if_part(&self, id: FieldId, verb: &str) -> Result<()> {
+        if let Some(parent) = self.parent_of(id).and_then(|parent| self.field(parent)).filter(|it| !it.is_struct()) {
+            bail!(
+                Catalog,
+                "cannot {verb} {}: it is part of a {}, not a field of a struct",
+                self.label_of(id),
+                parent.ty
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn refuse_if_constrained(
+        &self,
+        id: FieldId,
+        verb: &str,
+        objects: impl Fn(&Constraint) -> bool,
+    ) -> Result<()> {
         let Some(constraint) = self.constraints_on(id).find(|constraint| objects(constraint)) else { return Ok(()) };
         let (label, noun) = (self.label_of(id), constraint.noun());
         let way_out = match constraint {
@@ -124,12 +153,14 @@ impl TableDef {
         }
     }
 
-    fn rename_column(&mut self, field: &Field, to: &str) -> Result<()> {
-        check_column_name(to)?;
+    pub(super) fn rename_column(&mut self, field: &Field, to: &str) -> Result<()> {
+        names::check("column", to)?;
         if field.name == to {
             return Ok(());
         }
         if self.parent_of(field.id).is_some() {
+            self.refuse_if_part(field.id, "rename")?;
+            self.refuse_if_in_formula(field.id, "rename")?;
             self.refuse_if_constrained(field.id, "rename", |_| true)?;
         }
         self.edit_initial_defaults(field.id, &Edit::Rename(to))?;
@@ -145,43 +176,15 @@ impl TableDef {
         Ok(())
     }
 
-    fn set_type(&mut self, from: &Field, to: &Field) -> Result<()> {
-        if same_type(from, to) {
-            return Ok(());
-        }
-        if (from.ty, to.ty) == (ColType::Struct, ColType::Struct) && same_members(from, to) {
-            return from.children.iter().zip(&to.children).try_for_each(|(from, to)| self.set_type(from, to));
-        }
-        let label = self.label_of(from.id);
-        if !from.ty.promotions().contains(&to.ty) || to.declared.is_some() {
-            return Err(not_a_promotion(&label, from, to));
-        }
-        // A promotion keeps equal values equal, and unequal ones unequal. It may change what a check computes.
-        self.refuse_if_constrained(from.id, "change the type of", |it| matches!(it, Constraint::Check { .. }))
-            .map_err(|cause| Error::new(ErrorKind::Binder, cause.message))?;
-        for field in self.partition.iter().flat_map(|spec| &spec.fields).filter(|field| field.source == from.id) {
-            let advice = format!("to make column {label} {}, first change the table's PARTITIONED BY", to.ty);
-            field.transform.check(to.ty, &label).map_err(|cause| cause.context(advice))?;
-        }
-        if from.ty == ColType::Float {
-            self.edit_initial_defaults(from.id, &Edit::WidenFloat)?;
-            self.field_mut(from.id)?.initial_default =
-                from.initial_default.as_deref().map(initial_default::widen_float);
-        }
-        self.field_mut(from.id)?.ty = to.ty;
-        Ok(())
-    }
-
-    /// Keeps the initial defaults of the structs that contain `id` consistent with a change to it.
-    fn edit_initial_defaults(&mut self, id: FieldId, edit: &Edit<'_>) -> Result<()> {
+    /// Keeps the initial defaults of the fields that contain `id` consistent with a change to it.
+    pub(super) fn edit_initial_defaults(&mut self, id: FieldId, edit: &Edit<'_>) -> Result<()> {
         let lineage = self.lineage(id).unwrap_or_default();
-        let (ids, path): (Vec<_>, Vec<_>) = lineage.into_iter().map(|field| (field.id, field.name.clone())).unzip();
+        let (ids, path): (Vec<_>, Vec<_>) = lineage.into_iter().map(|it| (it.id, (it.ty, it.name.clone()))).unzip();
         for (depth, outer) in ids.into_iter().enumerate().filter(|(_, outer)| *outer != id) {
             let outer = self.field_mut(outer)?;
             if let Some(text) = &outer.initial_default {
-                let edited = initial_default::edit(text, &path[depth + 1..], edit);
-                let unreadable =
-                    || error!(Io, "the stored default of column \"{}\" is not a struct: {text}", outer.name);
+                let edited = initial_default::edit(text, &path[depth..], edit);
+                let unreadable = || error!(Io, "the stored default of column \"{}\" is damaged: {text}", outer.name);
                 outer.initial_default = Some(edited.ok_or_else(unreadable)?);
             }
         }
@@ -203,7 +206,7 @@ impl TableDef {
         self.field_mut(self.resolve(path)?.id)
     }
 
-    fn field_mut(&mut self, id: FieldId) -> Result<&mut Field> {
+    pub(super) fn field_mut(&mut self, id: FieldId) -> Result<&mut Field> {
         fn search(fields: &mut [Field], id: FieldId) -> Option<&mut Field> {
             fields
                 .iter_mut()
@@ -211,33 +214,4 @@ impl TableDef {
         }
         search(&mut self.columns, id).ok_or_else(|| error!(Binder, "table \"{}\" has no field {id}", self.name))
     }
-}
-
-fn same_type(left: &Field, right: &Field) -> bool {
-    (left.ty, &left.declared) == (right.ty, &right.declared)
-        && same_members(left, right)
-        && left.children.iter().zip(&right.children).all(|(left, right)| same_type(left, right))
-}
-
-fn same_members(left: &Field, right: &Field) -> bool {
-    let mut pairs = left.children.iter().zip(&right.children);
-    left.children.len() == right.children.len()
-        && (left.ty != ColType::Struct || pairs.all(|(left, right)| left.name.eq_ignore_ascii_case(&right.name)))
-}
-
-fn not_a_promotion(label: &str, from: &Field, to: &Field) -> Error {
-    let allowed: Vec<_> = from.ty.promotions().iter().map(ColType::to_string).collect();
-    let (old, new) = (from.type_name(), to.type_name());
-    let reason = match from.ty {
-        ColType::Struct if to.ty == from.ty => "use ADD, DROP or RENAME COLUMN to change a struct's fields".into(),
-        ColType::List | ColType::Map if to.ty == from.ty => "nothing inside a list or map can be altered".into(),
-        _ if allowed.is_empty() => {
-            "the only supported type promotions are TINYINT > SMALLINT > INTEGER > BIGINT, UTINYINT > USMALLINT > \
-             UINTEGER and FLOAT > DOUBLE"
-                .into()
-        }
-        _ => format!("{old} can only be promoted to {}", allowed.join(" or ")),
-    };
-    let new = if old == new { format!("another {new}") } else { new };
-    error!(Unsupported, "cannot change column {label} from {old} to {new}: {reason}; otherwise {REWRITE_ADVICE}")
 }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColType, Declared, Field, FieldId};
+use super::{ColType, Declared, Field, FieldId, Formula};
 use crate::error::Result;
 use crate::{bail, error};
 
-/// Far more than any writer allows. It keeps a damaged catalog from exhausting the stack.
+/// More than any writer allows. It keeps a damaged catalog from exhausting the stack.
 const MAX_READ_DEPTH: usize = 64;
 
 /// One version of one field: a row of `hog_column`, and what we keep beside it.
@@ -45,6 +45,12 @@ struct Extension {
     initial_default: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     hidden: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated: Option<Formula>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    widened_from: Vec<(FieldId, ColType)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rewritten_from: Vec<FieldId>,
 }
 
 /// One row per field at every depth, parents first.
@@ -69,6 +75,9 @@ fn to_row(field: &Field, parent: Option<FieldId>) -> ColumnRow {
         default: field.default.clone(),
         initial_default: field.initial_default.clone(),
         hidden: field.hidden,
+        generated: field.generated.clone(),
+        widened_from: field.widened_from.clone(),
+        rewritten_from: field.rewritten_from.clone(),
     };
     ColumnRow {
         field_id: field.id,
@@ -129,6 +138,9 @@ fn from_row(row: ColumnRow) -> Result<Field> {
         initial_default: extension.initial_default,
         comment: row.comment,
         hidden: extension.hidden,
+        generated: extension.generated,
+        widened_from: extension.widened_from,
+        rewritten_from: extension.rewritten_from,
     })
 }
 

@@ -10,7 +10,7 @@ impl TableDef {
     /// Whether files written for `older` can still be committed to the table as it is now. If not, the error is a
     /// conflict that says what changed.
     ///
-    /// Renames, drops, promotions and added columns are compatible: files bind by field id.
+    /// Renames, drops, widenings and added columns are compatible: files bind by field id.
     pub fn accepts_files_of(&self, older: &Self) -> Result<()> {
         if self.uuid != older.uuid {
             bail!(Conflict, "the table was replaced");
@@ -27,7 +27,13 @@ impl TableDef {
     fn accepts_fields(&self, fields: &[Field], older: &[Field]) -> Result<()> {
         let older: HashMap<_, _> = older.iter().map(|field| (field.id, field)).collect();
         for field in fields {
-            let old = older.get(&field.id);
+            let old = field.ids().find_map(|id| older.get(&id));
+            // A date may be beyond the last timestamp.
+            let keeps_values =
+                |old: &&Field| if old.id == field.id { old.widens_to(field) } else { old.ty != ColType::Date };
+            if !old.is_none_or(keeps_values) || field.rewritten_from.iter().any(|id| older.contains_key(id)) {
+                bail!(Conflict, "the type of column {} was changed", self.label_of(field.id));
+            }
             let may_be_null = old.map_or(field.initial_default.is_none(), |old| old.nullable);
             if may_be_null && !field.nullable {
                 bail!(Conflict, "column {} was made NOT NULL", self.label_of(field.id));
@@ -41,9 +47,6 @@ impl TableDef {
                 );
             }
             let Some(old) = old else { continue };
-            if !old.ty.widens_to(field.ty) || old.declared != field.declared {
-                bail!(Conflict, "the type of column {} was changed", self.label_of(field.id));
-            }
             self.accepts_fields(&field.children, &old.children)?;
         }
         Ok(())
@@ -74,9 +77,9 @@ impl TableDef {
 
     /// Whether it brings back a field that has been dropped from `present`, or a type that has been promoted there.
     pub fn undoes_alter_of(&self, present: &Self) -> bool {
-        let types: HashMap<_, _> = present.fields().map(|field| (field.id, field.ty)).collect();
-        let is_back = |field: &Field| match types.get(&field.id) {
-            Some(ty) => !ty.widens_to(field.ty),
+        let fields: HashMap<_, _> = present.fields().map(|field| (field.id, field)).collect();
+        let is_back = |field: &Field| match fields.get(&field.id) {
+            Some(now) => !now.widens_to(field),
             None => field.id < present.next_field_id,
         };
         self.fields().any(is_back)
@@ -86,8 +89,9 @@ impl TableDef {
     pub fn widen_to(&mut self, other: &Self) {
         fn widen(fields: &mut [Field], other: &TableDef) {
             for field in fields {
-                field.ty =
-                    other.field(field.id).map(|it| it.ty).filter(|ty| field.ty.widens_to(*ty)).unwrap_or(field.ty);
+                if let Some(wider) = other.field(field.id).filter(|it| field.widens_to(it)) {
+                    (field.ty, field.declared) = (wider.ty, wider.declared.clone());
+                }
                 widen(&mut field.children, other);
             }
         }

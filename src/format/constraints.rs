@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColType, FieldId, TableDef, names};
+use super::{Declared, FieldId, TableDef, names};
 use crate::bail;
 use crate::error::Result;
 
@@ -64,6 +64,13 @@ impl<C> Constraint<C> {
 }
 
 impl Constraint {
+    pub(super) fn indexed_mut(&mut self) -> &mut [FieldId] {
+        match self {
+            Self::PrimaryKey(columns) | Self::Unique(columns) | Self::Index { columns, .. } => columns,
+            Self::Check { .. } => &mut [],
+        }
+    }
+
     fn reads(&self, id: FieldId) -> bool {
         self.indexed().contains(&id)
             || matches!(self, Self::Check { columns, .. } if columns.iter().any(|it| it.1 == id))
@@ -154,14 +161,22 @@ impl TableDef {
     fn key_columns(&self, new: &Constraint<String>) -> Result<Vec<FieldId>> {
         let mut ids = Vec::new();
         for name in new.indexed() {
-            let field = self.resolve(std::slice::from_ref(name))?;
-            if !field.ty.is_scalar() || field.ty == ColType::Variant {
-                let (label, ty, noun) = (self.label_of(field.id), field.type_name(), new.noun());
-                bail!(InvalidType, "column {label} is a {ty}, which no {noun} can have; use a scalar column");
-            }
-            ids.extend(Some(field.id).filter(|id| !ids.contains(id)));
+            let id = self.key_column(std::slice::from_ref(name), new.noun())?;
+            ids.extend(Some(id).filter(|id| !ids.contains(id)));
         }
         Ok(ids)
+    }
+
+    pub(super) fn key_column(&self, path: &[String], noun: &str) -> Result<FieldId> {
+        let field = self.resolve(path)?;
+        if !field.ty.is_scalar() || matches!(field.declared, Some(Declared::Interval | Declared::Geometry(_))) {
+            let (label, ty) = (self.label_of(field.id), field.type_name());
+            bail!(InvalidType, "column {label} is a {ty}, which no {noun} can have; use a scalar column");
+        }
+        if field.generated.is_some() {
+            bail!(Binder, "{} is a generated column, which no {noun} can have", self.label_of(field.id));
+        }
+        Ok(field.id)
     }
 
     pub(super) fn check_one_kind_of_key(&self) -> Result<()> {

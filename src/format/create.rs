@@ -5,16 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 use uuid::Uuid;
 
 use super::{
-    ColType, Field, FieldId, NamespaceId, NewTable, PartitionField, PartitionSpec, PartitionTerm, ROW_ID_FIELD,
-    SortField, SortId, SortSpec, SortTerm, SpecId, TableDef, TableId, Transform, names,
+    ColType, Field, FieldId, Formula, NamespaceId, NewTable, PartitionField, PartitionSpec, PartitionTerm,
+    ROW_ID_FIELD, SortField, SortId, SortSpec, SortTerm, SpecId, TableDef, TableId, Transform, names,
 };
 use crate::error::Result;
 use crate::{bail, error};
 
-const MAX_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 48;
 const MAX_FIELDS: usize = 10_000;
-/// DuckDB names an unnamed column after its whole expression.
-const MAX_COLUMN_NAME_BYTES: usize = 16_384;
 const MAX_COMMENT_LENGTH: usize = 16_384;
 
 impl TableDef {
@@ -48,6 +46,7 @@ impl TableDef {
         assign_stored_names(&mut columns);
         table.columns = columns;
         table.check_field_count()?;
+        table.resolve_generated_columns()?;
         table.set_sorting(&new.sort_by)?;
         table.set_partitioning(&new.partition_by)?;
         table.set_options(&new.options)?;
@@ -115,16 +114,32 @@ impl TableDef {
     pub(super) fn set_sorting(&mut self, terms: &[SortTerm]) -> Result<()> {
         let mut fields: Vec<SortField> = Vec::new();
         for term in terms {
-            let source = self.scalar_source(&term.column, "sort column")?;
-            if fields.iter().any(|field| field.source == source) {
+            let (source, formula) = self.sort_source(term)?;
+            if formula.is_none() && fields.iter().any(|field| field.source == source && field.formula.is_none()) {
                 bail!(Binder, "SORTED BY lists {} twice", self.label_of(source));
             }
-            fields.push(SortField { source, descending: term.descending, nulls_first: term.nulls_first });
+            fields.push(SortField { source, formula, descending: term.descending, nulls_first: term.nulls_first });
         }
         if self.sort.as_ref().is_none_or(|spec| spec.fields != fields) {
             self.sort = (!fields.is_empty()).then_some(SortSpec { id: SortId::UNASSIGNED, fields });
         }
         Ok(())
+    }
+
+    /// The format can sort only by the stored values of a field. Anything else takes a formula.
+    fn sort_source(&self, term: &SortTerm) -> Result<(FieldId, Option<Formula>)> {
+        let formula = match &term.formula {
+            Some(formula) => formula.clone(),
+            None if self.resolve(&term.column)?.is_opaque() => {
+                Formula::new(names::quote_path(&term.column), term.column[..1].to_vec())
+            }
+            None => return Ok((self.scalar_source(&term.column, "sort column")?, None)),
+        };
+        let formula = self.resolved(&formula)?;
+        match formula.fields().next() {
+            Some(source) => Ok((source, Some(formula.clone()))),
+            None => bail!(Binder, "cannot sort by {}, which reads no column of the table", formula.sql),
+        }
     }
 }
 
@@ -144,7 +159,7 @@ fn transform_of(term: &PartitionTerm) -> Result<Transform> {
 }
 
 fn check_field(field: &Field, path: &[String]) -> Result<()> {
-    check_column_name(&field.name)?;
+    names::check("column", &field.name)?;
     names::check_sql("a default", field.default.as_deref().unwrap_or_default())?;
     let label = || names::show_path(path);
     if path.len() > MAX_DEPTH {
@@ -159,31 +174,6 @@ fn check_field(field: &Field, path: &[String]) -> Result<()> {
         );
     }
     field.shape_fault().map_or(Ok(()), |fault| Err(error!(Binder, "column {}: {fault}", label())))
-}
-
-pub(super) fn check_column_name(name: &str) -> Result<()> {
-    if name.is_empty() {
-        bail!(Binder, "every column and struct field needs a name; cast an unnamed struct to STRUCT(name TYPE, ...)");
-    }
-    if name.len() > MAX_COLUMN_NAME_BYTES {
-        bail!(
-            Binder,
-            "a column name can have at most {MAX_COLUMN_NAME_BYTES} bytes, not {}; shorten it with AS",
-            name.len()
-        );
-    }
-    if name.contains('\0') {
-        bail!(Binder, "a column name cannot contain a NUL character");
-    }
-    // It would hide a virtual column, and compaction would mistake its values for row ids.
-    if name.to_ascii_lowercase().starts_with("_hog$") {
-        bail!(
-            Binder,
-            "invalid column name {}: names that start with _hog$ are reserved for hoglake; rename the column",
-            names::quote(name)
-        );
-    }
-    Ok(())
 }
 
 /// The format would allow names that differ only in case, but DuckDB could not tell them apart.

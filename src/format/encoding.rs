@@ -1,6 +1,6 @@
 //! How the Parquet writer divides a file, and how much time it spends on making it small.
 
-use super::TableDef;
+use super::{Declared, TableDef};
 
 /// Below this many rows, DuckDB's own limit on a dictionary is small enough.
 const LARGE_ROW_GROUP: u64 = 50_000;
@@ -51,6 +51,10 @@ impl TableDef {
         // A Bloom filter distinguishes -0.0 from 0.0, and so makes readers skip rows that match.
         if self.fields().any(|field| field.ty.is_float()) {
             options.push(("write_bloom_filter", "false".to_owned()));
+        }
+        // Parquet's own geometry type says all that the GeoParquet metadata would.
+        if self.fields().any(|field| matches!(field.declared, Some(Declared::Geometry(_)))) {
+            options.push(("geoparquet_version", "NONE".to_owned()));
         }
         options
     }

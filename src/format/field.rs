@@ -4,18 +4,34 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColType, FieldId, names};
+use super::{ColType, FieldId, Formula, names};
 
 /// A SQL type that the format lacks, and that is stored as one it has.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Declared {
-    /// Stored as decimal(38,0).
+    /// Stored as decimal(38,0). A file with a value of 39 digits has 16 big-endian bytes instead.
     HugeInt,
     /// Stored as a string. The labels are in their sort order.
     Enum(Vec<String>),
     /// A fixed number of elements, stored as a list.
     Array(u32),
+    /// Stored as 16 big-endian bytes.
+    UHugeInt,
+    /// Stored as a long of nanoseconds.
+    TimeNs,
+    /// Stored as 16 bytes: the months, days and microseconds, each little-endian.
+    Interval,
+    /// Stored as its text, like the two after it.
+    TimeTz,
+    Bit,
+    BigNum,
+    /// Stored as WKB. The text defines its coordinate system, or is empty.
+    Geometry(String),
+    /// Stored as a struct: the position of the member that has the value, and then the members.
+    Union,
+    /// Text with this collation.
+    Collated(String),
 }
 
 /// A column, or a member of a container.
@@ -40,6 +56,12 @@ pub struct Field {
     pub comment: Option<String>,
     /// A top-level column of internal state, which listings omit.
     pub hidden: bool,
+    /// What computes a generated column. Files hold its values too.
+    pub generated: Option<Formula>,
+    /// The ids under which older files hold this field, each with the narrower type that it had then.
+    pub widened_from: Vec<(FieldId, ColType)>,
+    /// The ids that it had before a change of its type rewrote the rows. Files that have those no longer fit the table.
+    pub rewritten_from: Vec<FieldId>,
 }
 
 impl Field {
@@ -59,6 +81,9 @@ impl Field {
             initial_default: None,
             comment: None,
             hidden: false,
+            generated: None,
+            widened_from: Vec::new(),
+            rewritten_from: Vec::new(),
         }
     }
 
@@ -88,6 +113,26 @@ impl Field {
         walk(std::slice::from_ref(self))
     }
 
+    /// Every id under which a file may hold it.
+    pub fn ids(&self) -> impl Iterator<Item = FieldId> {
+        std::iter::once(self.id).chain(self.widened_from.iter().map(|(id, _)| *id))
+    }
+
+    /// Whether its stored values compare in another way than SQL compares them, so that bounds say nothing of a filter.
+    pub fn is_opaque(&self) -> bool {
+        use Declared::*;
+        matches!(self.declared, Some(Interval | TimeTz | Bit | BigNum | Geometry(_) | Collated(_)))
+    }
+
+    /// Whether a program that knows only the stored type would take its values for something else.
+    pub fn is_encoded(&self) -> bool {
+        !matches!(self.declared, None | Some(Declared::HugeInt | Declared::Enum(_) | Declared::Array(_)))
+    }
+
+    pub fn is_struct(&self) -> bool {
+        self.ty == ColType::Struct && self.declared.is_none()
+    }
+
     /// The labels of an ENUM.
     pub fn labels(&self) -> Option<&[String]> {
         match &self.declared {
@@ -99,9 +144,9 @@ impl Field {
     /// The type as a message names it, without the members of a container.
     pub fn type_name(&self) -> String {
         match &self.declared {
-            Some(Declared::HugeInt) => "HUGEINT".into(),
-            Some(Declared::Enum(_)) => "ENUM".into(),
             Some(Declared::Array(size)) => format!("ARRAY of {size}"),
+            Some(Declared::Collated(collation)) => format!("VARCHAR COLLATE {collation}"),
+            Some(declared) => declared.sql_name().into(),
             None => self.ty.to_string(),
         }
     }
@@ -129,6 +174,9 @@ impl Field {
             (_, Some(Declared::Array(size))) if !(1..=MAX_ARRAY_SIZE).contains(size) => {
                 Some(format!("an array must have 1 to {MAX_ARRAY_SIZE} elements, not {size}"))
             }
+            (_, Some(Declared::Union)) if children < 2 || self.children[0].ty != ColType::UInt8 => {
+                Some("a UNION needs a tag and a member".into())
+            }
             (_, Some(Declared::Enum(labels))) if labels.iter().collect::<HashSet<_>>().len() < labels.len() => {
                 Some("an ENUM has a duplicate label".into())
             }
@@ -141,8 +189,29 @@ impl Declared {
     pub fn stored_as(&self) -> ColType {
         match self {
             Self::HugeInt => ColType::Decimal { precision: 38, scale: 0 },
-            Self::Enum(_) => ColType::String,
+            Self::Enum(_) | Self::TimeTz | Self::Bit | Self::BigNum | Self::Collated(_) => ColType::String,
+            Self::UHugeInt | Self::Interval | Self::Geometry(_) => ColType::Binary,
+            Self::TimeNs => ColType::Long,
             Self::Array(_) => ColType::List,
+            Self::Union => ColType::Struct,
+        }
+    }
+
+    /// Without its parameters.
+    pub fn sql_name(&self) -> &'static str {
+        match self {
+            Self::HugeInt => "HUGEINT",
+            Self::Enum(_) => "ENUM",
+            Self::Array(_) => "ARRAY",
+            Self::UHugeInt => "UHUGEINT",
+            Self::TimeNs => "TIME_NS",
+            Self::Interval => "INTERVAL",
+            Self::TimeTz => "TIME WITH TIME ZONE",
+            Self::Bit => "BIT",
+            Self::BigNum => "BIGNUM",
+            Self::Geometry(_) => "GEOMETRY",
+            Self::Union => "UNION",
+            Self::Collated(_) => "VARCHAR",
         }
     }
 }

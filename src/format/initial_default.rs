@@ -3,7 +3,7 @@
 //! The default is text that DuckDB casts to the column's current type, so `{'a': 0.1}` must change when `a` is renamed,
 //! dropped or promoted.
 
-use super::{Field, spelling};
+use super::{ColType, Field, spelling};
 
 /// What happens to one member of a struct.
 pub(super) enum Edit<'a> {
@@ -14,20 +14,47 @@ pub(super) enum Edit<'a> {
 }
 
 /// The text of a FLOAT, as that of the same value in a DOUBLE.
-pub(super) fn widen_float(text: &str) -> String {
+pub fn widen_float(text: &str) -> String {
     text.parse::<f32>().map_or_else(|_| text.to_owned(), |value| spelling::float(value.into()))
 }
 
-/// Applies `change` to the member at `path` of a struct's text. `None` if the text is not a struct.
-pub(super) fn edit(text: &str, path: &[String], change: &Edit<'_>) -> Option<String> {
-    if text == "NULL" {
-        return Some(text.into());
+/// Applies `change` to the last field of `path`, which begins with the field that `text` is a value of. `None` if the
+/// text is not of that type.
+pub(super) fn edit(text: &str, path: &[(ColType, String)], change: &Edit<'_>) -> Option<String> {
+    let [(ty, _), inner @ ..] = path else { return None };
+    let Some((_, name)) = inner.first().filter(|_| text != "NULL") else {
+        return Some(if matches!(change, Edit::WidenFloat) { widen_float(text) } else { text.into() });
+    };
+    let each = |open, close, edit_item: &dyn Fn(&str) -> Option<String>| {
+        let (mut rest, mut items) = (text.strip_prefix(open)?.strip_suffix(close)?, Vec::new());
+        while !rest.is_empty() {
+            let (item, after) = rest.split_at(value_length(rest, ',')?);
+            items.push(edit_item(item.trim_ascii())?);
+            rest = after.strip_prefix(',').unwrap_or(after);
+        }
+        Some(format!("{open}{}{close}", items.join(", ")))
+    };
+    match ty {
+        ColType::List => each('[', ']', &|item| edit(item, inner, change)),
+        ColType::Map => each('{', '}', &|entry| {
+            let (key, value) = entry.split_at(value_length(entry, '=')?);
+            let value = value.strip_prefix('=')?;
+            Some(match name == "key" {
+                true => format!("{}={value}", edit(key, inner, change)?),
+                false => format!("{key}={}", edit(value, inner, change)?),
+            })
+        }),
+        _ => edit_struct(text, inner, change),
     }
-    let (name, deeper) = path.split_first()?;
+}
+
+/// `path` begins with a member of the struct.
+fn edit_struct(text: &str, path: &[(ColType, String)], change: &Edit<'_>) -> Option<String> {
+    let ((_, name), deeper) = path.split_first()?;
     let mut members = split(text)?;
     let position = members.iter().position(|(key, _)| key.eq_ignore_ascii_case(name));
     match (position, change) {
-        (Some(at), _) if !deeper.is_empty() => members[at].1 = edit(&members[at].1, deeper, change)?,
+        (Some(at), _) if !deeper.is_empty() => members[at].1 = edit(&members[at].1, path, change)?,
         (Some(at), Edit::Drop) => drop(members.remove(at)),
         (Some(at), Edit::Rename(to)) => members[at].0 = (*to).into(),
         (Some(at), Edit::WidenFloat) => members[at].1 = widen_float(&members[at].1),
@@ -57,7 +84,7 @@ fn split(text: &str) -> Option<Vec<(String, String)>> {
     while !rest.is_empty() {
         let (key, after) = take_quoted(rest.trim_start())?;
         let after = after.strip_prefix(':')?;
-        let (value, after) = after.split_at(value_length(after)?);
+        let (value, after) = after.split_at(value_length(after, ',')?);
         members.push((key, value.trim_ascii().to_owned()));
         rest = after.strip_prefix(',').unwrap_or(after);
     }
@@ -77,12 +104,12 @@ fn take_quoted(text: &str) -> Option<(String, &str)> {
     }
 }
 
-/// The bytes before the first comma that is outside all quotes and brackets.
-fn value_length(text: &str) -> Option<usize> {
+/// The bytes before the first `separator` that is outside all quotes and brackets.
+fn value_length(text: &str, separator: char) -> Option<usize> {
     let (mut rest, mut depth) = (text, 0_usize);
     while let Some(next) = rest.chars().next() {
         match next {
-            ',' if depth == 0 => break,
+            _ if next == separator && depth == 0 => break,
             '{' | '[' | '(' => depth += 1,
             '}' | ']' | ')' => depth = depth.checked_sub(1)?,
             _ => {}

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{FieldId, SortId, SpecId};
+use serde::{Deserialize, Serialize};
+
+use super::{FieldId, Formula, SortId, SpecId};
 use crate::bail;
 use crate::error::Result;
 
@@ -78,9 +80,11 @@ pub struct PartitionSpec {
 /// A file's value for each field of its spec. `None` is NULL.
 pub type PartitionValues = Vec<Option<String>>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortField {
     pub source: FieldId,
+    /// What to sort by in place of `source`, which is then the first column that it reads.
+    pub formula: Option<Formula>,
     pub descending: bool,
     pub nulls_first: bool,
 }
@@ -89,4 +93,11 @@ pub struct SortField {
 pub struct SortSpec {
     pub id: SortId,
     pub fields: Vec<SortField>,
+}
+
+impl SortSpec {
+    /// The leading fields that have no formula, which are all that other programs are told of.
+    pub fn plain_fields(&self) -> impl Iterator<Item = &SortField> {
+        self.fields.iter().take_while(|field| field.formula.is_none())
+    }
 }

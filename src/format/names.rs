@@ -1,9 +1,13 @@
 //! Which names the format accepts, stand-ins for the others, and how a name is looked up.
 
+use sha2::{Digest, Sha256};
+
 use crate::bail;
 use crate::error::Result;
 
 const MAX_LENGTH: usize = 128;
+/// DuckDB names an unnamed column after its whole expression.
+const MAX_NAME_BYTES: usize = 16_384;
 const MAX_SQL_BYTES: usize = 4 << 20;
 const RESERVED_PREFIX: &str = "_hog";
 /// DuckDB's Parquet writer cannot give a column of this name a field id.
@@ -28,17 +32,37 @@ pub fn is_reserved(name: &str) -> bool {
         || name.eq_ignore_ascii_case(WRITERS_OWN)
 }
 
-/// Refuses a name that the format cannot hold. `kind` is "schema", "table" or "view".
+/// Refuses the few texts that cannot be a name. `kind` is "schema", "table", "column" or the like.
 pub fn check(kind: &str, name: &str) -> Result<()> {
-    if !conforms(name) {
+    if name.is_empty() {
+        bail!(Binder, "every {kind} needs a name");
+    }
+    if name.len() > MAX_NAME_BYTES {
+        bail!(Binder, "a {kind} name can have at most {MAX_NAME_BYTES} bytes, not {}; shorten it with AS", name.len());
+    }
+    if name.contains('\0') {
+        bail!(Binder, "a {kind} name cannot contain a NUL character");
+    }
+    // It would hide a virtual column or a staged table, and compaction would mistake its values for row ids.
+    if name.to_ascii_lowercase().starts_with("_hog$") {
         bail!(
             Binder,
-            "invalid {kind} name {}: a name in a lake must start with a letter or underscore, contain only letters \
-             (A-Z, a-z), digits, underscores or hyphens, and have at most {MAX_LENGTH} characters",
+            "invalid {kind} name {}: names that start with _hog$ are reserved for hoglake; rename the {kind}",
             quote(name)
         );
     }
     Ok(())
+}
+
+/// What the format's tables and the data path call a schema, table or view: its name, or else a stand-in that every
+/// writer derives alike. Names that differ only in case have stand-ins that differ only in case.
+pub fn stored(name: &str) -> String {
+    if conforms(name) {
+        return name.to_owned();
+    }
+    let stem: String = name.chars().map(|c| if is_name_char(c) { c } else { '_' }).take(100).collect();
+    let lead = if starts_well(&stem) { "" } else { "_" };
+    format!("{lead}{stem}-{}", hex::encode(&Sha256::digest(name.to_ascii_lowercase())[..12]))
 }
 
 /// Refuses SQL text that the catalog is to keep, if it is too long or holds a NUL. `what` names its owner in the error.

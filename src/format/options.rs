@@ -105,6 +105,18 @@ impl TableDef {
         set.map(|(name, ids)| (name.to_owned(), list(ids))).collect()
     }
 
+    /// The options that a copy of the table is created with. Other programs' properties are not among them.
+    pub fn own_options(&self) -> Vec<(String, String)> {
+        let TableOptions { target_file_size, compression, row_group_size } = self.options();
+        let valid = [
+            (TARGET_FILE_SIZE, target_file_size.is_some()),
+            (COMPRESSION, compression.is_some()),
+            (ROW_GROUP_SIZE, row_group_size.is_some()),
+        ];
+        let set = valid.into_iter().filter(|it| it.1).map(|(name, _)| (name.to_owned(), self.properties[name].clone()));
+        self.dedup_options().into_iter().chain(set).collect()
+    }
+
     pub(super) fn set_options(&mut self, options: &[(String, String)]) -> Result<()> {
         let mut given = HashSet::new();
         for (name, value) in options {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use super::{ColType, Constraint, Field, FieldId, NamespaceId, PartitionSpec, SortSpec, TableId, field, names};
+use super::{
+    ColType, Constraint, Field, FieldId, Formula, NamespaceId, PartitionSpec, SortSpec, TableId, field, names,
+};
 use crate::error::Result;
 use crate::{bail, error};
 
@@ -63,6 +65,8 @@ pub struct PartitionTerm {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SortTerm {
     pub column: Vec<String>,
+    /// Set in place of `column`.
+    pub formula: Option<Formula>,
     pub descending: bool,
     pub nulls_first: bool,
 }
@@ -84,7 +88,7 @@ pub struct NewTable {
     pub extras: BTreeMap<String, String>,
 }
 
-/// One change to a table, not yet checked. A path is a column's name, then those of struct fields within it.
+/// One change to a table, not yet checked. A path is a column's name, then those of the fields within it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Alter {
     Rename(String),
@@ -102,10 +106,20 @@ pub enum Alter {
         path: Vec<String>,
         to: String,
     },
-    /// Only the types in `to` count. For a struct they may promote its fields.
-    SetType {
+    /// A change that the files need not follow; see [`TableDef::widened`]. Only the types and names in `to` count.
+    Widen {
         path: Vec<String>,
         to: Field,
+    },
+    /// Puts a new column in the place of the one that `path` begins with. The caller writes all rows again.
+    Retype {
+        path: Vec<String>,
+        to: Field,
+    },
+    /// Gives a column that no file has yet the value that all rows show.
+    Fill {
+        column: String,
+        value: Option<String>,
     },
     /// The caller checks that no row is NULL.
     SetNotNull {
@@ -177,7 +191,7 @@ impl TableDef {
         self.path_of(id).map_or_else(|| format!("(dropped field {id})"), |path| names::show_path(&path))
     }
 
-    /// The field that `path` names. It may lead through structs, but not into a list or map.
+    /// The field that `path` names. A list has the member `element`, and a map has `key` and `value`.
     pub fn resolve(&self, path: &[String]) -> Result<&Field> {
         self.find(path)?.ok_or_else(|| {
             error!(Binder, "table \"{}\" does not have a column named {}", self.name, names::quote_path(path))
@@ -190,7 +204,9 @@ impl TableDef {
         for name in path {
             let siblings = match found {
                 None => &self.columns,
-                Some(parent) if parent.ty == ColType::Struct => &parent.children,
+                Some(parent) if parent.is_struct() || matches!(parent.ty, ColType::List | ColType::Map) => {
+                    &parent.children
+                }
                 Some(parent) => return Err(self.not_a_struct(parent)),
             };
             found = names::resolve("column", name, siblings, |field| &field.name)?;
@@ -205,30 +221,40 @@ impl TableDef {
     pub fn row_scalar(&self, id: FieldId) -> Option<&Field> {
         let mut lineage = self.lineage(id)?;
         let field = lineage.pop()?;
-        (field.ty.is_scalar() && lineage.iter().all(|parent| parent.ty == ColType::Struct)).then_some(field)
+        (field.ty.is_scalar() && lineage.iter().all(|parent| parent.is_struct())).then_some(field)
     }
 
     pub(super) fn not_a_struct(&self, field: &Field) -> error::Error {
         let (label, ty) = (self.label_of(field.id), field.type_name());
-        if field.ty.is_container() {
-            error!(
-                Unsupported,
-                "column {label} is a {ty}, and nothing inside a list or map can be altered, partitioned or sorted by; \
-                 add a column of the shape you need and fill it with UPDATE"
-            )
-        } else {
-            error!(Binder, "column {label} is {ty}, not a struct, so it has no fields")
-        }
+        let hint = match field.ty {
+            ColType::List => format!("; its items are {label}.element"),
+            ColType::Map => format!("; its parts are {label}.key and {label}.value"),
+            _ => String::new(),
+        };
+        error!(Binder, "column {label} is {ty}, not a struct, so it has no fields{hint}")
     }
 
     /// The id of the scalar that `path` names, for use as a `role` such as "partition column".
     pub fn scalar_source(&self, path: &[String], role: &str) -> Result<FieldId> {
         let field = self.resolve(path)?;
+        let (label, ty) = (self.label_of(field.id), field.type_name());
         if !field.ty.is_scalar() {
-            let (label, ty) = (self.label_of(field.id), field.type_name());
             bail!(
                 Binder,
                 "{label} is a {ty} and cannot be a {role}; use a scalar column or a scalar field of a struct"
+            );
+        }
+        if self.row_scalar(field.id).is_none() {
+            bail!(
+                Binder,
+                "{label} is inside a list or map, and cannot be a {role}; use a column or a field of a struct"
+            );
+        }
+        if field.is_opaque() {
+            bail!(
+                Binder,
+                "{label} is a {ty}, which files do not compare as SQL does, and cannot be a {role}; use a generated \
+                 column that casts it"
             );
         }
         Ok(field.id)

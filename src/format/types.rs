@@ -3,13 +3,15 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::Result;
 use crate::{bail, error};
 
 /// A stored type. The members of a container are the children of its [`Field`](super::Field).
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ColType {
     Boolean,
     Int8,
@@ -176,7 +178,7 @@ impl ColType {
         })
     }
 
-    /// The types that a column of this type can become without rewriting its files.
+    /// The types that the format lets a column of this type become.
     pub fn promotions(self) -> &'static [Self] {
         match self {
             Self::Int8 => &[Self::Int16, Self::Int, Self::Long],
@@ -189,9 +191,22 @@ impl ColType {
         }
     }
 
-    /// Whether this type is `other`, or can be promoted to it.
+    /// Whether this type is `other`, or can become it with its field id, its bounds and its partition values.
     pub fn widens_to(self, other: Self) -> bool {
-        self == other || self.promotions().contains(&other)
+        match (self, other) {
+            (Self::Decimal { precision, scale }, Self::Decimal { precision: wider, scale: same }) => {
+                scale == same && precision <= wider
+            }
+            _ => self == other || self.promotions().contains(&other),
+        }
+    }
+
+    /// The digits before and after the point that an exact number can have.
+    pub(super) fn digits(self) -> Option<(u8, u8)> {
+        match self {
+            Self::Decimal { precision, scale } => Some((precision.checked_sub(scale)?, scale)),
+            _ => Some((u8::try_from(self.integer_range()?.end().ilog10() + 1).ok()?, 0)),
+        }
     }
 }
 

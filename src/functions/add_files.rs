@@ -1,16 +1,17 @@
 //! `hog_add_files`.
 
 use super::listings::{PARTITION, partition_value};
-use super::{Bound, Call, Function, added_rows};
+use super::{Bound, Call, Function, file_lists};
 use crate::derived::materialized::storage;
-use crate::engine::{Engine, Value};
+use crate::engine::{Value, added_rows};
 use crate::error::Result;
-use crate::lake::{Offered, urls};
+use crate::format::Field;
+use crate::lake::{Adding, Offered, Source};
 use crate::{bail, row};
 
 pub const FUNCTIONS: &[Function] = &[Function {
     name: "hog_add_files",
-    description: "Adds existing Parquet files to a table atomically, without copying them. It skips files that were \
+    description: "Adds existing Parquet files, or folders of them, to a table atomically, without copying them. It skips files that were \
                   added before.",
     example: "CALL hog_add_files('lake.events', 'exports/*.parquet')",
     signatures: &[&[("name", "VARCHAR"), ("files", "VARCHAR")], &[("name", "VARCHAR"), ("files", "VARCHAR[]")]],
@@ -18,10 +19,15 @@ pub const FUNCTIONS: &[Function] = &[Function {
     bind: add_files,
 }];
 
+/// How much of the progress bar the reading of footers takes.
+const FOOTERS_SHARE: f64 = 0.8;
+
 fn add_files(call: &Call) -> Result<Bound> {
     let table = call.table()?;
     storage::refuse_direct_write(&table.def)?;
-    let Some(patterns) = call.texts("files") else { bail!(Binder, "hog_add_files needs paths or globs, not NULL") };
+    let Some(patterns) = call.texts("files") else {
+        bail!(Binder, "hog_add_files needs paths, folders or globs, not NULL")
+    };
     let defer_stats = call.flag("defer_stats", false);
     let columns = &[
         ("path", "VARCHAR"),
@@ -33,7 +39,11 @@ fn add_files(call: &Call) -> Result<Bound> {
     ];
     Ok(Bound::action(&table.lake.clone(), columns, move |engine| {
         let (mut rows, mut added) = (Vec::new(), Vec::new());
-        for offered in table.lake.txn.importer().add_files(&table.def, &expand(engine, &patterns)?, defer_stats)? {
+        let cast = |field: &Field, text: &str| engine.cast_text(field, text);
+        let progress = |done| engine.report_progress(done * FOOTERS_SHARE, 0.0);
+        let how = Adding { source: Source::Hive(&cast), defer_stats, progress: &progress };
+        let paths = file_lists::expand(&*engine.storage(), &patterns)?;
+        for offered in table.lake.txn.importer().add_files(&table.def, &paths, how)? {
             match offered {
                 Offered::Added(file) => {
                     let (path, partition) = (file.path.clone(), partition_value(&table.def, file.partition.as_deref()));
@@ -48,23 +58,4 @@ fn add_files(call: &Call) -> Result<Bound> {
         added_rows::check(engine, &table, &added)?;
         Ok(rows)
     }))
-}
-
-/// The paths in list order, each glob's by name.
-fn expand(engine: &dyn Engine, patterns: &[String]) -> Result<Vec<String>> {
-    let mut paths = Vec::new();
-    for pattern in patterns {
-        urls::refuse_credentials(pattern)?;
-        if !pattern.contains(['*', '?', '[']) {
-            paths.push(pattern.clone());
-            continue;
-        }
-        let mut matches: Vec<_> = engine.storage().glob(pattern)?.into_iter().map(|file| file.path).collect();
-        if matches.is_empty() {
-            bail!(Io, "no file matches {pattern}");
-        }
-        matches.sort_unstable();
-        paths.extend(matches);
-    }
-    Ok(paths)
 }

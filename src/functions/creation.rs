@@ -2,9 +2,9 @@
 
 use uuid::Uuid;
 
-use super::{Bound, Call, Function, Typed, added_rows};
+use super::{Bound, Call, Function, Typed};
 use crate::engine::sql::quote;
-use crate::engine::{Attached, Engine, TableRef, Value};
+use crate::engine::{Attached, Engine, TableRef, Value, added_rows};
 use crate::error::{ErrorKind, Result};
 use crate::format::{ColType, Field, NamespaceId, NewTable, TableDef, TableId};
 use crate::lake::{CommitInfo, Creation, CreationState, Published};

@@ -3,7 +3,6 @@
 //! DuckDB binds a function for EXPLAIN and PREPARE too. So `bind` only looks things up, and returns what to do.
 
 mod add_files;
-mod added_rows;
 mod call;
 mod commit_info;
 mod compaction;
@@ -11,8 +10,10 @@ mod creation;
 mod default_database;
 mod drop_files;
 mod feed;
+mod file_lists;
 mod flush;
 mod iceberg;
+mod import;
 mod listings;
 mod maintenance;
 mod materialized;
@@ -48,6 +49,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         commit_info::FUNCTIONS,
         default_database::FUNCTIONS,
         add_files::FUNCTIONS,
+        import::FUNCTIONS,
         drop_files::FUNCTIONS,
         creation::FUNCTIONS,
         iceberg::FUNCTIONS,

@@ -19,7 +19,7 @@ type NameMapping = BTreeMap<(Option<FieldId>, String), (Option<FieldId>, BTreeSe
 /// Checks that Iceberg reads each file as the lake does. `None` if they all have field ids.
 pub fn name_mapping(engine: &dyn Engine, lake: &Lake, table: &TableDef, files: &[ScanFile]) -> Result<Option<Value>> {
     let mut meanings = NameMapping::new();
-    for file in files.iter().filter(|file| file.foreign || file.names.is_some()) {
+    for file in files.iter().filter(|file| file.foreign || file.schema.is_some()) {
         engine.check_interrupt()?;
         let mut reader = Reader { table, file, meanings: &mut meanings };
         footers::read(&**lake.storage(), &file.path).and_then(|(footer, ..)| reader.check(&footer.columns)).map_err(
@@ -59,6 +59,9 @@ impl Reader<'_> {
         fn has_any_id(node: &Node) -> bool {
             node.id.is_some() || node.children.iter().any(has_any_id)
         }
+        if self.file.schema.as_ref().is_some_and(|schema| !schema.has_only_names()) {
+            bail!(Unsupported, "it has the field ids of another table, or values that only its folders' names hold");
+        }
         if columns.iter().any(has_any_id) && !columns.iter().all(Node::has_all_ids) {
             bail!(Unsupported, "only some of its columns have field ids, so Iceberg would read the others as NULL");
         }
@@ -68,8 +71,8 @@ impl Reader<'_> {
     fn members(&mut self, nodes: &[Node], parent: Option<FieldId>, fields: &[Field]) -> Result<()> {
         for node in nodes {
             let named = |same: fn(&str, &str) -> bool| {
-                let name_then = |field: &Field| self.file.names.as_ref()?.get(&field.id).cloned();
-                fields.iter().find(|field| name_then(field).is_some_and(|name| same(&name, &node.name)))
+                let name_then = |field: &Field| self.file.schema.as_ref()?.name_of(field);
+                fields.iter().find(|field| name_then(field).is_some_and(|name| same(name, &node.name)))
             };
             let field = match node.id {
                 Some(id) => fields.iter().find(|field| field.id == id),
@@ -124,7 +127,7 @@ fn reads_as(stored: &LeafType, ty: ColType) -> bool {
         (LeafType::Fixed(_), _) => ty == ColType::Uuid,
         (LeafType::Plain(ColType::Decimal { scale: from, .. }), ColType::Decimal { scale, .. }) => *from == scale,
         (LeafType::Plain(ColType::UInt32 | ColType::UInt64), _) | (_, ColType::Decimal { .. }) => false,
-        (LeafType::Plain(_), _) => !ty.is_timestamp(),
-        (LeafType::Int96 | LeafType::Null | LeafType::Other(_), _) => false,
+        (LeafType::Plain(from), _) => !ty.is_timestamp() && from.is_float() == ty.is_float(),
+        _ => false,
     }
 }

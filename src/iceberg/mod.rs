@@ -18,7 +18,7 @@ use crate::catalog::statistics;
 use crate::clock::now;
 use crate::engine::{Engine, TableRef};
 use crate::error::Result;
-use crate::format::{DeletionVector, Predicate, PuffinBlob, SnapshotId, TableDef};
+use crate::format::{DeletionVector, Predicate, PuffinBlob, SnapshotId, TableDef, names};
 use crate::lake::{Lake, ScanFile, sync_files};
 use crate::maintenance::Run;
 use crate::maintenance::inline::flush_files;
@@ -48,7 +48,12 @@ pub fn export(engine: &dyn Engine, table: &TableRef) -> Result<Export> {
     let mut files = txn.scan(&table.def, Some(snapshot))?.files(&Predicate::True)?;
     files.retain(|file| file.row_count() > 0);
     let id = Uuid::now_v7();
-    let location = format!("{}/iceberg/{}/{name}/{snapshot}-{id}", txn.lake().data_path(), table.schema);
+    let location = format!(
+        "{}/iceberg/{}/{}/{snapshot}-{id}",
+        txn.lake().data_path(),
+        names::stored(&table.schema),
+        names::stored(name)
+    );
     let mut folder = Folder { lake: txn.lake(), location, written: Vec::new() };
     let metadata_location = exports::metadata_in(&folder.location);
     txn.lake().adopt(&table.def)?;
@@ -104,7 +109,9 @@ fn write(run: Run, folder: &mut Folder, table: &TableDef, snapshot: SnapshotId, 
             let (mut data, mut deletes) = (Vec::new(), Vec::new());
             for (file, partition) in members {
                 engine.check_interrupt()?;
-                data.push(ManifestEntry::of_data(file, partition, stats.get(&file.id).map_or(&[], Vec::as_slice)));
+                let stats = stats.get(&file.id).map_or(&[][..], Vec::as_slice);
+                schema::check_huge_integers(table, file, stats)?;
+                data.push(ManifestEntry::of_data(file, partition, stats));
                 if file.delete_count > 0 {
                     deletes.push(ManifestEntry::of_vector(file, partition, locate_vector(folder, file)?));
                 }

@@ -151,7 +151,7 @@ fn decimal_size(precision: u8) -> usize {
 }
 
 pub fn sort_order(table: &TableDef) -> Value {
-    let fields = table.sort.iter().flat_map(|sort| &sort.fields).map(|field| {
+    let fields = table.sort.iter().flat_map(|sort| sort.plain_fields()).map(|field| {
         json!({
             "transform": "identity",
             "source-id": field.source,
@@ -160,5 +160,6 @@ pub fn sort_order(table: &TableDef) -> Value {
         })
     });
     // Iceberg reserves the id 0 for unsorted tables.
-    json!({"order-id": u8::from(table.sort.is_some()), "fields": fields.collect::<Value>()})
+    let fields: Vec<_> = fields.collect();
+    json!({"order-id": u8::from(!fields.is_empty()), "fields": fields})
 }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::bail;
 use crate::error::Result;
-use crate::format::{ColType, Field, FieldId, Scalar, TableDef, spelling, time};
+use crate::format::{ColType, ColumnStats, Declared, Field, FieldId, Scalar, TableDef, spelling, time};
+use crate::lake::ScanFile;
 
 pub struct Schema {
     pub json: Value,
@@ -18,6 +19,17 @@ impl Schema {
         let json = json!({"type": "struct", "schema-id": 0, "fields": writer.members(&table.columns)?});
         Ok(Self { json, needs_version_3: writer.needs_version_3 })
     }
+}
+
+/// A file that the lake wrote has no bounds of a HUGEINT if it holds that as bytes.
+pub fn check_huge_integers(table: &TableDef, file: &ScanFile, stats: &[ColumnStats]) -> Result<()> {
+    let is_huge = |id| table.field(id).is_some_and(|field| field.declared == Some(Declared::HugeInt));
+    let lacks_bounds = |it: &&ColumnStats| it.lower.is_none() && it.null_count < it.value_count && is_huge(it.field);
+    if let Some(stats) = stats.iter().find(lacks_bounds).filter(|_| !file.foreign) {
+        let label = table.label_of(stats.field);
+        bail!(Unsupported, "column {label} has a value of 39 digits, and Iceberg has 38; export a copy that casts it");
+    }
+    Ok(())
 }
 
 /// Iceberg's name for a scalar type. `None` if it has none that reads our files.
@@ -68,6 +80,22 @@ impl Writer<'_> {
     }
 
     fn ty(&mut self, field: &Field) -> Result<Value> {
+        let label = || self.table.label_of(field.id);
+        if let Some(ty @ (Declared::Interval | Declared::UHugeInt | Declared::TimeNs | Declared::Geometry(_))) =
+            &field.declared
+        {
+            let (label, ty) = (label(), ty.sql_name());
+            bail!(Unsupported, "column {label} is {ty}, which Iceberg would misread; export a copy that casts it");
+        }
+        if !field.widened_from.is_empty() && !(self.in_every_file)(field.id)? {
+            let column = self.table.lineage(field.id).map_or_else(label, |it| self.table.label_of(it[0].id));
+            bail!(
+                Unsupported,
+                "some files hold column {} in its earlier type, which Iceberg cannot widen; rewrite them with UPDATE \
+                 ... SET {column} = {column}",
+                label()
+            );
+        }
         self.needs_version_3 |= matches!(field.ty, ColType::TimestampNs | ColType::Variant);
         Ok(match (field.ty, field.children.as_slice()) {
             (ColType::Struct, members) => json!({"type": "struct", "fields": self.members(members)?}),

@@ -22,6 +22,8 @@ mod listings;
 
 mod commit;
 
+pub mod transplant;
+
 mod parts;
 
 #[cfg(test)]
@@ -34,9 +36,9 @@ pub use feed::{Changes, ConsumerOffset, Until};
 pub use ids::{PROVISIONAL_ROW_ID, is_provisional};
 pub use listings::{SnapshotInfo, TableSummary};
 pub use read::{
-    ChangeKind, Deletions, Difference, FieldNames, Head, KeyEngine, Lake, Location, MAX_LOOKUP_VALUES, Needs,
-    OpenedFiles, Pairing, Partition, RankedRow, ReadAhead, RemoteFile, RowSet, Scan, ScanFile, Selection, ValueBatch,
-    Values, WrittenFile, count_rows, load_ahead, row_set, union, unknown_tag, without_rows,
+    ChangeKind, Deletions, Difference, Head, KeyEngine, Lake, Location, MAX_LOOKUP_VALUES, Needs, OpenedFiles, Pairing,
+    Partition, RankedRow, ReadAhead, RemoteFile, RowSet, Scan, ScanFile, Selection, ValueBatch, Values, WrittenFile,
+    count_rows, load_ahead, row_set, union, unknown_tag, without_rows,
 };
 pub use storage::{
     FileInfo, Storage, Version, checksums, footers, paths, start_writeback, sync_files, urls, write_whole,
@@ -45,6 +47,6 @@ pub use transaction::{
     Assumption, CommitContext, CommitHook, CommitInfo, HookWrites, Outcome, Transaction, hook_writes,
 };
 pub use write::{
-    AddedFile, Creation, CreationState, NewView, Offered, OnConflict, Published, Shared, additions, drop_files,
-    filters, pins,
+    AddedFile, Adding, Counterpart, Creation, CreationState, NewView, Offered, OnConflict, Published, Shared, Source,
+    additions, drop_files, filters, pins, sequences,
 };

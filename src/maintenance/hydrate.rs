@@ -10,8 +10,8 @@ use crate::catalog::maintenance::hydration::{self, Description};
 use crate::catalog::{Batch, Lock};
 use crate::error::{ErrorKind, Result};
 use crate::format::footer::{self, Tail};
-use crate::format::{Field, FileId, Predicate, SnapshotId, TableDef, TableId};
-use crate::lake::{FieldNames, Lake, ScanFile, failpoint, footers};
+use crate::format::{FileId, Predicate, SnapshotId, TableDef, TableId};
+use crate::lake::{Lake, ScanFile, failpoint, footers};
 
 const BATCH: i64 = 200;
 
@@ -113,24 +113,9 @@ fn read(lake: &Lake, table: &TableDef, file: &ScanFile) -> Result<Reading> {
     if let Some(cause) = file.check_unchanged(size, &tail).err().filter(|_| file.foreign) {
         return unusable(&cause.message);
     }
-    let found = match &file.names {
-        None => footer::file_stats(table, &footer),
-        Some(names) => {
-            let mut table = table.clone();
-            restore_names(&mut table.columns, names);
-            footer::file_stats(&table, &footer)
-        }
-    };
+    let found = footer::file_stats(table, &footer, file.schema.as_deref());
     let (stats, missing_field_ids, split_offsets) = (found.stats, found.missing_field_ids, footer.split_offsets(size));
     Ok(Reading::Described(Description { stats, missing_field_ids, footer_size, split_offsets }))
-}
-
-/// Gives `fields` the names that a file knows them by, and leaves out those that came after it.
-fn restore_names(fields: &mut Vec<Field>, names: &FieldNames) {
-    fields.retain_mut(|field| {
-        restore_names(&mut field.children, names);
-        names.get(&field.id).inspect(|name| field.name.clone_from(name)).is_some()
-    });
 }
 
 /// Files that another process has locked or finished are skipped. All files are skipped if a column has changed since

@@ -143,7 +143,7 @@ def test_the_codec_lz4_is_refused(db, path):
 
 @pytest.mark.parametrize("linked", [False, True])
 @pytest.mark.parametrize("column", ["region", "sales region", "Größe"])
-def test_a_column_that_is_only_in_a_folders_name_is_refused(db, tmp_path, column, linked):
+def test_a_column_that_is_only_in_a_folders_name_has_that_value(db, tmp_path, column, linked):
     db.run(
         f"""COPY (SELECT 'north' AS "{column}", 1 AS n) TO '{tmp_path}/out' (FORMAT parquet, PARTITION_BY "{column}")"""
     )
@@ -151,30 +151,20 @@ def test_a_column_that_is_only_in_a_folders_name_is_refused(db, tmp_path, column
         (folder,) = (tmp_path / "out").iterdir()
         folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
     db.run(f"""CREATE TABLE t ("{column}" VARCHAR, n INT)""")
-    db.fails(add(tmp_path / "out/*/*.parquet"), column, "only in the file's folder name")
+    db.run(add(tmp_path / "out/*/*.parquet"))
+    assert db.rows("FROM t") == [("north", 1)]
 
 
-@pytest.mark.parametrize("name", ["byte_array_decimal", "fixed_length_decimal"])
-def test_files_of_other_writers_read_as_in_pyarrow(db, reference_dir, name):
-    path = reference_dir / f"parquet/{name}.parquet"
-    (values,) = pq.read_table(path).to_pydict().values()
-    field_id = db.value(f"SELECT coalesce(max(field_id), 1) FROM parquet_schema({literal(path)})")
-    before = "".join(f"0 AS unused_{n}, " for n in range(1, field_id))
-    db.run(f"CREATE TABLE t AS SELECT {before} value FROM {literal(path)} LIMIT 0; {add(path)}")
-    assert db.column("SELECT value FROM t") == values
-    for value in set(values):
-        assert db.value(f"SELECT count(*) FROM t WHERE value = {value}") == values.count(value)
+def test_footers_with_the_quirks_of_old_writers(db, path):
+    def check():
+        db.run(f"CREATE OR REPLACE TABLE t (v BIGINT); {add(path)}")
+        assert db.rows("SELECT count(*), sum(v), count(*) FILTER (v > 40) FROM t") == [(43, 903, 2)]
+        assert db.value("SELECT count(*) FROM t WHERE v > 40") == 2
 
-
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("float16_nonzeros_and_nans", "FLOAT16"),
-        ("repeated_no_annotation", "do not add up"),
-        ("dict-page-offset-zero", "footer is damaged"),
-    ],
-)
-def test_files_of_other_writers_that_are_refused(db, reference_dir, name, cause):
-    path = reference_dir / f"parquet/{name}.parquet"
-    db.run(f"CREATE TABLE t AS FROM {literal(path)} LIMIT 0")
-    db.fails(add(path), path.name, cause)
+    pq.write_table(pa.table({"v": range(43)}), path, store_schema=False)
+    # The file's row count, before its list of one row group.
+    replace_in_footer(path, b"\x16\x56\x19\x1c", b"\x16\x00\x19\x1c")
+    check()
+    # The list of encoding statistics takes the number of the Bloom filter's length.
+    replace_in_footer(path, b"\x00\x19\x2c\x15\x04", b"\x00\x39\x2c\x15\x04")
+    check()

@@ -10,7 +10,8 @@ using duckdb::LogicalType;
 
 namespace {
 
-//! DuckDB 1.5 has no type for zoned nanoseconds, and reads them as microseconds. As plain ones they are times in UTC.
+//! DuckDB 1.5 reads nanoseconds as microseconds, in times of day and in zoned timestamps. As plain timestamps, the
+//! latter are times in UTC.
 void KeepNanoseconds(ParquetColumnSchema &schema, MultiFileColumnDefinition &column) {
 	if (schema.schema_type != ParquetColumnSchemaType::COLUMN || schema.children.size() != column.children.size()) {
 		return;
@@ -21,6 +22,9 @@ void KeepNanoseconds(ParquetColumnSchema &schema, MultiFileColumnDefinition &col
 	auto id = schema.type.id();
 	if (id == LogicalTypeId::TIMESTAMP_TZ && schema.type_info == ParquetExtraTypeInfo::UNIT_NS) {
 		schema.type = LogicalType::TIMESTAMP_NS;
+	} else if ((id == LogicalTypeId::TIME || id == LogicalTypeId::TIME_TZ) &&
+	           schema.type_info == ParquetExtraTypeInfo::UNIT_NS) {
+		schema.type = LogicalType::TIME_NS;
 	} else if (id == LogicalTypeId::LIST) {
 		schema.type = LogicalType::LIST(schema.children[0].type);
 	} else if (id == LogicalTypeId::MAP) {
@@ -64,7 +68,8 @@ void ReadAsStored(BaseFileReader &reader, idx_t position, const LogicalType &wan
 		column.type = LogicalType::BLOB;
 		compat::AdjustReader<ParquetReader, KeepGeometryBytes>(reader);
 	} else if (auto parquet = compat::ReaderThatCutsNanos<ParquetReader>(reader);
-	           parquet && TypeVisitor::Contains(wanted, LogicalTypeId::TIMESTAMP_NS)) {
+	           parquet && (TypeVisitor::Contains(wanted, LogicalTypeId::TIMESTAMP_NS) ||
+	                       TypeVisitor::Contains(wanted, LogicalTypeId::TIME_NS))) {
 		KeepNanoseconds(parquet->root_schema->children[position], column);
 	}
 }

@@ -42,7 +42,7 @@ rs::Datum ToDatum(const Value &value);
 //! A value in the units of bounds, or NULL if it has none.
 rs::Datum ToScalar(const Value &value);
 Value ToValue(const rs::Datum &datum);
-//! Writes the unscaled value of a decimal, or the bytes of a UUID, as 16 big-endian bytes.
+//! Writes an integer, the unscaled value of a decimal or the bytes of a UUID, as 16 big-endian bytes.
 void StoreWide(hugeint_t value, const LogicalType &type, uint8_t *target);
 
 rs::Column ToColumn(const Identifier &name, const LogicalType &type);
@@ -52,7 +52,8 @@ LogicalType WithoutNullType(const LogicalType &type);
 LogicalType ShownType(const rs::Column &column);
 //! The type in Parquet files.
 LogicalType StoredType(const rs::Column &column);
-//! The names and types of a container's members: a list's element, a map's key and value, a struct's fields.
+//! The names and types of a container's members: a list's element, a map's key and value, a struct's fields,
+//! a union's tag and members.
 child_list_t<LogicalType> Members(const LogicalType &type);
 
 } // namespace hoglake

@@ -1,6 +1,7 @@
 // An attached lake, as DuckDB's catalog and transaction interfaces see it.
 #pragma once
 
+#include "objects.hpp"
 #include "scan.hpp"
 #include "view.hpp"
 
@@ -12,9 +13,9 @@
 
 namespace hoglake {
 
-class LakeCatalog : public Catalog {
+class LakeCatalog : public compat::ShieldedCatalog {
 public:
-	LakeCatalog(AttachedDatabase &db, rust::Box<rs::LakeHandle> lake) : Catalog(db), lake(std::move(lake)) {}
+	LakeCatalog(AttachedDatabase &db, rust::Box<rs::LakeHandle> lake) : ShieldedCatalog(db), lake(std::move(lake)) {}
 
 	void Initialize(bool) override {}
 	string GetCatalogType() override {
@@ -32,11 +33,10 @@ public:
 	ErrorData SupportsCreateTable(BoundCreateTableInfo &) override {
 		return ErrorData();
 	}
-	//! A lake holds no functions or types, so looking for one there can wait until the system catalog has none.
-	CatalogLookupBehavior CatalogTypeLookupRule(CatalogType type) const override {
-		auto held =
-		    type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY || type == CatalogType::INDEX_ENTRY;
-		return held ? CatalogLookupBehavior::STANDARD : CatalogLookupBehavior::LOWER_PRIORITY;
+	//! A lookup in a lake may take a round trip, which DuckDB's own functions and types must not cost. Nothing in a
+	//! lake may hide one. (DuckDB 1.5 loses the name of a lookup that it is told to put last.)
+	bool MayHold(ClientContext &context, const EntryLookupInfo &lookup) override {
+		return !IsBuiltIn(context, lookup.GetCatalogType(), Identifier(lookup.GetEntryName()));
 	}
 	//! A transaction, the maintenance worker's own included, may keep the catalog alive long after DETACH.
 	void OnDetach(ClientContext &) override {
@@ -56,7 +56,7 @@ public:
 	PhysicalOperator &PlanDelete(ClientContext &context, PhysicalPlanGenerator &planner, LogicalDelete &op) override;
 	PhysicalOperator &PlanDelete(ClientContext &context, PhysicalPlanGenerator &planner, LogicalDelete &op,
 	                             PhysicalOperator &plan) override;
-	using Catalog::PlanUpdate;
+	PhysicalOperator &PlanUpdate(ClientContext &context, PhysicalPlanGenerator &planner, LogicalUpdate &op) override;
 	PhysicalOperator &PlanUpdate(ClientContext &context, PhysicalPlanGenerator &planner, LogicalUpdate &op,
 	                             PhysicalOperator &plan) override;
 	PhysicalOperator &PlanMergeInto(ClientContext &context, PhysicalPlanGenerator &planner, LogicalMergeInto &op,
@@ -142,13 +142,13 @@ public:
 	//! Only COPY FROM DATABASE calls it, which then builds the index in DuckDB's own storage.
 	optional_ptr<CatalogEntry> CreateIndex(CatalogTransaction, CreateIndexInfo &, TableCatalogEntry &) override {
 		throw NotImplementedException(
-		    "COPY FROM DATABASE cannot copy an index into a lake. Drop it first, and then CREATE INDEX in the lake");
+		    "COPY FROM DATABASE cannot copy an index into a lake. Use CALL hog_import(lake, source) instead");
 	}
-	optional_ptr<CatalogEntry> CreateFunction(CatalogTransaction, CreateFunctionInfo &) override {
-		Refuse("macros");
+	optional_ptr<CatalogEntry> CreateFunction(CatalogTransaction transaction, CreateFunctionInfo &info) override {
+		return CreateObject(transaction, info);
 	}
-	optional_ptr<CatalogEntry> CreateSequence(CatalogTransaction, CreateSequenceInfo &) override {
-		Refuse("sequences");
+	optional_ptr<CatalogEntry> CreateSequence(CatalogTransaction transaction, CreateSequenceInfo &info) override {
+		return CreateObject(transaction, info);
 	}
 	optional_ptr<CatalogEntry> CreateTableFunction(CatalogTransaction, CreateTableFunctionInfo &) override {
 		Refuse("functions");
@@ -162,11 +162,12 @@ public:
 	optional_ptr<CatalogEntry> CreateCollation(CatalogTransaction, CreateCollationInfo &) override {
 		Refuse("collations");
 	}
-	optional_ptr<CatalogEntry> CreateType(CatalogTransaction, CreateTypeInfo &) override {
-		Refuse("named types");
+	optional_ptr<CatalogEntry> CreateType(CatalogTransaction transaction, CreateTypeInfo &info) override {
+		return CreateObject(transaction, info);
 	}
 
 private:
+	optional_ptr<CatalogEntry> CreateObject(CatalogTransaction transaction, CreateInfo &info);
 	[[noreturn]] void Refuse(const string &objects) const;
 };
 
@@ -182,6 +183,10 @@ public:
 	LakeTable &Table(LakeSchema &schema, const rs::Table &table);
 
 	LakeViews views;
+	LakeObjects objects;
+	//! The column that the last ALTER added with DEFAULT NULL. DuckDB's parser follows that with an UPDATE of every row
+	//! if the default was not a plain constant.
+	string unfilled_column;
 	rust::Box<rs::Txn> txn;
 	//! A pinned connection's transaction is its caller's, which alone ends it.
 	const bool joined;
@@ -200,6 +205,6 @@ rs::Existing ToExisting(OnCreateConflict on_conflict);
 //! SQL that parses back to `expression`.
 string ToExactSql(const ParsedExpression &expression);
 rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info);
-rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info);
+rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info, const ColumnList &columns);
 
 } // namespace hoglake

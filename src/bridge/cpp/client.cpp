@@ -120,6 +120,11 @@ rust::Vec<rs::Column> Client::describe(rust::Str sql) const {
 	return columns;
 }
 
+rs::MaybeText Client::cast_text(const rs::Column &column, rust::Str text) const {
+	auto value = compat::TryCast(Value(ToText(text)), ShownType(column));
+	return {value.has_value(), value ? value->ToString() : ""};
+}
+
 rs::Datum Client::setting(rust::Str name) const {
 	Value value;
 	if (caller) {

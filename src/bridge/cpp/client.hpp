@@ -27,6 +27,8 @@ public:
 	std::unique_ptr<rs::Pinned> connect() const override;
 	std::unique_ptr<rs::ValueCursor> read_values(const rs::Source &rows,
 	                                             rust::Slice<const size_t> columns) const override;
+	rs::ListedDatabase list_database(rust::Str name, rust::Str target) const override;
+	rs::MaybeText cast_text(const rs::Column &column, rust::Str text) const override;
 	rust::Vec<rs::Rule> parse_constraints(rust::Str sql, rust::Str query) const override;
 	std::shared_ptr<rs::Files> files() const noexcept override;
 	std::shared_ptr<rs::Host> detach() const noexcept override;

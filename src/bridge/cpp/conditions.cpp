@@ -30,7 +30,7 @@ static optional_ptr<const rs::Column> FieldOf(const Expression &expression, cons
 static rs::Condition MakeTest(rs::Test test, const Expression &subject,
                               const vector<const_reference<Expression>> &constants, const TableShape &shape) {
 	auto field = FieldOf(subject, shape);
-	if (!field) {
+	if (!field || (field->is_opaque && !constants.empty())) {
 		return {};
 	}
 	rs::Condition result {};

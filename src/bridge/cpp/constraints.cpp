@@ -1,7 +1,7 @@
 #include "client.hpp"
 #include "constraints.hpp"
 #include "damage.hpp"
-#include "user_functions.hpp"
+#include "formulas.hpp"
 
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/parser/constraints/check_constraint.hpp"
@@ -15,32 +15,6 @@
 
 namespace hoglake {
 
-//! Lets `edit` change the parts of each column reference.
-static void EditColumns(unique_ptr<ParsedExpression> &expression,
-                        const std::function<void(vector<Identifier> &)> &edit) {
-	if (expression->GetExpressionClass() != ExpressionClass::COLUMN_REF) {
-		return ParsedExpressionIterator::EnumerateChildren(
-		    *expression, [&](unique_ptr<ParsedExpression> &child) { EditColumns(child, edit); });
-	}
-	auto parts = compat::PartsOf(expression->Cast<ColumnRefExpression>());
-	auto alias = expression->GetAlias();
-	edit(parts);
-	expression = make_uniq<ColumnRefExpression>(std::move(parts));
-	expression->SetAlias(alias);
-}
-
-static void BindCheck(ClientContext &context, const Constraint &check, const string &table, const ColumnList &columns) {
-	auto binder = Binder::CreateBinder(context);
-	binder->SetCatalogLookupCallback([&](CatalogEntry &entry) {
-		if (entry.type != CatalogType::SCHEMA_ENTRY && IsUserDefined(entry)) {
-			throw BinderException("%s uses \"%s\", which is not part of DuckDB, so other processes could not write to "
-			                      "the table. Write its definition into the check",
-			                      check.ToString(), ToText(entry.name));
-		}
-	});
-	binder->BindConstraint(check, Identifier(table), columns);
-}
-
 rs::Rule ToRule(ClientContext &context, const Constraint &constraint, const string &table, const ColumnList &columns) {
 	rs::Rule rule {rs::RuleKind::ForeignKey, "", {}};
 	auto add_column = [&](const Identifier &name) { rule.columns.push_back({ToText(name), ToText(name)}); };
@@ -51,7 +25,7 @@ rs::Rule ToRule(ClientContext &context, const Constraint &constraint, const stri
 		    key.HasIndex() ? vector<Identifier> {columns.GetColumn(key.GetIndex()).Name()} : key.GetColumnNames();
 		std::for_each(names.begin(), names.end(), add_column);
 	} else if (constraint.type == ConstraintType::CHECK) {
-		BindCheck(context, constraint, table, columns);
+		PortableBinder(context, constraint.ToString())->BindConstraint(constraint, Identifier(table), columns);
 		auto expression = constraint.Cast<CheckConstraint>().expression->Copy();
 		EditColumns(expression, [&](vector<Identifier> &parts) {
 			// The table may be renamed.
@@ -115,15 +89,6 @@ rust::Vec<rs::Rule> Client::parse_constraints(rust::Str sql, rust::Str query) co
 	return rules;
 }
 
-string DedupTableInfo::ToString() const {
-	vector<string> settings;
-	for (auto &option : rule) {
-		settings.push_back(ToText(option.name) + " = " + Value(ToText(option.value)).ToSQLString());
-	}
-	auto plain = CreateTableInfo::ToString();
-	return plain.substr(0, plain.rfind(';')) + " WITH (" + StringUtil::Join(settings, ", ") + ");";
-}
-
 void RowCheck::Verify(ClientContext &context, DataChunk &rows) const {
 	Vector passes(LogicalType::INTEGER);
 	try {
@@ -167,7 +132,7 @@ BoundStatement BindBlindReplace(ClientContext &context, Binder &binder, Operator
 		return {};
 	}
 	auto &table = compat::TargetOf(context, insert);
-	if (table.catalog.GetCatalogType() != "hoglake" || table.Cast<LakeTable>().table->dedup_options().empty()) {
+	if (table.catalog.GetCatalogType() != "hoglake" || !table.Cast<LakeTable>().table->has_dedup_key()) {
 		return {};
 	}
 	if (insert.on_conflict_info->action_type != OnConflictAction::REPLACE) {

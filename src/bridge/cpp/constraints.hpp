@@ -13,19 +13,6 @@ rs::Rule ToRule(ClientContext &context, const Constraint &constraint, const stri
 //! Adds those of `rules` that are no indexes.
 void AddConstraints(CreateTableInfo &info, const rust::Vec<rs::Rule> &rules);
 
-//! A dedup table's definition, for a copy or an export. Its rule is not among the `options`, which a native database
-//! would refuse. So a copy into one takes the visible rows, and a copy into a lake takes the rule too.
-struct DedupTableInfo : CreateTableInfo {
-	DedupTableInfo(unique_ptr<CreateInfo> plain, rust::Vec<rs::Pair> rule)
-	    : CreateTableInfo(std::move(plain->Cast<CreateTableInfo>())), rule(std::move(rule)) {}
-	unique_ptr<CreateInfo> Copy() const override {
-		return make_uniq<DedupTableInfo>(CreateTableInfo::Copy(), rule);
-	}
-	string ToString() const override;
-
-	rust::Vec<rs::Pair> rule;
-};
-
 //! A CHECK constraint, bound to the table's columns.
 struct RowCheck {
 	void Verify(ClientContext &context, DataChunk &rows) const;

@@ -1,4 +1,5 @@
 #include "conversion.hpp"
+#include "encodings.hpp"
 
 #include "duckdb/execution/expression_executor_state.hpp"
 #include "duckdb/planner/expression/bound_function_expression.hpp"
@@ -26,6 +27,10 @@ bool Conversion::IsIdentity() const {
 	return offset == 0 && from == to;
 }
 
+static bool IsTimeWithoutCast(const LogicalType &one, const LogicalType &other) {
+	return one.id() == LogicalTypeId::TIME_TZ && other.id() == LogicalTypeId::TIME_NS;
+}
+
 void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
 	if (IsIdentity()) {
 		result.Reference(source);
@@ -34,14 +39,15 @@ void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
 	} else if (!members.empty()) {
 		auto flat = compat::Share(source);
 		flat.Flatten(count);
-		to.id() == LogicalTypeId::STRUCT ? ApplyToStruct(flat, result, count) : ApplyToList(flat, result, count);
+		to.InternalType() == PhysicalType::STRUCT ? ApplyToStruct(flat, result, count)
+		                                          : ApplyToList(flat, result, count);
 	} else if (LogicalType::TypeIsTimestamp(to)) {
 		ApplyToTime(source, result, count);
-	} else if (to.id() == LogicalTypeId::HUGEINT && from.id() == LogicalTypeId::DECIMAL &&
-	           from.InternalType() == PhysicalType::INT128 && DecimalType::GetScale(from) == 0) {
-		// The cast would divide each value by one.
-		UnaryExecutor::Execute<hugeint_t, hugeint_t>(source, result, count, [](hugeint_t value) { return value; });
-	} else {
+	} else if (IsTimeWithoutCast(from, to) || IsTimeWithoutCast(to, from)) {
+		Vector times(LogicalType::TIME, count);
+		VectorOperations::DefaultCast(source, times, count);
+		VectorOperations::DefaultCast(times, result, count);
+	} else if (!Recode(source, result, count)) {
 		VectorOperations::DefaultCast(source, result, count);
 	}
 	compat::SetSize(result, count);

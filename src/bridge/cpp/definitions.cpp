@@ -1,6 +1,8 @@
 // CREATE TABLE, ALTER TABLE and COMMENT, as Rust takes them.
 #include "catalog.hpp"
 #include "constraints.hpp"
+#include "copying.hpp"
+#include "formulas.hpp"
 
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/parser/constraints/not_null_constraint.hpp"
@@ -78,7 +80,7 @@ static rs::Column ToAddedColumn(ClientContext &context, const ColumnDefinition &
 
 static rs::Term ToTerm(const ParsedExpression &expression) {
 	rs::Term term {};
-	term.sql = expression.ToString();
+	term.formula = ToFormula(expression);
 	vector<const_reference<ParsedExpression>> arguments {expression};
 	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 		auto &call = expression.Cast<FunctionExpression>();
@@ -96,6 +98,26 @@ static rs::Term ToTerm(const ParsedExpression &expression) {
 		}
 	}
 	return term;
+}
+
+static rs::Term ToSortTerm(ClientContext &context, const ParsedExpression &expression, const ColumnList &columns) {
+	if (expression.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+		return ToTerm(expression);
+	}
+	BindFormula(context, expression, columns);
+	rs::Term term {};
+	term.formula = ToFormula(expression);
+	return term;
+}
+
+//! DuckDB wraps the expression in a cast to the column's type, which may be a named one.
+static rs::Formula ToGenerated(ClientContext &context, const ColumnDefinition &column, const ColumnList &columns) {
+	const_reference<ParsedExpression> expression = column.GeneratedExpression();
+	if (expression.get().GetExpressionClass() == ExpressionClass::CAST) {
+		expression = compat::InputOf(expression.get().Cast<CastExpression>());
+	}
+	BindFormula(context, expression, columns);
+	return ToFormula(expression);
 }
 
 static rust::Vec<rs::Term> ToTerms(const vector<unique_ptr<ParsedExpression>> &expressions) {
@@ -127,7 +149,7 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 	for (auto &column : info.columns.Logical()) {
 		draft.columns.push_back(ToColumn(column));
 		if (column.Generated()) {
-			draft.rules.push_back({rs::RuleKind::GeneratedColumn, ToText(column.Name()), {}});
+			draft.columns.back().generated = ToGenerated(context, column, info.columns);
 		}
 	}
 	for (auto &constraint : info.constraints) {
@@ -137,10 +159,14 @@ rs::TableDraft ToDraft(ClientContext &context, const CreateTableInfo &info) {
 			draft.rules.push_back(ToRule(context, *constraint, compat::NameOf(info), info.columns));
 		}
 	}
-	draft.partition_by = ToTerms(info.partition_keys);
-	draft.sort_by = ToTerms(info.sort_keys);
-	auto copied = dynamic_cast<const DedupTableInfo *>(&info);
-	draft.options = copied ? copied->rule : ToOptions(context, info.options);
+	if (auto copied = dynamic_cast<const LakeTableInfo *>(&info)) {
+		draft.clauses = copied->clauses;
+		return draft;
+	}
+	draft.clauses = {ToTerms(info.partition_keys), {}, ToOptions(context, info.options)};
+	for (auto &key : info.sort_keys) {
+		draft.clauses.sort_by.push_back(ToSortTerm(context, *key, info.columns));
+	}
 	return draft;
 }
 
@@ -169,14 +195,13 @@ static bool KeepsValues(ClientContext &context, const ChangeColumnTypeInfo &info
 }
 
 static rs::Alteration ToTypeChange(ClientContext &context, const ChangeColumnTypeInfo &info) {
-	if (info.target_type.id() == LogicalTypeId::UNKNOWN || !KeepsValues(context, info)) {
-		return Alteration(rs::AlterKind::Other, {}, Present(info.ToString()));
-	}
-	return Alteration(rs::AlterKind::SetType, compat::PathOf(info), {}, false,
+	auto computes = info.target_type.id() == LogicalTypeId::UNKNOWN || !KeepsValues(context, info);
+	return Alteration(rs::AlterKind::SetType, compat::PathOf(info),
+	                  computes ? Present(ToExactSql(*info.expression)) : rs::MaybeText {}, false,
 	                  ToColumn(compat::PathOf(info).back(), info.target_type));
 }
 
-static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &info) {
+static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &info, const ColumnList &columns) {
 	using Kind = rs::AlterKind;
 	switch (info.alter_table_type) {
 	case AlterTableType::RENAME_TABLE:
@@ -234,7 +259,7 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 	case AlterTableType::SET_SORTED_BY: {
 		auto result = Alteration(Kind::SetSorting);
 		for (auto &order : info.Cast<SetSortedByInfo>().orders) {
-			result.terms.push_back(ToTerm(*order.expression));
+			result.terms.push_back(ToSortTerm(context, *order.expression, columns));
 			result.terms.back().descending = order.type == OrderType::DESCENDING;
 			result.terms.back().nulls_first = order.null_order == OrderByNullType::NULLS_FIRST;
 		}
@@ -254,10 +279,10 @@ static rs::Alteration ToTableAlteration(ClientContext &context, AlterTableInfo &
 	}
 }
 
-rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info) {
+rs::Alteration ToAlteration(ClientContext &context, AlterInfo &info, const ColumnList &columns) {
 	switch (info.type) {
 	case AlterType::ALTER_TABLE:
-		return ToTableAlteration(context, info.Cast<AlterTableInfo>());
+		return ToTableAlteration(context, info.Cast<AlterTableInfo>(), columns);
 	case AlterType::ALTER_VIEW:
 		return Alteration(rs::AlterKind::Rename, {}, Present(ToText(info.Cast<RenameViewInfo>().new_view_name)));
 	case AlterType::SET_COMMENT:

@@ -5,6 +5,7 @@
 #include "functions.hpp"
 #include "join_keys.hpp"
 #include "limit_filters.hpp"
+#include "modify.hpp"
 #include "routed_files.hpp"
 
 #include "duckdb/main/attached_database.hpp"
@@ -102,6 +103,8 @@ void Register(DatabaseInstance &database) {
 	RegisterLimitFilterGuard(DBConfig::GetConfig(database));
 	RegisterJoinKeys(DBConfig::GetConfig(database));
 	RegisterBlindReplace(DBConfig::GetConfig(database));
+	RegisterVacuum(DBConfig::GetConfig(database));
+	RouteSequenceFunctions(loader);
 	RegisterRoutedFiles(database);
 	RegisterSecret(loader);
 	RegisterFunctions(loader);

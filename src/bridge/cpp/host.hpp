@@ -13,6 +13,8 @@ struct Datum;
 struct FileVersion;
 struct HeldCommitInfo;
 struct KeyedBatch;
+struct ListedDatabase;
+struct MaybeText;
 struct NamedDatum;
 struct Pair;
 struct ResultRows;
@@ -95,6 +97,8 @@ public:
 	//! A private connection that joins no transaction.
 	virtual std::unique_ptr<Pinned> connect() const = 0;
 	virtual std::unique_ptr<ValueCursor> read_values(const Source &rows, rust::Slice<const size_t> columns) const = 0;
+	virtual ListedDatabase list_database(rust::Str name, rust::Str target) const = 0;
+	virtual MaybeText cast_text(const Column &column, rust::Str text) const = 0;
 	virtual rust::Vec<Rule> parse_constraints(rust::Str sql, rust::Str query) const = 0;
 	virtual std::shared_ptr<Files> files() const noexcept = 0;
 	//! A host with no connection behind it, for background work. It does not keep the database open.

@@ -87,7 +87,8 @@ unique_ptr<LogicalOperator> LakeCatalog::BindCreateIndex(Binder &, CreateStateme
 unique_ptr<LogicalOperator> LakeCatalog::BindAlterAddIndex(Binder &binder, TableCatalogEntry &table,
                                                            unique_ptr<LogicalOperator>, unique_ptr<CreateIndexInfo>,
                                                            unique_ptr<AlterTableInfo> alter) {
-	return make_uniq<LogicalAlterLake>(table, ToAlteration(binder.context, *alter), LogicalType::BOOLEAN);
+	return make_uniq<LogicalAlterLake>(table, ToAlteration(binder.context, *alter, table.GetColumns()),
+	                                   LogicalType::BOOLEAN);
 }
 
 LakeIndex::LakeIndex(LakeTable &table, CreateIndexInfo &info)

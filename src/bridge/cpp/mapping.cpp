@@ -34,8 +34,8 @@ rust::Vec<rs::StoredColumn> ToStoredColumns(const FileColumns &columns, const Va
 	return result;
 }
 
-Value InitialDefault(const rs::Column &column, const LogicalType &type) {
-	auto text = ToValue(column.initial_default);
+Value Fallback(const rs::Column &column, const rs::MaybeText &fallback, const LogicalType &type) {
+	auto text = ToValue(fallback);
 	auto value = compat::TryCast(text, type);
 	if (!value) {
 		throw IOException("The catalog's value of column \"%s\" in older rows is damaged: '%s' is not a valid %s",
@@ -76,7 +76,8 @@ public:
 	               optional_ptr<const TableFilter> filter) {
 		auto binding = std::find_if(bindings.begin(), bindings.end(), [&](auto &it) { return it.field == column.id; });
 		if (binding == bindings.end() || !binding->present) {
-			return AddConstant(InitialDefault(column, type), filter);
+			auto &fallback = binding == bindings.end() ? column.initial_default : binding->fallback;
+			return AddConstant(Fallback(column, fallback, type), filter);
 		}
 		auto position = binding->position;
 		ReadAsStored(reader, position, type);
@@ -124,7 +125,7 @@ private:
 				result.members.back().position = bound.position;
 			} else {
 				result.members.emplace_back(member_type, member_type);
-				result.members.back().fallback = InitialDefault(member, member_type);
+				result.members.back().fallback = Fallback(member, bound.fallback, member_type);
 			}
 		}
 		return result;

@@ -25,8 +25,11 @@ unique_ptr<DataChunk> Pick(DataChunk &chunk, const SelectionVector &selection, i
 
 struct ModifyState : GlobalSinkState {
 	ModifyState(ClientContext &context, const ModifyOperator &op, LakeTable &table)
-	    : op(op), modification(table.table->modify(ToSlice(op.updated_columns))), row_types(table.shape->types),
+	    : op(op), modification(table.table->modify(ToSlice(op.updated_columns))),
 	      first_provisional(modification->first_provisional_row_id()) {
+		for (auto &column : table.GetColumns().Physical()) {
+			given_columns.push_back(column.Logical().index);
+		}
 		if (op.Has(MergeActionType::MERGE_INSERT) || op.Has(MergeActionType::MERGE_UPDATE)) {
 			new_ids = make_uniq<RowWriter>(context, *modification, rs::Lane::NewIds, ToText(table.name));
 		}
@@ -47,7 +50,7 @@ struct ModifyState : GlobalSinkState {
 		result.InitializeEmpty(op.types);
 		// In DuckDB 2.0 a DELETE also returns the table's virtual columns, of which `rowid` is the only one for users.
 		for (idx_t i = 0; i < op.types.size() - op.is_merge; i++) {
-			result.data[i].Reference(rows.data[MinValue<idx_t>(i, row_types.size())]);
+			result.data[i].Reference(rows.data[MinValue<idx_t>(i, given_columns.size())]);
 		}
 		if (op.is_merge) {
 			compat::SetConstant(result.data.back(), Value(merge_action), rows.size());
@@ -58,7 +61,8 @@ struct ModifyState : GlobalSinkState {
 
 	const ModifyOperator &op;
 	rust::Box<rs::Modification> modification;
-	const vector<LogicalType> row_types;
+	//! The positions of the columns that are not generated. Rows have only those until they are written.
+	vector<column_t> given_columns;
 	const int64_t first_provisional;
 	unique_ptr<RowWriter> new_ids, kept_ids;
 	atomic<idx_t> count {0};
@@ -117,7 +121,7 @@ public:
 	//! What is left to do once all input has been seen.
 	void Finish() {
 		auto &modification = *state.modification;
-		auto width = state.row_types.size();
+		auto width = state.given_columns.size();
 		if (state.held_updates) {
 			for (auto &rows : state.held_updates->Chunks()) {
 				SelectionVector alive(STANDARD_VECTOR_SIZE);
@@ -163,8 +167,7 @@ private:
 
 	//! Reads every column and then the row id.
 	void Read(rust::Box<rs::Source> rows, const std::function<void(DataChunk &)> &consume) {
-		vector<column_t> columns(state.row_types.size());
-		std::iota(columns.begin(), columns.end(), 0);
+		auto columns = state.given_columns;
 		columns.push_back(OWN_ROW_ID);
 		RowReader reader(context, make_shared_ptr<ScanSource>(std::move(rows), op.read->shape), columns);
 		for (auto chunk = &reader.Next(); chunk->size() > 0; chunk = &reader.Next()) {
@@ -199,9 +202,7 @@ private:
 		if (!evaluator) {
 			evaluator = make_uniq<Evaluator>(context.client, action.values);
 		}
-		evaluator->values.Reset();
-		evaluator->executor.Execute(input, evaluator->values);
-		return evaluator->values;
+		return evaluator->Evaluate(input);
 	}
 
 	//! Takes the target rows out of their files, and returns those that the statement had not yet touched.
@@ -272,7 +273,7 @@ private:
 	}
 
 	void WriteUpdated(DataChunk &rows) {
-		auto width = state.row_types.size();
+		auto width = state.given_columns.size();
 		auto ids = Integers(rows, width);
 		SelectionVector committed(STANDARD_VECTOR_SIZE), provisional(STANDARD_VECTOR_SIZE);
 		idx_t committed_count = 0, provisional_count = 0;
@@ -287,19 +288,6 @@ private:
 		auto own = Pick(rows, provisional, provisional_count);
 		state.new_ids->Append(context, new_ids, *own, Position(), &own->data[width]);
 	}
-
-	struct Evaluator {
-		Evaluator(ClientContext &context, const vector<unique_ptr<Expression>> &expressions)
-		    : executor(context, expressions) {
-			vector<LogicalType> types;
-			for (auto &expression : expressions) {
-				types.push_back(compat::TypeOf(*expression));
-			}
-			values.Initialize(context, types);
-		}
-		ExpressionExecutor executor;
-		DataChunk values;
-	};
 
 	ExecutionContext &context;
 	ModifyState &state;

@@ -73,4 +73,7 @@ public:
 	bool by_batch = false;
 };
 
+//! Makes ANALYZE and VACUUM of a lake's table do nothing, as each commit keeps its statistics current.
+void RegisterVacuum(DBConfig &config);
+
 } // namespace hoglake

@@ -1,4 +1,6 @@
 #include "client.hpp"
+#include "conversion.hpp"
+#include "encodings.hpp"
 #include "parquet_output.hpp"
 #include "routed_files.hpp"
 #include "shredding.hpp"
@@ -16,6 +18,8 @@ struct ParquetOutput::File {
 
 	rust::Box<rs::OutputFile> output;
 	rs::WrittenParquet written {};
+	//! Set if they are stored otherwise than the layout says, for the sake of a wide integer.
+	std::optional<rust::Vec<rs::Column>> wide_columns;
 	unique_ptr<Shredding> shredding;
 	shared_ptr<FunctionData> bind_data;
 	mutex lock;
@@ -59,15 +63,32 @@ static Value FieldIds(const rust::Vec<rs::Column> &columns, child_list_t<Value> 
 	return Value::STRUCT(std::move(ids));
 }
 
+static vector<LogicalType> StoredTypes(const rust::Vec<rs::Column> &columns) {
+	vector<LogicalType> types;
+	std::transform(columns.begin(), columns.end(), std::back_inserter(types), StoredType);
+	return types;
+}
+
+static unique_ptr<ColumnDataCollection> ConvertRows(ClientContext &context, const ColumnDataCollection &rows,
+                                                    const vector<LogicalType> &types) {
+	auto result = make_uniq<ColumnDataCollection>(context, types);
+	for (auto &chunk : rows.Chunks()) {
+		DataChunk converted;
+		converted.Initialize(context, types);
+		for (idx_t i = 0; i < types.size(); i++) {
+			Conversion::ByPosition(rows.Types()[i], types[i]).Apply(chunk.data[i], converted.data[i], chunk.size());
+		}
+		compat::SetSize(converted, chunk.size());
+		result->Append(converted);
+	}
+	return result;
+}
+
 ParquetOutput::ParquetOutput(ClientContext &context, const rs::Modification &modification, rs::Lane lane,
                              const rs::Layout &layout)
-    : context(context), modification(modification), lane(lane), layout(layout),
+    : types(StoredTypes(layout.columns)), context(context), modification(modification), lane(lane), layout(layout),
       parquet(Catalog::GetEntry<CopyFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, "parquet").function),
       group_rows(modification.row_group_size(0)), tasks(context) {
-	for (auto &column : layout.columns) {
-		types.push_back(StoredType(column));
-	}
-
 	// Each thread may be filling one row group and encoding another, beside whatever feeds it.
 	auto threads = NumericCast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads());
 	auto share = compat::QueryMemoryLimit(context) / (threads * 12);
@@ -83,7 +104,8 @@ ParquetOutput::~ParquetOutput() {
 	}
 }
 
-shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding, idx_t rows) const {
+shared_ptr<FunctionData> ParquetOutput::Bind(const File &file, idx_t rows) const {
+	auto shredding = file.shredding->ToOption(layout.columns);
 	vector<Identifier> names;
 	for (auto &column : layout.columns) {
 		names.push_back(ToName(column.name_in_files));
@@ -97,7 +119,7 @@ shared_ptr<FunctionData> ParquetOutput::Bind(const Value &shredding, idx_t rows)
 		info.options[ToName(option.name)] = {Value(ToText(option.value))};
 	}
 	CopyFunctionBindInput input(info, parquet.function_info);
-	return parquet.copy_to_bind(context, input, names, types);
+	return parquet.copy_to_bind(context, input, names, file.wide_columns ? StoredTypes(*file.wide_columns) : types);
 }
 
 bool ParquetOutput::IsFull(const ColumnDataCollection &rows) const {
@@ -106,18 +128,26 @@ bool ParquetOutput::IsFull(const ColumnDataCollection &rows) const {
 }
 
 ParquetOutput::File &ParquetOutput::FileFor(const ColumnDataCollection &rows, uint32_t partition) {
+	auto is_wide = HasWideIntegers(rows, layout.columns);
+	if (is_wide && !layout.takes_wide_integers) {
+		throw ConversionException("A HUGEINT has 39 digits, and the hoglake service, which shares this catalog, reads "
+		                          "38. Store it as VARCHAR");
+	}
 	if (!files.empty() && files.back()->written.partition == partition) {
 		auto &file = *files.back();
 		if (file.bytes + file.queued_bytes >= layout.target_file_size) {
 			Drain();
 		}
-		if (file.bytes < layout.target_file_size && file.shredding->Keeps(rows)) {
+		if (file.bytes < layout.target_file_size && file.shredding->Keeps(rows) && (file.wide_columns || !is_wide)) {
 			return file;
 		}
 	}
 	auto file = make_uniq<File>(modification.new_file());
 	file->shredding = make_uniq<Shredding>(rows, layout.columns);
-	file->bind_data = Bind(file->shredding->ToOption(layout.columns), rows.Count());
+	if (is_wide) {
+		StoreIntegersAsBytes(file->wide_columns.emplace(layout.columns));
+	}
+	file->bind_data = Bind(*file, rows.Count());
 	file->written.partition = partition;
 	Seal();
 	files.push_back(std::move(file));
@@ -145,6 +175,9 @@ void ParquetOutput::Encode(File &file, idx_t sequence, unique_ptr<ColumnDataColl
 	auto size_in_memory = rows->SizeInBytes();
 	NanCounts nans;
 	CountNans(*rows, layout.columns, nans);
+	if (file.wide_columns) {
+		rows = ConvertRows(context, *rows, StoredTypes(*file.wide_columns));
+	}
 
 	unique_lock<mutex> guard(file.lock);
 	if (!file.writer) {
@@ -187,7 +220,8 @@ void ParquetOutput::CloseIfDone(File &file) {
 	file.written.record_count = file.statistics.row_count;
 	file.written.size = file.statistics.file_size_bytes;
 	file.written.footer_size = file.statistics.footer_size_bytes.GetValue<uint64_t>();
-	file.written.columns = ToWrittenColumns(file.statistics, layout.columns, file.nans);
+	file.written.columns =
+	    ToWrittenColumns(file.statistics, file.wide_columns ? *file.wide_columns : layout.columns, file.nans);
 	file.statistics = CopyFunctionFileStatistics();
 }
 

@@ -33,7 +33,7 @@ private:
 	struct File;
 	class EncodeTask;
 
-	shared_ptr<FunctionData> Bind(const Value &shredding, idx_t rows) const;
+	shared_ptr<FunctionData> Bind(const File &file, idx_t rows) const;
 	File &FileFor(const ColumnDataCollection &rows, uint32_t partition);
 	void Seal();
 	void Encode(File &file, idx_t sequence, unique_ptr<ColumnDataCollection> rows);

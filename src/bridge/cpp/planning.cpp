@@ -1,40 +1,72 @@
 // Physical plans for the statements that change rows.
 #include "modify.hpp"
 
+#include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/execution/physical_plan_generator.hpp"
+#include "duckdb/optimizer/optimizer_extension.hpp"
 #include "duckdb/planner/expression/bound_cast_expression.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
 #include "duckdb/planner/operator/logical_create_table.hpp"
 #include "duckdb/planner/operator/logical_delete.hpp"
+#include "duckdb/planner/operator/logical_empty_result.hpp"
 #include "duckdb/planner/operator/logical_get.hpp"
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
+#include "duckdb/planner/operator/logical_vacuum.hpp"
 
 namespace hoglake {
 namespace {
 
 using Expressions = vector<unique_ptr<Expression>>;
 
-class TruncateOperator : public PhysicalOperator {
+//! Changes all rows of a table without reading one. `action` returns how many there were.
+class WholeTableOperator : public PhysicalOperator {
 public:
-	TruncateOperator(PhysicalPlan &plan, LakeTable &table)
-	    : PhysicalOperator(plan, PhysicalOperatorType::EXTENSION, {LogicalType::BIGINT}, 1), table(table) {}
+	WholeTableOperator(PhysicalPlan &plan, string name, std::function<uint64_t()> action)
+	    : PhysicalOperator(plan, PhysicalOperatorType::EXTENSION, {LogicalType::BIGINT}, 1), name(std::move(name)),
+	      action(std::move(action)) {}
 	string GetName() const override {
-		return "HOGLAKE_TRUNCATE";
+		return name;
 	}
 	bool IsSource() const override {
 		return true;
 	}
 	SourceResultType GetDataInternal(ExecutionContext &, DataChunk &chunk, OperatorSourceInput &) const override {
 		compat::SetSize(chunk, 1);
-		chunk.data[0].SetValue(0, Value::BIGINT(NumericCast<int64_t>(table.table->truncate())));
+		chunk.data[0].SetValue(0, Value::BIGINT(NumericCast<int64_t>(action())));
 		return SourceResultType::FINISHED;
 	}
 
 private:
-	LakeTable &table;
+	string name;
+	std::function<uint64_t()> action;
 };
+
+bool IsBareScan(LogicalOperator &op) {
+	if (op.type != LogicalOperatorType::LOGICAL_GET) {
+		return false;
+	}
+	auto &get = op.Cast<LogicalGet>();
+	return !compat::HasFilters(get.table_filters) && !get.extra_info.sample_options;
+}
+
+//! The one value that an update gives one column in all rows, if its text means exactly that value.
+std::optional<Value> ValueOfAllRows(ClientContext &context, LogicalUpdate &op) {
+	auto &input = *op.children[0];
+	auto sets_one = op.columns[1].index == op.table.GetColumns().PhysicalColumnCount();
+	if (op.return_chunk || !sets_one || op.expressions[0]->GetExpressionClass() != ExpressionClass::BOUND_REF ||
+	    input.type != LogicalOperatorType::LOGICAL_PROJECTION || !IsBareScan(*input.children[0])) {
+		return {};
+	}
+	auto &expression = *input.expressions[compat::IndexOf(op.expressions[0]->Cast<BoundReferenceExpression>())];
+	Value value;
+	if (!expression.IsFoldable() || !ExpressionExecutor::TryEvaluateScalar(context, expression, value)) {
+		return {};
+	}
+	auto read_back = compat::TryCast(ToValue(ToMaybe(value)), value.type());
+	return read_back && Value::NotDistinctFrom(*read_back, value) ? std::optional(value) : std::nullopt;
+}
 
 ModifyOperator &PlanModify(ClientContext &context, PhysicalPlanGenerator &planner, LogicalOperator &op,
                            PhysicalOperator &input, const string &name, bool returning) {
@@ -119,11 +151,9 @@ PhysicalOperator &LakeCatalog::PlanInsert(ClientContext &context, PhysicalPlanGe
 
 PhysicalOperator &LakeCatalog::PlanDelete(ClientContext &context, PhysicalPlanGenerator &planner, LogicalDelete &op) {
 	// The parser turns TRUNCATE into a DELETE of a bare scan.
-	if (op.children[0]->type == LogicalOperatorType::LOGICAL_GET && !op.return_chunk) {
-		auto &get = op.children[0]->Cast<LogicalGet>();
-		if (!compat::HasFilters(get.table_filters) && !get.extra_info.sample_options) {
-			return planner.Make<TruncateOperator>(op.table.Cast<LakeTable>());
-		}
+	if (IsBareScan(*op.children[0]) && !op.return_chunk) {
+		auto &table = *op.table.Cast<LakeTable>().table;
+		return planner.Make<WholeTableOperator>("HOGLAKE_TRUNCATE", [&table] { return table.truncate(); });
 	}
 	return Catalog::PlanDelete(context, planner, op);
 }
@@ -135,6 +165,19 @@ PhysicalOperator &LakeCatalog::PlanDelete(ClientContext &context, PhysicalPlanGe
 	       compat::IndexOf(op.expressions[1]->Cast<BoundReferenceExpression>()));
 	result.actions.push_back(OnlyAction(MergeActionType::MERGE_DELETE));
 	return result;
+}
+
+PhysicalOperator &LakeCatalog::PlanUpdate(ClientContext &context, PhysicalPlanGenerator &planner, LogicalUpdate &op) {
+	auto &table = *op.table.Cast<LakeTable>().table;
+	auto &column = op.table.GetColumns().GetColumn(op.columns[0]);
+	auto position = column.Logical().index;
+	if (LakeTransaction::Of(context, *this).unfilled_column == ToText(column.Name()) && table.can_fill(position)) {
+		if (auto value = ValueOfAllRows(context, op)) {
+			return planner.Make<WholeTableOperator>(
+			    "HOGLAKE_FILL", [&table, position, text = ToMaybe(*value)] { return table.fill(position, text); });
+		}
+	}
+	return Catalog::PlanUpdate(context, planner, op);
 }
 
 PhysicalOperator &LakeCatalog::PlanUpdate(ClientContext &context, PhysicalPlanGenerator &planner, LogicalUpdate &op,
@@ -167,6 +210,17 @@ PhysicalOperator &LakeCatalog::PlanMergeInto(ClientContext &context, PhysicalPla
 		}
 	}
 	return result;
+}
+
+void RegisterVacuum(DBConfig &config) {
+	OptimizerExtension vacuum;
+	vacuum.pre_optimize_function = [](OptimizerExtensionInput &, unique_ptr<LogicalOperator> &plan) {
+		if (plan->type == LogicalOperatorType::LOGICAL_VACUUM && plan->Cast<LogicalVacuum>().HasTable() &&
+		    plan->Cast<LogicalVacuum>().GetTable().catalog.GetCatalogType() == "hoglake") {
+			plan = make_uniq<LogicalEmptyResult>(std::move(plan));
+		}
+	};
+	OptimizerExtension::Register(config, std::move(vacuum));
 }
 
 } // namespace hoglake

@@ -1,17 +1,39 @@
 #include "client.hpp"
+#include "formulas.hpp"
 #include "row_writer.hpp"
 
 #include "duckdb/parallel/interrupt.hpp"
 #include "duckdb/parallel/task_scheduler.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
+#include "duckdb/planner/expression_binder.hpp"
 
 namespace hoglake {
+
+Evaluator::Evaluator(ClientContext &context, const vector<unique_ptr<Expression>> &expressions)
+    : executor(context, expressions) {
+	vector<LogicalType> types;
+	for (auto &expression : expressions) {
+		types.push_back(compat::TypeOf(*expression));
+	}
+	values.Initialize(context, types);
+}
+
+DataChunk &Evaluator::Evaluate(DataChunk &input) {
+	values.Reset();
+	executor.Execute(input, values);
+	return values;
+}
 
 RowWriter::RowWriter(ClientContext &context, const rs::Modification &modification, rs::Lane lane, string table_name)
     : modification(modification), layout(modification.layout(lane)), table_name(std::move(table_name)),
       output(context, modification, lane, layout) {
 	for (idx_t i = 0; i < layout.columns.size(); i++) {
 		conversions.push_back(Conversion::ByPosition(ShownType(layout.columns[i]), output.types[i]));
+		if (!layout.columns[i].generated.sql.empty()) {
+			auto columns = ToColumnList(layout.columns, true);
+			auto &column = columns.GetColumn(LogicalIndex(i));
+			generated.push_back(BindFormula(context, column.GeneratedExpression(), columns, column.Type()));
+		}
 	}
 	if (layout.partition_sources.empty() && layout.sort_keys.empty() && !layout.ranked) {
 		return;
@@ -27,6 +49,14 @@ RowWriter::RowWriter(ClientContext &context, const rs::Modification &modificatio
 	};
 	order_by(LogicalType::UINTEGER);
 	for (auto &key : layout.sort_keys) {
+		if (!key.formula.sql.empty()) {
+			auto bound =
+			    BindFormula(context, *ToExpression(key.formula, layout.columns), ToColumnList(layout.columns, false));
+			ExpressionBinder::PushCollation(context, bound, LogicalType(compat::TypeOf(*bound)));
+			order_by(compat::TypeOf(*bound), key.descending, key.nulls_first);
+			sort_formulas.push_back(std::move(bound));
+			continue;
+		}
 		auto type = output.types[key.path[0]];
 		for (idx_t depth = 1; depth < key.path.size(); depth++) {
 			type = LogicalType(StructType::GetChildType(type, key.path[depth]));
@@ -84,11 +114,29 @@ void RowWriter::CheckNotNull(DataChunk &chunk) const {
 	}
 }
 
-void RowWriter::Append(ExecutionContext &context, Local &local, DataChunk &chunk, InputPosition position,
+void RowWriter::Generate(ClientContext &context, Local &local, DataChunk &given, DataChunk &rows) const {
+	if (!local.generated) {
+		local.generated = make_uniq<Evaluator>(context, generated);
+	}
+	auto &values = local.generated->Evaluate(given);
+	idx_t next_given = 0, next_value = 0;
+	for (auto &column : layout.columns) {
+		rows.data.push_back(
+		    compat::Share(column.generated.sql.empty() ? given.data[next_given++] : values.data[next_value++]));
+	}
+	compat::SetSize(rows, given.size());
+}
+
+void RowWriter::Append(ExecutionContext &context, Local &local, DataChunk &given, InputPosition position,
                        optional_ptr<Vector> rank) {
-	if (chunk.size() == 0) {
+	if (given.size() == 0) {
 		return;
 	}
+	DataChunk completed;
+	if (!generated.empty()) {
+		Generate(context.client, local, given, completed);
+	}
+	auto &chunk = generated.empty() ? given : completed;
 	if (local.stored.ColumnCount() == 0) {
 		vector<bool> needs_buffer;
 		for (auto &conversion : conversions) {
@@ -108,7 +156,7 @@ void RowWriter::Append(ExecutionContext &context, Local &local, DataChunk &chunk
 	compat::SetSize(local.stored, chunk.size());
 	CheckNotNull(local.stored);
 	if (sort) {
-		return AppendToSort(context, local, position, rank);
+		return AppendToSort(context, local, chunk, position, rank);
 	}
 	if (!local.rows) {
 		local.rows = make_uniq<ColumnDataCollection>(context.client, output.types);
@@ -158,7 +206,7 @@ void RowWriter::ReserveHeadroom(ClientContext &context) {
 	headroom->SetRemainingSizeAndUpdateReservation(context, bytes);
 }
 
-void RowWriter::AppendToSort(ExecutionContext &context, Local &local, InputPosition position,
+void RowWriter::AppendToSort(ExecutionContext &context, Local &local, DataChunk &shown, InputPosition position,
                              optional_ptr<Vector> rank) {
 	auto count = local.stored.size();
 	local.stored.Flatten();
@@ -171,8 +219,16 @@ void RowWriter::AppendToSort(ExecutionContext &context, Local &local, InputPosit
 	Vector partitions(LogicalType::UINTEGER, count);
 	AssignPartitions(modification, layout, local.stored, partitions);
 	input.data[next++].Reference(partitions);
+	if (!sort_formulas.empty()) {
+		if (!local.sort_keys) {
+			local.sort_keys = make_uniq<Evaluator>(context.client, sort_formulas);
+		}
+		local.sort_keys->Evaluate(shown);
+	}
+	idx_t next_formula = 0;
 	for (auto &key : layout.sort_keys) {
-		input.data[next++].Reference(VectorAt(local.stored, key.path));
+		input.data[next++].Reference(key.formula.sql.empty() ? VectorAt(local.stored, key.path)
+		                                                     : local.sort_keys->values.data[next_formula++]);
 	}
 	compat::SetConstant(input.data[next++], Value::BIGINT(rank ? -1 : NumericCast<int64_t>(position.batch)), count);
 	Vector sequence(LogicalType::BIGINT, count);

@@ -5,6 +5,7 @@
 #include "parquet_output.hpp"
 
 #include "duckdb/common/sorting/sort.hpp"
+#include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/storage/temporary_memory_manager.hpp"
 
 namespace hoglake {
@@ -14,6 +15,15 @@ struct InputPosition {
 	idx_t batch = 0;
 	//! No thread will deliver rows of an earlier batch than this.
 	idx_t earliest_open_batch = 0;
+};
+
+//! One thread's values of some expressions.
+struct Evaluator {
+	Evaluator(ClientContext &context, const vector<unique_ptr<Expression>> &expressions);
+	DataChunk &Evaluate(DataChunk &input);
+
+	ExpressionExecutor executor;
+	DataChunk values;
 };
 
 //! Partitioned or sorted rows go through DuckDB's sort, which spills, so that one partition is written at a time.
@@ -27,11 +37,14 @@ public:
 		idx_t batch = 0;
 		unique_ptr<LocalSinkState> sort;
 		DataChunk stored;
+		//! The values of the generated columns, and those of the sort keys that have formulas.
+		unique_ptr<Evaluator> generated, sort_keys;
 	};
 
 	RowWriter(ClientContext &context, const rs::Modification &modification, rs::Lane lane, string table_name);
 
-	//! Writes the layout's columns of `chunk`. A `rank` puts the rows before all others, in its order.
+	//! `chunk` begins with the layout's columns that are not generated. A `rank` puts the rows before all others, in
+	//! its order.
 	void Append(ExecutionContext &context, Local &local, DataChunk &chunk, InputPosition position,
 	            optional_ptr<Vector> rank = nullptr);
 	//! Hands over the thread's rows, as its batch has ended.
@@ -44,7 +57,9 @@ public:
 
 private:
 	void CheckNotNull(DataChunk &chunk) const;
-	void AppendToSort(ExecutionContext &context, Local &local, InputPosition position, optional_ptr<Vector> rank);
+	void Generate(ClientContext &context, Local &local, DataChunk &given, DataChunk &rows) const;
+	void AppendToSort(ExecutionContext &context, Local &local, DataChunk &shown, InputPosition position,
+	                  optional_ptr<Vector> rank);
 	void ReserveHeadroom(ClientContext &context);
 	void Release(idx_t last_batch);
 	void WriteSorted(ExecutionContext &context);
@@ -54,6 +69,7 @@ private:
 	const string table_name;
 	ParquetOutput output;
 	vector<Conversion> conversions;
+	vector<unique_ptr<Expression>> generated, sort_formulas;
 
 	vector<LogicalType> sort_types;
 	unique_ptr<Sort> sort;

@@ -1,6 +1,7 @@
 #include "catalog.hpp"
 #include "constraints.hpp"
-#include "damage.hpp"
+#include "copying.hpp"
+#include "formulas.hpp"
 
 #include "duckdb/parser/constraints/not_null_constraint.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
@@ -21,19 +22,9 @@ LakeTable::LakeTable(SchemaCatalogEntry &schema, CreateTableInfo &info, rust::Bo
 unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Table &table) {
 	auto shape = make_shared_ptr<TableShape>(table.columns());
 	CreateTableInfo info(schema, ToName(table.name()));
-	// Another writer may have made columns whose names differ only in case.
-	info.columns.SetAllowDuplicates(true);
+	info.columns = ToColumnList(shape->columns, true);
 	for (idx_t i = 0; i < shape->columns.size(); i++) {
-		auto &column = shape->columns[i];
-		ColumnDefinition definition(shape->names[i], shape->types[i]);
-		definition.SetComment(ToValue(column.comment));
-		if (column.default_sql.present) {
-			definition.SetDefaultValue(ParseStored(ToText(column.default_sql.text),
-			                                       "the catalog's default of column \"" + ToText(column.name) +
-			                                           "\" is damaged; replace it with ALTER ... SET DEFAULT"));
-		}
-		info.columns.AddColumn(std::move(definition));
-		if (!column.nullable) {
+		if (!shape->columns[i].nullable) {
 			info.constraints.push_back(make_uniq<NotNullConstraint>(LogicalIndex(i)));
 		}
 	}
@@ -46,11 +37,13 @@ unique_ptr<LakeTable> LakeTable::Create(SchemaCatalogEntry &schema, const rs::Ta
 }
 
 unique_ptr<CreateInfo> LakeTable::GetInfo() const {
-	auto info = compat::TableEntry::GetInfo();
-	if (auto rule = table->dedup_options(); !rule.empty()) {
-		return make_uniq<DedupTableInfo>(std::move(info), std::move(rule));
+	auto clauses = table->clauses();
+	for (auto &term : clauses.sort_by) {
+		if (term.column.empty()) {
+			term.formula = ToFormula(*ToExpression(term.formula, shape->columns));
+		}
 	}
-	return info;
+	return make_uniq<LakeTableInfo>(compat::TableEntry::GetInfo(), std::move(clauses), ToText(table->view_sql()));
 }
 
 shared_ptr<ScanSource> LakeTable::Source(ClientContext &context) {
@@ -86,7 +79,7 @@ TableStorageInfo LakeTable::GetStorageInfo(ClientContext &) {
 			index.is_primary = rule.kind == rs::RuleKind::PrimaryKey;
 			index.is_foreign = false;
 			for (auto &column : rule.columns) {
-				index.column_set.insert(GetColumn(ToName(column.value)).Logical().index);
+				index.column_set.insert(GetColumn(ToName(column.value)).Physical().index);
 			}
 			storage.index_info.push_back(std::move(index));
 		}
@@ -114,10 +107,10 @@ void LakeTable::BindUpdateConstraints(Binder &, LogicalGet &get, LogicalProjecti
 		projection.expressions.push_back(make_uniq<BoundColumnRefExpression>(type, binding));
 	};
 	auto set = update.columns;
-	pass_through(OWN_ROW_ID, shape->types.size(), LogicalType::BIGINT);
-	for (idx_t i = 0; i < shape->types.size(); i++) {
-		if (std::find(set.begin(), set.end(), PhysicalIndex(i)) == set.end()) {
-			pass_through(i, i, shape->types[i]);
+	pass_through(OWN_ROW_ID, GetColumns().PhysicalColumnCount(), LogicalType::BIGINT);
+	for (auto &column : GetColumns().Physical()) {
+		if (std::find(set.begin(), set.end(), column.Physical()) == set.end()) {
+			pass_through(column.Logical().index, column.Physical().index, column.Type());
 		}
 	}
 	update.update_is_del_and_insert = true;

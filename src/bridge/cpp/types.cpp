@@ -2,6 +2,7 @@
 #include "bridge.hpp"
 
 #include "duckdb/common/enum_util.hpp"
+#include "duckdb/common/types/geometry_crs.hpp"
 #include "duckdb/planner/expression_binder.hpp"
 
 namespace hoglake {
@@ -9,6 +10,7 @@ namespace hoglake {
 child_list_t<LogicalType> Members(const LogicalType &type) {
 	switch (type.id()) {
 	case LogicalTypeId::STRUCT:
+	case LogicalTypeId::UNION:
 		return StructType::GetChildTypes(type);
 	case LogicalTypeId::LIST:
 		return {{"element", ListType::GetChildType(type)}};
@@ -44,6 +46,9 @@ rs::Column ToColumn(const Identifier &name, const LogicalType &type) {
 	case LogicalTypeId::VARCHAR:
 		shown.collation = StringType::GetCollation(type);
 		break;
+	case LogicalTypeId::GEOMETRY:
+		shown.coordinate_system = GeoType::HasCRS(type) ? GeoType::GetCRS(type).GetDefinition() : "";
+		break;
 	default:
 		break;
 	}
@@ -75,6 +80,14 @@ static LogicalType ToType(const rs::Column &column, bool stored) {
 		compat::SetSize(labels, type.labels.size());
 		return LogicalType::ENUM(labels, type.labels.size());
 	}
+	case LogicalTypeId::VARCHAR:
+		return type.collation.empty() ? LogicalType::VARCHAR : LogicalType::VARCHAR_COLLATION(ToText(type.collation));
+	case LogicalTypeId::GEOMETRY:
+		return type.coordinate_system.empty() ? LogicalType::GEOMETRY()
+		                                      : LogicalType::GEOMETRY(ToText(type.coordinate_system));
+	case LogicalTypeId::UNION:
+		members.erase(members.begin());
+		return LogicalType::UNION(std::move(members));
 	case LogicalTypeId::VARIANT:
 		return LogicalType::VARIANT();
 	case LogicalTypeId::STRUCT:

@@ -87,13 +87,17 @@ rs::Datum ToScalar(const Value &value) {
 	case LogicalTypeId::DATE:
 		return IntegerDatum(rs::DatumKind::Int, value.GetValueUnsafe<int32_t>());
 	case LogicalTypeId::TIME:
+	case LogicalTypeId::TIME_NS:
 	case LogicalTypeId::TIMESTAMP_NS:
 		return IntegerDatum(rs::DatumKind::Int, value.GetValueUnsafe<int64_t>());
 	case LogicalTypeId::DECIMAL:
 		return IntegerDatum(rs::DatumKind::Int, IntegralValue::Get(value));
+	case LogicalTypeId::UHUGEINT:
 	case LogicalTypeId::UUID: {
 		string bytes(sizeof(hugeint_t), '\0');
-		StoreWide(value.GetValueUnsafe<hugeint_t>(), value.type(), data_ptr_cast(bytes.data()));
+		auto bits = value.type().id() == LogicalTypeId::UUID ? value.GetValueUnsafe<hugeint_t>()
+		                                                     : static_cast<hugeint_t>(UhugeIntValue::Get(value));
+		StoreWide(bits, value.type(), data_ptr_cast(bytes.data()));
 		return BytesDatum(rs::DatumKind::Bytes, bytes);
 	}
 	default:

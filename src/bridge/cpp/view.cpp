@@ -19,7 +19,6 @@ struct UntrackedStatements : compat::RebindJudge {
 		return untracked ? RebindQueryInfo::ATTEMPT_TO_REBIND : RebindQueryInfo::DO_NOT_REBIND;
 	}
 
-	//! Set once the connection has bound a view that leaves no trace of the lake in a statement.
 	atomic<bool> may_be_any {false};
 };
 
@@ -52,6 +51,10 @@ void RebindUntrackedStatements(ClientContext &context) {
 	UntrackedStatements::Of(context);
 }
 
+void RebindAllStatements(ClientContext &context) {
+	UntrackedStatements::Of(context).may_be_any = true;
+}
+
 LakeView::LakeView(ClientContext &context, LakeViews &owner, SchemaCatalogEntry &schema, CreateViewInfo &info,
                    rust::Box<rs::View> view)
     : ViewCatalogEntry(schema.catalog, schema, info), view(std::move(view)), context(context), owner(owner) {}
@@ -64,7 +67,7 @@ const SelectStatement &LakeView::GetQuery() {
 			BindView(context, BindViewAction::FORCE_REBIND);
 		}
 		if (view->may_lack_sources()) {
-			UntrackedStatements::Of(context).may_be_any = true;
+			RebindAllStatements(context);
 		}
 	}
 	if (!query) {
@@ -185,7 +188,9 @@ rs::ViewColumns LakeViews::Bind(ClientContext &context, const string &lake, cons
 	auto binder = Binder::CreateBinder(context);
 	binder->SetCanContainNulls(true);
 	binder->SetCatalogLookupCallback([&](CatalogEntry &entry) {
-		if (entry.type != CatalogType::SCHEMA_ENTRY && entry.ParentCatalog().GetName() != lake && !IsFixed(entry)) {
+		// Stored metadata follows only the lake's tables and views.
+		if (entry.type != CatalogType::SCHEMA_ENTRY &&
+		    (entry.ParentCatalog().GetName() != lake || ToObjectKind(entry.type)) && !IsFixed(entry)) {
 			found.outside = true;
 		}
 	});

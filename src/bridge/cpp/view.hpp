@@ -61,8 +61,12 @@ private:
 rs::ViewDraft ToViewDraft(ClientContext &context, const CreateViewInfo &info);
 //! With default options, so that stored text means the same under any settings.
 unique_ptr<SelectStatement> ParseStoredSelect(const string &sql);
+//! SQL that parses back to `query`.
+string PrintedQuery(const SelectStatement &query);
 unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query);
 //! DuckDB binds a prepared statement again only if it read a lake's table. This covers those that merely hold an entry.
 void RebindUntrackedStatements(ClientContext &context);
+//! The same for all of them, once the connection has bound something that leaves no trace of the lake in a statement.
+void RebindAllStatements(ClientContext &context);
 
 } // namespace hoglake

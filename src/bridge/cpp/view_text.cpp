@@ -244,14 +244,6 @@ private:
 	}
 };
 
-string PrintedQuery(const SelectStatement &query) {
-	auto node = query.node->Copy();
-	QueryWalker walker;
-	walker.on_expression = compat::PrintExactly;
-	walker.Walk(*node);
-	return node->ToString();
-}
-
 //! The query of a CREATE VIEW as the user typed it, if there is such a text and it parses to the same thing.
 std::optional<string> TypedQuery(const CreateViewInfo &info) {
 	optional_idx start;
@@ -287,6 +279,14 @@ bool HasStar(const ParsedExpression &expression) {
 
 } // namespace
 
+string PrintedQuery(const SelectStatement &query) {
+	auto node = query.node->Copy();
+	QueryWalker walker;
+	walker.on_expression = compat::PrintExactly;
+	walker.Walk(*node);
+	return node->ToString();
+}
+
 unique_ptr<SelectStatement> ParseStoredSelect(const string &sql) {
 	auto parser = compat::DefaultParser();
 	parser.ParseQuery(sql);
@@ -301,10 +301,8 @@ rs::NamesInText rs::names_in_text(rust::Str sql) {
 }
 
 unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query) {
-	// A column that is named after its subquery must not get the name that the lake is attached as.
-	auto is_named_by_text = [](ParsedExpression &item) {
-		return !item.HasAlias() && item.HasSubquery() && !HasStar(item);
-	};
+	// A column that is named after its subquery or macro must not get the name that the lake is attached as.
+	auto is_named_by_text = [](ParsedExpression &item) { return !item.HasAlias() && !HasStar(item); };
 	deque<Identifier> names;
 	QueryWalker walker;
 	walker.on_result = [&](ParsedExpression &item) {
@@ -317,7 +315,9 @@ unique_ptr<SelectStatement> ParseViewQuery(const rs::ViewQuery &query) {
 	auto select = ParseStoredSelect(ToText(query.sql));
 	walker.on_result = [&](ParsedExpression &item) {
 		if (is_named_by_text(item) && !names.empty()) {
-			item.SetAlias(names.front());
+			if (item.HasSubquery() || ToText(item.GetName()) != ToText(names.front())) {
+				item.SetAlias(names.front());
+			}
 			names.pop_front();
 		}
 	};

@@ -1,6 +1,6 @@
 //! What one of DuckDB's view entries stands for.
 
-use super::ffi::{self, ViewDraft, ViewQuery};
+use super::ffi::{ViewDraft, ViewQuery};
 use crate::bridge::boundary::{Throws, guard_waiting};
 use crate::bridge::catalog::Txn;
 use crate::bridge::ffi::{Datum, Existing, Host, MaybeText, Pair};
@@ -19,12 +19,7 @@ pub fn find_view(txn: &Txn, schema: &str, name: &str, at: &Datum) -> Throws<Vec<
 }
 
 pub fn list_views(txn: &Txn, schema: &str) -> Throws<Vec<View>> {
-    txn.guard(|| {
-        let mut entries = LakeView::list(&txn.lake, &[schema.to_owned()])?;
-        // EXPORT DATABASE writes them in this order, and IMPORT needs a view's sources before the view.
-        entries.sort_by_key(LakeView::dependency_count);
-        Ok(entries.into_iter().map(View).collect())
-    })
+    txn.guard(|| Ok(LakeView::list(&txn.lake, &[schema.to_owned()])?.into_iter().map(View).collect()))
 }
 
 pub fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, existing: &Existing) -> Throws<()> {
@@ -37,10 +32,7 @@ pub fn create_view(host: &Host, txn: &Txn, schema: &str, draft: &ViewDraft, exis
             column_comments: from_pairs(&draft.column_comments).into_iter().collect(),
             copied: draft.copied,
         };
-        let locate = |parts: &[String]| {
-            let mut place = ffi::locate_source(host, &txn.lake.name, schema, parts)?.into_iter();
-            Ok(place.next().zip(place.next()))
-        };
+        let locate = |parts: &[String]| super::locate(host, &txn.lake, schema, parts);
         views::create(host, &txn.lake, schema, draft, (*existing).into(), &locate)
     })
 }

@@ -44,6 +44,12 @@ fn mention(name: NameInText, tokens: &[Token]) -> Mention {
     Mention { parts, spans, is_string, function, scope, has_alias, travels }
 }
 
+/// The database and schema that a name means inside a new view or macro of `schema`.
+pub fn locate(host: &Host, lake: &Attached, schema: &str, parts: &[String]) -> Result<Option<(String, String)>> {
+    let mut place = ffi::locate_source(host, &lake.name, schema, parts)?.into_iter();
+    Ok(place.next().zip(place.next()))
+}
+
 fn is_fixed_function(name: &str, returns_table: bool) -> bool {
     if returns_table {
         ["range", "generate_series", "unnest", "repeat", "repeat_row"].contains(&name)

@@ -22,8 +22,8 @@ record! {
         pub uuid: Uuid = "t.table_uuid",
         pub dropped: SnapshotId = "t.dropped_snapshot",
         /// One of the names that it has had.
-        pub schema: String = "n.name",
-        pub name: String = "v.name",
+        pub schema: String = "coalesce((SELECT s.name FROM hoglake_name s WHERE s.stored = n.name), n.name)",
+        pub name: String = "coalesce((SELECT s.name FROM hoglake_name s WHERE s.stored = v.name), v.name)",
     }
 }
 
@@ -219,7 +219,10 @@ pub fn merge_lineage(catalog: Catalog, branch: CatalogId) -> Query<()> {
 
 /// The names that `tables` have had, as far as the history goes.
 pub fn names(catalog: Catalog, tables: &[TableId]) -> Query<Vec<String>> {
-    let text = "SELECT DISTINCT name FROM hog_table_version WHERE catalog_id = $1 AND table_id {in $2}";
+    let text = format!(
+        "SELECT DISTINCT {} FROM hog_table_version v WHERE v.catalog_id = $1 AND v.table_id {{in $2}}",
+        crate::catalog::names::real_name("v")
+    );
     Query::all(sql!(text, catalog, tables))
 }
 
@@ -227,7 +230,7 @@ record! {
     /// A plain view, now or earlier.
     #[derive(Debug, Clone)]
     pub struct ViewText in v {
-        pub name: String,
+        pub name: String = "coalesce((SELECT s.name FROM hoglake_name s WHERE s.stored = v.name), v.name)",
         pub sql: String,
         pub is_past: bool = "v.end_snapshot IS NOT NULL",
     }

@@ -1,8 +1,8 @@
 //! The tables that hold derived state, and who may see and write them.
 //!
 //! A materialized view is a lake table with its definition among its extras. State that does not fit in its hidden
-//! columns goes in hidden tables, its companions. Only a pinned connection reaches either, by names that no real table
-//! can have: `"view$state"` is the table with all its columns, and `"view$1"` is its first companion.
+//! columns goes in hidden tables, its companions. Only a pinned connection reaches either, by special
+//! names: `"view$state"` is the table with all its columns, and `"view$1"` is its first companion.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::bail;
 use crate::engine::{Attached, TableRef, sql};
 use crate::error::Result;
-use crate::format::{SnapshotId, TableDef};
+use crate::format::{SnapshotId, TableDef, TableKind};
 use crate::lake::{At, Transaction};
 
 /// The extra that holds a view's definition.
@@ -53,7 +53,11 @@ pub fn companions_at(txn: &Transaction, view: &TableDef, at: Option<SnapshotId>)
 /// The table that a pinned connection means by `"name$state"` or `"name$1"`. `None` for any other name.
 pub fn resolve(lake: &Attached, schema: &str, name: &str, at: Option<At>) -> Result<Option<TableRef>> {
     let Some((owner, part)) = name.rsplit_once('$') else { return Ok(None) };
-    let Some(owner) = TableRef::find_any(lake, schema, owner, at.clone())? else { return Ok(None) };
+    let owner = TableRef::find_any(lake, schema, owner, at.clone())?.filter(|it| it.def.kind != TableKind::Plain);
+    let Some(owner) = owner.filter(|_| part == "state" || part.parse::<usize>().is_ok()) else { return Ok(None) };
+    if lake.txn.table_id(schema, name, None)?.is_some() || lake.txn.view(schema, name, None)?.is_some() {
+        bail!(Catalog, "materialized view \"{}\" needs the name \"{name}\" for its state; rename one", owner.def.name);
+    }
     if part == "state" {
         return Ok(Some(owner));
     }

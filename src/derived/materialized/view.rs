@@ -63,6 +63,18 @@ impl View {
         table_of_view(lake, id)?.map(Self::of).transpose()
     }
 
+    /// Its query, for a connection whose default database is a copy of the lake, and the settings that it needs.
+    pub fn relative_query(&self) -> (String, FixedSettings) {
+        (self.definition.query.relative_sql(), self.definition.settings.clone())
+    }
+
+    /// The statement that creates it on such a connection.
+    pub fn create_sql(&self) -> String {
+        let every = self.definition.every.map(|micros| format!(" REFRESH EVERY '{micros} microseconds'"));
+        let (name, query) = (sql::quote_path(&[self.schema.clone(), self.table.name.clone()]), self.relative_query().0);
+        format!("CREATE MATERIALIZED VIEW {name}{} AS {query}", every.unwrap_or_default())
+    }
+
     pub(super) fn explain(&self, action: &str, cause: Error) -> Error {
         cause.context(format_args!("cannot {action} materialized view \"{}\"", self.table.name))
     }

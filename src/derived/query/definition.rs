@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::list;
 use super::syntax;
 use crate::bail;
+use crate::derived::objects::{Kind, Object, Reference, references};
 use crate::derived::{names, views};
 use crate::engine::sql::{literal, qualified, quote};
 use crate::engine::{Attached, Engine, Session};
@@ -32,8 +33,13 @@ enum Part {
         schema: String,
         name: String,
     },
-    /// The same as the string argument of a function such as `hog_scan`.
+    /// The same as the string argument of a function such as `hog_scan`, or a sequence.
     Argument {
+        schema: String,
+        name: String,
+    },
+    /// A macro or type of the lake.
+    Object {
         schema: String,
         name: String,
     },
@@ -97,6 +103,14 @@ impl Definition {
             edits.extend(part.map(|part| (source.span.clone(), part)));
             tables.push((source, schema));
         }
+        let path = places(&[]);
+        let schemas = Vec::from_iter(path.iter().filter(|it| it.0 == lake.name).map(|(_, schema)| schema.as_str()));
+        for Reference { span, object: Object { schema, name, kind, .. }, .. } in
+            references(lake, &schemas, &outline.tokens, None)?
+        {
+            let is_text = kind == Kind::Sequence;
+            edits.push((span, if is_text { Part::Argument { schema, name } } else { Part::Object { schema, name } }));
+        }
         for column in names::lake_columns(&outline, lake_name, &tables) {
             column.refuse_if_ambiguous(|span, text| {
                 let trial = Self::edited(&outline.text, [&edits, &[(span, Part::Text(text))][..]].concat());
@@ -128,8 +142,26 @@ impl Definition {
                     sql += &rename(schema, name).unwrap_or_else(|| qualified(lake, schema, name))
                 }
                 Part::Argument { schema, name } => sql += &literal(&qualified(lake, schema, name)),
+                Part::Object { schema, name } => sql += &qualified(lake, schema, name),
                 Part::Lake => sql += &quote(lake),
             }
+        }
+        names::closed(sql)
+    }
+
+    /// The query for a connection whose default database is the lake, or a copy of it.
+    pub fn relative_sql(&self) -> String {
+        let (mut sql, mut follows_lake) = (String::new(), false);
+        let path = |schema: &str, name: &str| format!("{}.{}", quote(schema), quote(name));
+        for part in &self.parts {
+            match part {
+                Part::Text(text) if follows_lake => sql += text.trim_start().trim_start_matches('.'),
+                Part::Text(text) => sql += text,
+                Part::Table { schema, name } | Part::Object { schema, name } => sql += &path(schema, name),
+                Part::Argument { schema, name } => sql += &literal(&path(schema, name)),
+                Part::Lake => {}
+            }
+            follows_lake = *part == Part::Lake;
         }
         names::closed(sql)
     }

@@ -99,7 +99,7 @@ impl Functions {
     /// Why a call may give another result for the same rows.
     pub fn instability(&self, name: &str, has_several_arguments: bool) -> Option<String> {
         if self.user_defined.contains(name) {
-            Some(format!("it calls {name}(), which is defined outside the lake"))
+            Some(format!("it calls {name}(), which a user has defined"))
         } else if self.volatile.contains(name) || (name == "age" && !has_several_arguments) {
             Some(format!("it calls the volatile function {name}()"))
         } else {

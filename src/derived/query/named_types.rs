@@ -1,4 +1,4 @@
-//! Types made by `CREATE TYPE`. A lake holds none, so one that a query names can change without a snapshot.
+//! Types made by `CREATE TYPE`. One that a query names can change though none of its sources does.
 
 use super::syntax::text_at;
 use crate::engine::Session;
@@ -23,5 +23,5 @@ pub fn instability(session: &mut dyn Session, sql: &str) -> Result<Option<String
         let parses_types = TAKE_TYPES_AS_TEXT.iter().any(|function| text.contains(function));
         names.retain(|name| casts.iter().any(|row| text_at(row, 0) == name) || (parses_types && text.contains(name)));
     }
-    Ok(names.iter().min().map(|name| format!("it uses the type {name}, which is defined outside the lake")))
+    Ok(names.iter().min().map(|name| format!("it uses the type {name}, which a user has defined")))
 }

@@ -8,6 +8,7 @@ use super::entry::{DIALECT, LakeView};
 use super::metadata::{Basis, DatedMetadata, Details, Metadata, Object, Record};
 use super::{rows, text};
 use crate::derived::names::{is_bound, refuse_computed_names};
+use crate::derived::objects;
 use crate::engine::{Attached, Engine, Select};
 use crate::error::{Error, Result};
 use crate::format::names;
@@ -43,6 +44,26 @@ pub fn create(
     locate: Locate,
 ) -> Result<()> {
     let Draft { name, sql, aliases, comment, column_comments, copied } = draft;
+    if !copied {
+        refuse_computed_names(&engine.outline(&sql)?)?;
+    }
+    let sql = stored_sql(engine, lake, schema, &sql, Some(locate).filter(|_| !copied))?;
+    lake.txn.atomically(|| {
+        let view = NewView { name, dialect: DIALECT.to_owned(), sql };
+        let Some(view) = lake.txn.ddl().create_view(schema, view, on_conflict)? else { return Ok(()) };
+        let failure = describe(engine, lake, schema, view, Details { aliases, comment, column_comments })?;
+        failure.filter(|_| !copied).map_or(Ok(()), Err)
+    })
+}
+
+/// The query of a view or macro in `schema`, as it is stored. Without `locate`, names mean nothing outside the lake.
+pub fn stored_sql(
+    engine: &dyn Engine,
+    lake: &Attached,
+    schema: &str,
+    sql: &str,
+    locate: Option<Locate>,
+) -> Result<String> {
     let locate = |parts: &[String]| {
         let inside = |schema: &str| Some((lake.name.clone(), schema.to_owned()));
         // The lake comes first, since its creator's temp tables would be of no use to a view.
@@ -53,28 +74,19 @@ pub fn create(
             }
         }
         // What is not found may exist at a past snapshot.
-        Ok(if copied { None } else { locate(parts)? }.or_else(|| match parts {
+        Ok(locate.map(|locate| locate(parts)).transpose()?.flatten().or_else(|| match parts {
             [database, _] if database.eq_ignore_ascii_case(&lake.name) => inside(schema),
             [database, schema, _] if database.eq_ignore_ascii_case(&lake.name) => inside(schema),
             _ => None,
         }))
     };
-    let outline = engine.outline(&sql)?;
+    let outline = engine.outline(sql)?;
     outline.refuse_secrets()?;
-    if !copied {
-        refuse_computed_names(&outline)?;
-    }
     let binds = |stored: &str| {
-        let sql = text::to_runnable(&engine.outline(stored)?, &lake.name, schema, None);
+        let sql = text::to_runnable(&engine.outline(stored)?, lake, schema, None)?;
         is_bound(engine.bind(lake, &Select { sql, stored: stored.to_owned(), aliases: Vec::new() }))
     };
-    let sql = text::to_stored(&outline, &lake.name, schema, locate, binds)?;
-    lake.txn.atomically(|| {
-        let view = NewView { name, dialect: DIALECT.to_owned(), sql };
-        let Some(view) = lake.txn.ddl().create_view(schema, view, on_conflict)? else { return Ok(()) };
-        let failure = describe(engine, lake, schema, view, Details { aliases, comment, column_comments })?;
-        failure.filter(|_| !copied).map_or(Ok(()), Err)
-    })
+    objects::relative(engine, lake, schema, &text::to_stored(&outline, &lake.name, schema, locate, binds)?)
 }
 
 /// The format never changes a view's row, so every change ends it and begins another. That makes comments

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::metadata::{Details, Metadata, Record};
 use super::{rows, text};
+use crate::derived::objects::is_object;
 use crate::engine::{Attached, Engine, Outline, Select};
 use crate::error::{Error, Result};
 use crate::format::SnapshotId;
@@ -21,7 +22,7 @@ pub struct LakeView {
 impl LakeView {
     /// Costs a round trip only if there is such a view.
     pub fn find(lake: &Attached, schema: &str, name: &str, at: Option<SnapshotId>) -> Result<Option<Self>> {
-        let Some(view) = lake.txn.view(schema, name, at)? else { return Ok(None) };
+        let Some(view) = lake.txn.view(schema, name, at)?.filter(|view| !is_object(view)) else { return Ok(None) };
         let schema = lake.txn.namespace(schema, at)?.map_or_else(|| schema.to_owned(), |namespace| namespace.name);
         Ok(Self::load(lake, vec![(schema, view)], at)?.pop())
     }
@@ -30,7 +31,13 @@ impl LakeView {
     pub fn list(lake: &Attached, schemas: &[String]) -> Result<Vec<Self>> {
         let mut views = Vec::new();
         for schema in schemas {
-            views.extend(lake.txn.views(schema, None)?.into_iter().map(|view| (schema.clone(), view)));
+            views.extend(
+                lake.txn
+                    .views(schema, None)?
+                    .into_iter()
+                    .filter(|view| !is_object(view))
+                    .map(|view| (schema.clone(), view)),
+            );
         }
         Self::load(lake, views, None)
     }
@@ -59,7 +66,7 @@ impl LakeView {
 
     pub(super) fn select_from(&self, outline: &Outline) -> Result<Select> {
         Ok(Select {
-            sql: text::to_runnable(outline, &self.lake.name, &self.schema, self.at),
+            sql: text::to_runnable(outline, &self.lake, &self.schema, self.at)?,
             stored: outline.text.clone(),
             aliases: self.details()?.aliases.clone(),
         })

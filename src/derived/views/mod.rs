@@ -15,8 +15,9 @@ mod rows;
 mod text;
 
 pub use copy::WholeView;
-pub use ddl::{Change, Draft, alter, create};
+pub use ddl::{Change, Draft, alter, create, stored_sql};
 pub use derive::check;
 pub use entry::LakeView;
 pub use revalidate::{Report, maintain, reports, revalidate};
 pub use rows::before_commit;
+pub use text::to_runnable;

@@ -1,12 +1,14 @@
 //! How a view's SQL names its sources, as it is stored and as it runs.
 //!
 //! In stored SQL a bare name is in the view's own schema, a name of two parts is in the lake, and a name of three parts
-//! is in another database. What cannot be the name of a lake table, such as `'data.csv'`, is left to the engine.
+//! is in another database. A bare name that the format would not accept, such as `'data.csv'`, is left to the engine,
+//! so a table of such a name is always stored with its schema.
 
 use std::ops::Range;
 
 use crate::derived::names::{SCAN, Source, THIS_LAKE, closed, cut, lake_columns, sources};
-use crate::engine::{Mention, Outline, sql};
+use crate::derived::objects::references;
+use crate::engine::{Attached, Mention, Outline, sql};
 use crate::error::Result;
 use crate::format::{SnapshotId, names};
 
@@ -16,8 +18,7 @@ impl Source<'_> {
     /// Its schema and name, if stored SQL in `schema` means something in the lake by it.
     pub fn in_lake<'s>(&'s self, schema: &'s str) -> Option<(&'s str, &'s str)> {
         match self.parts.as_slice() {
-            parts if !parts.iter().all(|part| names::conforms(part)) => None,
-            [name] => Some((schema, name)),
+            [name] if names::conforms(name) => Some((schema, name)),
             [schema, name] => Some((schema, name)),
             _ => None,
         }
@@ -59,7 +60,11 @@ pub fn to_stored(
         let home = match locate(&source.parts)? {
             Some((database, home)) if database.eq_ignore_ascii_case(lake) => {
                 // A name that was qualified stays so, or a CTE could capture it.
-                edits.extend(source.qualify(&[&home]).filter(|_| source.parts.len() > 1 || home != schema));
+                edits.extend(
+                    source
+                        .qualify(&[&home])
+                        .filter(|_| source.parts.len() > 1 || home != schema || !names::conforms(&source.parts[0])),
+                );
                 Some(home)
             }
             elsewhere => {
@@ -82,16 +87,18 @@ pub fn to_stored(
     Ok(closed(apply(&outline.text, edits).trim().to_owned()))
 }
 
-/// Stored SQL with its sources fully qualified, so that no search path or temp table has a say.
+/// Stored SQL with its sources, macros, types and sequences fully qualified, so that no search path or temp table has a say.
 /// The engine carries `at` to table references, but not to `hog_scan`.
-pub fn to_runnable(outline: &Outline, lake: &str, schema: &str, at: Option<SnapshotId>) -> String {
+pub fn to_runnable(outline: &Outline, lake: &Attached, schema: &str, at: Option<SnapshotId>) -> Result<String> {
+    let (objects, lake) = (references(lake, &[schema], &outline.tokens, at)?, lake.name.as_str());
+    let objects = objects.iter().map(|it| (it.span.clone(), it.written(&[lake, &it.object.schema])));
     let edit = |source: &Source| {
         let (range, text) = source.qualify(&[lake, source.in_lake(schema)?.0])?;
         let at = at.filter(|_| source.mention.function == SCAN && !source.travels());
         Some((range, at.map_or_else(|| text.clone(), |at| format!("{text}, snapshot := {at}"))))
     };
     let columns = this_lake_spans(outline).map(|span| (span, sql::quote(lake)));
-    apply(&outline.text, sources(outline).iter().filter_map(edit).chain(columns).collect())
+    Ok(apply(&outline.text, sources(outline).iter().filter_map(edit).chain(columns).chain(objects).collect()))
 }
 
 /// Where stored SQL qualifies a column by [`THIS_LAKE`].

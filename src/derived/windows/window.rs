@@ -12,7 +12,7 @@ use super::layout::{Basis, Layout};
 use super::planner::Strategy;
 use crate::derived::materialized::storage;
 use crate::derived::{FixedSettings, query};
-use crate::engine::{Attached, Engine, Session};
+use crate::engine::{Attached, Engine, Session, sql};
 use crate::error::{Error, Result};
 use crate::format::{Alter, ColType, Field, NewTable, TableDef, TableKind};
 use crate::lake::OnConflict;
@@ -65,6 +65,25 @@ impl Window {
         &self.definition.name
     }
 
+    /// The statement that creates it on a connection whose default database is a copy of the lake, and the settings that
+    /// it needs.
+    pub fn create_sql(&self) -> (String, FixedSettings) {
+        let Definition { name, query, settings, time_column, cadence, forced, max_latency_ms, rank_error } =
+            &self.definition;
+        let name = sql::literal(&sql::quote_path(&[self.schema.clone(), name.clone()]));
+        let mut arguments = vec![
+            name,
+            sql::literal(&query.relative_sql()),
+            format!("time_column := {}", sql::literal(time_column)),
+            format!("lookback := to_microseconds({})", cadence.lookback),
+            format!("every := to_microseconds({})", cadence.every),
+            format!("rank_error := {rank_error:e}"),
+        ];
+        arguments.extend(forced.map(|strategy| format!("strategy := '{}'", strategy.name())));
+        arguments.extend(max_latency_ms.map(|limit| format!("max_latency := to_milliseconds({limit:e})")));
+        (format!("CALL hog_create_window({})", arguments.join(", ")), settings.clone())
+    }
+
     /// The window that a user means by `text`.
     pub fn named(engine: &dyn Engine, text: &str) -> Result<Self> {
         Self::resolve(engine, text)?.ok_or_else(|| {
@@ -88,7 +107,7 @@ impl Window {
     }
 
     /// By schema and name.
-    pub(super) fn all(lake: &Attached) -> Result<Vec<Self>> {
+    pub fn all(lake: &Attached) -> Result<Vec<Self>> {
         let tables = hidden_tables(lake, TableKind::Window)?.into_iter();
         let mut all: Vec<_> = tables.map(|(schema, table)| Self::read(lake, &schema, table)).collect::<Result<_>>()?;
         all.sort_by(|a, b| (&a.schema, a.name()).cmp(&(&b.schema, b.name())));

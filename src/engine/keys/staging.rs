@@ -6,7 +6,7 @@
 use crate::engine::{Session, Staged, Value};
 use crate::error;
 use crate::error::{Error, Result};
-use crate::format::{ColType, Field, FieldId, TableDef, parse_size};
+use crate::format::{ColType, Declared, Field, FieldId, TableDef, parse_size};
 use crate::lake::Scan;
 
 pub const STAGED: &str = "temp.main.hoglake_keys";
@@ -39,7 +39,7 @@ impl<'a> StagedKeys<'a> {
         let fields: Vec<_> = key.iter().filter_map(|id| table.field(*id)).zip(&names).collect();
         let width = |(field, name): &(&Field, &String)| match field.ty {
             _ if is_text(field) => format!("16 + coalesce(strlen({name}), 0)"),
-            ColType::Binary => format!("16 + coalesce(octet_length({name}), 0)"),
+            ColType::Binary if field.declared.is_none() => format!("16 + coalesce(octet_length({name}), 0)"),
             _ => "16".to_owned(),
         };
         let facts = format!(
@@ -123,14 +123,14 @@ pub fn value_of(table: &TableDef, id: FieldId) -> Result<String> {
             let member = pair[0].children.iter().position(|child| child.id == pair[1].id)?;
             sql = format!("struct_extract_at({sql}, {})", member + 1);
         }
-        // Under a `default_collation` such as nocase, different keys would compare equal.
+        // Under a collation such as nocase, different keys would compare equal.
         Some(if is_text(lineage.last()?) { format!("{sql}::VARCHAR COLLATE \"binary\"") } else { sql })
     };
     expression().ok_or_else(|| error!(Binder, "\"{}\" is missing a column of its key", table.name))
 }
 
 fn is_text(field: &Field) -> bool {
-    matches!(field.ty, ColType::String | ColType::Json) && field.declared.is_none()
+    matches!(field.ty, ColType::String | ColType::Json) && matches!(field.declared, None | Some(Declared::Collated(_)))
 }
 
 pub fn unexpected_result() -> Error {

@@ -5,21 +5,22 @@ use std::collections::HashMap;
 use super::conversion::{Conversion, doubtful_epoch};
 use super::{Footer, LeafType, Node, NodeKind};
 use crate::error::Result;
-use crate::format::binding::bind_siblings;
+use crate::format::binding::{FileSchema, bind_siblings};
 use crate::format::{
     ColType, ColumnStats, Declared, Field, FieldId, PartitionField, PartitionValues, ROW_ID_COLUMN, ROW_ID_FIELD,
-    Scalar, TableDef, Transform, names,
+    Scalar, TableDef, Transform, constants, names,
 };
 use crate::{bail, error};
 
 /// What a file's footer says about it as a file of one table.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FileMatch {
-    /// Some field has no id, so the file binds by name.
+    /// Some field has no id of this table, so the file binds by name.
     pub missing_field_ids: bool,
-    /// Fields that the file lacks. Those inside a struct that it lacks are not listed.
+    pub ignores_ids: bool,
+    /// Fields that the file lacks, and that have no constant. Those inside a struct that it lacks are not listed.
     pub absent: Vec<FieldId>,
-    /// Timestamp fields held as text, integers or INT96, more finely than the table, or with the other kind of zone.
+    /// Fields held in a form that takes more than widening, such as times as text or with the other kind of zone.
     pub needs_normalizing: Vec<FieldId>,
     /// Fields with a rule that the footer can neither prove nor refute: NOT NULL, an ENUM's labels, an array's size,
     /// well-formed JSON or times, or the range of a UINTEGER or a timestamp. Only their values can tell.
@@ -29,8 +30,9 @@ pub struct FileMatch {
     pub partition: Option<PartitionValues>,
 }
 
-/// Checks that a file from elsewhere fits `table`. An error names the column, but not the file.
-pub fn match_file(table: &TableDef, footer: &Footer) -> Result<FileMatch> {
+/// Checks that a file from elsewhere fits `table`, by name if its ids disagree with the table's. `schema` has the table's
+/// names, and the file's constants. An error names the column, but not the file.
+pub fn match_file(table: &TableDef, footer: &Footer, schema: &FileSchema) -> Result<FileMatch> {
     if footer.columns.iter().any(is_row_id) {
         bail!(
             InvalidInput,
@@ -38,36 +40,57 @@ pub fn match_file(table: &TableDef, footer: &Footer) -> Result<FileMatch> {
         );
     }
     footer.check_codecs()?;
-    let mut matcher = Matcher { table, footer, strict: true, found: FileMatch::default() };
-    matcher.siblings(&footer.columns, &table.columns, &[])?;
-    Ok(matcher.finish())
+    let attempt = |schema| Matcher::run(table, footer, Some(schema), MustFit::All);
+    let by_ids = attempt(schema);
+    if by_ids.is_ok() { by_ids } else { attempt(&FileSchema { ignores_ids: true, ..schema.clone() }) }
+}
+
+/// The same where `schema` is known to be right, so that the file's other columns have been dropped.
+pub fn match_known_file(table: &TableDef, footer: &Footer, schema: &FileSchema) -> Result<FileMatch> {
+    footer.check_codecs()?;
+    Matcher::run(table, footer, Some(schema), MustFit::Bound)
 }
 
 /// Describes a file that already belongs to `table`, passing over columns that were dropped or do not fit.
-///
-/// If the file lacks field ids, `table` must have the column names of the snapshot that added it.
-pub fn file_stats(table: &TableDef, footer: &Footer) -> FileMatch {
-    let mut matcher = Matcher { table, footer, strict: false, found: FileMatch::default() };
-    matcher.siblings(&footer.columns, &table.columns, &[]).map(|()| matcher.finish()).unwrap_or_default()
+pub fn file_stats(table: &TableDef, footer: &Footer, schema: Option<&FileSchema>) -> FileMatch {
+    Matcher::run(table, footer, schema, MustFit::None).unwrap_or_default()
 }
 
 fn is_row_id(node: &Node) -> bool {
     node.id == Some(ROW_ID_FIELD) || node.name.eq_ignore_ascii_case(ROW_ID_COLUMN)
 }
 
+/// Which of a file's columns must fit the table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum MustFit {
+    All,
+    Bound,
+    None,
+}
+
 struct Matcher<'a> {
     table: &'a TableDef,
     footer: &'a Footer,
-    /// Whether a column that does not fit is an error.
-    strict: bool,
+    schema: Option<&'a FileSchema>,
+    must_fit: MustFit,
     found: FileMatch,
 }
 
 impl Matcher<'_> {
+    fn run(table: &TableDef, footer: &Footer, schema: Option<&FileSchema>, must_fit: MustFit) -> Result<FileMatch> {
+        let found = FileMatch { ignores_ids: schema.is_some_and(|it| it.ignores_ids), ..FileMatch::default() };
+        let mut matcher = Matcher { table, footer, schema, must_fit, found };
+        matcher.siblings(&footer.columns, &table.columns, &[]).map(|()| matcher.finish())
+    }
+
+    fn is_strict(&self) -> bool {
+        self.must_fit != MustFit::None
+    }
+
     /// Binds the columns of the file, or the members of the struct at `parent`.
     fn siblings(&mut self, nodes: &[Node], fields: &[Field], parent: &[String]) -> Result<()> {
         let columns: Vec<_> = nodes.iter().map(|node| (node.id, node.name.as_str())).collect();
-        let positions = bind_siblings(&columns, fields, |field| Some(&field.name));
+        let positions = bind_siblings(&columns, fields, self.schema);
         let bound: HashMap<_, _> =
             positions.iter().zip(fields).filter_map(|(at, field)| Some(((*at)?, field))).collect();
         for (position, node) in nodes.iter().enumerate() {
@@ -76,38 +99,44 @@ impl Matcher<'_> {
                 |field: &Field| [&field.name, &field.stored_name].iter().any(|it| it.eq_ignore_ascii_case(&node.name));
             let outcome = match bound.get(&position).copied() {
                 // Ids that disagree with the names are those of another table.
-                Some(field) if !self.strict || is_named(field) => self.bind(node, field, &path),
+                Some(field) if self.must_fit != MustFit::All || is_named(field) => self.bind(node, field, &path),
+                _ if self.must_fit != MustFit::All => Ok(()),
                 _ => self.refuse_column(node, fields, &path),
             };
-            if self.strict {
+            if self.is_strict() {
                 outcome?;
             }
         }
-        for (field, _) in fields.iter().zip(positions).filter(|(_, position)| position.is_none()) {
-            if self.strict && !field.nullable {
-                bail!(Constraint, "it lacks column {}, which is NOT NULL", self.table.label_of(field.id));
-            }
-            self.found.absent.push(field.id);
+        let mut lacking = fields.iter().zip(positions).filter(|(_, position)| position.is_none());
+        lacking.try_for_each(|(field, _)| self.note_lacking(field, parent.is_empty()))
+    }
+
+    fn note_lacking(&mut self, field: &Field, is_column: bool) -> Result<()> {
+        let constant = self.schema.and_then(|schema| schema.constant(field));
+        if self.is_strict() && !field.nullable && constant.is_none_or(Option::is_none) {
+            bail!(Constraint, "it lacks column {}, which is NOT NULL", self.table.label_of(field.id));
+        }
+        match constant {
+            None => self.found.absent.push(field.id),
+            // A member is NULL wherever its struct is.
+            Some(_) if !is_column => {}
+            Some(value) => self.found.stats.push(constants::stats(field, value.as_deref(), self.footer.row_count)),
+        }
+        if constant.is_some() && field.ty == ColType::Json {
+            self.note_unproven(field);
         }
         Ok(())
     }
 
     /// Says why a column of the file is none of `fields`.
     fn refuse_column(&self, node: &Node, fields: &[Field], path: &[String]) -> Result<()> {
-        let numbered = fields.iter().find(|field| Some(field.id) == node.id);
-        match (names::resolve("column", &node.name, fields, |field| &field.name)?, node.id) {
-            (Some(field), id) if id.is_none_or(|id| id == field.id) => {
-                bail!(InvalidInput, "it has two columns for {}", self.table.label_of(field.id))
-            }
-            (Some(field), id) => Err(ids_disagree(path, id.unwrap_or_default(), &format!("its id is {}", field.id))),
-            (None, id) => match id.zip(numbered) {
-                Some((id, field)) => Err(ids_disagree(path, id, &format!("that is {}", self.table.label_of(field.id)))),
-                None => bail!(
-                    InvalidInput,
-                    "it has a column {} that the table lacks; add it with ALTER TABLE, or load the others with INSERT",
-                    names::show_path(path)
-                ),
-            },
+        match names::resolve("column", &node.name, fields, |field| &field.name)? {
+            Some(field) => bail!(InvalidInput, "it has two columns for {}", self.table.label_of(field.id)),
+            None => bail!(
+                InvalidInput,
+                "it has a column {} that the table lacks; add it with ALTER TABLE, or load the others with INSERT",
+                names::show_path(path)
+            ),
         }
     }
 
@@ -123,8 +152,8 @@ impl Matcher<'_> {
         };
         match &node.kind {
             NodeKind::Leaf { ty, column } => {
-                let conversion = Conversion::between(ty, field.ty).ok_or_else(misfit)?;
-                if self.strict && *ty == LeafType::Int96 && field.ty == ColType::TimestampNs {
+                let conversion = Conversion::between(ty, field).ok_or_else(misfit)?;
+                if self.is_strict() && *ty == LeafType::Int96 && field.ty == ColType::TimestampNs {
                     bail!(
                         Unsupported,
                         "column {} holds INT96 times, of which DuckDB reads only microseconds, and the table's is \
@@ -133,7 +162,7 @@ impl Matcher<'_> {
                     );
                 }
                 let range = self.footer.range(*column, ty);
-                if let Some(number) = doubtful_epoch(ty, field.ty, range.as_ref()).filter(|_| self.strict) {
+                if let Some(number) = doubtful_epoch(ty, field.ty, range.as_ref()).filter(|_| self.is_strict()) {
                     bail!(
                         InvalidInput,
                         "column {} holds the number {number}, which is unlikely to be microseconds since 1970, the \
@@ -145,13 +174,13 @@ impl Matcher<'_> {
                 if !conversion.always_succeeds(ty, field.ty, range) {
                     self.note_unproven(field);
                 }
-                if conversion.normalizes() {
+                if conversion.normalizes(field.ty) {
                     self.found.needs_normalizing.push(field.id);
                 }
                 self.check_values(*column, ty, field).ok_or_else(misfit)?;
                 self.found.stats.extend(self.footer.column_stats(*column, ty, field, conversion));
             }
-            NodeKind::Group(ty) if *ty != field.ty => return Err(misfit()),
+            NodeKind::Group(ty) if *ty != field.ty || field.declared == Some(Declared::Union) => return Err(misfit()),
             NodeKind::Group(ColType::Struct) => self.siblings(&node.children, &field.children, path)?,
             NodeKind::Group(_) => {
                 if matches!(field.declared, Some(Declared::Array(_))) {
@@ -159,10 +188,11 @@ impl Matcher<'_> {
                 }
                 for (node, field) in node.children.iter().zip(&field.children) {
                     let path = [path, std::slice::from_ref(&field.name)].concat();
-                    match node.id.filter(|id| *id != field.id) {
-                        Some(id) => return Err(ids_disagree(&path, id, &format!("its id is {}", field.id))),
-                        None => self.bind(node, field, &path)?,
+                    let is_foreign = node.id.is_some_and(|id| field.ids().all(|own| own != id));
+                    if is_foreign && self.must_fit == MustFit::All && !self.found.ignores_ids {
+                        bail!(InvalidInput, "column {} has the field id of another", names::show_path(&path));
                     }
+                    self.bind(node, field, &path)?;
                 }
             }
         }
@@ -222,7 +252,8 @@ impl Matcher<'_> {
     fn finish(self) -> FileMatch {
         let spec = self.table.partition.as_ref().filter(|_| self.footer.row_count > 0);
         let partition = spec.and_then(|spec| spec.fields.iter().map(|field| self.partition_value(field)).collect());
-        FileMatch { missing_field_ids: !self.footer.columns.iter().all(Node::has_all_ids), partition, ..self.found }
+        let missing_field_ids = self.found.ignores_ids || !self.footer.columns.iter().all(Node::has_all_ids);
+        FileMatch { missing_field_ids, partition, ..self.found }
     }
 
     /// The partition value that every row provably has, which may be NULL.
@@ -247,13 +278,4 @@ impl Matcher<'_> {
         };
         covers_the_rest.then_some(value)
     }
-}
-
-fn ids_disagree(path: &[String], id: FieldId, in_table: &str) -> error::Error {
-    error!(
-        InvalidInput,
-        "column {} has field id {id} in the file, but in the table {in_table}; write the file without field ids, or \
-         load it with INSERT",
-        names::show_path(path)
-    )
 }

@@ -3,6 +3,7 @@
 mod conversion;
 mod matching;
 mod readability;
+mod repair;
 mod row_groups;
 mod schema;
 mod statistics;
@@ -10,9 +11,7 @@ mod tail;
 
 use std::panic::catch_unwind;
 
-#[cfg(test)]
-pub use matching::FileMatch;
-pub use matching::{file_stats, match_file};
+pub use matching::{FileMatch, file_stats, match_file, match_known_file};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 pub use schema::{LeafType, Node, NodeKind, TimeUnit};
 pub use tail::Tail;
@@ -47,11 +46,15 @@ impl Footer {
     /// Reads the [`footer_size`] bytes before a file's last [`TAIL_SIZE`]. Errors do not name the file.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         // The decoder asserts a few things that a damaged footer can break.
-        let decoded = catch_unwind(|| ParquetMetaDataReader::decode_metadata(bytes));
-        let metadata = decoded.map_err(|_| damaged("it does not decode"))?.map_err(damaged)?;
+        let decode = |bytes: &[u8]| {
+            let decoded = catch_unwind(|| ParquetMetaDataReader::decode_metadata(bytes));
+            decoded.map_err(|_| damaged("it does not decode"))?.map_err(damaged)
+        };
+        let metadata = decode(bytes).or_else(|cause| decode(&repair::without_optional_fields(bytes).ok_or(cause)?))?;
         let (file, groups) = (metadata.file_metadata(), metadata.row_groups());
-        let row_count = file.num_rows();
         let in_groups = groups.iter().try_fold(0_i64, |sum, group| sum.checked_add(group.num_rows()));
+        // Early versions of parquet-rs left the file's own count at 0.
+        let row_count = in_groups.filter(|_| file.num_rows() == 0).unwrap_or(file.num_rows());
         if in_groups != Some(row_count) || groups.iter().any(|group| group.num_rows() < 0) {
             return Err(damaged(format!("its row groups do not add up to its {row_count} rows")));
         }

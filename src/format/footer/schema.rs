@@ -1,5 +1,6 @@
 //! A Parquet schema as a plain tree, without the wrapper groups of lists and maps.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use parquet::basic::{self, ConvertedType, LogicalType, Repetition, Type as Physical};
@@ -10,7 +11,7 @@ use crate::error::Result;
 use crate::format::{ColType, FieldId};
 
 /// Several times what the deepest table needs. It keeps a malformed file from exhausting the stack.
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 256;
 
 /// A column of a file, or a member of one.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,6 +47,11 @@ pub enum LeafType {
     Int96,
     /// Bytes of this length, with no annotation.
     Fixed(i32),
+    Float16,
+    /// A decimal of more than 38 digits, which DuckDB reads as a DOUBLE.
+    WideDecimal,
+    Interval,
+    Geometry,
     /// A column that holds nothing but NULL.
     Null,
     /// Something that no table can hold.
@@ -87,6 +93,10 @@ impl fmt::Display for NodeKind {
             Self::Leaf { ty: LeafType::Time(_), .. } => formatter.write_str("TIME"),
             Self::Leaf { ty: LeafType::Timestamp { .. } | LeafType::Int96, .. } => formatter.write_str("TIMESTAMP"),
             Self::Leaf { ty: LeafType::Fixed(length), .. } => write!(formatter, "BLOB of {length} bytes"),
+            Self::Leaf { ty: LeafType::Float16, .. } => formatter.write_str("FLOAT16"),
+            Self::Leaf { ty: LeafType::WideDecimal, .. } => formatter.write_str("DECIMAL of more than 38 digits"),
+            Self::Leaf { ty: LeafType::Interval, .. } => formatter.write_str("INTERVAL"),
+            Self::Leaf { ty: LeafType::Geometry, .. } => formatter.write_str("GEOMETRY"),
             Self::Leaf { ty: LeafType::Null, .. } => formatter.write_str("NULL"),
             Self::Leaf { ty: LeafType::Other(name), .. } => formatter.write_str(name),
         }
@@ -105,7 +115,21 @@ pub(super) fn columns(root: &Type) -> Result<Vec<Node>> {
         return Err(damaged("its schema has no root"));
     }
     let mut next_column = 0;
-    root.get_fields().iter().map(|field| node(field, false, 0, &mut next_column)).collect()
+    let columns = root.get_fields().iter().map(|field| node(field, false, 0, &mut next_column));
+    columns.collect::<Result<_>>().map(with_distinct_names)
+}
+
+/// DuckDB's reader numbers the siblings that repeat a name, in any case.
+fn with_distinct_names(mut siblings: Vec<Node>) -> Vec<Node> {
+    let mut repeats = HashMap::new();
+    for Node { name, .. } in &mut siblings {
+        while let Some(count) = repeats.get_mut(&name.to_ascii_lowercase()) {
+            *count += 1;
+            *name = format!("{name}_{count}");
+        }
+        repeats.insert(name.to_ascii_lowercase(), 0_usize);
+    }
+    siblings
 }
 
 /// Follows DuckDB's reader, which will read the rows, wherever the older layouts of lists are ambiguous: a repeated
@@ -130,7 +154,7 @@ fn node(element: &Type, in_map: bool, depth: usize, next_column: &mut usize) -> 
     let fields = element.get_fields();
     let holds_entries = fields.len() == 1 && matches!(annotation, ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE);
     let children = fields.iter().map(|field| node(field, holds_entries, depth + 1, next_column));
-    let children: Vec<Node> = children.collect::<Result<_>>()?;
+    let children = with_distinct_names(children.collect::<Result<_>>()?);
     if in_map || annotation == ConvertedType::MAP_KEY_VALUE {
         if !repeated || children.len() != 2 {
             return Err(damaged(format!("the map \"{}\" does not consist of repeated key-value pairs", info.name())));
@@ -162,6 +186,8 @@ fn leaf_type(leaf: &Type) -> LeafType {
             return LeafType::Timestamp { unit: (&stamp.unit).into(), utc: stamp.is_adjusted_to_u_t_c };
         }
         Some(LogicalType::Uuid) => return Plain(ColType::Uuid),
+        Some(LogicalType::Float16) => return LeafType::Float16,
+        Some(LogicalType::Geometry { .. } | LogicalType::Geography { .. }) => return LeafType::Geometry,
         Some(LogicalType::Unknown) => return LeafType::Null,
         Some(other) if info.converted_type() == Converted::NONE => {
             let name: String = format!("{other:?}").chars().take_while(char::is_ascii_alphanumeric).collect();
@@ -194,6 +220,8 @@ fn leaf_type(leaf: &Type) -> LeafType {
         (Converted::TIME_MICROS, _) => LeafType::Time(TimeUnit::Micros),
         (Converted::TIMESTAMP_MILLIS, _) => LeafType::Timestamp { unit: TimeUnit::Millis, utc: true },
         (Converted::TIMESTAMP_MICROS, _) => LeafType::Timestamp { unit: TimeUnit::Micros, utc: true },
+        (Converted::INTERVAL, _) => LeafType::Interval,
+        (Converted::DECIMAL, _) if leaf.get_precision() > 38 => LeafType::WideDecimal,
         (Converted::DECIMAL, _) => match (u8::try_from(leaf.get_precision()), u8::try_from(leaf.get_scale())) {
             (Ok(precision @ 1..=38), Ok(scale)) if scale <= precision => Plain(ColType::Decimal { precision, scale }),
             _ => LeafType::Other(format!("DECIMAL({},{})", leaf.get_precision(), leaf.get_scale())),

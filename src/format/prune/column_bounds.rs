@@ -1,5 +1,7 @@
 //! The bounds of one column in all of a table's files, decoded once and laid out for scanning.
 
+use std::ops::RangeInclusive;
+
 use super::extent::{Extent, Point};
 use super::value_set::{Contents, FieldTest, bytes_of, rank};
 use crate::format::{ColType, ColumnStats, Field, Scalar};
@@ -90,6 +92,12 @@ impl ColumnBounds {
             Ranges::Narrow(ranges) if !self.ty.is_float() => ranges.get(index).copied(),
             _ => None,
         }
+    }
+
+    /// Whether a file is known to have no value outside `range`.
+    pub fn lies_within(&self, index: usize, range: &RangeInclusive<i64>) -> bool {
+        self.contents.get(index).is_some_and(|contents| !contents.values)
+            || self.integers(index).is_some_and(|ends| ends.iter().all(|end| range.contains(end)))
     }
 
     pub fn extent(&self, index: usize) -> Extent {

@@ -7,7 +7,7 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
-use super::footer::{FileMatch, Footer, TAIL_SIZE, file_stats, footer_size, match_file};
+use super::footer::{FileMatch, Footer, TAIL_SIZE, file_stats, footer_size};
 use super::*;
 
 const ROWS: i64 = 10;
@@ -147,7 +147,8 @@ fn columns_bind_by_id_or_name() {
 #[test]
 fn a_tables_own_file_may_have_old_names_and_dropped_columns() {
     let columns = "optional int64 old = 1; optional int64 c = 7; required int64 _hog_row_id = 2147483646;";
-    let found = file_stats(&one(ColType::Long), &Footer::parse(&footer_bytes(columns, &[longs(1, 2, 0)])).unwrap());
+    let found =
+        file_stats(&one(ColType::Long), &Footer::parse(&footer_bytes(columns, &[longs(1, 2, 0)])).unwrap(), None);
     assert_eq!(found.stats.iter().map(|stats| stats.field).collect::<Vec<_>>(), [FieldId(1)]);
 }
 
@@ -186,4 +187,9 @@ fn damaged_footers_are_errors() {
             }
         }
     }
+}
+
+fn match_file(table: &TableDef, footer: &Footer) -> Result<FileMatch> {
+    let names = table.fields().map(|field| (field.id, field.name.clone()));
+    super::footer::match_file(table, footer, &super::binding::FileSchema::of_names(names))
 }

@@ -162,7 +162,7 @@ fn what_cannot_be_judged_is_read() {
 #[test]
 fn cached_bounds_take_late_statistics_and_outlive_a_promotion() {
     let narrow = table(vec![Field::new("c", ColType::Int)]);
-    let wide = narrow.altered(&Alter::SetType { path: path("c"), to: Field::new("", ColType::Long) }).unwrap();
+    let wide = narrow.altered(&Alter::Widen { path: path("c"), to: Field::new("", ColType::Long) }).unwrap();
     let pruner = Pruner::new(&wide, &Predicate::Compare(COLUMN, Op::Gt, Scalar::Int(1 << 40)));
     let mut bounds = ColumnBounds::new(&narrow.columns[0]);
     bounds.push(None);

@@ -36,7 +36,7 @@ fn rename(name: &str, to: &str) -> Alter {
 }
 
 fn retype(name: &str, ty: ColType) -> Alter {
-    Alter::SetType { path: path(name), to: Field::new("", ty) }
+    Alter::Widen { path: path(name), to: Field::new("", ty) }
 }
 
 fn set(name: &str, value: &str) -> Alter {
@@ -48,7 +48,7 @@ fn partition_by(function: &str, argument: Option<i64>, column: &str) -> Alter {
 }
 
 fn sort_by(column: &str) -> Alter {
-    Alter::SetSorting(vec![SortTerm { column: path(column), descending: true, nulls_first: false }])
+    Alter::SetSorting(vec![SortTerm { formula: None, column: path(column), descending: true, nulls_first: false }])
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn changes_with_nothing_to_do_change_nothing() {
     let changes = [
         partition_by("IDENTITY", None, "ID"),
         sort_by("id"),
-        Alter::SetType { path: path("tags"), to: Field::container("", ColType::Map, vec![int("a"), int("b")]) },
+        Alter::Widen { path: path("tags"), to: Field::container("", ColType::Map, vec![int("a"), int("b")]) },
         Alter::DropColumn { path: path("place.nope"), if_exists: true },
         Alter::AddColumn { parent: Vec::new(), field: int("Id"), if_not_exists: true },
         Alter::ResetOptions(vec!["compression".into()]),
@@ -179,7 +179,7 @@ fn files_outlive_all_but_stricter_rules() {
     let older = sample();
     let promoted = structure("", vec![Field::new("FLOOR", ColType::Long), Field::new("area", ColType::Float)]);
     let harmless = [
-        Alter::SetType { path: path("place"), to: promoted },
+        Alter::Widen { path: path("place"), to: promoted },
         rename("id", "n"),
         drop_column("tags"),
         add(&[], int("x")),

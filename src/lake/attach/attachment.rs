@@ -11,7 +11,7 @@ use crate::catalog::features::{Feature, Role};
 use crate::catalog::registry::Identity;
 use crate::catalog::snapshots::Snapshot;
 use crate::catalog::state::{Counters, State};
-use crate::catalog::{Batch, Catalog, Runner, state};
+use crate::catalog::{Batch, Catalog, Runner, additions, state};
 use crate::error::Result;
 use crate::format::SnapshotId;
 use crate::lake::ids::is_provisional;
@@ -46,7 +46,14 @@ impl Attachment {
     /// The branch that has the catalog `identity`.
     pub(super) fn of_branch(fork: Fork, identity: Identity) -> Self {
         let (store, storage) = (fork.root.store.clone(), fork.root.storage.clone());
-        Self { fork: Some(fork), ..Self::new(store, storage, identity) }
+        Self { paths: fork.root.paths.clone(), fork: Some(fork), ..Self::new(store, storage, identity) }
+    }
+
+    /// Lets it find the added files that have moved along with it.
+    pub(super) fn with_former_folders(mut self) -> Result<Self> {
+        let folders = self.catalog().read(additions::folders(self.catalog()))?;
+        self.paths.set_former_folders(folders);
+        Ok(self)
     }
 
     pub fn catalog(&self) -> Catalog<'_> {

@@ -32,7 +32,7 @@ pub fn open(location: &str, options: &AttachOptions, storage: Arc<dyn Storage>) 
         Some(found) => found,
         None => create_catalog(&store, options, wanted.as_deref(), &*storage)?,
     };
-    let attachment = Arc::new(Attachment::new(Arc::new(store), storage.clone(), identity));
+    let attachment = Arc::new(Attachment::new(Arc::new(store), storage.clone(), identity).with_former_folders()?);
     let catalog = attachment.catalog();
     if catalog.read(branches::is_branch(catalog).unless(!options.catalog.starts_with(branches::CATALOG_PREFIX)))? {
         bail!(Binder, "the catalog '{}' is a branch; attach its lake, and name it with BRANCH", options.catalog);

@@ -2,7 +2,8 @@
 
 use crate::bail;
 use crate::error::Result;
-use crate::format::{Alter, FieldId, TableDef};
+use crate::format::binding::FileSchema;
+use crate::format::{Alter, Field, FieldId, TableDef};
 use crate::lake::storage::paths;
 use crate::store::KNOWN_FLYWAY_VERSION;
 
@@ -35,12 +36,32 @@ pub fn check_alter(table: &TableDef, alter: &Alter, has_files_without_ids: impl 
             "cannot add or rename a column of \"{name}\" while it has files without field ids: the hoglake service \
              shares this catalog and would misread them; rewrite them with hog_compact first"
         ),
-        Alter::AddConstraint(new) if new.is_enforced() => check_constraints(table),
-        _ => Ok(()),
+        _ => check_definition(table),
     }
 }
 
-pub fn check_constraints(table: &TableDef) -> Result<()> {
+pub fn check_definition(table: &TableDef) -> Result<()> {
+    const MAX_DEPTH: usize = 8;
+    fn depth(field: &Field) -> usize {
+        1 + field.children.iter().map(depth).max().unwrap_or(0)
+    }
+    let shares = "the hoglake service shares this catalog";
+    if let Some(field) = table.fields().find(|field| field.is_encoded()) {
+        let (label, ty) = (table.label_of(field.id), field.type_name());
+        bail!(Unsupported, "{shares} and would misread column {label}, which is {ty}; cast it to another type");
+    }
+    if let Some(column) = table.columns.iter().find(|column| depth(column) > MAX_DEPTH) {
+        let label = table.label_of(column.id);
+        bail!(Unsupported, "{shares} and reads {MAX_DEPTH} levels of fields; flatten column {label}, or make it JSON");
+    }
+    if table.has_formulas() {
+        bail!(
+            Unsupported,
+            "{shares} and computes neither generated columns nor the expressions of a sort order; use plain columns in \
+             \"{}\"",
+            table.name
+        );
+    }
     if let Some(constraint) = table.constraints.iter().find(|constraint| constraint.is_enforced()) {
         bail!(
             Unsupported,
@@ -64,12 +85,19 @@ pub fn check_added_path(data_path: &str, path: &str) -> Result<()> {
     Ok(())
 }
 
-/// `converted` are the time fields that an added file holds in another form than the table does.
-pub fn check_added_columns(table: &TableDef, converted: &[FieldId]) -> Result<()> {
+/// `converted` are the fields that an added file holds in another form than the table does.
+pub fn check_added_columns(table: &TableDef, converted: &[FieldId], schema: Option<&FileSchema>) -> Result<()> {
+    if schema.is_some_and(|schema| !schema.has_only_names()) {
+        bail!(
+            Unsupported,
+            "it has the field ids of another table or values in its folders' names, so the hoglake service, which \
+             shares this catalog, would misread it; load the file with INSERT instead"
+        );
+    }
     if let Some(field) = converted.first() {
         bail!(
             Unsupported,
-            "column {} stores times in a format that the hoglake service, which shares this catalog, would misread; \
+            "column {} stores values in a format that the hoglake service, which shares this catalog, would misread; \
              load the file with INSERT instead",
             table.label_of(*field)
         );

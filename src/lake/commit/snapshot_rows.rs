@@ -462,7 +462,7 @@ fn to_record(file: &DataFile, begin: SnapshotId, missing_field_ids: bool) -> Fil
 }
 
 fn field_names(file: &DataFile) -> Option<String> {
-    file.names.as_deref().and_then(|names| serde_json::to_string(names).ok())
+    file.schema.as_deref().and_then(|schema| schema.to_json().ok())
 }
 
 fn take(counter: &mut i64) -> i64 {

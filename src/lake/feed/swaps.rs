@@ -11,7 +11,7 @@ use crate::catalog::offsets;
 use crate::catalog::offsets::{Consumed, ConsumedName, NameHolder};
 use crate::error;
 use crate::error::{Error, Result};
-use crate::format::{SnapshotId, TableDef, TableId};
+use crate::format::{SnapshotId, TableDef, TableId, names};
 use crate::lake::transaction::Transaction;
 
 /// Another table that the consumer was reading under the name.
@@ -30,7 +30,7 @@ pub struct NameHistory {
 
 pub fn consumed_name(txn: &Transaction, table: &TableDef, consumer: &str) -> Result<ConsumedName> {
     let schema = txn.namespace_by_id(table.namespace, None)?.map(|schema| schema.name).unwrap_or_default();
-    let (schema, name) = (schema.to_ascii_lowercase(), table.name.to_ascii_lowercase());
+    let (schema, name) = (names::stored(&schema).to_ascii_lowercase(), names::stored(&table.name).to_ascii_lowercase());
     Ok(ConsumedName { consumer: consumer.to_owned(), schema, name })
 }
 

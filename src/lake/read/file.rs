@@ -1,6 +1,5 @@
 //! Data files, as the catalog describes them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,7 +7,8 @@ use bytes::Bytes;
 use super::vector::VectorFile;
 use crate::catalog::files::StatsState;
 use crate::error::Result;
-use crate::format::{ColumnStats, DeletionVector, FieldId, FileId, PartitionSpec, PartitionValues, SnapshotId};
+use crate::format::binding::FileSchema;
+use crate::format::{ColumnStats, DeletionVector, FileId, PartitionSpec, PartitionValues, SnapshotId};
 use crate::lake::attach::Attachment;
 
 /// Where a data file's bytes are.
@@ -66,9 +66,6 @@ impl Partition {
     }
 }
 
-/// The name that each field, at any depth, had when a file was registered. Fields added later are absent.
-pub type FieldNames = BTreeMap<FieldId, String>;
-
 /// A data file as one snapshot sees it.
 #[derive(Debug, Clone)]
 pub struct DataFile {
@@ -88,7 +85,7 @@ pub struct DataFile {
     pub foreign: bool,
     /// For an external file, the checksum of its end when it was added. Earlier releases recorded none.
     pub tail_checksum: Option<u32>,
-    pub names: Option<Arc<FieldNames>>,
+    pub schema: Option<Arc<FileSchema>>,
     pub vector: Option<Arc<VectorFile>>,
 }
 

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::file::{DataFile, FieldNames, FileRow, Location, Partition};
+use super::file::{DataFile, FileRow, Location, Partition};
 use crate::catalog::definitions::FieldName;
 use crate::catalog::files::{Files, StatsState};
 use crate::catalog::{Batch, Catalog, Runner, definitions, state};
 use crate::error;
 use crate::error::Result;
+use crate::format::binding::FileSchema;
 use crate::format::{PartitionValues, SnapshotId, SpecId, TableDef};
 
 /// The files come by id. `reader` is used only for files that another writer registered without field ids.
@@ -38,7 +39,7 @@ pub fn assemble_files(
         }
         let may_lack_ids =
             record.missing_field_ids || !record.is_external && record.stats_state != StatsState::Provided;
-        let names = match record.field_names {
+        let schema = match record.field_names {
             Some(json) => Some(names.stored(json)?),
             None if may_lack_ids => Some(names.at(reader, record.begin)?),
             None => None,
@@ -57,7 +58,7 @@ pub fn assemble_files(
             stats_state: record.stats_state,
             foreign: record.is_external,
             tail_checksum: record.tail_checksum,
-            names,
+            schema,
             vector: None,
         };
         files.push(FileRow { stats: statistics.remove(&file.id).unwrap_or_default(), file, end: record.end });
@@ -70,7 +71,7 @@ pub fn assemble_files(
 struct NameSource<'a> {
     catalog: Catalog<'a>,
     table: &'a TableDef,
-    stored: HashMap<String, Arc<FieldNames>>,
+    stored: HashMap<String, Arc<FileSchema>>,
     history: Option<History>,
 }
 
@@ -78,21 +79,21 @@ struct NameSource<'a> {
 struct History {
     names: Vec<FieldName>,
     floor: SnapshotId,
-    by_snapshot: HashMap<SnapshotId, Arc<FieldNames>>,
+    by_snapshot: HashMap<SnapshotId, Arc<FileSchema>>,
 }
 
 impl NameSource<'_> {
-    fn stored(&mut self, json: String) -> Result<Arc<FieldNames>> {
+    fn stored(&mut self, json: String) -> Result<Arc<FileSchema>> {
         if let Some(names) = self.stored.get(&json) {
             return Ok(names.clone());
         }
         let names =
-            serde_json::from_str(&json).map_err(|cause| error!(Io, "hoglake_added_file is damaged: {cause}"))?;
+            FileSchema::from_json(&json).map_err(|cause| error!(Io, "hoglake_added_file is damaged: {cause}"))?;
         Ok(self.stored.entry(json).or_insert(Arc::new(names)).clone())
     }
 
     /// The names at `snapshot`; below the floor, the oldest that are left.
-    fn at(&mut self, reader: &mut dyn Runner, snapshot: SnapshotId) -> Result<Arc<FieldNames>> {
+    fn at(&mut self, reader: &mut dyn Runner, snapshot: SnapshotId) -> Result<Arc<FileSchema>> {
         let (catalog, table) = (self.catalog, self.table);
         let history = match &mut self.history {
             Some(history) => history,
@@ -110,6 +111,10 @@ impl NameSource<'_> {
         let visible = history.names.iter().filter(|it| it.begin <= at && it.end.is_none_or(|end| at < end));
         let changes = history.names.iter().flat_map(|it| [Some(it.begin), it.end]).flatten();
         let last_change = changes.filter(|change| *change <= at).max().unwrap_or_default();
-        Ok(history.by_snapshot.entry(last_change).or_insert_with(|| Arc::new(visible.map(shown).collect())).clone())
+        Ok(history
+            .by_snapshot
+            .entry(last_change)
+            .or_insert_with(|| Arc::new(FileSchema::of_names(visible.map(shown))))
+            .clone())
     }
 }

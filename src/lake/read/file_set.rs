@@ -165,12 +165,19 @@ impl FileSet {
         for chunks in wanting.chunks(CHUNKS_PER_LOAD) {
             let provided =
                 chunks.iter().flat_map(|chunk| chunk.files()).filter(|file| file.stats_state == StatsState::Provided);
-            let found =
-                fetch(&Vec::from_iter(provided.map(|file| file.id)), &Vec::from_iter(fields.iter().map(|it| it.id)))?;
+            let ids = Vec::from_iter(fields.iter().flat_map(|field| field.ids()));
+            let found = fetch(&Vec::from_iter(provided.map(|file| file.id)), &ids)?;
             let stats: HashMap<_, _> = found.into_iter().map(|(file, stats)| ((file, stats.field), stats)).collect();
             for (chunk, field) in chunks.iter().flat_map(|chunk| fields.iter().map(move |field| (chunk, field))) {
                 let mut bounds = ColumnBounds::new(field);
-                chunk.slots.iter().for_each(|(id, _)| bounds.push(stats.get(&(*id, field.id))));
+                for (file, _) in &chunk.slots {
+                    match stats.get(&(*file, field.id)) {
+                        None => {
+                            bounds.push(field.ids().find_map(|id| field.adopt_stats(stats.get(&(*file, id))?)).as_ref())
+                        }
+                        own => bounds.push(own),
+                    }
+                }
                 chunk.bounds.write().insert(field.id, column(bounds, meter));
             }
         }

@@ -231,6 +231,11 @@ impl Lake {
         Ok((tx, head))
     }
 
+    /// Fails if a later release has given the catalog rows that this one would not keep up.
+    pub(in crate::lake) fn check_is_known_to_writers(&self) -> Result<()> {
+        check_features(&self.observe(self.catalog().read(self.state_query())?)?.1, Role::Writer)
+    }
+
     fn writable_head_in(&self, runner: &mut dyn Runner) -> Result<Head> {
         self.ensure_writable()?;
         let (head, _) = self.observe_as_writer(self.writer_state_query().run(runner)?)?;

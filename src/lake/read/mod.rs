@@ -37,7 +37,7 @@ pub use clashes::NewKeys;
 pub use committed::CommittedFiles;
 pub use difference::{Difference, row_set, union, without_rows};
 pub use directory::{Directory, Namespace};
-pub use file::{ChangeKind, DataFile, FieldNames, FileRow, Location, Partition, WrittenFile};
+pub use file::{ChangeKind, DataFile, FileRow, Location, Partition, WrittenFile};
 pub use file_rows::assemble_files;
 pub use file_set::{Delta, FileSet};
 pub use head::{Head, unknown_tag};

@@ -1,5 +1,6 @@
 //! Which files, and which rows of them, a read covers.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::file::Partition;
@@ -155,5 +156,11 @@ impl Scan {
     /// maximum integer.
     pub fn integer_bounds(&self, field: &Field, files: &[ScanFile]) -> Result<Vec<[i64; 2]>> {
         self.rows.bounds(field, files, |column, index| column.integers(index).unwrap_or([i64::MIN, i64::MAX]))
+    }
+
+    /// Whether the bounds prove that no file has a value of `field` outside `range`, not even in a deleted row.
+    pub fn lies_within(&self, field: &Field, range: &RangeInclusive<i64>) -> Result<bool> {
+        let files = self.stored().files(&Predicate::True)?;
+        Ok(!self.rows.bounds(field, &files, |bounds, file| bounds.lies_within(file, range))?.contains(&false))
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::file::{ChangeKind, DataFile, FieldNames, Location, Partition};
+use super::file::{ChangeKind, DataFile, Location, Partition};
 use super::uncommitted::TableChange;
 use super::vector::VectorFile;
 use crate::bail;
 use crate::catalog::files::StatsState;
 use crate::error::Result;
+use crate::format::binding::FileSchema;
 use crate::format::footer::Tail;
-use crate::format::{DeletionVector, Field, FileId, SnapshotId};
+use crate::format::{DeletionVector, FileId, SnapshotId};
 use crate::lake::attach::{Attachment, inline};
 use crate::lake::storage::Fingerprint;
 
@@ -39,9 +40,8 @@ pub struct ScanFile {
     pub delete_count: i64,
     /// Whether a user added it, so that its types and layout may differ from what the lake writes.
     pub foreign: bool,
-    /// The names by which fields without an id are bound, ignoring case. Present if the file lacks ids, or may lack
-    /// them.
-    pub names: Option<Arc<FieldNames>>,
+    /// Present if the file lacks the table's field ids or may lack them, or has constants.
+    pub schema: Option<Arc<FileSchema>>,
     pub change: Option<ChangeKind>,
     pub(in crate::lake) file: Arc<DataFile>,
     only: Option<Positions>,
@@ -110,7 +110,7 @@ impl ScanFile {
             stats_state: file.stats_state,
             delete_count: file.record_count.saturating_sub(rows),
             foreign: file.foreign,
-            names: file.names.clone(),
+            schema: file.schema.clone(),
             change: None,
             file: file.clone(),
             only,
@@ -193,12 +193,6 @@ impl ScanFile {
     /// Whether it leaves out more rows than its committed deletion vector does.
     pub fn hides_rows(&self) -> bool {
         self.delete_count > self.file.delete_count()
-    }
-
-    /// The name by which a column without an id holds `field`. Another writer may have registered a file without
-    /// saying that it lacks ids.
-    pub fn name_of<'a>(&'a self, field: &'a Field) -> Option<&'a str> {
-        self.names.as_ref().map_or(Some(&field.name), |names| names.get(&field.id).map(String::as_str))
     }
 
     /// As the catalog stores it.

@@ -1,5 +1,6 @@
 //! One canonical path for each location, and paths that move with an embedded lake's folder.
 
+use std::cmp::Reverse;
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
@@ -143,13 +144,16 @@ pub struct Paths {
     folder: Option<String>,
     /// Whether new paths inside the folder are stored relative to it.
     movable: bool,
+    /// Other folders that it has been in.
+    former_folders: Vec<String>,
     pub data: String,
 }
 
 impl Paths {
     pub fn new(folder: Option<&Path>, stored_data_path: &str) -> Self {
         let folder = folder.map(|folder| folder.to_string_lossy().into_owned());
-        let mut paths = Self { movable: is_relative(stored_data_path), folder, data: String::new() };
+        let mut paths =
+            Self { movable: is_relative(stored_data_path), folder, former_folders: Vec::new(), data: String::new() };
         paths.data = paths.absolute(stored_data_path.trim_end_matches('/'));
         paths
     }
@@ -157,8 +161,29 @@ impl Paths {
     pub fn absolute(&self, stored: &str) -> String {
         match &self.folder {
             Some(folder) if is_relative(stored) => format!("{folder}/{stored}"),
-            _ => stored.to_owned(),
+            _ => self.moved_along(stored).unwrap_or_else(|| stored.to_owned()),
         }
+    }
+
+    pub fn set_former_folders(&mut self, mut folders: Vec<String>) {
+        folders.retain(|folder| self.movable && Some(folder) != self.folder.as_ref());
+        self.former_folders = folders;
+    }
+
+    /// Where a file outside the lake's folder is now, if a project that holds both has been moved or copied. It goes
+    /// with the folder that it was nearest to.
+    fn moved_along(&self, stored: &str) -> Option<String> {
+        let current = self.folder.as_ref().filter(|_| !self.former_folders.is_empty() && is_local(stored))?;
+        let mut candidates = Vec::new();
+        for folder in [current].into_iter().chain(&self.former_folders) {
+            let Some((steps, shared)) = (1..).zip(ancestors(folder)).find(|(_, it)| below(it, stored).is_some()) else {
+                continue;
+            };
+            let place = Path::new(current).ancestors().nth(steps).zip(below(shared, stored));
+            candidates.extend(place.map(|(project, rest)| (Reverse(shared.len()), project.join(rest))));
+        }
+        candidates.sort_by_key(|(nearness, _)| *nearness);
+        candidates.into_iter().find(|(_, path)| path.is_file())?.1.into_os_string().into_string().ok()
     }
 
     pub fn stored(&self, absolute: &str) -> String {

@@ -125,7 +125,7 @@ fn a_database_of_the_service_attaches_as_it_is() {
     assert_fails(txn.ddl().alter_table(table(&txn, "t").id, &with_default), ErrorKind::Unsupported, "default");
     std::fs::write(format!("{data}/x.parquet"), [0; 64]).unwrap();
     assert_fails(
-        txn.importer().add_files(&table(&txn, "t"), &[format!("{data}/x.parquet")], false),
+        txn.importer().add_files(&table(&txn, "t"), &[format!("{data}/x.parquet")], crate::lake::Adding::PLAIN),
         ErrorKind::Unsupported,
         "inside the data path, s3://",
     );

@@ -113,7 +113,7 @@ fn a_promotion_widens_stored_pending_and_concurrent_bounds() {
         let earlier = started(b, |txn| insert(txn, "t", &[60]));
         run(a, |txn| {
             insert(txn, "t", &[-50]);
-            alter(txn, "t", Alter::SetType { path: vec!["v".to_owned()], to: Field::new("v", ColType::Long) });
+            alter(txn, "t", Alter::Widen { path: vec!["v".to_owned()], to: Field::new("v", ColType::Long) });
         });
         earlier.commit().unwrap();
         assert_eq!(

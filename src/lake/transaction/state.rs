@@ -357,7 +357,12 @@ impl Transaction {
     /// Where the files of `table` go.
     pub(in crate::lake) fn folder_of(&self, table: &TableDef) -> Result<String> {
         match self.namespace_by_id(table.namespace, None)? {
-            Some(namespace) => Ok(format!("{}/data/{}/{}", self.lake.data_path(), namespace.name, table.name)),
+            Some(namespace) => Ok(format!(
+                "{}/data/{}/{}",
+                self.lake.data_path(),
+                names::stored(&namespace.name),
+                names::stored(&table.name)
+            )),
             None => bail!(Catalog, "the schema of table \"{}\" has been dropped", table.name),
         }
     }

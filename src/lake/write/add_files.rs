@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use percent_encoding::percent_decode_str;
 use uuid::Uuid;
 
 use super::additions::{NewAdditions, Offer, known_files};
 use super::dml::Dml;
+use super::sources::{Matcher, Source};
 use crate::catalog::additions::Addition;
 use crate::catalog::files::StatsState;
 use crate::error::{Error, Result};
-use crate::format::footer::{self, Tail};
-use crate::format::{Field, FieldId, FileId, Predicate, TableDef};
+use crate::format::footer::Tail;
+use crate::format::{FieldId, FileId, Predicate, TableDef};
 use crate::lake::attach::{marker, service};
-use crate::lake::read::{FieldNames, Lake, NewFile, Partition, ScanFile, WrittenFile};
+use crate::lake::read::{Lake, NewFile, Partition, ScanFile, WrittenFile};
 use crate::lake::storage::{Fingerprint, Url, footers, paths, sync_files, urls};
 use crate::lake::transaction::{Transaction, check_file_count};
 use crate::{bail, error, parallel};
@@ -39,8 +40,6 @@ pub struct AddedFile {
     /// Fields whose constraints the footer cannot prove. The caller reads them, and rolls back to a savepoint if they
     /// fail.
     pub unproven: Vec<FieldId>,
-    /// Time fields that the file holds in another form, whose values may not all parse.
-    pub needs_normalizing: Vec<FieldId>,
     /// See [`Footer::kind`].
     pub kind: u64,
 }
@@ -57,6 +56,21 @@ struct Candidate<'a> {
     examined: Result<(NewFile, AddedFile)>,
 }
 
+/// How to add files.
+#[derive(Clone, Copy)]
+pub struct Adding<'a> {
+    pub source: Source<'a>,
+    /// The files are still checked, and their statistics are left to hydration.
+    pub defer_stats: bool,
+    /// Takes the share of the footers that have been read.
+    pub progress: &'a (dyn Fn(f64) + Sync),
+}
+
+impl Adding<'_> {
+    /// For files that hold all their values themselves.
+    pub const PLAIN: Self = Self { source: Source::Plain, defer_stats: false, progress: &|_| () };
+}
+
 /// Adds files that another program wrote to the tables of a transaction.
 pub struct Importer<'a> {
     pub(in crate::lake) txn: &'a Transaction,
@@ -64,10 +78,9 @@ pub struct Importer<'a> {
 
 impl Importer<'_> {
     /// Appends to `table`, in list order, those of `files` that were never added to it, atomically. They stay where
-    /// they are, even on rollback. With `defer_stats` they are still checked, and their statistics are left to
-    /// hydration.
-    pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], defer_stats: bool) -> Result<Vec<Offered>> {
-        let (lake, candidates) = (&self.txn.lake, self.candidates(table, files, defer_stats)?);
+    /// they are, even on rollback.
+    pub fn add_files(&self, table: &Arc<TableDef>, files: &[String], how: Adding) -> Result<Vec<Offered>> {
+        let (lake, candidates) = (&self.txn.lake, self.candidates(table, files, how)?);
         let offers = candidates.iter().map(|file| Offer {
             identity: &file.identity,
             size: file.fingerprint.map(|found| found.size),
@@ -144,7 +157,7 @@ impl Importer<'_> {
         table: &Arc<TableDef>,
         files: &[String],
     ) -> Result<Vec<AddedFile>> {
-        let examined = self.candidates(table, files, false)?.into_iter().map(|file| file.examined);
+        let examined = self.candidates(table, files, Adding::PLAIN)?.into_iter().map(|file| file.examined);
         let (described, added) = examined.collect::<Result<(Vec<_>, Vec<_>)>>()?;
         self.append_foreign(table, described)?;
         Ok(added)
@@ -157,17 +170,12 @@ impl Importer<'_> {
         Dml { txn: self.txn }.append_described(table.id, files)
     }
 
-    fn candidates<'a>(
-        &self,
-        table: &Arc<TableDef>,
-        files: &'a [String],
-        defer_stats: bool,
-    ) -> Result<Vec<Candidate<'a>>> {
+    fn candidates<'a>(&self, table: &Arc<TableDef>, files: &'a [String], how: Adding) -> Result<Vec<Candidate<'a>>> {
         let lake = &self.txn.lake;
         lake.ensure_writable()?;
         let earlier: usize = self.txn.peek(|pending| pending.tables.values().map(|change| change.appended.len()).sum());
         check_file_count(earlier + files.len())?;
-        let names: Arc<FieldNames> = Arc::new(table.fields().map(|field| (field.id, field.name.clone())).collect());
+        let (matcher, done) = (Matcher::new(table, how.source)?, AtomicUsize::new(0));
         let candidate = |given: &'a String| {
             urls::refuse_credentials(given)?;
             let (path, identity) = (path_to_register(lake, given)?, paths::identity(given));
@@ -176,10 +184,13 @@ impl Importer<'_> {
             let fingerprint = tail.as_ref().map(|(size, tail)| Fingerprint::of(*size, &Tail(tail)));
             let examined = tail
                 .ok_or_else(footers::no_such_file)
-                .and_then(|(size, tail)| self.examine(table, (given, &path), (size, &Tail(&tail)), &names, defer_stats))
+                .and_then(|(size, tail)| {
+                    self.examine(table, (given, &path), (size, &Tail(&tail)), &matcher, how.defer_stats)
+                })
                 .map_err(|cause| cause.context(refusal(given, table)));
             let mut spellings = lake.own_spellings(&identity);
             spellings.push(lake.stored_path(&path));
+            (how.progress)((done.fetch_add(1, Relaxed) + 1) as f64 / files.len() as f64);
             Ok(Candidate { given, path, identity, spellings, fingerprint, examined })
         };
         let has_remote = files.iter().find(|given| !paths::is_local(given));
@@ -191,7 +202,7 @@ impl Importer<'_> {
         table: &Arc<TableDef>,
         (given, path): (&str, &str),
         (size, tail): (u64, &Tail),
-        names: &Arc<FieldNames>,
+        matcher: &Matcher,
         defer_stats: bool,
     ) -> Result<(NewFile, AddedFile)> {
         let lake = &self.txn.lake;
@@ -199,18 +210,9 @@ impl Importer<'_> {
             service::check_added_path(lake.data_path(), path)?;
         }
         let (footer, footer_size) = (tail.footer()?, tail.footer_size()?);
-        let matched = footer::match_file(table, &footer)?;
+        let (matched, schema) = matcher.check(&footer, [given, path])?;
         if lake.beside_service() {
-            service::check_added_columns(table, &matched.needs_normalizing)?;
-        }
-        let in_folder_name = |field: &&Field| [given, path].iter().any(|path| names_column(path, &field.name));
-        if let Some(column) = table.columns.iter().filter(|it| matched.absent.contains(&it.id)).find(in_folder_name) {
-            bail!(
-                InvalidInput,
-                "column {} appears only in the file's folder name, so it would read as NULL; load it with INSERT ... \
-                 FROM read_parquet(..., hive_partitioning = true) instead",
-                table.label_of(column.id)
-            );
+            service::check_added_columns(table, &matched.needs_normalizing, schema.as_deref())?;
         }
         let written = WrittenFile {
             path: path.to_owned(),
@@ -227,7 +229,7 @@ impl Importer<'_> {
         let file = Arc::make_mut(&mut new.file);
         file.foreign = true;
         file.tail_checksum = Some(tail.checksum());
-        file.names = matched.missing_field_ids.then(|| names.clone());
+        file.schema = schema;
         if defer_stats {
             file.stats_state = StatsState::Pending;
         }
@@ -239,7 +241,6 @@ impl Importer<'_> {
             partition: file.partition.clone(),
             stats_state: file.stats_state,
             unproven: matched.unproven,
-            needs_normalizing: matched.needs_normalizing,
             kind: footer.kind(),
         };
         Ok((new, added))
@@ -300,14 +301,6 @@ fn overwritten() -> Error {
         "it has been overwritten since it was added, and the table may still have its earlier rows; restore the \
          earlier file, and add the new one under another name"
     )
-}
-
-/// Whether a segment of `path` has the form `column=value`. Writers escape the name as in a URL.
-fn names_column(path: &str, column: &str) -> bool {
-    let wanted = format!("{}=", column.to_lowercase());
-    let decoded = |segment: &str| percent_decode_str(segment).decode_utf8_lossy().into_owned();
-    let mut readings = path.split('/').flat_map(|it| [it.to_owned(), decoded(it), decoded(&it.replace('+', " "))]);
-    readings.any(|segment| segment.to_lowercase().starts_with(&wanted))
 }
 
 /// A local path is normalized. A URL stays as it is, since its key and its query may be significant, and a secret may

@@ -178,6 +178,7 @@ impl NewAdditions {
         // A file that lost all its rows in this transaction is not registered, and is still recorded.
         let with_rows = self.files.iter().filter(|file| commit.file_id(file.id).is_some());
         additions::delete(catalog, table, self.places())
+            .then(additions::note_folder(catalog))
             .then(additions::insert(catalog, self.files.iter().map(|file| (table, file.place.clone(), file.addition))))
             .then(additions::note_rows(catalog, table, with_rows.map(|file| file.place.path.clone()).collect()))
     }

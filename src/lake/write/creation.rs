@@ -155,7 +155,7 @@ impl Creations<'_> {
         }
         let def = TableDef::create(TableId::UNASSIGNED, namespace.id, table.clone())?;
         if lake.beside_service() {
-            service::check_constraints(&def)?;
+            service::check_definition(&def)?;
         }
         let (id, folder) = (Uuid::new_v4(), format!("{}/data/{}", lake.data_path(), def.uuid));
         lake.ownership().check()?;

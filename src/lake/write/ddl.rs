@@ -10,7 +10,7 @@ use crate::catalog::files;
 use crate::catalog::names::{NO_NAMESPACE, Name, ObjectKind, View};
 use crate::error::Result;
 use crate::format::{
-    Alter, Constraint, NamespaceId, NewTable, Predicate, SortId, SpecId, TableDef, TableId, ViewId, names,
+    Alter, Constraint, FieldId, NamespaceId, NewTable, Predicate, SortId, SpecId, TableDef, TableId, ViewId, names,
 };
 use crate::lake::attach::service;
 use crate::lake::ids::is_provisional;
@@ -99,7 +99,7 @@ impl Ddl<'_> {
         let def =
             Arc::new(self.with_spec_ids(TableDef::create(TableId(self.txn.lake.provisional_id()), namespace, table)?));
         if self.txn.lake.beside_service() {
-            service::check_constraints(&def)?;
+            service::check_definition(&def)?;
         }
         let mut change = TableChange::new(None, def.clone());
         match replaced {
@@ -170,10 +170,12 @@ impl Ddl<'_> {
             None => new.columns.iter().any(|column| column.id == field.id).then_some(Predicate::True),
         });
         let mut forbidden: Vec<_> = tightened.collect();
+        let retypes = matches!(alter, Alter::Widen { .. } | Alter::Retype { .. });
+        forbidden.extend((retypes && new.admits_rows_of(&old).is_err()).then_some(Predicate::True));
         // Compaction may remove a hidden row at any time, so none may outlast the rule that hides it.
         let ends_rule = old.dedup().is_some_and(|rule| new.dedup() != Some(rule));
         forbidden.extend((ends_rule || new.enforces_more_than(&old)).then_some(Predicate::True));
-        for key in new.keys().filter(|(constraint, _)| !old.constraints.contains(constraint)) {
+        for key in new.keys().filter(|(constraint, _)| !retypes && !old.constraints.contains(constraint)) {
             check_unique(self.txn, &old, key, &self.txn.scan(&old, None)?.files(&Predicate::True)?)?;
         }
         self.txn.atomically(|| {
@@ -187,6 +189,17 @@ impl Ddl<'_> {
                 Ok(new.clone())
             })
         })
+    }
+
+    /// Whether this transaction has added the column, and no file has it, so that [`Alter::Fill`] can give it a value.
+    pub fn is_unwritten(&self, table: TableId, column: FieldId) -> bool {
+        let lacks = |def: &Arc<TableDef>| def.field(column).is_none();
+        !self.txn.lake.beside_service()
+            && self.txn.change_of(table).is_some_and(|change| {
+                change.replays.is_none()
+                    && change.base.as_ref().is_none_or(lacks)
+                    && change.new_files().all(|new| lacks(&new.table))
+            })
     }
 
     pub fn check_name_is_free(&self, namespace: NamespaceId, name: &str) -> Result<()> {

@@ -266,7 +266,7 @@ impl Dml<'_> {
             stats_state: StatsState::Provided,
             foreign: false,
             tail_checksum: None,
-            names: None,
+            schema: None,
             vector: None,
         };
         let split_offsets = written.split_offsets.filter(|offsets| are_valid_splits(offsets, written.size));

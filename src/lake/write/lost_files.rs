@@ -66,7 +66,9 @@ pub fn drop_files(txn: &Transaction, table: &Arc<TableDef>, given: &[String]) ->
 
     let ids: Vec<_> = files.iter().map(|file| file.id).collect();
     let added = files.iter().filter(|file| file.foreign);
-    let places: Vec<_> = added.map(|file| txn.lake.stored_path(&paths::identity(&file.path))).collect();
+    let places: Vec<_> = added
+        .flat_map(|file| [txn.lake.stored_path(&paths::identity(&file.path)), file.stored_path().to_owned()])
+        .collect();
     if !places.is_empty() {
         record_earlier(&txn.lake)?;
     }

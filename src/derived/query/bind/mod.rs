@@ -14,8 +14,10 @@ use super::functions::Functions;
 use super::plan::{Column, Item, NodeId, Op, Plan, columns_in, list};
 use super::sources::Dependencies;
 use super::syntax::{self, Json, Tree};
+use crate::engine::sql::quote;
 use crate::engine::{ResultColumn, Session};
 use crate::error::{Error, ErrorKind};
+use crate::format::{ColType, Declared, Field, TableDef};
 use scope::Scope;
 
 /// Bounds the size of programs. Common table expressions that each use the one before twice would double it each time.
@@ -113,7 +115,26 @@ pub fn bind(
     }
 
     binder.plan.prune(relation.node);
+    for node in binder.plan.below(relation.node) {
+        if let Op::Scan { source, columns } = &binder.plan[node].op {
+            let table = &dependencies.sources[*source].table;
+            let is_read = |field: &&Field| columns.iter().any(|(_, name)| *name == quote(&field.name));
+            table.columns.iter().filter(is_read).try_for_each(|column| check_column(table, column))?;
+        }
+    }
     Ok((binder.plan, relation))
+}
+
+fn check_column(table: &TableDef, column: &Field) -> Bound<()> {
+    let label = table.label_of(column.id);
+    if column.walk().any(|field| matches!(field.declared, Some(Declared::Collated(_)))) {
+        return unsupported(format!("column {label} has a collation, under which different rows compare as equal"));
+    }
+    // The change feed has the value that the writer computed, and a query computes it again.
+    if column.generated.is_some() && table.fields().any(|field| field.ty == ColType::TimestampTz) {
+        return unsupported(format!("the generated column {label} may depend on the time zone"));
+    }
+    Ok(())
 }
 
 impl Binder<'_> {

@@ -72,7 +72,7 @@ impl Needs {
     /// By the position of each top-level column that the scan reads.
     fn parts(&self, file: &ScanFile, footer: &Footer) -> HashMap<usize, Part> {
         let stored: Vec<_> = footer.columns.iter().map(|node| (node.id, node.name.as_str())).collect();
-        let positions = bind_siblings(&stored, &self.table.columns, |field| file.name_of(field));
+        let positions = bind_siblings(&stored, &self.table.columns, file.schema.as_deref());
         let row_ids = (ROW_ID_FIELD, stored.iter().position(|(id, _)| *id == Some(ROW_ID_FIELD)));
         let places: HashMap<_, _> = self.table.columns.iter().map(|it| it.id).zip(positions).chain([row_ids]).collect();
         let place = |(field, is_filtered): &(FieldId, bool)| {
@@ -83,7 +83,7 @@ impl Needs {
 
     fn skips(&self, file: &ScanFile, footer: &Footer, row_group: usize, rows: &Range<u64>) -> bool {
         let first_candidate = file.candidates.as_ref().map(|it| it.iter_from(rows.start).next().unwrap_or(u64::MAX));
-        let stats = || footer::file_stats(&self.table, &footer.of_row_group(row_group)).stats;
+        let stats = || footer::file_stats(&self.table, &footer.of_row_group(row_group), file.schema.as_deref()).stats;
         first_candidate.is_some_and(|position| position >= rows.end)
             || !self.pruner.keeps_all() && !self.pruner.may_match(None, &stats())
     }

@@ -22,6 +22,10 @@ inline void SetOptions(TableFunction &function, FunctionDescription &description
 	}
 }
 
+template <class EDIT> void EditOverloads(ScalarFunctionSet &set, EDIT edit) {
+	std::for_each(set.functions.begin(), set.functions.end(), edit);
+}
+
 //! Starts an aggregate whose state is one pointer.
 inline void ClearPointer(const AggregateFunction &, data_ptr_t state) {
 	memset(state, 0, sizeof(void *));

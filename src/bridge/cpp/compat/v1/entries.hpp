@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb/catalog/catalog.hpp"
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
@@ -37,6 +38,15 @@ inline const string &NameOf(const AlterInfo &info) {
 	return info.name;
 }
 
+//! Of a macro, a type or a sequence.
+template <class INFO, class = decltype(INFO::name)> const string &NameOf(const INFO &info) {
+	return info.name;
+}
+
+template <class INFO> void SetName(INFO &info, const SchemaCatalogEntry &schema, const string &name) {
+	std::tie(info.catalog, info.schema, info.name) = std::tie(schema.catalog.GetName(), schema.name, name);
+}
+
 //! The column whose type, default or NOT NULL an ALTER changes. In 2.0 it can be a field.
 template <class INFO> vector<Identifier> PathOf(const INFO &info) {
 	return {info.column_name};
@@ -57,6 +67,28 @@ inline void SetName(CreateSchemaInfo &info, const string &name) {
 }
 
 //! It names no database.
+//! A catalog that can turn a lookup away before its schema is looked for.
+class ShieldedCatalog : public Catalog {
+public:
+	using Catalog::Catalog;
+	virtual bool MayHold(ClientContext &context, const EntryLookupInfo &lookup) = 0;
+
+private:
+	CatalogEntryLookup TryLookupEntryInternal(CatalogTransaction transaction, const string &within,
+	                                          const EntryLookupInfo &lookup) override {
+		if (!MayHold(transaction.GetContext(), lookup)) {
+			return {};
+		}
+		auto schema =
+		    LookupSchema(transaction, EntryLookupInfo::SchemaLookup(lookup, within), OnEntryNotFound::RETURN_NULL);
+		return {schema, schema ? schema->LookupEntry(transaction, lookup) : nullptr, ErrorData()};
+	}
+};
+
+inline void SetDatabase(CreateInfo &info, const Identifier &name) {
+	info.catalog = name;
+}
+
 inline unique_ptr<CreateViewInfo> NewViewInfo(const Identifier &schema, const Identifier &name) {
 	return make_uniq<CreateViewInfo>(INVALID_CATALOG, schema, name);
 }

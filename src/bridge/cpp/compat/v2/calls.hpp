@@ -29,6 +29,10 @@ inline void SetOptions(TableFunction &function, FunctionDescription &description
 	}
 }
 
+template <class EDIT> void EditOverloads(ScalarFunctionSet &set, EDIT edit) {
+	set.ApplyToFunctions(edit);
+}
+
 inline void ClearPointer(AggregateStateInput &, data_ptr_t *states, idx_t count) {
 	for (idx_t i = 0; i < count; i++) {
 		memset(states[i], 0, sizeof(void *));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb/catalog/catalog.hpp"
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
@@ -42,6 +43,10 @@ inline const string &NameOf(const AlterInfo &info) {
 	return ToText(info.GetQualifiedName().Name());
 }
 
+template <class INFO> void SetName(INFO &info, const SchemaCatalogEntry &schema, const string &name) {
+	info.GetQualifiedNameMutable() = QualifiedName(schema.catalog.GetName(), schema.name, Identifier(name));
+}
+
 template <class INFO> vector<Identifier> PathOf(const INFO &info) {
 	return info.column_path;
 }
@@ -60,6 +65,29 @@ inline bool IsSecure(const CreateViewInfo &info) {
 
 inline void SetName(CreateSchemaInfo &info, const string &name) {
 	info.SetSchema(Identifier(name));
+}
+
+//! A catalog that can turn a lookup away before its schema is looked for.
+class ShieldedCatalog : public Catalog {
+public:
+	using Catalog::Catalog;
+	virtual bool MayHold(ClientContext &context, const EntryLookupInfo &lookup) = 0;
+
+private:
+	CatalogEntryLookup TryLookupEntryInternal(CatalogTransaction transaction, const EntryLookupInfo &lookup) override {
+		if (!MayHold(transaction.GetContext(), lookup)) {
+			return {};
+		}
+		auto &path = lookup.GetQualifiedName().Path();
+		auto schema = LookupSchema(
+		    transaction, EntryLookupInfo::SchemaLookup(lookup, vector<Identifier>(path.begin(), path.end() - 1)),
+		    OnEntryNotFound::RETURN_NULL);
+		return {schema, schema ? schema->LookupEntry(transaction, lookup) : nullptr, ErrorData()};
+	}
+};
+
+inline void SetDatabase(CreateInfo &info, const Identifier &name) {
+	info.SetCatalog(name);
 }
 
 inline unique_ptr<CreateViewInfo> NewViewInfo(const Identifier &schema, const Identifier &name) {

@@ -15,7 +15,7 @@ const SAMPLE_BYTES: i64 = 64 << 20;
 const FIRST_ROWS: usize = 2048;
 
 /// Fails if a file breaks a rule of the table or cannot be read. The caller then rolls back to a savepoint.
-pub(super) fn check(engine: &dyn Engine, table: &TableRef, added: &[AddedFile]) -> Result<()> {
+pub fn check(engine: &dyn Engine, table: &TableRef, added: &[AddedFile]) -> Result<()> {
     let pending = table.lake.txn.dml().pending_appends(&table.def).files(&Predicate::True)?;
     let mut pending: HashMap<_, _> = pending.into_iter().map(|file| (file.id, file)).collect();
     let with_rows = added.iter().filter(|file| file.record_count > 0);
