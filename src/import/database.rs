@@ -70,7 +70,7 @@ fn fill(
     let inserted = reader
         .query(&format!("INSERT INTO {} ({columns}) SELECT {columns} FROM {from} {rest}", table.sql_name()), &[])?;
     let inserted = inserted.first().and_then(|row| row.first()?.as_int()).unwrap_or_default();
-    let copied = (!request.dry_run).then(|| format!("{inserted} rows copied"));
+    let copied = (!request.dry_run).then(|| format!("{inserted} {} copied", if inserted == 1 { "row" } else { "rows" }));
     Ok(copied.into_iter().chain(registered.map(|it| it.detail)).reduce(|first, second| format!("{first}; {second}")))
 }
 

@@ -145,8 +145,8 @@ impl DuckLake {
         let detail = match added.len() {
             0 => "it has no file to register".to_owned(),
             count => format!(
-                "{count} files stay in place, so never run DuckLake's cleanup or CHECKPOINT on '{}' again: they would \
-                 remove them",
+                "files left in place: {count}. DuckLake's cleanup and CHECKPOINT would remove them, so keep both off \
+                 in '{}'",
                 self.name
             ),
         };

@@ -136,7 +136,7 @@ def test_narrower_types_read_as_their_casts(db, tmp_path):
         write(path := tmp_path / f"{number}.parquet", v=values)
         for sql_type in sql_types:
             db.run(f"CREATE OR REPLACE TABLE t (v {sql_type}); {add(path)}")
-            expected = db.text(f"SELECT v::{sql_type} AS v FROM {literal(path)}")
+            expected = db.text(f"SELECT v::TEXT::{sql_type} AS v FROM {literal(path)}")
             assert_same(db.text("FROM t"), expected, f"{values.type} as {sql_type}")
             for (text,) in expected.rows:
                 assert db.value(f"SELECT count(*) FROM t WHERE v = '{text}'::{sql_type}") == 1, (sql_type, text)

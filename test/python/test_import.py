@@ -127,7 +127,7 @@ def test_a_lake_moves_in_with_its_history(lake, db, tmp_path, source_catalog):
     for question, answer in zip(questions, answers, strict=True):
         assert_same(db.text(question), answer, question)
     assert (contents(db, "t"), definitions(db)) == (rows, sql)
-    assert db.rows("FROM hog_verify('lake', files := true) WHERE problems > 0") == []
+    assert db.rows("FROM hog_verify('lake', files := true) WHERE violations > 0") == []
     mirror.session = db
     mirror.check()
     check_plain(db)

@@ -12,7 +12,8 @@ def test_macros_and_types_work_as_in_duckdb(lake, twins):
         CREATE TYPE s.pair AS STRUCT(a INT, m mood);
         CREATE MACRO plus(a, b := 10) AS a + b;
         CREATE MACRO s.pick(a) AS a, (a, b) AS b;
-        CREATE TABLE t (n INT DEFAULT plus(1), m mood, p s.pair);
+        CREATE MACRO eleven() AS 11;
+        CREATE TABLE t (n INT DEFAULT eleven(), m mood, p s.pair);
         INSERT INTO t (m, p) VALUES ('happy', {a: 1, m: 'sad'});
         CREATE MACRO above(least) AS TABLE FROM t WHERE n > least;
         CREATE VIEW v AS SELECT plus(n, b := 1) AS n, 'sad'::mood AS m FROM above(0)

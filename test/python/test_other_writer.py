@@ -175,6 +175,15 @@ def test_beside_the_service_what_it_would_misread_is_refused(lake, s3):
     db.fails(f"CALL hog_add_files('orders', {literal(outside)})", "outside.parquet", "data path")
     for sql in ["CREATE TABLE t (i INT CHECK (i > 0))", "ALTER TABLE orders ADD PRIMARY KEY (id)"]:
         db.fails(sql, "service")
+    for column in ["v INTERVAL", "v UNION(a INT)", "v TEXT COLLATE NOCASE", "a INT, b AS (a)", "v INT" + "[]" * 8]:
+        db.fails(f"CREATE TABLE t ({column})", "service")
+    db.fails(f"CREATE TABLE t AS SELECT {10**38}::HUGEINT AS v", "service")
+    folder = f"{lake.metadata('SELECT data_path FROM hog_catalog')[0][0]}/in"
+    db.run(f"COPY (SELECT 9 AS id, 'a' AS note) TO '{folder}' (FORMAT parquet, PARTITION_BY note)")
+    db.fails(f"CALL hog_add_files('orders', '{folder}')", "note=a", "service")
+    db.run("BEGIN; ALTER TABLE orders ALTER id TYPE DECIMAL(30, 2)")
+    assert db.value("SELECT count(*) FROM hog_files('orders') WHERE path LIKE 's3://%'") == 1
+    db.run("ROLLBACK")
     for call in [
         "create_tag('lake', 'v1')",
         "create_branch('lake', 'work')",

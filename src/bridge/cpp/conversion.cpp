@@ -27,8 +27,20 @@ bool Conversion::IsIdentity() const {
 	return offset == 0 && from == to;
 }
 
-static bool IsTimeWithoutCast(const LogicalType &one, const LogicalType &other) {
-	return one.id() == LogicalTypeId::TIME_TZ && other.id() == LogicalTypeId::TIME_NS;
+static bool IsTimeOfDay(const LogicalType &type) {
+	auto id = type.id();
+	return id == LogicalTypeId::TIME || id == LogicalTypeId::TIME_TZ || id == LogicalTypeId::TIME_NS;
+}
+
+//! DuckDB 1.5 casts each of them to TIME, but none to TIME_NS.
+static void ApplyToTimeOfDay(Vector &source, Vector &result, idx_t count) {
+	Vector times(LogicalType::TIME, count);
+	VectorOperations::DefaultCast(source, times, count);
+	if (result.GetType().id() != LogicalTypeId::TIME_NS) {
+		return VectorOperations::DefaultCast(times, result, count);
+	}
+	UnaryExecutor::Execute<int64_t, int64_t>(times, result, count,
+	                                         [](int64_t micros) { return micros * Interval::NANOS_PER_MICRO; });
 }
 
 void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
@@ -43,10 +55,8 @@ void Conversion::Apply(Vector &source, Vector &result, idx_t count) const {
 		                                          : ApplyToList(flat, result, count);
 	} else if (LogicalType::TypeIsTimestamp(to)) {
 		ApplyToTime(source, result, count);
-	} else if (IsTimeWithoutCast(from, to) || IsTimeWithoutCast(to, from)) {
-		Vector times(LogicalType::TIME, count);
-		VectorOperations::DefaultCast(source, times, count);
-		VectorOperations::DefaultCast(times, result, count);
+	} else if (IsTimeOfDay(from) && IsTimeOfDay(to)) {
+		ApplyToTimeOfDay(source, result, count);
 	} else if (!Recode(source, result, count)) {
 		VectorOperations::DefaultCast(source, result, count);
 	}

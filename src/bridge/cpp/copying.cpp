@@ -84,12 +84,16 @@ CopyTarget CopyTargetOf(ClientContext &context) {
 	return type == StatementType::EXPORT_STATEMENT ? CopyTarget::LAKE : CopyTarget::NONE;
 }
 
-void ScanCopiedViews(ClientContext &context, Catalog &lake, CopyTarget target,
-                     const std::function<void(CatalogEntry &)> &callback) {
+void ScanCopied(ClientContext &context, Catalog &lake, CopyTarget target, bool before_tables,
+                const std::function<void(CatalogEntry &)> &callback) {
 	auto &current = LakeTransaction::Of(context, lake);
-	for (auto &recipe : rs::copied_objects(Client(context), *current.txn)) {
+	for (auto &recipe : rs::copied_objects(Client(context), *current.txn, before_tables)) {
 		auto &schema = current.Schema(ToText(recipe.schema));
-		if (recipe.statements.empty()) {
+		if (!recipe.object.empty()) {
+			for (auto &object : rs::find_object(*current.txn, recipe.schema, recipe.object[0], recipe.name, {})) {
+				callback(current.objects.Entry(context, schema, object));
+			}
+		} else if (recipe.statements.empty()) {
 			for (auto &view : rs::find_view(*current.txn, recipe.schema, recipe.name, {})) {
 				callback(current.views.Entry(context, schema, view));
 			}

@@ -39,8 +39,8 @@ struct RecipeInfo : CreateViewInfo {
 enum class CopyTarget { NONE, DUCKDB, LAKE };
 //! An export counts as a copy into a lake.
 CopyTarget CopyTargetOf(ClientContext &context);
-//! All that comes after the tables, of every schema, each after what it reads.
-void ScanCopiedViews(ClientContext &context, Catalog &lake, CopyTarget target,
-                     const std::function<void(CatalogEntry &)> &callback);
+//! All that comes before the tables or after them, of every schema, each after what it needs.
+void ScanCopied(ClientContext &context, Catalog &lake, CopyTarget target, bool before_tables,
+                const std::function<void(CatalogEntry &)> &callback);
 
 } // namespace hoglake

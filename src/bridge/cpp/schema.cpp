@@ -44,13 +44,17 @@ void LakeSchema::Scan(ClientContext &context, CatalogType type, const std::funct
 		return;
 	}
 	auto &current = LakeTransaction::Of(context, catalog);
+	auto target = CopyTargetOf(context);
+	if (kind && type != CatalogType::SEQUENCE_ENTRY && target != CopyTarget::NONE) {
+		auto is_first = type == CatalogType::TYPE_ENTRY && name == DEFAULT_SCHEMA;
+		return is_first ? ScanCopied(context, catalog, target, true, callback) : void();
+	}
 	if (kind) {
 		for (auto &object : rs::list_objects(*current.txn, ToText(name), *kind)) {
 			callback(current.objects.Entry(context, *this, object));
 		}
 		return;
 	}
-	auto target = CopyTargetOf(context);
 	for (auto &table : type == CatalogType::VIEW_ENTRY ? rust::Vec<rs::Table>() : current.txn->tables(ToText(name))) {
 		auto &entry = current.Table(*this, table);
 		if (type == CatalogType::TABLE_ENTRY && (target == CopyTarget::NONE || !table.is_view())) {
@@ -63,7 +67,7 @@ void LakeSchema::Scan(ClientContext &context, CatalogType type, const std::funct
 		return;
 	}
 	if (target != CopyTarget::NONE) {
-		return name == DEFAULT_SCHEMA ? ScanCopiedViews(context, catalog, target, callback) : void();
+		return name == DEFAULT_SCHEMA ? ScanCopied(context, catalog, target, false, callback) : void();
 	}
 	// DuckDB expects views among the tables too.
 	for (auto &view : rs::list_views(*current.txn, ToText(name))) {

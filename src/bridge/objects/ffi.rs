@@ -45,13 +45,15 @@ mod generated {
         sequence: SequenceRange,
     }
 
-    /// See `copying::Recipe`. A plain view has no statements.
+    /// See `copying::Recipe`. A plain view, a type and a macro have no statements.
     struct Recipe {
         schema: String,
         name: String,
         statements: Vec<String>,
         query: String,
         settings: String,
+        /// The kind of a type or a macro.
+        object: Vec<ObjectKind>,
     }
 
     unsafe extern "C++" {
@@ -78,7 +80,7 @@ mod generated {
             existing: &Existing,
             copied: bool,
         ) -> Result<()>;
-        fn copied_objects(host: &Host, txn: &Txn) -> Result<Vec<Recipe>>;
+        fn copied_objects(host: &Host, txn: &Txn, before_tables: bool) -> Result<Vec<Recipe>>;
         fn follow_recipe(host: &Host, txn: &Txn, recipe: &Recipe) -> Result<()>;
     }
 

@@ -92,18 +92,22 @@ fn create_object(
     })
 }
 
-fn copied_objects(host: &Host, txn: &Txn) -> Throws<Vec<Recipe>> {
+fn copied_objects(host: &Host, txn: &Txn, before_tables: bool) -> Throws<Vec<Recipe>> {
+    let plain = |schema, name, object| {
+        let (statements, query, settings) = Default::default();
+        Recipe { schema, name, statements, query, settings, object }
+    };
     let recipe = |copied| match copied {
-        Copied::View(view) => {
-            let (statements, query, settings) = Default::default();
-            Recipe { schema: view.schema, name: view.view.name.clone(), statements, query, settings }
+        Copied::View(view) => plain(view.schema, view.view.name.clone(), Vec::new()),
+        Copied::Object(object) => {
+            plain(object.schema, object.name, KINDS.iter().filter(|it| it.1 == object.kind).map(|it| it.0).collect())
         }
         Copied::Other(copying::Recipe { schema, name, statements, query, settings }) => {
             let (query, settings) = (query.unwrap_or_default(), serde_json::json!(settings).to_string());
-            Recipe { schema, name, statements, query, settings }
+            Recipe { schema, name, statements, query, settings, object: Vec::new() }
         }
     };
-    txn.guard(|| Ok(copying::in_order(host, &txn.lake)?.into_iter().map(recipe).collect()))
+    txn.guard(|| Ok(copying::in_order(host, &txn.lake, before_tables)?.into_iter().map(recipe).collect()))
 }
 
 fn follow_recipe(host: &Host, txn: &Txn, recipe: &Recipe) -> Throws<()> {
