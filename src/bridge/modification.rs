@@ -233,6 +233,7 @@ impl Modification {
             let removed = union([updated, deleted, losers]);
             let (txn, def) = (&self.table.lake.txn, &self.table.def);
             txn.atomically(|| {
+                txn.dml().note_update(def, &self.updated)?;
                 if !removed.is_empty() {
                     txn.dml().delete(def.id, removed)?;
                 }

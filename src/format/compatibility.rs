@@ -42,7 +42,7 @@ impl TableDef {
             if old.is_none() && field.default.is_some() && field.initial_default.is_none() {
                 bail!(
                     Conflict,
-                    "column {} was added with a default that this transaction's rows do not have",
+                    "column {} was added with a default that the other rows do not have",
                     self.label_of(field.id)
                 );
             }

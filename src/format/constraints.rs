@@ -171,7 +171,7 @@ impl TableDef {
         let field = self.resolve(path)?;
         if !field.ty.is_scalar() || matches!(field.declared, Some(Declared::Interval | Declared::Geometry(_))) {
             let (label, ty) = (self.label_of(field.id), field.type_name());
-            bail!(InvalidType, "column {label} is a {ty}, which no {noun} can have; use a scalar column");
+            bail!(InvalidType, "column {label} is of type {ty}, which no {noun} can have; use a scalar column");
         }
         if field.generated.is_some() {
             bail!(Binder, "{} is a generated column, which no {noun} can have", self.label_of(field.id));

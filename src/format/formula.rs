@@ -1,8 +1,10 @@
 //! SQL expressions over a table's columns: those of generated columns, and of sort orders.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{FieldId, TableDef, names};
+use super::{ColType, FieldId, TableDef, names};
 use crate::bail;
 use crate::error::Result;
 
@@ -43,6 +45,21 @@ impl TableDef {
             self.columns[position].generated = formula;
         }
         Ok(())
+    }
+
+    /// Whether `id` is in a generated column whose value each reader's time zone may change.
+    pub(super) fn depends_on_time_zone(&self, id: FieldId) -> bool {
+        let column = self.lineage(id).and_then(|lineage| lineage.first().copied());
+        let mut waiting = Vec::from_iter(column.filter(|column| column.generated.is_some()));
+        let mut seen = HashSet::new();
+        while let Some(field) = waiting.pop() {
+            if field.ty == ColType::TimestampTz {
+                return true;
+            }
+            let sources = field.generated.iter().flat_map(Formula::fields).filter_map(|id| self.field(id));
+            waiting.extend(sources.chain(&field.children).filter(|field| seen.insert(field.id)));
+        }
+        false
     }
 
     pub fn has_formulas(&self) -> bool {

@@ -188,7 +188,9 @@ impl TableDef {
 
     /// The path of `id` for people to read, with quotes where a name needs them.
     pub fn label_of(&self, id: FieldId) -> String {
-        self.path_of(id).map_or_else(|| format!("(dropped field {id})"), |path| names::show_path(&path))
+        let successor = || self.fields().find(|it| it.ids().any(|old| old == id) || it.rewritten_from.contains(&id));
+        let path = self.path_of(id).or_else(|| self.path_of(successor()?.id));
+        path.map_or_else(|| format!("(dropped field {id})"), |path| names::show_path(&path))
     }
 
     /// The field that `path` names. A list has the member `element`, and a map has `key` and `value`.
@@ -241,7 +243,7 @@ impl TableDef {
         if !field.ty.is_scalar() {
             bail!(
                 Binder,
-                "{label} is a {ty} and cannot be a {role}; use a scalar column or a scalar field of a struct"
+                "{label} is of type {ty} and cannot be a {role}; use a scalar column or a scalar field of a struct"
             );
         }
         if self.row_scalar(field.id).is_none() {
@@ -253,8 +255,15 @@ impl TableDef {
         if field.is_opaque() {
             bail!(
                 Binder,
-                "{label} is a {ty}, which files do not compare as SQL does, and cannot be a {role}; use a generated \
-                 column that casts it"
+                "{label} is of type {ty}, which files do not compare as SQL does, and cannot be a {role}; use a \
+                 generated column that casts it"
+            );
+        }
+        if self.depends_on_time_zone(field.id) {
+            bail!(
+                Binder,
+                "{label} is generated from or as a TIMESTAMPTZ, so it may differ by time zone, and cannot be a {role}; \
+                 use the TIMESTAMPTZ column itself, or a column that is not generated"
             );
         }
         Ok(field.id)

@@ -1,12 +1,12 @@
 //! Importing a database by running the SQL of its objects in the lake, and then inserting its rows.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::ducklake::DuckLake;
+use super::renaming::Renaming;
 use super::request::{Import, Line, Status};
 use crate::bail;
 use crate::engine::sql::{literal, qualified, quote};
-use crate::engine::tokens::{Kind, Token};
 use crate::engine::{Object, Session, TableRef};
 use crate::error::{ErrorKind, Result};
 
@@ -19,26 +19,32 @@ pub(super) fn import(request: &Import) -> Result<Vec<Line>> {
     // past every value in the rows.
     let mut reader = engine.pin(lake)?;
     reader.execute("BEGIN")?;
-    reader.execute(&format!("USE {}", quote(source))).map_err(|cause| {
-        cause.context(format_args!("cannot import '{source}', which must be the name of an attached database"))
-    })?;
+    let attached = "SELECT 1 FROM duckdb_databases() WHERE lower(database_name) = lower($name)";
+    if reader.query(attached, &[("name", source.into())])?.is_empty() {
+        bail!(Binder, "there is no attached database named '{source}'; ATTACH it first");
+    }
+    reader.execute(&format!("USE {}", quote(source)))?;
     let mut database = engine.list_database(source, &lake.name)?;
     database
         .objects
         .sort_by_key(|it| (ORDER.iter().position(|kind| *kind == it.kind), it.schema.clone(), it.name.clone()));
     let ducklake = (database.kind == "ducklake").then(|| DuckLake::open(&mut *reader, source)).transpose()?;
     if !request.copy && ducklake.is_none() {
-        bail!(Binder, "copy := false is for a DuckLake, and '{source}' is none; leave it out");
+        bail!(Binder, "copy := false is for a DuckLake, and '{source}' is not one; leave it out");
     }
 
-    let mut lines = Definer::new(request, &database.objects, ducklake.as_ref())?.define_all()?;
+    let existing = engine.list_database(&lake.name, &lake.name)?.objects;
+    let existing = existing.into_iter().map(|object| (key(&object), object.sql)).collect();
+    let mut lines = Definer::new(request, &database.objects, ducklake.as_ref(), &existing)?.define_all()?;
     request.refuse_obstacles(&lines)?;
     let is_table = |(object, line): &(&Object, &mut Line)| object.kind == "table" && line.status == Status::Imported;
     let tables = Vec::from_iter(database.objects.iter().zip(&mut lines).filter(is_table));
     let step = 1.0 / tables.len() as f64;
     for (done, (object, line)) in tables.into_iter().enumerate() {
         engine.report_progress(done as f64 * step, step);
-        match fill(request, &mut *reader, object, ducklake.as_ref().filter(|_| !request.copy)) {
+        let checked =
+            if existing.contains_key(&key(object)) { check_types(request, &mut *reader, object) } else { Ok(()) };
+        match checked.and_then(|()| fill(request, &mut *reader, object, ducklake.as_ref().filter(|_| !request.copy))) {
             Ok(detail) => line.detail = detail,
             Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
             Err(cause) if !request.dry_run => {
@@ -51,6 +57,27 @@ pub(super) fn import(request: &Import) -> Result<Vec<Line>> {
         }
     }
     Ok(lines)
+}
+
+/// An insert would round values to the types of a table that was created beforehand.
+fn check_types(request: &Import, reader: &mut dyn Session, object: &Object) -> Result<()> {
+    let [from, to] = [request.source, &request.lake.name].map(|it| qualified(it, &object.schema, &object.name));
+    let differing = format!(
+        "SELECT old.column_name, old.column_type, new.column_type FROM (DESCRIBE {from}) old JOIN (DESCRIBE {to}) new \
+         ON lower(old.column_name) = lower(new.column_name) AND old.column_type <> new.column_type"
+    );
+    for row in reader.query(&differing, &[])? {
+        let [name, old, new] = [0, 1, 2].map(|at| row[at].as_text().unwrap_or_default());
+        let column = quote(name);
+        let changed = format!("TRY_CAST(TRY_CAST({column} AS {new}) AS {old}) IS DISTINCT FROM {column}");
+        if !reader.query(&format!("SELECT 1 FROM {from} WHERE {changed} LIMIT 1"), &[])?.is_empty() {
+            bail!(
+                InvalidInput,
+                "column {column} has values that its type in the lake, {new}, would change; make it {old}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Gives a table its rows, and describes how. A dry run copies none.
@@ -70,7 +97,8 @@ fn fill(
     let inserted = reader
         .query(&format!("INSERT INTO {} ({columns}) SELECT {columns} FROM {from} {rest}", table.sql_name()), &[])?;
     let inserted = inserted.first().and_then(|row| row.first()?.as_int()).unwrap_or_default();
-    let copied = (!request.dry_run).then(|| format!("{inserted} {} copied", if inserted == 1 { "row" } else { "rows" }));
+    let copied =
+        (!request.dry_run).then(|| format!("{inserted} {} copied", if inserted == 1 { "row" } else { "rows" }));
     Ok(copied.into_iter().chain(registered.map(|it| it.detail)).reduce(|first, second| format!("{first}; {second}")))
 }
 
@@ -80,29 +108,27 @@ struct Definer<'a> {
     objects: &'a [Object],
     ducklake: Option<&'a DuckLake>,
     session: Box<dyn Session + 'a>,
-    /// The SQL of the objects that the lake had before.
-    existing: HashMap<[String; 3], String>,
-    /// In lower case: the source's schemas, and its other objects.
-    schemas: HashSet<String>,
-    names: HashSet<String>,
+    existing: &'a Existing,
+    renaming: Renaming<'a>,
 }
+
+/// The SQL of the objects that the lake had before.
+type Existing = HashMap<[String; 3], String>;
 
 fn key(object: &Object) -> [String; 3] {
     [&object.kind, &object.schema, &object.name].map(|text| text.to_ascii_lowercase())
 }
 
 impl<'a> Definer<'a> {
-    fn new(request: &'a Import, objects: &'a [Object], ducklake: Option<&'a DuckLake>) -> Result<Self> {
-        let Import { engine, lake, .. } = *request;
-        let mut session = engine.pin(lake)?;
-        session.execute(&format!("USE {}.main", quote(&lake.name)))?;
-        let existing = engine.list_database(&lake.name, &lake.name)?.objects;
-        let existing = existing.into_iter().map(|object| (key(&object), object.sql)).collect();
-        let named = |is_schema| {
-            let of_kind = objects.iter().filter(|object| (object.kind == "schema") == is_schema);
-            of_kind.map(|object| object.name.to_ascii_lowercase()).collect()
-        };
-        Ok(Self { request, objects, ducklake, session, existing, schemas: named(true), names: named(false) })
+    fn new(
+        request: &'a Import,
+        objects: &'a [Object],
+        ducklake: Option<&'a DuckLake>,
+        existing: &'a Existing,
+    ) -> Result<Self> {
+        let mut session = request.engine.pin(request.lake)?;
+        session.execute(&format!("USE {}.main", quote(&request.lake.name)))?;
+        Ok(Self { request, objects, ducklake, session, existing, renaming: Renaming::new(request, objects) })
     }
 
     /// One line for each object. One that fails may need another, so it is tried again as long as others succeed.
@@ -119,14 +145,18 @@ impl<'a> Definer<'a> {
                     Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
                     Err(cause) => {
                         failed.push((at, object));
-                        let (status, outcome) = match object.kind.as_str() {
-                            "index" if !object.sql.starts_with("CREATE UNIQUE") => (Status::Skipped, ""),
-                            "table" => {
-                                (Status::Obstacle, ". A table that is already in the lake, and empty, is filled")
+                        let (cause, is_new) = (cause.message, !self.existing.contains_key(&key(object)));
+                        match object.kind.as_str() {
+                            "index" if !object.sql.starts_with("CREATE UNIQUE") => {
+                                line(object).with(Status::Skipped, cause)
                             }
-                            _ => (Status::Obstacle, ""),
-                        };
-                        line(object).with(status, cause.message + outcome)
+                            "table" if is_new => {
+                                let way_out = "Create the table in the lake first, and the import fills it";
+                                line(object)
+                                    .with(Status::Obstacle, format!("{}. {way_out}", cause.trim_end_matches('.')))
+                            }
+                            _ => line(object).with(Status::Obstacle, cause),
+                        }
                     }
                 };
             }
@@ -142,7 +172,7 @@ impl<'a> Definer<'a> {
     /// False if there is nothing to do.
     fn define(&mut self, object: &Object) -> Result<bool> {
         let lake = self.request.lake;
-        let (name, sql) = (qualified(&lake.name, &object.schema, &object.name), self.in_the_lake(&object.sql)?);
+        let (name, sql) = (qualified(&lake.name, &object.schema, &object.name), self.renaming.apply(&object.sql)?);
         let mut statements = match (object.kind.as_str(), self.existing.get(&key(object))) {
             ("table", Some(_)) => {
                 if !self.session.query(&format!("SELECT 1 FROM {name} LIMIT 1"), &[])?.is_empty() {
@@ -166,26 +196,5 @@ impl<'a> Definer<'a> {
             statements.push(format!("COMMENT ON {subject} IS {}", literal(comment)));
         }
         statements.iter().try_for_each(|sql| self.session.execute(sql)).map(|()| true)
-    }
-
-    /// Names that begin with the source's would go on reading it, so they get the lake's.
-    fn in_the_lake(&self, sql: &str) -> Result<String> {
-        let name = |token: &Token| match &token.kind {
-            Kind::Word(name) | Kind::QuotedName(name) => name.to_ascii_lowercase(),
-            _ => String::new(),
-        };
-        let (source, tokens) = (self.request.source.to_ascii_lowercase(), self.request.engine.tokenize(sql)?);
-        let is_dot = |at: usize| tokens.get(at).is_some_and(|token| token.is_symbol("."));
-        let is_only_a_database = !self.schemas.contains(&source) && !self.names.contains(&source);
-        let (mut result, mut end) = (String::new(), 0);
-        for (at, (token, next)) in tokens.iter().zip(tokens.iter().skip(2)).enumerate() {
-            let starts_name = name(token) == source && is_dot(at + 1) && !at.checked_sub(1).is_some_and(is_dot);
-            let has_schema = || self.schemas.contains(&name(next)) && is_dot(at + 3);
-            if starts_name && (has_schema() || is_only_a_database && self.names.contains(&name(next))) {
-                result += &sql[std::mem::replace(&mut end, token.span.end)..token.span.start];
-                result += &quote(&self.request.lake.name);
-            }
-        }
-        Ok(result + &sql[end..])
     }
 }

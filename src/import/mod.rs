@@ -5,6 +5,7 @@
 mod database;
 mod ducklake;
 mod lake;
+mod renaming;
 mod request;
 
 pub use request::{Import, Line};

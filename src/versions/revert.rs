@@ -82,7 +82,8 @@ fn revert_table(
         return Ok(None);
     }
     if let Some(earlier) = earlier.as_ref().filter(|_| !to_add.is_empty()) {
-        table.admits_rows_of(earlier).map_err(|cause| refuse(format!("its earlier rows may not fit, as {cause}")))?;
+        let misfit = |cause| error!(InvalidInput, "its earlier rows may not fit, as {cause}. Use hog_restore");
+        table.admits_rows_of(earlier).map_err(misfit)?;
     }
 
     let scan = txn.scan(&table, None)?;

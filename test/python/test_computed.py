@@ -61,3 +61,17 @@ def test_analyze_and_vacuum_succeed(twins):
     twins.both("CREATE TABLE t AS FROM range(3)")
     twins.lake.run("ANALYZE t; VACUUM t; VACUUM ANALYZE t(range); ANALYZE")
     twins.both_fail("ANALYZE missing")
+
+
+def test_a_value_that_depends_on_the_time_zone_places_no_row(db):
+    columns = "ts TIMESTAMPTZ, stamp AS (ts::TIMESTAMP), day AS (stamp::DATE)"
+    for clause in ("PARTITIONED BY (day)", "WITH (dedup_key = 'day')"):
+        db.fails(f"CREATE TABLE t ({columns}) {clause}", "day", "time zone")
+
+
+def test_a_computed_default_misses_no_concurrent_row(lake, db):
+    db.run("CREATE TABLE t AS SELECT 1 AS a; BEGIN; ALTER TABLE t ADD COLUMN id UUID DEFAULT uuid()")
+    lake.connect().run("INSERT INTO t VALUES (2)")
+    db.fails("COMMIT", "conflict")
+    db.run("ALTER TABLE t ADD COLUMN s TEXT DEFAULT 'a' || chr(0)")
+    assert lake.connect().column("SELECT s FROM t") == ["a\0"] * 2

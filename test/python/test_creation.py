@@ -269,10 +269,9 @@ def test_bad_arguments_are_refused(lake, db):
     for arguments, said in [
         ("'TAKEN', 'SELECT 1 AS i'", "already exists"),
         ("'memory.t', 'SELECT 1 AS i'", "attached lake"),
-        ("'\"a b\"', 'SELECT 1 AS i'", "invalid table name"),
         ("'t', 'DROP TABLE taken'", "one SELECT"),
         ("'t', 'SELECT 1 AS a, 2 AS A'", "already exists"),
-        ("'t', 'SELECT INTERVAL 1 DAY AS i'", "cannot store"),
+        ("'t', 'SELECT (1, 2) AS i'", "unnamed | names"),
         ("'t', NULL", "not NULL"),
     ]:
         db.fails(f"CALL hog_prepare_table({arguments})", BAD_INPUT, said)

@@ -1,5 +1,6 @@
 // Lists the objects of any attached database, for `hog_import`.
 #include "client.hpp"
+#include "quoted_type.hpp"
 
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/parser/parsed_data/create_view_info.hpp"
@@ -15,6 +16,9 @@ const std::map<CatalogType, const char *> OBJECT_KINDS {
 
 rs::ListedObject ToListed(SchemaCatalogEntry &schema, CatalogEntry &entry, const Identifier &target) {
 	auto info = entry.GetInfo();
+	if (entry.type == CatalogType::TYPE_ENTRY) {
+		info = make_uniq<QuotedTypeInfo>(info->Cast<CreateTypeInfo>());
+	}
 	compat::SetDatabase(*info, target);
 	rs::ListedObject listed {
 	    ToText(schema.name), ToText(entry.name), OBJECT_KINDS.at(entry.type), info->ToString(), {}, {}};

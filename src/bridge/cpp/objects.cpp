@@ -1,6 +1,7 @@
 #include "catalog.hpp"
 #include "client.hpp"
 #include "damage.hpp"
+#include "quoted_type.hpp"
 
 #include "duckdb/catalog/catalog_entry/scalar_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
@@ -85,6 +86,13 @@ template <class ENTRY> struct ObjectEntry : ENTRY, LakeObject {
 	    : ENTRY(schema.catalog, schema, info), LakeObject(object.boxed()) {}
 };
 
+struct TypeEntry : ObjectEntry<TypeCatalogEntry> {
+	using ObjectEntry::ObjectEntry;
+	unique_ptr<CreateInfo> GetInfo() const override {
+		return make_uniq<QuotedTypeInfo>(TypeCatalogEntry::GetInfo()->Cast<CreateTypeInfo>());
+	}
+};
+
 //! It runs with the lake's name before its sources, and is exported and copied without.
 template <class ENTRY> struct MacroEntry : ObjectEntry<ENTRY> {
 	MacroEntry(ClientContext &context, SchemaCatalogEntry &schema, const rs::Object &object,
@@ -108,7 +116,7 @@ unique_ptr<CatalogEntry> MakeEntry(ClientContext &context, SchemaCatalogEntry &s
 	case rs::ObjectKind::Type: {
 		CreateTypeInfo info(ToText(draft.name), TransformStringToLogicalType(ToText(draft.data_type), context));
 		Describe(info, schema, draft);
-		return make_uniq<ObjectEntry<TypeCatalogEntry>>(schema, info, object);
+		return make_uniq<TypeEntry>(schema, info, object);
 	}
 	default: {
 		CreateSequenceInfo info;

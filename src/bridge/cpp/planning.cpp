@@ -64,6 +64,9 @@ std::optional<Value> ValueOfAllRows(ClientContext &context, LogicalUpdate &op) {
 	if (!expression.IsFoldable() || !ExpressionExecutor::TryEvaluateScalar(context, expression, value)) {
 		return {};
 	}
+	if (!value.IsNull() && ToValue(ToMaybe(value)).ToString().find('\0') != string::npos) {
+		return {};
+	}
 	auto read_back = compat::TryCast(ToValue(ToMaybe(value)), value.type());
 	return read_back && Value::NotDistinctFrom(*read_back, value) ? std::optional(value) : std::nullopt;
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::keys::check_unique;
 use crate::catalog::files::StatsState;
 use crate::error::Result;
-use crate::format::{DeletionVector, FieldId, FileId, Predicate, TableDef, TableId};
+use crate::format::{DeletionVector, Field, FieldId, FileId, Predicate, TableDef, TableId};
 use crate::lake::ids::is_provisional;
 use crate::lake::read::{DataFile, NewFile, Partition, Removal, Rewrite, Scan, ScanFile, WrittenFile};
 use crate::lake::transaction::{Assumption, Transaction, conflict};
@@ -132,6 +132,16 @@ impl Dml<'_> {
             }
             Ok(())
         })
+    }
+
+    /// DuckDB adds a column with a computed default by updating every row, which misses the rows that others append.
+    pub fn note_update(&self, table: &TableDef, columns: &[FieldId]) -> Result<()> {
+        let Some(base) = self.txn.change_of(table.id).and_then(|change| change.base.clone()) else { return Ok(()) };
+        let is_new = |field: &Field| field.ids().all(|id| base.field(id).is_none());
+        if columns.iter().filter_map(|id| table.field(*id)).any(is_new) {
+            self.assume(Assumption::SameRows(table.id))?;
+        }
+        Ok(())
     }
 
     /// Lets the commit go on without its appends to `table` if they conflict. For state that can be derived again.

@@ -18,8 +18,8 @@ def nested(depth):
 
 LIMITS = {
     "columns": (10_000, lambda size: f"CREATE TABLE t ({columns(size)})"),
-    "nesting": (8, lambda size: f"CREATE TABLE t (c {nested(size)})"),
-    "table name": (128, lambda size: f"CREATE TABLE {'t' * size} (c INT)"),
+    "nesting": (48, lambda size: f"CREATE TABLE t (c {nested(size)})"),
+    "table name": (16_384, lambda size: f"CREATE TABLE {'t' * size} (c INT)"),
     "column name": (16_384, lambda size: f"CREATE TABLE t ({'c' * size} INT)"),
     "comment": (16_384, lambda size: f"COMMENT ON TABLE base IS '{'c' * size}'"),
     "view": (4 << 20, lambda size: f"CREATE VIEW v AS SELECT '{'v' * (size - 14)}' AS c"),

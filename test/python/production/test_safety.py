@@ -116,11 +116,13 @@ def test_awkward_text_is_kept_as_it_is(lake, db, tmp_path):
     assert len(lake.stored_files()) == len(AWKWARD)
 
 
-def test_awkward_names_of_objects_are_refused(db):
-    db.run("CREATE TABLE t (i INT)")
+def test_awkward_names_of_objects_stay_text(lake, db, tmp_path):
     for name in map(quote, AWKWARD):
-        for sql in ("CREATE SCHEMA {}", "CREATE TABLE {} (i INT)", "ALTER TABLE t RENAME TO {}"):
-            db.fails(sql.format(name), BAD_INPUT, "letter")
+        db.run(f"CREATE SCHEMA {name}; CREATE TABLE {name}.{name} AS SELECT 1 AS i")
+    db.run("CALL hog_flush('lake')")
+    reader = lake.connect()
+    assert [reader.one(f"FROM lake.{name}.{name}") for name in map(quote, AWKWARD)] == [1] * len(AWKWARD)
+    assert (files_outside(lake, tmp_path), len(lake.stored_files())) == ([], len(AWKWARD))
 
 
 def test_the_name_of_a_lake_and_of_its_metadata_schema_may_be_awkward(lake):
