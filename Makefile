@@ -79,7 +79,7 @@ else
 	$(WITH_POSTGRES) sh -c '$(RUST_TESTS) && $(PYTHON) -m pytest --numprocesses=4 $(ARGS)'
 endif
 
-BENCH := ducklake distance streaming keys growth scaling views materialized windows versions adding
+BENCH := ducklake distance streaming keys growth scaling views materialized dashboards windows versions adding
 bench: $(EXTENSION) $(VENV)/test.installed $(VENV)/bench.installed ## Run all benchmarks, or one with BENCH=name
 	$(WITH_POSTGRES) --durable sh -ec 'for name in $(BENCH); do PYTHONPATH=python:test $(PYTHON) bench/$$name.py $(ARGS); echo; done'
 

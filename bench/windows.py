@@ -1,19 +1,23 @@
-"""Each window strategy beside the plain query, the planner's choice, and the cost coefficients that the timings imply.
+"""Each window strategy beside the plain query, and the calibrated planner's choice.
 
 1,000 series with 6 rows a second each arrive in one commit a minute. The window is an hour: 21.6 million rows.
-It runs on one catalog, since the catalog does next to none of the work.
+It runs on one catalog, since the catalog does next to none of the work: first with local files, then with S3 25 ms away.
 """
 
+import dataclasses
 import json
 import math
 import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from common import Connection, figure, literal, new_place, options, print_header, print_row
+from common import EXTENSION, Connection, connect, figure, literal, new_place, options, print_header, print_row
+from distance import STORAGE_MILLISECONDS
+from latency import at_distance
+
+from harness.s3 import minio
 
 SERIES = 1000
 HOUR = 60
@@ -23,12 +27,11 @@ QUERIES = {
     "counters": "count(*) AS n, min(ms) AS least, max(ms) AS most, avg(ms) AS mean",
     "p99": "count(*) AS n, approx_quantile(ms, 0.99) AS p99",
 }
-COUNTER_STATES = 5
 
 
 @dataclass(frozen=True)
 class Timing:
-    """In milliseconds. `cpu` is that of all threads."""
+    """In milliseconds. `cpu` is that of all threads, or `wall` if that is more: the time that the planner prices."""
 
     wall: float = 0
     cpu: float = 0
@@ -40,7 +43,8 @@ class Timing:
 def run(db: Connection, sql: str) -> tuple[Timing, list[Any]]:
     wall, cpu = time.perf_counter(), time.process_time()
     rows = db.execute(sql).fetchall()
-    return Timing((time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000), rows
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return Timing(wall * 1000, max(wall, cpu) * 1000), rows
 
 
 def median(timings: Sequence[Timing]) -> Timing:
@@ -60,9 +64,8 @@ class Measured:
     plain: Timing = field(default_factory=Timing)
     evaluation: dict[str, Timing] = field(default_factory=dict)
     retained: dict[str, int] = field(default_factory=dict)
-    # What the panes add to one commit, and an evaluation of `keep` that has no pane to build.
+    # What the panes add to one commit.
     ingestion: Timing = field(default_factory=Timing)
-    merging: Timing = field(default_factory=Timing)
     plan: dict[str, Any] = field(default_factory=dict)
 
     def cost(self, strategy: str) -> float:
@@ -79,13 +82,14 @@ class Measured:
 class Source:
     """Parquet files of a minute's rows each, which every workload adds to tables of its own."""
 
-    def __init__(self, db: Connection, folder: Path, series: int, rows_per_minute: int) -> None:
+    def __init__(self, db: Connection, folder: str, series: int, rows_per_minute: int) -> None:
         self.db, self.folder, self.series, self.rows_per_minute = db, folder, series, rows_per_minute
-        folder.mkdir()
+        self.written: set[int] = set()
 
     def commit(self, table: str, number: int) -> Timing:
-        path = self.folder / f"{number}.parquet"
-        if not path.exists():
+        path = f"{self.folder}/{number}.parquet"
+        if number not in self.written:
+            self.written.add(number)
             self.db.execute(
                 f"COPY (SELECT {minute(number)} + to_microseconds(i * 60_000_000 // {self.rows_per_minute}) AS ts,"
                 f" 'host-' || i % {self.series} AS host, (hash(i, {number}) % 100_000) / 100 AS ms"
@@ -119,7 +123,7 @@ class Source:
         for strategy in STRATEGIES:
             self.create_window(strategy, "fed", aggregates, every, strategy)
 
-        overheads, timings = [], {kind: list[Timing]() for kind in ("plain", "merging", *STRATEGIES)}
+        overheads, timings = [], {kind: list[Timing]() for kind in ("plain", *STRATEGIES)}
         for ending in range(1, HOUR + EVALUATIONS * every + 1):
             bare = self.commit("bare", ending - 1)
             overheads.append(self.commit("fed", ending - 1) - bare)
@@ -131,12 +135,12 @@ class Source:
             rows = f"FROM bare WHERE ts >= {minute(ending - HOUR)} AND ts < {minute(ending)}"
             timing, expected = run(db, f"SELECT host, {aggregates} {rows} GROUP BY host")
             timings["plain"].append(timing)
-            for kind in (*STRATEGIES, "merging"):
-                timing, actual = self.evaluate("keep" if kind == "merging" else kind, ending)
+            for kind in STRATEGIES:
+                timing, actual = self.evaluate(kind, ending)
                 self.check(name, actual, expected)
                 timings[kind].append(timing)
 
-        result.plain, result.merging, result.ingestion = map(median, (timings["plain"], timings["merging"], overheads))
+        result.plain, result.ingestion = median(timings["plain"]), median(overheads)
         result.evaluation = {strategy: median(timings[strategy]) for strategy in STRATEGIES}
         result.retained = dict(db.execute("SELECT window_name, retained_bytes FROM hog_windows('lake')").fetchall())
         for strategy in STRATEGIES:
@@ -145,15 +149,6 @@ class Source:
         result.plan = json.loads(run(db, "FROM hog_explain_window('auto', format := 'json')")[1][0][0])
         db.execute("CALL hog_drop_window('auto'); DROP TABLE bare; DROP TABLE fed")
         return result
-
-    def rebuild_count(self, ending: int) -> float:
-        """The CPU time of the least that a window can do."""
-        self.db.execute("CREATE TABLE bare (ts TIMESTAMP, host VARCHAR, ms DOUBLE)")
-        self.db.execute(f"CALL hog_add_files('bare', {literal(self.folder / '*.parquet')})")
-        self.create_window("count", "bare", "count(*)", 1, "rebuild")
-        timing = median([self.evaluate("count", ending)[0] for _ in range(EVALUATIONS + 2)])
-        self.db.execute("CALL hog_drop_window('count'); DROP TABLE bare")
-        return timing.cpu
 
 
 def print_strategies(results: Sequence[Measured]) -> None:
@@ -182,46 +177,29 @@ def print_choices(results: Sequence[Measured]) -> None:
         print_row([it.name, HOUR // it.every, chosen, cheapest, f"{excess:.0%}", "yes" if excess <= 0.2 else "no"])
 
 
-def print_coefficients(source: Source, tiny: Source, counters: Measured, p99: Measured) -> None:
-    """From the two workloads with 60 panes, and from files of one row, which leave only the fixed costs."""
-    fixed = tiny.measure("counters", QUERIES["counters"], 1)
-    statement, count = tiny.rebuild_count(-HOUR), source.rebuild_count(HOUR)
-    open_file = (fixed.evaluation["rebuild"].cpu - statement) / HOUR
-    rows, states = HOUR * source.rows_per_minute, HOUR * source.series
-    state_row = (counters.evaluation["rebuild"].cpu - count) / rows / (COUNTER_STATES - 1)
-    reading = p99.evaluation["ingest"].cpu - p99.merging.cpu - HOUR * open_file
-    implied = {
-        "statement": statement,
-        "open_file": open_file,
-        "scan_row": (count - statement - HOUR * open_file) / rows - state_row,
-        "state_row": state_row,
-        "sketch_row": (p99.evaluation["rebuild"].cpu - count) / rows,
-        "merge_state": (counters.merging.cpu - statement) / states / (1 + COUNTER_STATES),
-        "merge_value": (p99.merging.cpu - counters.merging.cpu) / (p99.retained["keep"] / 8),
-        "commit": fixed.ingestion.cpu,
-        "lake_byte": reading / p99.retained["keep"],
-    }
-    print_header("Coefficient, CPU ms", "Implied", "In use")
-    for name, value in implied.items():
-        print_row([name, f"{value:.2g}", f"{counters.plan['coefficients'][name]:.2g}"])
+def report(db: Connection, folder: str, quick: bool, only: str) -> None:
+    db.execute("SET TimeZone = 'UTC'")
+    costs = db.execute("CALL hog_calibrate('lake')").fetchall()
+    print("Unit costs:", ", ".join(f"{unit} {cost:.2g}" for unit, cost in costs))
+    source = Source(db, folder, *((20, 1200) if quick else (SERIES, SERIES * 6 * 60)))
+    results = [source.measure(name, QUERIES[name], every) for name in QUERIES for every in (10, 1) if only in name]
+    print(f"{HOUR * source.rows_per_minute:,} rows in the window. Costs are milliseconds per second.\n")
+    print_strategies(results)
+    print()
+    print_choices(results)
 
 
 def main() -> None:
     chosen = options(__doc__)
     with new_place(chosen.catalog[0]) as place, place.open_hoglake() as db:
-        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        source = Source(db, place.folder / "rows", *((20, 1200) if chosen.quick else (SERIES, SERIES * 6 * 60)))
-        wanted = [(name, every) for name in QUERIES for every in (10, 1) if chosen.only in name]
-        results = {(name, every): source.measure(name, QUERIES[name], every) for name, every in wanted}
-        print(f"{HOUR * source.rows_per_minute:,} rows in the window. Costs are CPU milliseconds per second.\n")
-        print_strategies(list(results.values()))
-        print()
-        print_choices(list(results.values()))
-        if not chosen.only:
-            print()
-            print_coefficients(
-                source, Source(db, place.folder / "tiny", 1, 1), results["counters", 1], results["p99", 1]
-            )
+        report(db, str(place.folder), chosen.quick, chosen.only)
+    print(f"\nWith S3 {STORAGE_MILLISECONDS} ms away.")
+    with minio() as s3, at_distance(s3.port, STORAGE_MILLISECONDS) as storage, new_place(chosen.catalog[0]) as place:
+        setup = dataclasses.replace(s3, port=storage.port).setup
+        location = literal(f"hoglake:postgres:{place.server}" if place.server else f"hoglake:{place.folder}/lake")
+        with connect(EXTENSION) as db:
+            db.execute(f"{setup}; ATTACH {location} AS lake (DATA_PATH {literal(s3.new_path())}); USE lake")
+            report(db, s3.new_path().rstrip("/"), chosen.quick, chosen.only)
 
 
 if __name__ == "__main__":

@@ -194,15 +194,19 @@ def tpch_queries() -> list[str]:
     return [sql for (sql,) in duckdb.sql(f"SELECT query FROM {literal(kept)}").fetchall()]
 
 
-def tpch(lake: Lake) -> Samples:
-    data = BUILD / ("tpch-quick" if lake.quick else "tpch")
+def tpch_files(quick: bool) -> list[Path]:
+    data = BUILD / ("tpch-quick" if quick else "tpch")
     if not data.exists():
         generator = Path(sys.executable).parent / "tpchgen-cli"
-        scale = "0.01" if lake.quick else "1"
+        scale = "0.01" if quick else "1"
         subprocess.run([generator, "parquet", "--scale-factor", scale, "--output-dir", data, "--quiet"], check=True)
+    return sorted(data.glob("*.parquet"))
+
+
+def tpch(lake: Lake) -> Samples:
     with lake.open() as db:
         db.execute("USE memory")
-        for file in data.glob("*.parquet"):
+        for file in tpch_files(lake.quick):
             db.execute(f"CREATE VIEW memory.{file.stem} AS FROM {literal(file)}")
             db.execute(f"CREATE TABLE lake.{file.stem} AS FROM {literal(file)}")
         queries = tpch_queries()

@@ -1,5 +1,6 @@
 //! An attached lake and its transactions, for DuckDB's catalog to call.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -94,7 +95,11 @@ impl LakeHandle {
     pub fn begin(&self, host: &Host, name: &str) -> Throws<Box<Txn>> {
         guard_waiting(&host.interrupt(), || {
             self.lake.configure(settings::for_lake(host)?);
-            Ok(Box::new(Txn { lake: Attached { name: name.to_owned(), txn: self.lake.begin() }, staged: None }))
+            Ok(Box::new(Txn {
+                lake: Attached { name: name.to_owned(), txn: self.lake.begin() },
+                staged: None,
+                reads_stored_rows: Arc::default(),
+            }))
         })
     }
 
@@ -153,11 +158,21 @@ pub struct Txn {
     pub lake: Attached,
     /// Present on a pinned connection.
     staged: Option<Arc<Mutex<Vec<Staged>>>>,
+    /// Whether real-time views give their stored rows, as they do to the programs that refresh others.
+    reads_stored_rows: Arc<AtomicBool>,
 }
 
 impl Txn {
     pub fn pinned(lake: Attached) -> Self {
-        Self { lake, staged: Some(Arc::default()) }
+        Self { lake, staged: Some(Arc::default()), reads_stored_rows: Arc::new(true.into()) }
+    }
+
+    pub(super) fn read_in_real_time(&self) {
+        self.reads_stored_rows.store(false, Ordering::Relaxed);
+    }
+
+    pub(super) fn reads_in_real_time(&self) -> bool {
+        !self.reads_stored_rows.load(Ordering::Relaxed)
     }
 
     pub fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {

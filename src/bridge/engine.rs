@@ -12,6 +12,7 @@ use super::scan::Source;
 use super::storage::DuckStorage;
 use super::values::from_pairs;
 use super::{statements, views};
+use crate::engine::terms::Selection;
 use crate::engine::tokens::Token;
 use crate::engine::{
     Attached, Batch, Binding, Database, Engine, Object, Outline, ResultColumn, Row, Select, Session, Staged, Value,
@@ -245,6 +246,14 @@ impl Session for PinnedSession {
 
     fn outline(&self, sql: &str) -> Result<Outline> {
         views::outline(sql)
+    }
+
+    fn selection(&mut self, sql: &str) -> Result<Option<Selection>> {
+        super::fresh_reads::selection(&self.connection, sql)
+    }
+
+    fn read_in_real_time(&mut self) {
+        self.txn.iter().for_each(Txn::read_in_real_time);
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {

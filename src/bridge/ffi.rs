@@ -375,6 +375,7 @@ mod generated {
         InlineLimit,
         Duration,
         Flag,
+        Count,
         Text,
     }
 

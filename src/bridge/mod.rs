@@ -10,6 +10,7 @@ mod engine;
 // Clippy cannot see the contracts of the functions that `cxx` generates.
 #[allow(clippy::missing_safety_doc, clippy::needless_lifetimes)]
 mod ffi;
+mod fresh_reads;
 mod functions;
 mod input_file;
 mod modification;

@@ -15,6 +15,7 @@ pub fn settings() -> Vec<SettingInfo> {
             Kind::InlineLimit => SettingKind::InlineLimit,
             Kind::Duration => SettingKind::Duration,
             Kind::Flag => SettingKind::Flag,
+            Kind::Count => SettingKind::Count,
             Kind::Text => SettingKind::Text,
         },
     };

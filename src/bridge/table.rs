@@ -16,7 +16,7 @@ use crate::format::{Alter, ColType, Constraint, Declared, Field, FieldId, ROW_ID
 
 #[derive(Clone)]
 pub struct Table {
-    table: TableRef,
+    pub(super) table: TableRef,
     name: String,
     staged: Option<Staged>,
     /// Whether hidden columns show and a materialized view may be written, as only on a pinned connection.
@@ -48,7 +48,12 @@ impl Table {
         Self { table, name: name.to_owned(), staged: Some(staged), internal: true }
     }
 
-    fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
+    /// `None` for what only hoglake's own statements see.
+    pub(super) fn shown(&self) -> Option<&TableRef> {
+        (!self.internal).then_some(&self.table)
+    }
+
+    pub(super) fn guard<T>(&self, body: impl FnOnce() -> Result<T>) -> Throws<T> {
         guard_waiting(self.table.lake.txn.interrupt(), body)
     }
 
@@ -152,7 +157,7 @@ impl Table {
             {
                 *sql = objects::relative(host, &self.table.lake, &self.table.schema, sql)?;
             }
-            if self.is_view() {
+            if self.is_view() && !self.internal {
                 return materialized::alter(&self.table, &alter);
             }
             let (ddl, def) = (self.writable()?.lake.txn.ddl(), &self.table.def);

@@ -255,6 +255,15 @@ pub fn materialized_views(catalog: Catalog, at: SnapshotId) -> Query<Vec<TableId
     Query::all(sql!(text, catalog, kind_name(TableKind::MaterializedView), at))
 }
 
+/// The value of the extra `name`, for each table that has it.
+pub fn extras_named(catalog: Catalog, name: &str, at: SnapshotId) -> Query<Vec<(TableId, String)>> {
+    let text = format!(
+        "SELECT v.table_id, v.value FROM hoglake_table_extra v WHERE v.catalog_id = $1 AND v.name = $2 AND {}",
+        visible_at("v", "$3")
+    );
+    Query::all(sql!(text, catalog, name, at))
+}
+
 /// Every partition spec that the table has had.
 pub(super) fn all_partition_specs(catalog: Catalog, table: TableId) -> Query<Vec<PartitionSpec>> {
     let text = format!(

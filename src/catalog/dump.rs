@@ -242,7 +242,8 @@ mod tests {
     #[test]
     fn each_table_is_copied_or_is_known_to_concern_only_its_own_catalog() {
         let left = "hog_catalog hog_compaction_claim hog_file_removal hog_maintenance_run hog_maintenance_summary \
-                    hog_maintenance_summary_tier hog_table_creation hog_upload hoglake_branch hoglake_catalog \
+                    hog_maintenance_summary_tier hog_table_creation hog_upload hoglake_branch hoglake_calibration \
+                    hoglake_catalog \
                     hoglake_folder hoglake_inherited_table hoglake_migration hoglake_name hoglake_ownership";
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(&Location::Embedded(folder.path().into()), &StoreOptions::default()).unwrap();

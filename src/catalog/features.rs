@@ -25,6 +25,10 @@ text_enum! {
         Branch = "branch",
         /// Encoded types, formulas, changed types and the layouts of added files, which a reader without it would miss.
         AnySchema = "any_schema",
+        /// A reader without it would show the stored rows of such a view.
+        RealTimeViews = "real_time_views",
+        /// A reader without it would cut the days of such a window in UTC.
+        WindowZones = "window_zones",
     }
 }
 
@@ -45,7 +49,9 @@ pub fn require(catalog: Catalog, feature: Feature) -> Query<()> {
         | Feature::InlineFiles
         | Feature::Purges
         | Feature::Branch
-        | Feature::AnySchema => Role::Reader,
+        | Feature::AnySchema
+        | Feature::RealTimeViews
+        | Feature::WindowZones => Role::Reader,
         Feature::TableExtras
         | Feature::MaterializedViews
         | Feature::Constraints

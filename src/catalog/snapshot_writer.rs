@@ -14,7 +14,7 @@ use crate::cells;
 use crate::format::binding::FileSchema;
 use crate::format::{
     ColumnRow, ColumnStats, Constraint, FieldId, FileId, NamespaceId, SnapshotId, TableDef, TableId, ViewId,
-    columns_to_rows, names,
+    WINDOW_ZONE, columns_to_rows, names,
 };
 use crate::store::{Cell, Statement};
 
@@ -350,6 +350,8 @@ fn write_definition(writer: &mut SnapshotWriter, old: Option<&TableDef>, new: &T
     }
     writer.features.extend(new.constraints.iter().any(Constraint::is_enforced).then_some(Feature::Constraints));
     let is_special = new.has_formulas() || new.fields().any(|it| it.is_encoded() || !it.widened_from.is_empty());
+    writer.features.extend(new.is_real_time_view().then_some(Feature::RealTimeViews));
+    writer.features.extend(new.extras.contains_key(WINDOW_ZONE).then_some(Feature::WindowZones));
     writer.features.extend(is_special.then_some(Feature::AnySchema));
     versioned
 }

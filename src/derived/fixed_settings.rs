@@ -56,17 +56,28 @@ impl FixedSettings {
         Ok(())
     }
 
-    /// A pinned connection with these settings.
-    pub fn pin<'e>(&self, engine: &'e dyn Engine, lake: &Attached) -> Result<Box<dyn Session + 'e>> {
-        let mut session = engine.pin(lake)?;
+    /// Whether the caller's connection has them, so that the query means the same there.
+    pub fn are_those_of(&self, engine: &dyn Engine) -> Result<bool> {
+        Ok(self.differences(engine)?.is_empty())
+    }
+
+    fn differences(&self, engine: &dyn Engine) -> Result<Vec<(&'static str, &str)>> {
+        let mut found = Vec::new();
         let later = later(engine)?.iter().map(|&(name, before)| (name, Some(before)));
         for (name, before) in NAMES.into_iter().map(|name| (name, None)).chain(later) {
             if let Some(fixed) = self.0.get(name).map(String::as_str).or(before)
                 && text(engine, name)?.is_some_and(|current| current != fixed)
             {
-                session.set(name, fixed)?;
+                found.push((name, fixed));
             }
         }
+        Ok(found)
+    }
+
+    /// A pinned connection with these settings.
+    pub fn pin<'e>(&self, engine: &'e dyn Engine, lake: &Attached) -> Result<Box<dyn Session + 'e>> {
+        let mut session = engine.pin(lake)?;
+        self.differences(engine)?.into_iter().try_for_each(|(name, fixed)| session.set(name, fixed))?;
         Ok(session)
     }
 }

@@ -11,6 +11,7 @@ pub mod secrets;
 mod select;
 pub mod settings;
 pub mod sql;
+pub mod terms;
 pub mod tokens;
 mod value;
 
@@ -138,6 +139,12 @@ pub trait Session {
 
     /// Binds one statement without running it.
     fn describe(&mut self, sql: &str) -> Result<Vec<ResultColumn>>;
+
+    /// Binds a SELECT that only joins, filters and computes. `None` for any other.
+    fn selection(&mut self, sql: &str) -> Result<Option<terms::Selection>>;
+
+    /// Makes real-time views give their queries' rows. Otherwise a session reads their stored ones.
+    fn read_in_real_time(&mut self);
 
     /// As [`Engine::outline`].
     fn outline(&self, sql: &str) -> Result<Outline>;

@@ -16,6 +16,7 @@ pub enum Kind {
     InlineLimit,
     Duration,
     Flag,
+    Count,
     Text,
 }
 
@@ -72,6 +73,20 @@ pub const PROGRAM_EXPORT_PATH: Setting = Setting {
     description: "A folder to which each materialized view's programs are also written as .sql files",
 };
 
+pub const VIEW_REWRITE: Setting = Setting {
+    name: "hoglake_view_rewrite",
+    kind: Kind::Flag,
+    default: "true",
+    description: "Whether queries may be answered from materialized views",
+};
+
+pub const VIEW_REWRITE_ROWS: Setting = Setting {
+    name: "hoglake_view_rewrite_rows",
+    kind: Kind::Count,
+    default: "500000",
+    description: "The fewest rows in a query's tables for it to be answered from a view; 0 uses any view that fits",
+};
+
 pub const WINDOW_MEMORY_BUDGET: Setting = Setting {
     name: "hoglake_window_memory_budget",
     kind: Kind::Size,
@@ -100,6 +115,8 @@ pub const ALL: &[Setting] = &[
     CLEANUP_GRACE,
     MAINTENANCE_INTERVAL,
     PROGRAM_EXPORT_PATH,
+    VIEW_REWRITE,
+    VIEW_REWRITE_ROWS,
     WINDOW_MEMORY_BUDGET,
     QUERY_TIME_RETENTION,
     INGESTION_TIME,
@@ -112,6 +129,10 @@ impl Setting {
 
     pub fn size(&self, engine: &dyn Engine) -> Result<u64> {
         size(&self.value(engine)?)
+    }
+
+    pub fn count(&self, engine: &dyn Engine) -> Result<u64> {
+        Ok(self.value(engine)?.as_int().unwrap_or_default().max(0).unsigned_abs())
     }
 
     pub fn duration(&self, engine: &dyn Engine) -> Result<Duration> {

@@ -52,7 +52,7 @@ pub use predicate::{Op, Predicate};
 pub use prune::{ColumnBounds, Extent, Extents, PartitionIndex, Pruner};
 pub use scalar::{ColumnData, ColumnView, Scalar};
 pub use sequence::Sequence;
-pub use table::{Alter, NewTable, PartitionTerm, SortTerm, TableDef, TableKind};
+pub use table::{Alter, NewTable, PartitionTerm, REAL_TIME, SortTerm, TableDef, TableKind, WINDOW_ZONE};
 pub use types::ColType;
 pub use widening::DAYS_OF_TIMESTAMPS;
 

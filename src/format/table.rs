@@ -154,6 +154,10 @@ pub enum Alter {
 }
 
 impl TableDef {
+    pub fn is_real_time_view(&self) -> bool {
+        self.extras.contains_key(REAL_TIME)
+    }
+
     pub fn is_materialized_view(&self) -> bool {
         self.kind == TableKind::MaterializedView
     }
@@ -269,3 +273,8 @@ impl TableDef {
         Ok(field.id)
     }
 }
+
+/// The extra of a materialized view whose readers get the rows of its query, however old the stored ones are.
+pub const REAL_TIME: &str = "real_time";
+/// The extra of a window whose days follow a time zone.
+pub const WINDOW_ZONE: &str = "time_zone";

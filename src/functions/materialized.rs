@@ -100,9 +100,25 @@ fn views(call: &Call) -> Result<Bound> {
         ("stale", "BOOLEAN"),
         ("refresh_every", "INTERVAL"),
         ("sql", "VARCHAR"),
+        ("realtime", "BOOLEAN"),
+        ("refreshed_at", "TIMESTAMPTZ"),
+        ("lag", "INTERVAL"),
+        ("error", "VARCHAR"),
     ];
     Ok(Bound::inspection(columns, move |engine| {
-        let to_row = |Status { schema, name, reason, refreshed, stale, every_micros, query }| {
+        let to_row = |Status {
+                          schema,
+                          name,
+                          reason,
+                          refreshed,
+                          stale,
+                          every_micros,
+                          query,
+                          is_real_time,
+                          refreshed_at,
+                          lag,
+                          error,
+                      }| {
             row![
                 schema,
                 name,
@@ -111,7 +127,11 @@ fn views(call: &Call) -> Result<Bound> {
                 refreshed,
                 stale,
                 every_micros.map(Interval::from_micros),
-                query
+                query,
+                is_real_time,
+                refreshed_at.map_or(Value::Null, Value::Time),
+                lag.map(Interval::from_micros),
+                error
             ]
         };
         Ok(materialized::statuses(engine, &lake)?.into_iter().map(to_row).collect())
@@ -121,16 +141,27 @@ fn views(call: &Call) -> Result<Bound> {
 fn refresh(call: &Call) -> Result<Bound> {
     let (target, mode) = (call.required("target", Call::text)?, Mode::parse(call.text("mode").as_deref())?);
     match call.engine.lake(&target) {
-        Ok(lake) => Ok(refreshes(&lake.clone(), move |engine| materialized::refresh_lake(engine, &lake, mode))),
+        Ok(lake) => Ok(refreshes(&lake, move |engine, lake| materialized::refresh_lake(engine, lake, mode))),
         Err(_) => Ok(refresh_of(View::named(call.engine, &target)?, mode)),
     }
 }
 
 fn refresh_of(view: View, mode: Mode) -> Bound {
-    refreshes(&view.lake.clone(), move |engine| materialized::refresh_view(engine, &view, mode))
+    let (name, schema) = (view.table.name.clone(), view.schema);
+    refreshes(&view.lake, move |engine, lake| {
+        let dropped = || error!(Catalog, "materialized view \"{name}\" has just been dropped");
+        materialized::refresh_view(
+            engine,
+            &View::of(TableRef::find(lake, &schema, &name, None)?.ok_or_else(dropped)?)?,
+            mode,
+        )
+    })
 }
 
-fn refreshes(lake: &Attached, run: impl Fn(&dyn Engine) -> Result<Vec<Refreshed>> + Send + Sync + 'static) -> Bound {
+fn refreshes(
+    lake: &Attached,
+    run: impl Fn(&dyn Engine, &Attached) -> Result<Vec<Refreshed>> + Send + Sync + 'static,
+) -> Bound {
     let columns = &[
         ("view_name", "VARCHAR"),
         ("refresh_id", "UUID"),
@@ -139,7 +170,10 @@ fn refreshes(lake: &Attached, run: impl Fn(&dyn Engine) -> Result<Vec<Refreshed>
         ("elapsed_ms", "DOUBLE"),
     ];
     let to_row = |it: Refreshed| row![it.view, it.id, it.strategy.name(), it.program_version, millis(it.micros)];
-    Bound::action(lake, columns, move |engine| Ok(run(engine)?.into_iter().map(to_row).collect()))
+    let target = lake.clone();
+    Bound::action(lake, columns, move |engine| {
+        Ok(materialized::despite_races(engine, &target, |lake| run(engine, lake))?.into_iter().map(to_row).collect())
+    })
 }
 
 fn compile(call: &Call) -> Result<Bound> {
@@ -262,6 +296,9 @@ fn run_statement(call: &Call) -> Result<Bound> {
         Action::Drop { if_exists } => change(engine, &name, if_exists, |_, view| materialized::drop_view(view)),
         Action::Rename { to, if_exists } => {
             change(engine, &name, if_exists, move |_, view| materialized::alter(view, &Alter::Rename(to.clone())))
+        }
+        Action::RealTime { is_real_time, if_exists } => {
+            change(engine, &name, if_exists, move |_, view| materialized::set_real_time(view, is_real_time))
         }
         Action::Schedule { every, if_exists } => change(engine, &name, if_exists, move |engine, view| {
             materialized::set_schedule(engine, &View::of(view.clone())?, every.as_deref())

@@ -19,6 +19,7 @@ mod maintenance;
 mod materialized;
 mod scan;
 mod versions;
+mod view_scans;
 mod views;
 mod windows;
 
@@ -59,6 +60,7 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
         versions::FUNCTIONS,
         views::FUNCTIONS,
         materialized::FUNCTIONS,
+        view_scans::FUNCTIONS,
         windows::FUNCTIONS,
     ];
     groups.into_iter().flatten()

@@ -1,7 +1,7 @@
 //! `hog_scan`.
 
 use super::{Bound, Call, Function};
-use crate::engine::{Attached, TableRef, settings, split_name};
+use crate::engine::{Attached, TableRef, settings, split_name, sql};
 use crate::error::Result;
 use crate::lake::AttachOptions;
 use crate::{bail, error};
@@ -29,6 +29,18 @@ const LOCATION_OPTIONS: [&str; 3] = ["catalog", "metadata_schema", "secret"];
 
 fn scan(call: &Call) -> Result<Bound> {
     let table = if call.has("location") { unattached_table(call)? } else { attached_table(call)? };
+    if table.def.is_real_time_view() {
+        if call.has("location") {
+            bail!(
+                Binder,
+                "\"{}\" is a real-time view, which only an attached lake can read; ATTACH it",
+                table.def.name
+            );
+        }
+        let name = sql::qualified(&table.lake.name, &table.schema, &table.def.name);
+        let at = table.at.map(|at| format!(" AT (VERSION => {at})"));
+        return Ok(Bound::Query(format!("FROM {name}{}", at.unwrap_or_default())));
+    }
     let scan = table.scan()?;
     Ok(Bound::Scan(if call.flag("dedup", true) { scan } else { scan.stored() }))
 }

@@ -20,15 +20,17 @@ pub const FUNCTIONS: &[Function] = &[
             ("strategy", "VARCHAR"),
             ("max_latency", "INTERVAL"),
             ("rank_error", "DOUBLE"),
+            ("time_zone", "VARCHAR"),
         ],
         bind: create,
     },
     Function {
         name: "hog_window",
-        description: "Evaluates a window up to `ending`, which defaults to the last multiple of its `every` interval.",
+        description: "Evaluates a window up to `ending`, which defaults to the last multiple of its `every` interval. \
+                      With `starting`, every window that ends in that range.",
         example: "FROM hog_window('lake.latency')",
         signatures: NAME,
-        named: &[("ending", "TIMESTAMPTZ")],
+        named: &[("starting", "TIMESTAMPTZ"), ("ending", "TIMESTAMPTZ")],
         bind: evaluate,
     },
     Function {
@@ -54,6 +56,14 @@ pub const FUNCTIONS: &[Function] = &[
         signatures: NAME,
         named: &[],
         bind: drop_window,
+    },
+    Function {
+        name: "hog_calibrate",
+        description: "Measures the unit costs by which windows are planned, on this machine and store, and keeps them.",
+        example: "CALL hog_calibrate('lake')",
+        signatures: LAKE,
+        named: &[],
+        bind: calibrate,
     },
 ];
 
@@ -101,6 +111,7 @@ fn create(call: &Call) -> Result<Bound> {
         forced: call.text("strategy").map_or(Ok(None), |name| forced_strategy(&name))?,
         max_latency_ms: call.interval("max_latency").map(|limit| limit.total_micros() as f64 / 1000.0),
         rank_error: call.value("rank_error").as_float().unwrap_or(DEFAULT_RANK_ERROR),
+        time_zone: call.text("time_zone"),
     };
     Ok(Bound::action(&lake, CANDIDATE, move |engine| Ok(candidates(&windows::create(engine, &request)?, true))))
 }
@@ -137,7 +148,7 @@ fn candidates(explanation: &Explanation, only_chosen: bool) -> Vec<Row> {
 
 fn evaluate(call: &Call) -> Result<Bound> {
     let window = Window::named(call.engine, &call.required("name", Call::text)?)?;
-    let evaluation = Evaluation::new(call.engine, window, call.time("ending"))?;
+    let evaluation = Evaluation::new(call.engine, window, call.time("starting"), call.time("ending"))?;
     Ok(Bound::Batch { shape: evaluation.shape(), run: Box::new(move |engine| evaluation.run(engine)) })
 }
 
@@ -161,6 +172,14 @@ fn drop_window(call: &Call) -> Result<Bound> {
     let window = Window::named(call.engine, &call.required("name", Call::text)?)?;
     Ok(Bound::action(&window.lake.clone(), STATUS, move |engine| {
         Ok(vec![status(windows::drop_window(engine, &window)?)])
+    }))
+}
+
+fn calibrate(call: &Call) -> Result<Bound> {
+    let lake = call.lake()?;
+    Ok(Bound::action(&lake.clone(), &[("unit", "VARCHAR"), ("milliseconds", "DOUBLE")], move |engine| {
+        let costs = serde_json::json!(windows::calibrate(engine, &lake)?);
+        Ok(costs.as_object().into_iter().flatten().map(|(unit, cost)| row![unit.as_str(), cost.as_f64()]).collect())
     }))
 }
 

@@ -36,10 +36,16 @@ def assert_view_is_current(db: Session, view: str, query: str) -> int:
     """The view must have the query's types and, as a bag, its rows. Returns how many there are."""
     stored, computed = db.connection.sql(f"FROM {view}"), db.connection.sql(query)
     assert list(map(str, stored.types)) == list(map(str, computed.types)), query
-    actual, expected = sorted(stored.fetchall(), key=_sort_key), sorted(computed.fetchall(), key=_sort_key)
+    rows = stored.fetchall()
+    assert_same_rows(rows, computed.fetchall(), query)
+    return len(rows)
+
+
+def assert_same_rows(actual: list[tuple[Any, ...]], expected: list[tuple[Any, ...]], query: str) -> None:
+    """As bags, and apart from the rounding of floating numbers."""
+    actual, expected = sorted(actual, key=_sort_key), sorted(expected, key=_sort_key)
     same = len(actual) == len(expected) and (all(map(_is_close, actual, expected)) or _pair_off(actual, expected))
     assert same, f"{query}\nview:  {actual[:40]}\nquery: {expected[:40]}"
-    return len(actual)
 
 
 def _pair_off(actual: list[tuple[Any, ...]], expected: list[tuple[Any, ...]]) -> bool:

@@ -166,13 +166,13 @@ def test_nothing_goes_on_reading_the_source(lake, db):
         CREATE TYPE mood AS ENUM ('it''s'); CREATE SEQUENCE s; CREATE MACRO f(a) AS a + 1;
         CREATE TABLE t (id INT DEFAULT nextval('old.s'), n INT); INSERT INTO t (n) VALUES (1);
         CREATE TABLE old AS SELECT 5 AS t;
-        CREATE VIEW v AS SELECT old.t, old.f(x.n), 'it''s'::old.mood, 'old.t' AS text, y.id, z.id AS z
+        CREATE VIEW v AS SELECT "old".t, "old".f(x.n), 'it''s'::mood, 'old.t' AS text, y.id, z.id AS z
         FROM old JOIN old.t x ON true, query_table(['old.t']) y, query('FROM old.main.t') z; USE lake;
         CALL hog_import('lake', 'old')
     """)
     moved = lake.connect()
     assert moved.rows("FROM v") == [(5, 2, "it's", "old.t", 1, 1)]
-    assert moved.one("INSERT INTO t (n) VALUES (2) RETURNING id") > 1
+    assert moved.value("INSERT INTO t (n) VALUES (2) RETURNING id") > 1
 
 
 def test_a_table_that_was_created_first_rounds_nothing(db):

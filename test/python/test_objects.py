@@ -34,7 +34,8 @@ def test_macros_and_types_work_as_in_duckdb(lake, twins):
         FROM v;
         DROP MACRO s.pick
     """)
-    twins.both_fail("SELECT s.pick(1);\nCREATE MACRO plus(a) AS a;\nCREATE TYPE mood AS INT;\nDROP SCHEMA s")
+    twins.both_fail("SELECT s.pick(1);\nCREATE MACRO plus(a) AS a;\nCREATE TYPE mood AS INT")
+    twins.lake.fails("DROP SCHEMA s", "pair", "CASCADE")
     twins.both("DROP SCHEMA s CASCADE")
 
 

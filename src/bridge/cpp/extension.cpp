@@ -2,6 +2,7 @@
 #include "catalog.hpp"
 #include "client.hpp"
 #include "constraints.hpp"
+#include "fresh_reads.hpp"
 #include "functions.hpp"
 #include "join_keys.hpp"
 #include "limit_filters.hpp"
@@ -61,6 +62,8 @@ void RegisterSettings(DBConfig &config) {
 			check = [](ClientContext &, SetScope, Value &value) { rs::check_duration(ToDatum(value)); };
 		} else if (setting.kind == rs::SettingKind::Flag) {
 			type = LogicalType::BOOLEAN;
+		} else if (setting.kind == rs::SettingKind::Count) {
+			type = LogicalType::BIGINT;
 		}
 		config.AddExtensionOption(ToName(setting.name), ToText(setting.description), type,
 		                          Value(ToText(setting.default_text)).DefaultCastAs(type), check, SetScope::GLOBAL);
@@ -103,6 +106,7 @@ void Register(DatabaseInstance &database) {
 	RegisterLimitFilterGuard(DBConfig::GetConfig(database));
 	RegisterJoinKeys(DBConfig::GetConfig(database));
 	RegisterBlindReplace(DBConfig::GetConfig(database));
+	RegisterFreshReads(DBConfig::GetConfig(database));
 	RegisterVacuum(DBConfig::GetConfig(database));
 	RouteSequenceFunctions(loader);
 	RegisterRoutedFiles(database);

@@ -5,6 +5,10 @@
 
 #include <memory>
 
+namespace duckdb {
+class ClientContext;
+}
+
 namespace hoglake::rs {
 
 struct Column;
@@ -61,6 +65,7 @@ public:
 	//! As SET SESSION, but also under `lock_configuration`.
 	virtual void set(rust::Str name, rust::Str value) const = 0;
 	virtual rust::Vec<rust::String> user_functions() const = 0;
+	virtual duckdb::ClientContext &Context() const = 0;
 };
 
 //! Reads some columns on the calling thread.

@@ -127,6 +127,10 @@ public:
 		return employer.user_functions();
 	}
 
+	ClientContext &Context() const override {
+		return *connection.context;
+	}
+
 private:
 	unique_ptr<SQLStatement> Parse(rust::Str sql) const {
 		auto statements = connection.ExtractStatements(ToText(sql));

@@ -8,7 +8,7 @@
 namespace hoglake {
 
 struct QuotedTypeInfo : CreateTypeInfo {
-	explicit QuotedTypeInfo(const CreateTypeInfo &info) : CreateTypeInfo(ToText(compat::NameOf(info)), info.type) {
+	explicit QuotedTypeInfo(const CreateTypeInfo &info) : CreateTypeInfo(compat::NameOf(info), info.type) {
 		info.CopyProperties(*this);
 	}
 	string ToString() const override {

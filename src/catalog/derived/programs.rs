@@ -88,11 +88,14 @@ impl Run {
     }
 }
 
-/// The number and the hash of the latest program for the view and operation of `run`.
-pub fn latest(catalog: Catalog, run: &Run) -> Query<Option<(i64, String)>> {
-    let text = "SELECT version, sha256 FROM hoglake_program
-                WHERE catalog_id = $1 AND schema_name = $2 AND view_name = $3 AND operation = $4 ORDER BY version DESC LIMIT 1";
-    Query::first(sql!(text, catalog, &run.schema, &run.view, run.operation))
+/// The number and the hash of some programs for the view and operation of `run`: the latest, and those with `hashes`.
+pub fn known(catalog: Catalog, run: &Run, hashes: Vec<String>) -> Query<Vec<(i64, String)>> {
+    let series =
+        "FROM hoglake_program WHERE catalog_id = $1 AND schema_name = $2 AND view_name = $3 AND operation = $4";
+    let text = format!(
+        "SELECT version, sha256 {series} AND (sha256 {{in $5}} OR version = (SELECT max(version) {series})) ORDER BY version"
+    );
+    Query::all(sql!(text, catalog, &run.schema, &run.view, run.operation, hashes))
 }
 
 pub fn insert(catalog: Catalog, version: &Version, statements: &[String], sha256: &str, created_at: i64) -> Query<()> {

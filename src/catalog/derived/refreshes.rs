@@ -117,7 +117,7 @@ pub fn failures(catalog: Catalog) -> Query<HashMap<Uuid, String>> {
     let text = "SELECT f.view_uuid, f.error FROM hoglake_refresh_failure f
                 JOIN hoglake_materialized_view v ON v.catalog_id = f.catalog_id AND v.view_uuid = f.view_uuid
                 WHERE f.catalog_id = $1 AND f.generation = v.generation AND f.refreshed_snapshot = v.refreshed_snapshot";
-    Query::collect(sql!(text, catalog))
+    catalog.if_table("hoglake_refresh_failure", Query::collect(sql!(text, catalog)))
 }
 
 /// Also starts the schedule's interval again.

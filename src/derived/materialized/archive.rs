@@ -16,6 +16,7 @@ use crate::clock::now;
 use crate::engine::settings::PROGRAM_EXPORT_PATH;
 use crate::engine::{Attached, Engine};
 use crate::error::{Error, Result};
+use crate::format::names;
 use crate::lake::{self, CommitHook, HookWrites, Lake, Storage, failpoint, hook_writes};
 
 #[derive(Debug, Clone)]
@@ -63,15 +64,9 @@ impl Run {
         Self { outcome, error: Some(cause.message.replace('\0', "\\0")), ..self }
     }
 
-    /// The rows of this run, and of its program unless that is the `latest` stored or the last of `earlier`.
-    fn inserts(
-        &self,
-        catalog: Catalog,
-        program: &Program,
-        latest: Option<(i64, String)>,
-        earlier: &[String],
-    ) -> Query<()> {
-        let (version, is_new) = version_of(program, latest, earlier);
+    /// The rows of this run, and of its program unless that is `known` or among the `earlier` ones.
+    fn inserts(&self, catalog: Catalog, program: &Program, known: Vec<(i64, String)>, earlier: &[String]) -> Query<()> {
+        let (version, is_new) = version_of(program, known, earlier);
         let run = Self { program_version: Some(version), ..self.clone() };
         let stored = is_new
             .then(|| programs::insert(catalog, &run.version(), &program.statements, &program.sha256, run.started_at));
@@ -83,16 +78,23 @@ pub(super) fn micros_since(start: Instant) -> i64 {
     i64::try_from(start.elapsed().as_micros()).unwrap_or(i64::MAX)
 }
 
-/// The version that `program` gets after the `latest` stored one and those with the `earlier` hashes, and whether it is new.
-fn version_of(program: &Program, latest: Option<(i64, String)>, earlier: &[String]) -> (i64, bool) {
-    let (mut version, mut hash) = latest.unwrap_or_default();
-    let mut is_new = false;
-    for next in earlier.iter().chain([&program.sha256]) {
-        is_new = *next != hash;
-        version = version.saturating_add(is_new.into());
-        hash.clone_from(next);
-    }
-    (version, is_new)
+/// The version of `program`, and whether it is new, if those with the `earlier` hashes are archived before it.
+fn version_of(program: &Program, mut known: Vec<(i64, String)>, earlier: &[String]) -> (i64, bool) {
+    let mut archive = |hash: &String| match known.iter().rfind(|(_, other)| other == hash) {
+        Some((version, _)) => (*version, false),
+        None => {
+            let version = known.last().map_or(1, |(latest, _)| latest.saturating_add(1));
+            known.push((version, hash.clone()));
+            (version, true)
+        }
+    };
+    earlier.iter().for_each(|hash| _ = archive(hash));
+    archive(&program.sha256)
+}
+
+/// What [`version_of`] needs of the archive.
+fn look_up(catalog: Catalog, run: &Run, program: Option<&Program>, earlier: &[String]) -> Query<Vec<(i64, String)>> {
+    programs::known(catalog, run, earlier.iter().chain(program.map(|it| &it.sha256)).cloned().collect())
 }
 
 /// A run that is archived by the commit of its rows.
@@ -114,7 +116,8 @@ impl PendingRun {
             |other: &Run| (&other.schema, &other.view, other.operation) == (&run.schema, &run.view, run.operation);
         let same_key = lake.txn.hooks::<Self>().into_iter().filter(|entry| has_same_key(&entry.run));
         let earlier: Vec<_> = same_key.map(|entry| entry.program.sha256.clone()).collect();
-        let (version, _) = version_of(&program, catalog.read(programs::latest(catalog, &run))?, &earlier);
+        let (version, _) =
+            version_of(&program, catalog.read(look_up(catalog, &run, Some(&program), &earlier))?, &earlier);
         let exported = export(engine, &run, version, &program)?;
         run.program_version = Some(version);
         run.archive_micros += micros_since(started);
@@ -127,10 +130,10 @@ impl PendingRun {
 
 impl CommitHook for PendingRun {
     fn prepare(self: Arc<Self>, catalog: Catalog) -> Query<HookWrites> {
-        programs::latest(catalog, &self.run).map(|latest| {
+        look_up(catalog, &self.run, Some(&self.program), &self.earlier).map(|known| {
             hook_writes(move |catalog, _| {
                 failpoint::hit("archive.write")?;
-                Ok(self.run.inserts(catalog, &self.program, latest, &self.earlier))
+                Ok(self.run.inserts(catalog, &self.program, known, &self.earlier))
             })
         })
     }
@@ -153,9 +156,9 @@ fn export(
 ) -> Result<Option<(Arc<dyn Storage>, String)>> {
     let setting = PROGRAM_EXPORT_PATH.value(engine)?;
     let Some(folder) = setting.as_text().filter(|folder| !folder.is_empty()) else { return Ok(None) };
-    // Schema and view names obey the format's rule, unless the catalog is damaged.
-    let name = format!("{}.{}.{}.v{version}.{:.8}.sql", run.schema, run.view, run.operation.name(), program.sha256);
-    let path = format!("{}/{}", folder.trim_end_matches('/'), name.replace(['/', '\\'], "_"));
+    let (schema, view) = (names::stored(&run.schema), names::stored(&run.view));
+    let name = format!("{schema}.{view}.{}.v{version}.{:.8}.sql", run.operation.name(), program.sha256);
+    let path = format!("{}/{name}", folder.trim_end_matches('/'));
     let storage = engine.storage();
     let write = || {
         storage.check_access(&path)?;
@@ -189,10 +192,10 @@ fn unrecorded(cause: Error, second: &Error) -> Error {
 fn store_attempt(lake: &Lake, run: &Run, program: Option<&Program>) -> Result<()> {
     failpoint::hit("archive.attempt")?;
     let (catalog, (mut tx, _)) = (lake.catalog(), lake.lock_commits()?);
-    let (latest, is_stored) = (programs::latest(catalog, run), programs::has_run(catalog, run.id)).run(&mut tx)?;
+    let (known, is_stored) = (look_up(catalog, run, program, &[]), programs::has_run(catalog, run.id)).run(&mut tx)?;
     let rows = match program {
         _ if is_stored => return Ok(()),
-        Some(program) => run.inserts(catalog, program, latest, &[]),
+        Some(program) => run.inserts(catalog, program, known, &[]),
         None => programs::insert_run(catalog, run.clone()),
     };
     rows.commit(tx)?.into_result()

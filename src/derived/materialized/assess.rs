@@ -1,18 +1,18 @@
 //! What a view's next refresh has to do. This module only reads.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::compiled::{Purpose, upstream};
+use super::compiled::Purpose;
 use super::placement;
 use super::state::{RefreshState, SourceState, concurrent_refresh};
-use super::view::{View, view_tables};
+use super::view::View;
 use crate::bail;
 use crate::catalog::retention;
-use crate::derived::query::{Change, Compiled};
-use crate::engine::{Attached, Engine};
-use crate::error::{ErrorKind, Result};
-use crate::format::{Predicate, SnapshotId, TableDef, TableId};
+use crate::clock::now;
+use crate::derived::query::{self, Change, Clock, Compiled};
+use crate::engine::{Engine, Value};
+use crate::error::Result;
+use crate::format::{Predicate, SnapshotId, TableDef};
 use crate::lake::{ChangeKind, Changes, Transaction, Until, is_provisional};
 
 /// What the caller asks for.
@@ -56,11 +56,13 @@ impl Strategy {
 #[derive(Clone)]
 pub(super) enum Work {
     Nothing,
-    /// `changes` has one entry for each source, and they add up to `rows`.
+    /// The sources' changes add up to `rows`.
     Apply {
         from: SnapshotId,
-        changes: Vec<Change>,
+        changes: query::Changes,
         rows: i64,
+        /// The snapshot of the oldest of them.
+        oldest: Option<SnapshotId>,
     },
     /// With the reason.
     Recompute(String),
@@ -77,25 +79,31 @@ pub(super) struct Assessment {
     /// Whether the result depends on what this transaction has written.
     pub reads_own_writes: bool,
     pub work: Work,
+    /// The time as of which the work is meant.
+    pub now: i64,
 }
 
 impl Assessment {
     pub fn of(engine: &dyn Engine, view: &View, purpose: Purpose) -> Result<Self> {
-        Self::with(view, view.compile(engine, purpose)?)
+        Self::with(engine, view, view.compile(engine, purpose)?)
     }
 
-    pub fn with(view: &View, compiled: Arc<Compiled>) -> Result<Self> {
+    pub fn with(engine: &dyn Engine, view: &View, compiled: Arc<Compiled>) -> Result<Self> {
         let (txn, state) = (&view.lake.txn, RefreshState::read(view)?);
         let mut reads_own_writes = compiled.dependencies.views.iter().any(|(_, view)| is_provisional(view.id.0));
         for source in &compiled.dependencies.sources {
             reads_own_writes |= is_touched(txn, &source.table)?;
         }
         let fingerprint = compiled.fingerprint.clone() + &placement::fingerprint(txn, &compiled)?;
+        let now = now();
         let work = match &state {
-            Some(state) => work_since(txn, &compiled, &fingerprint, state)?,
+            Some(state) => {
+                let clock_moved = has_clock_moved(engine, view, compiled.clock(), [state.timings.clock, Some(now)])?;
+                work_since(txn, &compiled, &fingerprint, state, clock_moved)?
+            }
             None => Work::Recompute("the catalog has no record of its last refresh".to_owned()),
         };
-        Ok(Self { compiled, state, fingerprint, reads_own_writes, work })
+        Ok(Self { compiled, state, fingerprint, reads_own_writes, work, now })
     }
 
     /// The work to do in `mode`. Never [`Work::RefreshedConcurrently`], and `Apply` only if there is a program for it.
@@ -129,13 +137,27 @@ impl Assessment {
     }
 }
 
+/// Whether a query that reads the clock can tell the two times apart.
+fn has_clock_moved(engine: &dyn Engine, view: &View, clock: Option<Clock>, times: [Option<i64>; 2]) -> Result<bool> {
+    let (Some(Clock::Date), [Some(before), Some(now)]) = (clock, times) else { return Ok(clock.is_some()) };
+    let sql = "SELECT CAST(CAST($before AS TIMESTAMPTZ) AS DATE) <> CAST(CAST($now AS TIMESTAMPTZ) AS DATE)";
+    let parameters = [("before", Value::Time(before)), ("now", Value::Time(now))];
+    Ok(view.definition.settings.pin(engine, &view.lake)?.query(sql, &parameters)?.concat() != [Value::Bool(false)])
+}
+
 fn is_touched(txn: &Transaction, table: &Arc<TableDef>) -> Result<bool> {
     Ok(is_provisional(table.id.0)
         || txn.dml().has_written(table.id)
         || txn.has_ddl() && txn.table_by_id(table.id, Some(txn.snapshot()?))?.as_ref() != Some(table))
 }
 
-fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: &RefreshState) -> Result<Work> {
+fn work_since(
+    txn: &Transaction,
+    compiled: &Compiled,
+    fingerprint: &str,
+    state: &RefreshState,
+    clock_moved: bool,
+) -> Result<Work> {
     let head = txn.head()?;
     let recompute = |reason: &str| Ok(Work::Recompute(reason.to_owned()));
     if state.applied > head.snapshot {
@@ -155,6 +177,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
     }
     if let Some(marks) = &state.own_writes {
         return match SourceState::all_hold(txn, marks)? {
+            true if clock_moved => recompute("the clock has moved since this transaction refreshed the view"),
             true => Ok(Work::Nothing),
             false => recompute("this transaction wrote to a source again after refreshing the view"),
         };
@@ -164,7 +187,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
     if from < head.floor {
         return recompute("the snapshot of its last refresh has expired");
     }
-    let (mut changes, mut rows) = (Vec::new(), 0_i64);
+    let (mut changes, mut rows, mut snapshots) = (Vec::new(), 0_i64, Vec::new());
     for source in &compiled.dependencies.sources {
         // Programs read a source's earlier rows by its name.
         if txn.table_id(&source.schema, &source.table.name, Some(from))? != Some(source.table.id) {
@@ -183,6 +206,7 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
             Changes::Lost(_) => return recompute("a lost file was dropped from a source"),
         };
         let files = delta.files(&Predicate::True)?;
+        snapshots.extend(files.iter().filter_map(|file| file.snapshot).min());
         rows = rows.saturating_add(delta.row_count()?);
         changes.push(match files.iter().any(|file| file.change == Some(ChangeKind::Delete)) {
             true => Change::Any,
@@ -190,7 +214,8 @@ fn work_since(txn: &Transaction, compiled: &Compiled, fingerprint: &str, state: 
             false => Change::Inserts,
         });
     }
-    Ok(if rows == 0 { Work::Nothing } else { Work::Apply { from, changes, rows } })
+    let (changes, oldest) = (query::Changes { sources: changes, clock_moved }, snapshots.into_iter().min());
+    Ok(if rows == 0 && !clock_moved { Work::Nothing } else { Work::Apply { from, changes, rows, oldest } })
 }
 
 /// The statements of the next refresh. For a view that is up to date, those that would follow any change.
@@ -198,74 +223,12 @@ pub fn next_program(engine: &dyn Engine, view: &View, mode: Mode) -> Result<Vec<
     let assessment = Assessment::of(engine, view, Purpose::Run).map_err(|cause| view.explain("compile", cause))?;
     let work = match assessment.work {
         Work::Nothing | Work::RefreshedConcurrently if mode != Mode::Full => {
-            let changes = vec![Change::Any; assessment.compiled.dependencies.sources.len()];
-            Work::Apply { from: view.lake.txn.snapshot()?, changes, rows: 0 }
+            let sources = vec![Change::Any; assessment.compiled.dependencies.sources.len()];
+            let changes = query::Changes { sources, clock_moved: assessment.compiled.clock().is_some() };
+            Work::Apply { from: view.lake.txn.snapshot()?, changes, rows: 0, oldest: None }
         }
         Work::RefreshedConcurrently => Work::Recompute(String::new()),
         _ => assessment.choose(view, mode)?,
     };
     Ok(assessment.program(view, &work))
-}
-
-/// A view's current status.
-pub struct Status {
-    pub schema: String,
-    pub name: String,
-    /// Why it cannot refresh incrementally, or at all.
-    pub reason: Option<String>,
-    /// This and `stale` are `None` if the view has been refreshed since the transaction's snapshot.
-    pub refreshed: Option<SnapshotId>,
-    /// Whether it, or a view that it reads, has something to refresh.
-    pub stale: Option<bool>,
-    pub every_micros: Option<i64>,
-    pub query: Option<String>,
-}
-
-/// One for each view. A view that no longer compiles is stale, with the error as its reason.
-pub fn statuses(engine: &dyn Engine, lake: &Attached) -> Result<Vec<Status>> {
-    let (mut statuses, mut reads) = (Vec::new(), Vec::new());
-    let mut is_stale: HashMap<TableId, bool> = HashMap::new();
-    for table in view_tables(lake)? {
-        let (id, schema, name) = (table.def.id, table.schema.clone(), table.def.name.clone());
-        let mut status =
-            Status { schema, name, reason: None, refreshed: None, stale: Some(true), every_micros: None, query: None };
-        let sources = match View::of(table).and_then(|view| describe(engine, &view, &mut status)) {
-            Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
-            Err(cause) => {
-                status.reason = Some(cause.message);
-                Vec::new()
-            }
-            Ok(sources) => sources,
-        };
-        is_stale.insert(id, status.stale == Some(true));
-        reads.push((id, sources));
-        statuses.push(status);
-    }
-    let mut spreading = true;
-    while std::mem::take(&mut spreading) {
-        for ((id, sources), status) in reads.iter().zip(&mut statuses) {
-            if status.stale == Some(false) && sources.iter().any(|source| is_stale.get(source) == Some(&true)) {
-                (status.stale, spreading) = (Some(true), true);
-                is_stale.insert(*id, true);
-            }
-        }
-    }
-    Ok(statuses)
-}
-
-/// Fills in `status` as far as it gets, and returns the views that this one reads.
-fn describe(engine: &dyn Engine, view: &View, status: &mut Status) -> Result<Vec<TableId>> {
-    let snapshot = view.lake.txn.snapshot()?;
-    status.every_micros = view.definition.every;
-    status.query = Some(view.definition.query.sql(&view.lake.name));
-    status.refreshed = RefreshState::read(view)?
-        .filter(|state| state.applied <= snapshot)
-        .map(|state| if state.own_writes.is_some() { state.refreshed } else { state.refreshed.min(snapshot) });
-    let assessment = Assessment::of(engine, view, Purpose::Inspect)?;
-    status.reason.clone_from(&assessment.compiled.reason);
-    status.stale = match assessment.work {
-        Work::RefreshedConcurrently => None,
-        work => Some(!matches!(work, Work::Nothing)),
-    };
-    Ok(upstream(&view.lake, &assessment.compiled)?.iter().map(|view| view.table.id).collect())
 }

@@ -20,6 +20,9 @@ pub struct Timing {
 pub struct Timings {
     full: Timing,
     incremental: Timing,
+    /// The time as of which the last refresh computed its rows.
+    #[serde(default)]
+    pub clock: Option<i64>,
 }
 
 impl Timings {
@@ -39,7 +42,7 @@ impl Timings {
 
     /// The incremental timing decays, so that one slow run does not rule that strategy out permanently.
     pub fn after_full(self, full: Timing) -> Self {
-        Self { full, incremental: Timing { micros: self.incremental.micros / 4 * 3, ..self.incremental } }
+        Self { full, incremental: Timing { micros: self.incremental.micros / 4 * 3, ..self.incremental }, ..self }
     }
 
     pub fn after_incremental(self, incremental: Timing) -> Self {

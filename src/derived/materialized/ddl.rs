@@ -11,7 +11,7 @@ use super::view::{Definition, View};
 use crate::derived::query;
 use crate::engine::{Attached, Engine, TableRef};
 use crate::error::Result;
-use crate::format::{Alter, NewTable, names};
+use crate::format::{Alter, NewTable, REAL_TIME, names};
 use crate::lake::OnConflict;
 use crate::{bail, error};
 
@@ -21,6 +21,9 @@ pub struct NewView {
     pub query: String,
     /// The text of an interval.
     pub every: Option<String>,
+    pub is_real_time: bool,
+    /// Its `PARTITIONED BY` and `SORTED BY` clauses.
+    pub layout: Vec<String>,
     pub on_conflict: OnConflict,
 }
 
@@ -44,7 +47,7 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
     }
     let every = new.every.as_deref().map(|text| interval(engine, lake, text)).transpose()?;
     let query = query::Definition::new(engine, lake, &mut *engine.pin(lake)?, &new.query)?;
-    let definition = Definition::new(engine, query, every)?;
+    let definition = Definition::new(engine, query, every, new.layout.clone())?;
     let compiled = compile(engine, lake, &definition, Purpose::Run)?;
     if let Some(old) = &old {
         if in_dependency_order(engine, upstream(lake, &compiled)?)?.iter().any(|view| view.table.id == old.def.id) {
@@ -52,17 +55,13 @@ pub fn create(engine: &dyn Engine, lake: &Attached, schema: &str, name: &str, ne
         }
         release(lake, &old.def)?;
     }
-    let table = create_storage(
-        lake,
-        schema,
-        NewTable { name: name.to_owned(), ..NewTable::default() },
-        &definition,
-        &compiled,
-    )?;
+    let extras = new.is_real_time.then(|| (REAL_TIME.to_owned(), true.to_string())).into_iter().collect();
+    let table = NewTable { name: name.to_owned(), extras, ..NewTable::default() };
+    let table = create_storage(engine, lake, schema, table, &definition, &compiled)?;
 
     let view = View { lake: lake.clone(), schema: schema.to_owned(), table, definition };
     let run = Run::start(&view, Operation::Create);
-    let assessment = Assessment::with(&view, compiled)?;
+    let assessment = Assessment::with(engine, &view, compiled)?;
     let filled = execute(engine, &view, &assessment, &Work::Recompute("the view is new".to_owned()), run);
     filled.map(drop).map_err(|cause| view.explain("create", cause))
 }
@@ -120,4 +119,9 @@ pub fn set_schedule(engine: &dyn Engine, view: &View, every: Option<&str>) -> Re
     let every = every.map(|text| interval(engine, &view.lake, text)).transpose()?;
     let value = Some(Definition { every, ..view.definition.clone() }.to_json()?);
     view.lake.txn.ddl().alter_table(view.table.id, &Alter::SetExtra { key: DEFINITION.to_owned(), value }).map(drop)
+}
+
+pub fn set_real_time(view: &TableRef, is_real_time: bool) -> Result<()> {
+    let value = is_real_time.then(|| true.to_string());
+    view.lake.txn.ddl().alter_table(view.def.id, &Alter::SetExtra { key: REAL_TIME.to_owned(), value }).map(drop)
 }

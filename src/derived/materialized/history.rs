@@ -51,7 +51,9 @@ pub fn runs(lake: &Attached) -> Result<Vec<Run>> {
 pub fn prune(lake: &Attached, older_than: i64, all_runs: bool) -> Result<BTreeMap<Version, Summary>> {
     let (mut pruned, last_run) = read(lake, |catalog| (programs::all(catalog), programs::last_runs(catalog)))?;
     let series = |version: &Version| (version.schema.clone(), version.view.clone(), version.operation);
-    let latest: HashMap<_, _> = pruned.keys().map(|version| (series(version), version.number)).collect();
+    let mut by_use = Vec::from_iter(pruned.keys());
+    by_use.sort_by_key(|version| last_run.get(version));
+    let latest: HashMap<_, _> = by_use.into_iter().map(|version| (series(version), version.number)).collect();
     pruned.retain(|version, summary| {
         latest.get(&series(version)) != Some(&version.number)
             && *last_run.get(version).unwrap_or(&summary.created_at) < older_than

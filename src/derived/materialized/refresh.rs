@@ -1,7 +1,7 @@
 //! Running programs.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use uuid::Uuid;
 
@@ -12,9 +12,10 @@ use super::cost::Timing;
 use super::state::{self, Refresh, RefreshState, SourceState};
 use super::tables::fit_storage;
 use super::view::{View, view_tables};
-use crate::engine::{Attached, Engine};
+use crate::engine::{Attached, Engine, Value};
 use crate::error::{ErrorKind, Result};
 use crate::format::SnapshotId;
+use crate::interrupt;
 use crate::lake::{Assumption, failpoint};
 
 /// The result of refreshing one view. A skipped refresh has no id and no program.
@@ -24,6 +25,31 @@ pub struct Refreshed {
     pub strategy: Strategy,
     pub program_version: Option<i64>,
     pub micros: i64,
+}
+
+/// Runs `refresh` on `lake`. A statement that is a transaction of its own does so in another, which it commits. If a
+/// racing refresh commits first it starts over, and then usually finds nothing left to do.
+pub fn despite_races(
+    engine: &dyn Engine,
+    lake: &Attached,
+    refresh: impl Fn(&Attached) -> Result<Vec<Refreshed>>,
+) -> Result<Vec<Refreshed>> {
+    const MAX_ATTEMPTS: u32 = 100;
+    if !engine.autocommit() || lake.txn.has_changes() {
+        return refresh(lake);
+    }
+    let attempt = || {
+        let own = lake.begin_own();
+        own.txn.set_commit_info(lake.txn.commit_info());
+        refresh(&own).and_then(|done| engine.commit(&own).map(|_| done))
+    };
+    for attempts in 1..MAX_ATTEMPTS {
+        match attempt() {
+            Err(cause) if state::is_lost_race(&cause) => interrupt::sleep(Duration::from_millis(attempts.into()))?,
+            outcome => return outcome,
+        }
+    }
+    attempt()
 }
 
 /// Refreshes every view of a lake, each after those that it reads.
@@ -96,8 +122,8 @@ pub(super) fn execute(
     }
     let program = Program::new(&mut run, statements);
     let done = txn.atomically(|| {
-        let refitted = if strategy == Strategy::Full { fit_storage(view, &assessment.compiled)? } else { None };
-        let micros = run_statements(engine, view, &program.statements, &run)?;
+        let refitted = if strategy == Strategy::Full { fit_storage(engine, view, &assessment.compiled)? } else { None };
+        let micros = run_statements(engine, view, &program.statements, &run, assessment)?;
         failpoint::hit("refresh.after_program")?;
         record(refitted.as_ref().unwrap_or(view), assessment, refitted.is_some(), work, to, micros)?;
         PendingRun::add(engine, &view.lake, run.clone(), program.clone())
@@ -108,11 +134,19 @@ pub(super) fn execute(
 }
 
 /// Returns how many microseconds they took.
-fn run_statements(engine: &dyn Engine, view: &View, statements: &[String], run: &Run) -> Result<i64> {
+fn run_statements(
+    engine: &dyn Engine,
+    view: &View,
+    statements: &[String],
+    run: &Run,
+    assessment: &Assessment,
+) -> Result<i64> {
     failpoint::hit("refresh.before_program")?;
     let started = Instant::now();
     let mut session = view.definition.settings.pin(engine, &view.lake)?;
-    let parameters = [("from", run.from.into()), ("to", run.to.into())];
+    let before = assessment.state.as_ref().and_then(|state| state.timings.clock).map_or(Value::Null, Value::Time);
+    let parameters =
+        [("from", run.from.into()), ("to", run.to.into()), ("before", before), ("now", Value::Time(assessment.now))];
     let step = 1.0 / statements.len().max(1) as f64;
     for (done, statement) in statements.iter().enumerate() {
         engine.report_progress(done as f64 * step, step);
@@ -137,7 +171,7 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
     }
     let before = assessment.state.as_ref().filter(|_| !is_new);
     let timings = before.map(|state| state.timings).unwrap_or_default();
-    let (timings, sources_to_hold) = match work {
+    let (mut timings, sources_to_hold) = match work {
         Work::Apply { rows, .. } => (timings.after_incremental(Timing { micros, rows: *rows }), None),
         _ => {
             // A view that is always recomputed does not need its sources' old snapshots.
@@ -146,6 +180,7 @@ fn record(view: &View, assessment: &Assessment, is_new: bool, work: &Work, to: S
             (timings.after_full(Timing { micros, rows: assessment.source_rows(txn)? }), Some(sources_to_hold))
         }
     };
+    timings.clock = Some(assessment.now);
     let head = txn.head()?;
     txn.add_hook(Arc::new(Refresh {
         table: view.table.clone(),

@@ -1,6 +1,6 @@
 //! Maintenance of materialized views.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::archive;
 use super::assess::{Assessment, Mode, Strategy, Work};
@@ -16,8 +16,8 @@ use crate::format::TableId;
 
 const MAX_REFRESHES_PER_PASS: usize = 16;
 
-/// Refreshes the stale views whose interval has passed, each in a transaction of its own, and advances the offsets of the
-/// others. A view that fails is left for another interval, and does not stop the others.
+/// Refreshes the stale views whose interval has passed, after the stale views under them, each in a transaction of its
+/// own. It advances the offsets of the others. A view that fails is left for another interval, and does not stop the others.
 ///
 /// Returns how many it refreshed, and an error for all the views that are failing, whether or not it tried them now.
 pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<Error>)> {
@@ -54,7 +54,9 @@ pub fn maintain(engine: &dyn Engine, lake: &Attached) -> Result<(usize, Option<E
     }
     advance_offsets(engine, lake)?;
     let mut still_failed = catalog.read(refreshes::failures(catalog).unless(failed_before.is_empty()))?;
-    errors.extend(scheduled.iter().filter_map(|view| {
+    let watched =
+        with_sources(engine, scheduled.iter().filter(|_| !(still_failed.is_empty() && failed_now.is_empty())));
+    errors.extend(watched.iter().filter_map(|view| {
         let stored = still_failed.remove(&view.table.uuid).map(|message| error!(InvalidInput, "{message}"));
         failed_now.remove(&view.table.uuid).or(stored)
     }));
@@ -86,17 +88,15 @@ fn due(engine: &dyn Engine, scheduled: &[View]) -> Result<Vec<View>> {
         }
     }
     waiting.sort_by_key(|(since, _)| *since);
-    let mut due: Vec<View> = Vec::new();
-    for &(_, view) in &waiting {
-        // A view in a cycle has no order. Its own refresh reports that, and must not hold up the others.
-        for next in in_dependency_order(engine, vec![view.clone()]).unwrap_or_else(|_| vec![view.clone()]) {
-            let is_next = |view: &View| view.table.id == next.table.id;
-            if !due.iter().any(is_next) && waiting.iter().any(|(_, view)| is_next(view)) {
-                due.push(next);
-            }
-        }
-    }
-    Ok(due)
+    Ok(with_sources(engine, waiting.into_iter().map(|(_, view)| view)))
+}
+
+/// `views` and all that they read, each once and after what it reads.
+fn with_sources<'a>(engine: &dyn Engine, views: impl Iterator<Item = &'a View>) -> Vec<View> {
+    // A view in a cycle has no order. Its own refresh reports that, and must not hold up the others.
+    let ordered = |view: &View| in_dependency_order(engine, vec![view.clone()]).unwrap_or_else(|_| vec![view.clone()]);
+    let mut seen = HashSet::new();
+    views.flat_map(ordered).filter(|view| seen.insert(view.table.id)).collect()
 }
 
 fn sound_views(lake: &Attached) -> Result<Vec<View>> {

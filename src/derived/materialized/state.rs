@@ -14,7 +14,7 @@ use crate::catalog::derived::refreshes::{self, LastRefresh};
 use crate::catalog::{Catalog, Query};
 use crate::engine::Attached;
 use crate::error;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::{FileId, Predicate, SnapshotId, TableDef, TableId};
 use crate::lake::{CommitContext, CommitHook, HookWrites, Transaction, hook_writes};
 
@@ -91,6 +91,11 @@ pub fn concurrent_refresh(view: &str) -> Error {
         Conflict,
         "conflict on materialized view \"{view}\": another transaction refreshed or dropped it; run the transaction again"
     )
+}
+
+/// Whether another transaction got there first, as against a lock that could not be had in time.
+pub fn is_lost_race(cause: &Error) -> bool {
+    cause.kind == ErrorKind::Conflict && cause.message.contains("conflict on ")
 }
 
 /// Records a refresh, unless another one committed first.

@@ -27,6 +27,10 @@ pub enum Action {
         every: Option<String>,
         if_exists: bool,
     },
+    RealTime {
+        is_real_time: bool,
+        if_exists: bool,
+    },
     Rename {
         to: String,
         if_exists: bool,
@@ -116,9 +120,19 @@ impl<'a> Parser<'a> {
         if !columns.is_empty() && !self.accept_symbol(")") {
             return Err(self.expected("a closing parenthesis"));
         }
-        let every = if self.accept("REFRESH") { self.schedule()? } else { None };
-        if !self.accept("AS") {
-            return Err(self.expected("REFRESH EVERY '5 minutes', or AS and a query"));
+        let (mut every, mut is_real_time, mut layout) = (None, false, Vec::new());
+        while !self.accept("AS") {
+            if self.accept("REFRESH") {
+                every = self.schedule()?;
+            } else if self.accept("REALTIME") {
+                is_real_time = true;
+            } else if let Some(keywords) = ["PARTITIONED BY", "SORTED BY"].into_iter().find(|it| self.accept(it)) {
+                layout.push(format!("{keywords} {}", self.parenthesized()?));
+            } else {
+                return Err(
+                    self.expected("REALTIME, REFRESH EVERY '5 minutes', PARTITIONED BY, SORTED BY, or AS and a query")
+                );
+            }
         }
         let mut query = closed(self.remaining_text().ok_or_else(|| self.expected("a query"))?.to_owned());
         if !columns.is_empty() {
@@ -126,7 +140,7 @@ impl<'a> Parser<'a> {
             query = format!("SELECT * FROM ({query}) AS named({})", columns.join(", "));
         }
         self.rest = &[];
-        Ok(Statement { name, action: Action::Create(NewView { query, every, on_conflict }) })
+        Ok(Statement { name, action: Action::Create(NewView { query, every, is_real_time, layout, on_conflict }) })
     }
 
     fn alter(&mut self) -> Result<Statement> {
@@ -134,10 +148,16 @@ impl<'a> Parser<'a> {
         let name = self.name()?;
         let action = if self.accept("SET REFRESH") {
             Action::Schedule { every: self.schedule()?, if_exists }
+        } else if self.accept("SET REALTIME") {
+            Action::RealTime { is_real_time: true, if_exists }
+        } else if self.accept("SET NOT REALTIME") {
+            Action::RealTime { is_real_time: false, if_exists }
         } else if self.accept("RENAME TO") {
             Action::Rename { to: self.identifier()?, if_exists }
         } else {
-            return Err(self.expected("SET REFRESH EVERY '1 hour', SET REFRESH MANUAL or RENAME TO"));
+            return Err(
+                self.expected("SET REFRESH EVERY '1 hour', SET REFRESH MANUAL, SET [NOT] REALTIME or RENAME TO")
+            );
         };
         Ok(Statement { name, action })
     }
@@ -151,6 +171,19 @@ impl<'a> Parser<'a> {
         }
         let text = |kind: &Kind| if let Kind::Text(text) = kind { Some(Some(text.clone())) } else { None };
         self.take("an interval in quotes, such as '5 minutes'", text)
+    }
+
+    /// With its parentheses.
+    fn parenthesized(&mut self) -> Result<&'a str> {
+        let mut depth = 0;
+        let end = self.rest.iter().position(|token| {
+            depth += i32::from(token.is_symbol("(")) - i32::from(token.is_symbol(")"));
+            depth <= 0
+        });
+        let end = end.filter(|end| *end > 0).ok_or_else(|| self.expected("a list in parentheses"))?;
+        let text = &self.sql[self.rest[0].span.start..self.rest[end].span.end];
+        self.rest = &self.rest[end + 1..];
+        Ok(text)
     }
 
     fn name(&mut self) -> Result<String> {

@@ -16,6 +16,8 @@ use crate::lake::{At, Transaction};
 
 /// The extra that holds a view's definition.
 pub(super) const DEFINITION: &str = "materialized_view";
+/// The extra that holds the [`Summary`](crate::derived::query::Summary) of a view that can answer other queries.
+pub(super) const SUMMARY: &str = "summary";
 /// The extra that names a view's companions, with commas between them.
 pub(super) const COMPANIONS: &str = "companions";
 

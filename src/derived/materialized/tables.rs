@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use super::state;
-use super::storage::{self, COMPANIONS, DEFINITION};
+use super::storage::{self, COMPANIONS, DEFINITION, SUMMARY};
 use super::view::{Definition, View};
 use crate::derived::query::Compiled;
-use crate::engine::Attached;
+use crate::engine::{Attached, Engine};
 use crate::error;
 use crate::error::Result;
-use crate::format::{ColType, Field, NewTable, TableDef, TableKind};
+use crate::format::{Alter, ColType, Field, NewTable, REAL_TIME, TableDef, TableKind};
 use crate::lake::OnConflict;
 
-/// Makes the tables of a view, in place of any table of its name. `table` supplies the name and the comments.
+/// Makes the tables of a view, in place of any table of its name. `table` supplies the name, the comments and any other
+/// extras.
 pub(super) fn create_storage(
+    engine: &dyn Engine,
     lake: &Attached,
     schema: &str,
     mut table: NewTable,
@@ -36,24 +38,39 @@ pub(super) fn create_storage(
     table.kind = TableKind::MaterializedView;
     table.extras.insert(DEFINITION.to_owned(), definition.to_json()?);
     table.extras.extend((!companions.is_empty()).then(|| (COMPANIONS.to_owned(), companions.join(","))));
+    table.extras.extend(summary(compiled).map(|json| (SUMMARY.to_owned(), json)));
     let created = lake.txn.ddl().create_table(schema, table, OnConflict::Replace)?;
-    created.ok_or_else(|| error!(Catalog, "the name of the materialized view is already in use"))
+    let created = created.ok_or_else(|| error!(Catalog, "the name of the materialized view is already in use"))?;
+    for clause in &definition.layout {
+        let name = storage::state_name(&lake.name, schema, &created);
+        definition.settings.pin(engine, lake)?.execute(&format!("ALTER TABLE {name} SET {clause}"))?;
+    }
+    Ok(lake.txn.table_by_id(created.id, None)?.unwrap_or(created))
+}
+
+fn summary(compiled: &Compiled) -> Option<String> {
+    compiled.rollup.as_ref().and_then(|rollup| serde_json::to_string(&rollup.summary).ok())
 }
 
 /// Replaces the view's tables by empty ones if `compiled` needs other columns, and then returns the new view.
-pub(super) fn fit_storage(view: &View, compiled: &Compiled) -> Result<Option<View>> {
+pub(super) fn fit_storage(engine: &dyn Engine, view: &View, compiled: &Compiled) -> Result<Option<View>> {
     let (old, companions) = (&view.table, storage::companions(&view.lake.txn, &view.table)?);
     if have_same_shape(&old.columns, &compiled.columns, true)
         && old.columns.iter().map(|it| it.hidden).eq(compiled.columns.iter().map(|it| it.hidden))
         && companions.len() == compiled.state_tables.len()
         && companions.iter().zip(&compiled.state_tables).all(|(has, needs)| have_same_shape(&has.columns, needs, true))
     {
+        let value = summary(compiled);
+        if old.extras.get(SUMMARY) != value.as_ref() {
+            view.lake.txn.ddl().alter_table(old.id, &Alter::SetExtra { key: SUMMARY.to_owned(), value })?;
+        }
         return Ok(None);
     }
     release(&view.lake, old)?;
     let (name, comment, columns) = (old.name.clone(), old.comment.clone(), old.columns.clone());
-    let table = NewTable { name, comment, columns, ..NewTable::default() };
-    let table = create_storage(&view.lake, &view.schema, table, &view.definition, compiled)?;
+    let extras = old.extras.clone().into_iter().filter(|(key, _)| key == REAL_TIME).collect();
+    let table = NewTable { name, comment, columns, extras, ..NewTable::default() };
+    let table = create_storage(engine, &view.lake, &view.schema, table, &view.definition, compiled)?;
     Ok(Some(View { table, ..view.clone() }))
 }
 

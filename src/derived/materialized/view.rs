@@ -18,11 +18,14 @@ pub(super) struct Definition {
     pub settings: FixedSettings,
     /// The microseconds between scheduled refreshes.
     pub every: Option<i64>,
+    /// Its `PARTITIONED BY` and `SORTED BY` clauses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layout: Vec<String>,
 }
 
 impl Definition {
-    pub fn new(engine: &dyn Engine, query: query::Definition, every: Option<i64>) -> Result<Self> {
-        Ok(Self { query, settings: FixedSettings::capture(engine)?, every })
+    pub fn new(engine: &dyn Engine, query: query::Definition, every: Option<i64>, layout: Vec<String>) -> Result<Self> {
+        Ok(Self { query, settings: FixedSettings::capture(engine)?, every, layout })
     }
 
     pub fn to_json(&self) -> Result<String> {
@@ -59,7 +62,7 @@ impl View {
     }
 
     /// `None` if the table has been dropped, or holds no view.
-    pub(super) fn by_id(lake: &Attached, id: TableId) -> Result<Option<Self>> {
+    pub fn by_id(lake: &Attached, id: TableId) -> Result<Option<Self>> {
         table_of_view(lake, id)?.map(Self::of).transpose()
     }
 
@@ -70,9 +73,15 @@ impl View {
 
     /// The statement that creates it on such a connection.
     pub fn create_sql(&self) -> String {
-        let every = self.definition.every.map(|micros| format!(" REFRESH EVERY '{micros} microseconds'"));
+        let every = self.definition.every.map(|micros| format!("REFRESH EVERY '{micros} microseconds'"));
+        let real_time = self.table.is_real_time_view().then(|| "REALTIME".to_owned());
+        let clauses = real_time.iter().chain(&every).chain(&self.definition.layout).map(|clause| format!(" {clause}"));
         let (name, query) = (sql::quote_path(&[self.schema.clone(), self.table.name.clone()]), self.relative_query().0);
-        format!("CREATE MATERIALIZED VIEW {name}{} AS {query}", every.unwrap_or_default())
+        format!("CREATE MATERIALIZED VIEW {name}{} AS {query}", clauses.collect::<String>())
+    }
+
+    pub(super) fn sql_name(&self) -> String {
+        sql::qualified(&self.lake.name, &self.schema, &self.table.name)
     }
 
     pub(super) fn explain(&self, action: &str, cause: Error) -> Error {

@@ -83,9 +83,22 @@ impl Aggregate {
         let (value, sql_type) = match (self.arguments.as_slice(), self.argument_types.as_slice()) {
             ([], _) if matches!(function, "count_star" | "count") => return only(state(Kind::Count, "*")),
             ([value], [sql_type]) => (value.as_str(), sql_type.as_str()),
+            ([value, key], [_, key_type]) if !is_nested(key_type) => {
+                let kind = match function {
+                    "arg_min" | "argmin" | "min_by" => Kind::ArgMin,
+                    "arg_max" | "argmax" | "max_by" => Kind::ArgMax,
+                    _ => return None,
+                };
+                let (value, key) = (format!("({value})"), format!("CAST({key} AS {key_type})"));
+                let pair = format!(
+                    "CASE WHEN {value} IS NOT NULL AND {key} IS NOT NULL \
+                     THEN {{'key': {key}, 'value': CAST({value} AS {})}} END",
+                    self.result_type
+                );
+                return Some(StateRule { states: vec![state(kind, &pair)], finish: Finish::Picked });
+            }
             _ => return None,
         };
-        let is_nested = sql_type.ends_with(']') || ["STRUCT", "MAP", "UNION"].iter().any(|t| sql_type.starts_with(t));
         let summed = |finish: fn(Number) -> Finish| {
             let number = Number::of(sql_type)?;
             let sum = if number == Number::Floating { Kind::FloatSum } else { Kind::Sum };
@@ -100,8 +113,8 @@ impl Aggregate {
             "sum" => summed(|_| Finish::First),
             "count_if" | "countif" if sql_type == "BOOLEAN" => summed(|_| Finish::First),
             "avg" | "mean" if self.result_type == "DOUBLE" => summed(Finish::Mean),
-            "min" if !is_nested => only(state(Kind::Min, value)),
-            "max" if !is_nested => only(state(Kind::Max, value)),
+            "min" if !is_nested(sql_type) => only(state(Kind::Min, value)),
+            "max" if !is_nested(sql_type) => only(state(Kind::Max, value)),
             "bool_and" if sql_type == "BOOLEAN" => only(state(Kind::Min, value)),
             "bool_or" if sql_type == "BOOLEAN" => only(state(Kind::Max, value)),
             "variance" | "var_samp" => spread(true, false),
@@ -123,6 +136,10 @@ impl Aggregate {
     }
 }
 
+pub fn is_nested(sql_type: &str) -> bool {
+    sql_type.ends_with(']') || ["STRUCT", "MAP", "UNION", "VARIANT"].iter().any(|start| sql_type.starts_with(start))
+}
+
 /// Whether the order of an aggregate's input is known to change its value by no more than rounding.
 pub(super) fn ignores_order(function: &str) -> bool {
     const WHOLE: &[&str] = &["avg", "corr", "mad", "max", "mean", "median", "min", "product", "sum"];
@@ -140,17 +157,24 @@ pub struct StateRule {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Finish {
     First,
+    Picked,
     Mean(Number),
     Spread { sample: bool, root: bool },
 }
 
 impl StateRule {
+    /// The state, if the aggregate's value is just that.
+    pub(super) fn as_own_state(&self) -> Option<&State> {
+        self.states.first().filter(|_| self.finish == Finish::First)
+    }
+
     /// The aggregate's value, in its own type, from one expression for each of the states.
     pub fn finalize(&self, columns: &[String]) -> String {
         let column = |position: usize| columns.get(position).map_or("NULL", String::as_str);
         let (first, count) = (column(0), column(1));
         match self.finish {
             Finish::First => first.to_owned(),
+            Finish::Picked => format!("struct_extract({first}, 'value')"),
             // Dividing whole numbers rounds once, as DuckDB does. Scaling the decimal up to an integer could overflow.
             Finish::Mean(Number::Exact(scale @ 1..)) => {
                 format!("(CAST(replace(CAST({first} AS VARCHAR), '.', '') AS DOUBLE) / ({count} * 1e{scale}))")
@@ -179,6 +203,9 @@ enum Kind {
     Max,
     Sum,
     FloatSum,
+    /// A struct of the extreme `key` and its row's `value`, or NULL.
+    ArgMin,
+    ArgMax,
     /// The magnitudes that have passed through a floating sum. Those that were subtracted count [`WEAR_LIMIT`] times.
     Wear,
     /// A struct of the count, the mean, the sum of squared deviations, and the accumulated magnitudes ("wear") that
@@ -215,6 +242,7 @@ impl State {
             Kind::Sum | Kind::FloatSum | Kind::Wear => format!("sum({column})"),
             Kind::Min => format!("min({column})"),
             Kind::Max => format!("max({column})"),
+            Kind::ArgMin | Kind::ArgMax => self.aggregate(column, None),
             Kind::Moments => format!("list_reduce(list({column}), {ADD_MOMENTS})"),
         }
     }
@@ -248,7 +276,7 @@ impl State {
 
     /// Whether its value is one of its inputs, so that the sign of a zero input is visible.
     pub(super) fn picks_input(&self) -> bool {
-        matches!(self.kind, Kind::Min | Kind::Max)
+        matches!(self.kind, Kind::Min | Kind::Max | Kind::ArgMin | Kind::ArgMax)
     }
 
     /// The aggregate expression that builds it from `value`, in the rows that meet `condition`. No value makes it
@@ -262,6 +290,14 @@ impl State {
             Kind::Wear => format!("sum(abs({value})){filter}"),
             Kind::Min => call("min"),
             Kind::Max => call("max"),
+            // Picking the whole struct would be several times slower.
+            Kind::ArgMin | Kind::ArgMax => {
+                let (extreme, key) = (if self.kind == Kind::ArgMin { "min" } else { "max" }, key_of(value));
+                format!(
+                    "CASE WHEN {extreme}({key}){filter} IS NOT NULL THEN {{'key': {extreme}({key}){filter}, \
+                     'value': arg_{extreme}(struct_extract({value}, 'value'), {key}){filter}}} END"
+                )
+            }
             // The mean of equal values must be that value exactly, or merging them would give a nonzero variance. Their
             // range is 0, or NaN if they are not finite. Unlike var_pop, covar_pop raises no error for NaN.
             Kind::Moments => format!(
@@ -288,6 +324,11 @@ impl State {
             }
             (Kind::Max, _) => {
                 format!("(CASE WHEN {stored} IS NULL OR {added} > {stored} THEN {added} ELSE {stored} END)")
+            }
+            (Kind::ArgMin | Kind::ArgMax, _) => {
+                let (beats, old, new) =
+                    (if self.kind == Kind::ArgMin { "<" } else { ">" }, key_of(&stored), key_of(&added));
+                format!("(CASE WHEN {stored} IS NULL OR {new} {beats} {old} THEN {added} ELSE {stored} END)")
             }
             (Kind::Sum | Kind::FloatSum | Kind::Wear, None) => {
                 format!("coalesce({stored} + {added}, {stored}, {added})")
@@ -321,6 +362,8 @@ impl State {
             Kind::Count | Kind::Sum | Kind::Wear => None,
             Kind::Min => Some(format!("{removed} <= {own}")),
             Kind::Max => Some(format!("{removed} >= {own}")),
+            Kind::ArgMin => Some(format!("{} <= {}", key_of(removed), key_of(&own))),
+            Kind::ArgMax => Some(format!("{} >= {}", key_of(removed), key_of(&own))),
             Kind::FloatSum => {
                 let wear = after(&self.sibling(Kind::Wear));
                 Some(format!(
@@ -332,4 +375,8 @@ impl State {
             )),
         }
     }
+}
+
+fn key_of(pair: &str) -> String {
+    format!("struct_extract({pair}, 'key')")
 }

@@ -2,14 +2,30 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Change;
+use super::clock;
 use super::layout::Layout;
 use super::plan::{Column, Link, MARK, NodeId, Op, Plan, joined, list, union_all};
 use super::stored::Revision;
-use crate::engine::sql::{CHANGE, literal};
+use crate::engine::sql::{CHANGE, ROW_ID, SNAPSHOT, literal};
 
 /// The last column of a delta: 1 for an inserted row, -1 for a deleted one.
 pub const SIGN: &str = "\"hog$sign\"";
+
+/// How a source has changed since a view was refreshed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Change {
+    None,
+    /// Its change feed has no deleted row.
+    Inserts,
+    Any,
+}
+
+/// What has happened since a view was refreshed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Changes {
+    pub sources: Vec<Change>,
+    pub clock_moved: bool,
+}
 
 /// A query for signed rows. Added to an operator's old rows they give its new ones. A row may be both inserted and
 /// deleted.
@@ -41,9 +57,12 @@ pub struct Refresh<'a> {
     pub layout: &'a Layout,
     pub plan: &'a Plan,
     pub tables: &'a [String],
-    sources: &'a [String],
-    changes: &'a [Change],
-    pub statements: Vec<String>,
+    pub sources: &'a [String],
+    pub changes: &'a Changes,
+    /// Whether it is to be one SELECT, which writes nothing.
+    pub only_reads: bool,
+    /// Rows that are computed once, in order, each with its name.
+    pub steps: Vec<(String, String)>,
     pub writes: Vec<String>,
     /// For the stored operators that may have changed.
     pub revisions: HashMap<NodeId, Revision>,
@@ -52,41 +71,31 @@ pub struct Refresh<'a> {
 }
 
 impl<'a> Refresh<'a> {
-    pub fn program(
-        layout: &'a Layout,
-        tables: &'a [String],
-        sources: &'a [String],
-        changes: &'a [Change],
-    ) -> Vec<String> {
-        let mut refresh = Self {
-            layout,
-            plan: &layout.plan,
-            tables,
-            sources,
-            changes,
-            statements: Vec::new(),
-            writes: Vec::new(),
-            revisions: HashMap::new(),
-            kept: HashMap::new(),
-        };
+    pub fn new(layout: &'a Layout, tables: &'a [String], sources: &'a [String], changes: &'a Changes) -> Self {
+        let (steps, writes, revisions, kept) = Default::default();
+        Self { layout, plan: &layout.plan, tables, sources, changes, only_reads: false, steps, writes, revisions, kept }
+    }
+
+    pub fn program(mut self) -> Vec<String> {
         // A write may read the old rows of the tables below its own, so it goes before theirs.
         let mut writes = Vec::new();
-        for store in &layout.stores {
-            refresh.maintain(store);
-            writes.splice(..0, refresh.writes.drain(..));
+        for store in &self.layout.stores {
+            self.maintain(store);
+            writes.splice(..0, self.writes.drain(..));
         }
-        [refresh.statements, writes].concat()
+        let steps = self.steps.iter().map(|(name, rows)| format!("CREATE OR REPLACE TEMP TABLE {name} AS {rows}"));
+        steps.chain(writes).map(|sql| clock::at(&sql, "now")).collect()
     }
 
-    /// Puts `rows` in a temp table now, and returns a query for it.
+    /// Has `rows` computed now, and returns a query for them.
     pub fn keep(&mut self, purpose: &str, rows: &str) -> String {
-        let name = format!("\"{MARK}{purpose}{}\"", self.statements.len() + 1);
-        self.statements.push(format!("CREATE OR REPLACE TEMP TABLE {name} AS {rows}"));
-        format!("FROM temp.main.{name}")
+        let name = format!("\"{MARK}{purpose}{}\"", self.steps.len() + 1);
+        self.steps.push((name.clone(), rows.to_owned()));
+        if self.only_reads { format!("FROM {name}") } else { format!("FROM temp.main.{name}") }
     }
 
-    fn change(&self, source: usize) -> Change {
-        self.changes.get(source).copied().unwrap_or(Change::Any)
+    pub fn change(&self, source: usize) -> Change {
+        self.changes.sources.get(source).copied().unwrap_or(Change::Any)
     }
 
     fn stored_rows(&self, id: NodeId) -> Option<String> {
@@ -94,11 +103,15 @@ impl<'a> Refresh<'a> {
     }
 
     pub fn new_rows(&self, id: NodeId) -> String {
+        self.new_rows_from(id, &|source| self.sources[source].clone())
+    }
+
+    pub fn new_rows_from(&self, id: NodeId, table: &dyn Fn(usize) -> String) -> String {
         let given = |id| {
             let stored = self.stored_rows(id)?;
             Some(self.revisions.get(&id).map_or(stored.clone(), |revision| revision.applied_to(&stored)))
         };
-        self.plan.sql(id, &|source| self.sources[source].clone(), &given)
+        self.plan.sql(id, table, &given)
     }
 
     fn old_rows(&self, id: NodeId) -> String {
@@ -106,7 +119,8 @@ impl<'a> Refresh<'a> {
             Change::None => self.sources[source].clone(),
             _ => format!("{} AT (VERSION => $from)", self.sources[source]),
         };
-        self.plan.sql(id, &table, &|id| self.stored_rows(id))
+        let rows = self.plan.sql(id, &table, &|id| self.stored_rows(id));
+        if self.changes.clock_moved { clock::at(&rows, "before") } else { rows }
     }
 
     /// `None` if the operator cannot have changed. It must pass [`Self::has_delta`].
@@ -159,19 +173,32 @@ impl<'a> Refresh<'a> {
         Some(delta)
     }
 
+    /// The same without computing it, for a delta that may be asked for again but is read once.
+    pub fn remembered_delta(&mut self, id: NodeId) -> Option<Delta> {
+        self.delta(id).inspect(|delta| drop(self.kept.insert(id, delta.clone())))
+    }
+
     fn scan(&self, op: &Op, source: usize) -> Option<Delta> {
         let (sign, only_inserts) = match self.change(source) {
             Change::None => return None,
             Change::Inserts => (format!("1 AS {SIGN}"), true),
             Change::Any => (format!("CASE {CHANGE} WHEN 'delete' THEN -1 ELSE 1 END AS {SIGN}"), false),
         };
-        let feed = format!("hog_delta({}, $from, $to)", literal(&self.sources[source]));
+        let mut feed = format!("hog_delta({}, $from, $to)", literal(&self.sources[source]));
+        if self.only_reads && !only_inserts {
+            // A row that came and went could make an expression fail, and a read cannot start over as a refresh does.
+            let rank = format!("2 * {SNAPSHOT} + CAST({CHANGE} <> 'delete' AS INTEGER)");
+            let [first, last] = ["min", "max"].map(|end| format!("{end}({rank}) OVER (PARTITION BY {ROW_ID})"));
+            feed = format!(
+                "(SELECT *, {CHANGE} FROM {feed} QUALIFY {rank} = CASE {CHANGE} WHEN 'delete' THEN {first} ELSE {last} END)"
+            );
+        }
         Some(Delta { sql: self.plan.over(op, &[feed], Some(&sign)), only_inserts })
     }
 
     /// One term for each input that changed: its delta, with the new rows of earlier inputs and the old rows of later.
     fn join(&mut self, op: &Op, inputs: &[NodeId]) -> Option<Delta> {
-        let mut terms = Vec::new();
+        let mut terms = self.clock_terms(op);
         for (position, &input) in inputs.iter().enumerate() {
             let Some(delta) = self.delta(input) else { continue };
             let earlier = inputs[..position].iter().map(|&input| self.new_rows(input));
@@ -180,6 +207,19 @@ impl<'a> Refresh<'a> {
             terms.push(Delta { sql: self.plan.over(op, &sides, Some(SIGN)), ..delta });
         }
         Delta::sum(terms)
+    }
+
+    /// The old rows that the clock has moved into a filter, or out of it.
+    fn clock_terms(&self, op: &Op) -> Vec<Delta> {
+        let (Op::Select { inputs, conditions, keep, items }, true) = (op, self.changes.clock_moved) else {
+            return Vec::new();
+        };
+        let term = |(conditions, sign)| {
+            let op = Op::Select { inputs: inputs.clone(), conditions, keep: *keep, items: items.clone() };
+            let sides = Vec::from_iter(inputs.iter().map(|&input| self.old_rows(input)));
+            Delta::mixed(self.plan.over(&op, &sides, Some(&format!("{sign} AS {SIGN}"))))
+        };
+        clock::crossings(self.plan, conditions).into_iter().map(term).collect()
     }
 
     /// The left rows that the right side's change can affect are deleted in their old form and inserted in their new

@@ -96,6 +96,10 @@ impl Functions {
         self.aggregates.contains(name)
     }
 
+    pub fn is_user_defined(&self, name: &str) -> bool {
+        self.user_defined.contains(name)
+    }
+
     /// Why a call may give another result for the same rows.
     pub fn instability(&self, name: &str, has_several_arguments: bool) -> Option<String> {
         if self.user_defined.contains(name) {

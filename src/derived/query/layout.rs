@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::aggregate::State;
 use super::bind::{Bound, Relation, unsupported};
+use super::clock;
 use super::plan::{Column, Item, MARK, NodeId, Op, Plan, as_column, list, substitute};
 use crate::engine::sql::quote;
 use crate::engine::{ResultColumn, Session};
@@ -100,6 +101,8 @@ pub struct Layout {
     pub stores: Vec<Store>,
     /// The columns of each table.
     pub tables: Vec<Vec<Field>>,
+    /// The aggregations as the query has them, before any was split.
+    pub aggregations: Vec<(NodeId, Op)>,
 }
 
 impl Layout {
@@ -117,11 +120,14 @@ impl Layout {
         if visible.iter().any(|(_, field)| field.name.to_ascii_lowercase().contains(MARK)) {
             return unsupported("one of its columns has a name that is reserved for refresh programs");
         }
+        let mut aggregations = Vec::new();
         for id in plan.below(relation.node) {
-            split_aggregate(&mut plan, id);
+            if let (op @ Op::Aggregate { .. }, true) = (plan[id].op.clone(), plan[id].stored) {
+                aggregations.push((split_aggregate(&mut plan, id).unwrap_or(id), op));
+            }
         }
         let (top, outputs) = top_operator(&mut plan, relation);
-        let mut layout = Self { plan, stores: Vec::new(), tables: vec![Vec::new()] };
+        let mut layout = Self { plan, stores: Vec::new(), tables: vec![Vec::new()], aggregations };
 
         // Each operator is bound over stand-ins for the tables below it, so it gets the types that programs will see.
         let mut stand_ins: Vec<(NodeId, String)> = Vec::new();
@@ -194,7 +200,8 @@ impl Layout {
     pub fn fill(&self, tables: &[String], sources: &[String]) -> Vec<String> {
         let statement = |store: &Store| {
             let given = |id| self.store(id).filter(|_| id != store.node).map(|below| below.read(&tables[below.table]));
-            store.insert(&tables[store.table], &self.plan.sql(store.node, &|source| sources[source].clone(), &given))
+            let rows = self.plan.sql(store.node, &|source| sources[source].clone(), &given);
+            store.insert(&tables[store.table], &clock::at(&rows, "now"))
         };
         self.stores.iter().map(statement).collect()
     }
@@ -218,11 +225,10 @@ fn top_operator(plan: &mut Plan, relation: &Relation) -> (NodeId, Vec<String>) {
 }
 
 /// If all aggregates of a stored aggregation are mergeable, splits it into one that keeps their state and a step that
-/// finalizes it. The first state counts the group's rows.
-fn split_aggregate(plan: &mut Plan, id: NodeId) {
-    let Op::Aggregate { input, keys, aggregates } = plan[id].op.clone() else { return };
-    let rules = aggregates.iter().map(|(column, call)| Some((*column, call.rule()?))).collect::<Option<Vec<_>>>();
-    let Some(rules) = rules.filter(|_| plan[id].stored) else { return };
+/// finalizes it. The first state counts the group's rows. Returns the operator that keeps the state.
+fn split_aggregate(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
+    let Op::Aggregate { input, keys, aggregates } = plan[id].op.clone() else { return None };
+    let rules = aggregates.iter().map(|(column, call)| Some((*column, call.rule()?))).collect::<Option<Vec<_>>>()?;
     let mut states = vec![(plan.column(), State::row_count())];
     let mut column_of = |state: &State| {
         states.iter().find(|(_, known)| known == state).map(|(column, _)| *column).unwrap_or_else(|| {
@@ -241,4 +247,5 @@ fn split_aggregate(plan: &mut Plan, id: NodeId) {
     }
     let accumulated = plan.add(Op::Accumulate { input, keys, states });
     plan.replace(id, Op::Select { inputs: vec![accumulated], conditions: Vec::new(), keep: false, items });
+    Some(accumulated)
 }

@@ -6,22 +6,33 @@
 
 mod aggregate;
 mod bind;
+pub mod buckets;
+mod clock;
 mod definition;
 mod delta;
 mod functions;
 mod grouped;
 mod layout;
 mod lineage;
+mod matching;
 mod named_types;
+mod narrowing;
+mod pending;
 mod plan;
 mod program;
+mod rollup;
 mod sources;
 mod stored;
 mod syntax;
+mod text;
 
-pub use aggregate::{Aggregate, StateRule};
+pub use aggregate::{Aggregate, StateRule, is_nested};
+pub use clock::Clock;
 pub use definition::Definition;
+pub use delta::{Change, Changes};
 pub use functions::first_called;
 pub use grouped::Grouped;
-pub use program::{Change, Compiled, compile};
+pub use matching::{Match, Summary};
+pub use program::{Compiled, compile};
 pub use sources::{Dependencies, Source, VirtualColumns};
+pub use text::replace_code;

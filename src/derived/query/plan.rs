@@ -1,14 +1,18 @@
 //! A query as a graph of relational operators, and the SQL that each operator stands for.
 //!
 //! Every column has a name that is unique in the plan. So expressions can be plain SQL text: they mean the same
-//! wherever they are put, and the columns that they read can be found by searching the text.
+//! wherever they are put, and the columns that they read are among their quoted names. What a rule must know of an
+//! expression's structure, the binder takes from its syntax tree and notes in the plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use super::aggregate::{Aggregate, State};
+use super::buckets::Bucket;
+use super::clock::Clock;
+use super::text::{has_code, segments};
 
-/// The prefix of every name that the compiler generates. A query that contains it is not compiled.
+/// The prefix of every name that the compiler generates. A query with such a name is not compiled.
 pub const MARK: &str = "hog$";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,18 +32,8 @@ impl fmt::Display for Column {
 
 /// `sql` with each column for which `with` has an expression replaced by it.
 pub fn substitute(sql: &str, mut with: impl FnMut(Column) -> Option<String>) -> String {
-    let opening = format!("\"{MARK}");
-    let mut pieces = sql.split(&opening);
-    let mut result = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let replaced =
-            piece.split_once('"').and_then(|(number, rest)| Some((with(Column(number.parse().ok()?))?, rest)));
-        match replaced {
-            Some((expression, rest)) => result.extend([&expression, rest]),
-            None => result.extend([&opening, piece]),
-        }
-    }
-    result
+    let column = |name: &str| name.strip_prefix('"')?.strip_prefix(MARK)?.strip_suffix('"')?.parse().ok().map(Column);
+    segments(sql).map(|segment| column(segment).and_then(&mut with).unwrap_or_else(|| segment.to_owned())).collect()
 }
 
 pub fn columns_in(sql: &str) -> BTreeSet<Column> {
@@ -53,7 +47,7 @@ pub fn columns_in(sql: &str) -> BTreeSet<Column> {
 
 /// Whether the expression may give zero or several values for one row.
 pub fn multiplies_rows(sql: &str) -> bool {
-    ["unnest(", "unlist(", "generate_subscripts(", "regexp_split_to_table("].iter().any(|call| sql.contains(call))
+    ["unnest(", "unlist(", "generate_subscripts(", "regexp_split_to_table("].iter().any(|call| has_code(sql, call))
 }
 
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
@@ -177,8 +171,13 @@ impl Op {
 
     /// The columns that its own expressions read.
     pub fn reads(&self) -> BTreeSet<Column> {
+        columns_in(&self.expressions())
+    }
+
+    /// All of them in one text, for searching.
+    pub fn expressions(&self) -> String {
         let texts = |items: &[Item]| list(items.iter().map(|item| &item.sql));
-        columns_in(&match self {
+        match self {
             Self::Scan { .. } | Self::UnionAll { .. } => String::new(),
             Self::Constant { sql, .. } => sql.clone(),
             Self::Select { conditions, items, .. } => list(conditions) + &texts(items),
@@ -196,7 +195,7 @@ impl Op {
             }
             Self::Window { keys, items, qualify, .. } => list(keys) + &texts(items) + &list(qualify),
             Self::Limit { clauses, .. } => clauses.clone(),
-        })
+        }
     }
 }
 
@@ -219,6 +218,11 @@ pub struct Node {
 pub struct Plan {
     nodes: Vec<Node>,
     columns: usize,
+    /// The columns that are another column, or its time cut into buckets.
+    pub origins: HashMap<Column, (Column, Option<Bucket>)>,
+    pub clock: Option<Clock>,
+    /// For each condition that compares a row with a time from the clock, that time.
+    pub clock_bounds: HashMap<String, String>,
 }
 
 impl std::ops::Index<NodeId> for Plan {

@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use sha2::{Digest, Sha256};
 
 use super::bind::{Bound, Stop, bind, unsupported};
-use super::delta::Refresh;
+use super::clock::Clock;
+use super::delta::{Change, Changes, Refresh};
 use super::functions::{Functions, first_called};
 use super::layout::Layout;
-use super::plan::{Op, substitute};
+use super::plan::{Op, list, substitute};
+use super::rollup::Rollup;
 use super::{Definition, Dependencies};
 use crate::engine::sql::quote;
 use crate::engine::{Attached, ResultColumn, Session};
@@ -18,15 +20,6 @@ use crate::format::Field;
 /// Part of every fingerprint. Raise it when rows that earlier builds stored may be wrong, or their state means
 /// something else: each view is then stale, and its next refresh is a full one.
 const RULES_VERSION: u32 = 3;
-
-/// How a source has changed since a view was refreshed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Change {
-    None,
-    /// Its change feed has no deleted row.
-    Inserts,
-    Any,
-}
 
 /// The result of [`compile`]. It is valid while the lake's name and the definitions of the dependencies are unchanged.
 ///
@@ -41,6 +34,8 @@ pub struct Compiled {
     pub reason: Option<String>,
     /// Stored rows can be carried forward only by a compilation with the fingerprint of the one that wrote them.
     pub fingerprint: String,
+    /// Its aggregation, if other queries can be answered from that.
+    pub rollup: Option<Rollup>,
     sources: Vec<String>,
     query: String,
     layout: Option<Layout>,
@@ -51,7 +46,8 @@ pub fn compile(lake: &Attached, session: &mut dyn Session, definition: &Definiti
     let query = definition.sql(&lake.name);
     let visible = visible_columns(session.describe(&query)?, &lake.name)?;
     let functions = Functions::load(session)?;
-    let dependencies = Dependencies::of(lake, session, &functions, definition)?;
+    let mut dependencies = Dependencies::of(lake, session, &functions, definition)?;
+    let clock = dependencies.unstable.take_if(|_| dependencies.only_reads_clock);
     let sources = dependencies.names(&lake.name);
     let layout: Bound<_> = bind(session, &lake.name, &functions, &dependencies, &query)
         .and_then(|(plan, relation)| Layout::new(session, plan, &relation, &visible, &sources))
@@ -61,12 +57,24 @@ pub fn compile(lake: &Attached, session: &mut dyn Session, definition: &Definiti
         Err(Stop::Unsupported(reason)) => (None, Some(reason)),
         Err(Stop::Failed(error)) => return Err(error),
     };
+    dependencies.unstable = dependencies.unstable.or(clock.filter(|_| layout.is_none()));
+    let rollup = layout.as_ref().map(|layout| Rollup::of(session, layout, &sources)).transpose()?.flatten();
     let tables =
         layout.as_ref().map_or_else(|| vec![visible.into_iter().map(|(_, f)| f).collect()], |l| l.tables.clone());
     let fingerprint = fingerprint(definition, &dependencies, layout.as_ref(), &tables);
     let mut tables = tables.into_iter();
     let columns = tables.next().unwrap_or_default();
-    Ok(Compiled { columns, state_tables: tables.collect(), dependencies, reason, fingerprint, sources, query, layout })
+    Ok(Compiled {
+        columns,
+        state_tables: tables.collect(),
+        dependencies,
+        reason,
+        fingerprint,
+        rollup,
+        sources,
+        query,
+        layout,
+    })
 }
 
 /// Programs call functions that the query does not, and a user may have redefined one of them.
@@ -76,7 +84,10 @@ fn with_built_ins_only(session: &mut dyn Session, layout: Layout, sources: &[Str
         let tables = vec![String::new(); layout.tables.len()];
         let mut statements = layout.fill(&tables, sources);
         for change in [Change::Inserts, Change::Any] {
-            statements.extend(Refresh::program(&layout, &tables, sources, &vec![change; sources.len()]));
+            let changes = Changes { sources: vec![change; sources.len()], clock_moved: true };
+            let refresh = || Refresh::new(&layout, &tables, sources, &changes);
+            statements.extend(refresh().program());
+            statements.extend(layout.stores.last().map(|top| refresh().pending(top, false)));
         }
         if let Some(name) = first_called(&statements.join(";"), &user_functions) {
             return unsupported(format!("its refresh program needs the built-in {name}(), which a user has redefined"));
@@ -101,13 +112,43 @@ impl Compiled {
         tables.iter().map(|table| format!("DELETE FROM {table}")).chain(self.fill(tables)).collect()
     }
 
-    /// The statements that bring the tables from snapshot `$from` to `$to`, given how each source has changed between
-    /// the two. Their text depends on nothing else. `None` if there is a [`Self::reason`].
+    /// The statements that bring the tables from snapshot `$from` to `$to`, given what has changed between the
+    /// two. Their text depends on nothing else. `None` if there is a [`Self::reason`].
     ///
     /// They evaluate the query's expressions on rows that were inserted and deleted in between, so they can fail where
     /// the query would not.
-    pub fn incremental(&self, tables: &[String], changes: &[Change]) -> Option<Vec<String>> {
-        Some(Refresh::program(self.layout.as_ref()?, tables, &self.sources, changes))
+    pub fn incremental(&self, tables: &[String], changes: &Changes) -> Option<Vec<String>> {
+        Some(Refresh::new(self.layout.as_ref()?, tables, &self.sources, changes).program())
+    }
+
+    /// The query's columns as they would be after that program, from one SELECT. It reads the clock itself.
+    pub fn pending(&self, tables: &[String], changes: &Changes) -> Option<String> {
+        let layout = self.layout.as_ref()?;
+        let top = layout.stores.last()?;
+        let values = top.values(&|column| column.to_string());
+        let shown = self.columns.iter().filter(|column| !column.hidden).map(|column| {
+            let (name, value) = values.iter().find(|(name, _)| *name == quote(&column.name))?;
+            Some(format!("{value} AS {name}"))
+        });
+        let rows = Refresh::new(layout, tables, &self.sources, changes).pending(top, false);
+        Some(format!("SELECT {} FROM ({rows})", list(shown.collect::<Option<Vec<_>>>()?)))
+    }
+
+    /// The same for the keys and the states of [`Self::rollup`].
+    pub fn pending_groups(&self, tables: &[String], changes: &Changes) -> Option<String> {
+        let layout = self.layout.as_ref()?;
+        let store = layout.store(self.rollup.as_ref()?.node)?;
+        Some(Refresh::new(layout, tables, &self.sources, changes).pending(store, true))
+    }
+
+    /// Which table holds the groups of [`Self::rollup`].
+    pub fn table_of_groups(&self) -> Option<usize> {
+        Some(self.layout.as_ref()?.store(self.rollup.as_ref()?.node)?.table)
+    }
+
+    /// How finely its incremental programs read the clock. They take the parameters `$before` and `$now`.
+    pub fn clock(&self) -> Option<Clock> {
+        self.layout.as_ref()?.plan.clock
     }
 }
 

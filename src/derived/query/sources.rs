@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::clock::READINGS;
 use super::functions::{Functions, PURE_TABLE_FUNCTIONS, VOLATILE_KEYWORDS};
 use super::{Definition, named_types};
 use crate::derived::{names, views};
@@ -49,6 +50,8 @@ pub struct Dependencies {
     pub views: Vec<(String, Arc<View>)>,
     /// Why the result can change though no source does.
     pub unstable: Option<String>,
+    /// Whether the clock is the only such reason.
+    pub(super) only_reads_clock: bool,
     /// Whether it reads a source at a snapshot of its own choice.
     pub travels: bool,
     pub virtual_columns: VirtualColumns,
@@ -72,12 +75,13 @@ impl Dependencies {
         functions: &Functions,
         query: &Definition,
     ) -> Result<Self> {
-        let mut found = Self::default();
+        let (mut found, mut clock) = (Self::default(), None);
         let mut pending = vec![query.sql(&lake.name)];
         while let Some(sql) = pending.pop() {
             let outline = session.outline(&sql)?;
             found.virtual_columns = found.virtual_columns.max(VirtualColumns::named_in(&sql));
-            found.unstable = found.unstable.or_else(|| instability(&outline, functions));
+            found.unstable = found.unstable.or_else(|| instability(&outline, functions, false));
+            clock = clock.or_else(|| instability(&outline, functions, true));
             if found.unstable.is_none() {
                 found.unstable = named_types::instability(session, &sql)?;
             }
@@ -91,7 +95,8 @@ impl Dependencies {
                 pending.extend(found.view_queries.iter().skip(known).cloned());
             }
         }
-        Ok(found)
+        found.only_reads_clock = found.unstable.is_none() && clock.is_some();
+        Ok(Self { unstable: found.unstable.or(clock), ..found })
     }
 
     /// Returns whether the name is that of a table or view of the lake.
@@ -131,18 +136,27 @@ impl Dependencies {
     }
 }
 
-fn instability(outline: &Outline, functions: &Functions) -> Option<String> {
+fn instability(outline: &Outline, functions: &Functions, counts_clock: bool) -> Option<String> {
+    let counts = |name: &str| {
+        let is_clock = READINGS.iter().any(|(known, ..)| known.eq_ignore_ascii_case(name));
+        counts_clock || !is_clock || functions.is_user_defined(name)
+    };
     if let Some((name, _)) = outline.calls.iter().find(|(name, _)| !PURE_TABLE_FUNCTIONS.contains(&name.as_str())) {
         return Some(format!("it reads {name}(), which is outside the lake"));
     }
     for column in &outline.columns {
         if let [name] = column.parts.as_slice()
             && VOLATILE_KEYWORDS.contains(&name.to_ascii_lowercase().as_str())
+            && counts(name)
         {
             return Some(format!("it calls the volatile function {name}"));
         }
     }
-    let called = outline.functions.iter().find_map(|(name, several)| functions.instability(name, *several));
+    let called = outline
+        .functions
+        .iter()
+        .filter(|(name, _)| counts(name))
+        .find_map(|(name, several)| functions.instability(name, *several));
     called
         .or_else(|| outline.samples.then(|| "it takes a random sample".into()))
         .or_else(|| outline.inspects.then(|| "it uses DESCRIBE, SHOW or SUMMARIZE".into()))

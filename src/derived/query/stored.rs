@@ -7,7 +7,7 @@ use super::plan::{Column, MARK, NodeId, Op, grouped, joined, list, union_all};
 use crate::engine::sql::ROW_ID;
 
 /// Names for columns that exist only inside a program.
-const WEIGHT: &str = "\"hog$weight\"";
+pub const WEIGHT: &str = "\"hog$weight\"";
 const FOUND: &str = "\"hog$found\"";
 const SURPLUS: &str = "\"hog$surplus\"";
 const LOST: &str = "\"hog$lost\"";
@@ -54,7 +54,7 @@ fn among(rows: &str, keys: &[Column], touched: &str) -> String {
 
 /// Each distinct row once, with the sum of its signs, unless that is 0. Rows differ in `columns`, or in the signs of
 /// the floating-point numbers among `exact`.
-fn net(store: &Store, columns: &[Column], exact: &[Column], signed_rows: &str) -> String {
+pub fn net(store: &Store, columns: &[Column], exact: &[Column], signed_rows: &str) -> String {
     let groups = columns.iter().map(Column::to_string).chain(store.signs(exact, |column| column.to_string()));
     format!(
         "SELECT {}, CAST(sum({SIGN}) AS BIGINT) AS {WEIGHT} FROM ({signed_rows}) GROUP BY {} HAVING {WEIGHT} <> 0",
@@ -75,7 +75,7 @@ fn is_fixed(store: &Store, keys: &[Column], column: Column) -> bool {
 }
 
 /// Each row of `net` as often as its weight says, with its sign.
-fn repeated(columns: &[Column], net: &str) -> String {
+pub fn repeated(columns: &[Column], net: &str) -> String {
     let copies = format!("SELECT *, unnest(range(abs({WEIGHT}))) FROM ({net})");
     format!("SELECT {}, CAST(sign({WEIGHT}) AS INTEGER) AS {SIGN} FROM ({copies})", list(columns))
 }
@@ -177,7 +177,7 @@ impl Refresh<'_> {
             Op::Accumulate { input, keys, states } => {
                 let Some(delta) = self.delta(*input) else { return };
                 let accumulation = Accumulation { store, keys, states, delta };
-                if store.table == 0 && accumulation.is_lost().is_none() {
+                if store.table == 0 && accumulation.is_lost().is_none() && !self.only_reads {
                     return self.merge_in_place(store, &accumulation);
                 }
                 Some(self.merge_states(store, *input, &accumulation))
@@ -200,6 +200,9 @@ impl Refresh<'_> {
         };
         let Some(revision) = revision else { return };
         self.revisions.insert(store.node, revision.clone());
+        if self.only_reads {
+            return;
+        }
         if matches!(node.op, Op::Accumulate { .. } | Op::Aggregate { .. }) {
             self.replace_groups(store, &revision);
         } else {
@@ -207,7 +210,7 @@ impl Refresh<'_> {
         }
     }
 
-    fn read(&self, store: &Store) -> String {
+    pub fn read(&self, store: &Store) -> String {
         store.read(&self.tables[store.table])
     }
 
@@ -232,7 +235,9 @@ impl Refresh<'_> {
 
     fn rows_of_keys(&self, id: NodeId, keys: &[Column], touched: &str) -> String {
         let op = &self.plan[id].op;
-        let mut inputs: Vec<_> = op.inputs().into_iter().map(|input| self.new_rows(input)).collect();
+        // A link's keys are also touched by changes on its right.
+        let near = if matches!(op, Op::Link { .. }) { &[] } else { keys };
+        let mut inputs: Vec<_> = op.inputs().into_iter().map(|input| self.new_rows_near(input, near)).collect();
         inputs.iter_mut().take(1).for_each(|rows| *rows = among(rows, keys, touched));
         let rows = self.plan.over(op, &inputs, None);
         // An aggregation without keys gives a row even for no input.
@@ -272,7 +277,7 @@ impl Refresh<'_> {
         let marked =
             format!("SELECT {}, {remains} AND ({is_lost}) IS TRUE AS {LOST} FROM ({combined})", list(&columns));
         let touched = self.keep("merged", &marked);
-        let lost = among(&self.new_rows(input), keys, &format!("{touched} WHERE {LOST}"));
+        let lost = among(&self.new_rows_near(input, keys), keys, &format!("{touched} WHERE {LOST}"));
         let mut recomputed = self.plan.over(&self.plan[store.node].op, &[lost], None);
         if keys.is_empty() {
             recomputed = among(&recomputed, keys, &format!("{touched} WHERE {LOST}"));
@@ -381,7 +386,7 @@ impl Refresh<'_> {
 ///
 /// Identical rows are taken first, and then equal ones. DuckDB may give either zero as the least of 0.0 and -0.0, so
 /// a row that is derived again to be deleted need not be identical to the one that was stored.
-fn row_ids(store: &Store, columns: &[Column], stored: &str, gone: &str) -> String {
+pub fn row_ids(store: &Store, columns: &[Column], stored: &str, gone: &str) -> String {
     let of = |rows: &'static str| move |column: Column| format!("{rows}.{column}");
     let (equal, groups) = (same_keys(columns, "t", "d"), list(columns.iter().copied().map(of("d"))));
     if store.floats.is_empty() {

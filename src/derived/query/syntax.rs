@@ -68,17 +68,27 @@ pub fn fault(session: &mut dyn Session, sql: &str) -> Result<Option<String>> {
 /// The tree of a query, or why the compiler cannot work with it.
 pub fn parse(session: &mut dyn Session, sql: &str) -> Result<Result<Json, &'static str>> {
     let text = one_text(session, "SELECT json_serialize_sql(CAST($input AS VARCHAR))", sql.to_owned())?;
-    if text.to_ascii_lowercase().contains(MARK) {
-        return Ok(Err("it contains the text hog$, which is reserved for refresh programs"));
-    }
     let Ok(mut tree) = serde_json::from_str::<Json>(&quote_doubles(&text)) else {
         return Ok(Err("it is nested too deeply"));
     };
     if tree.flag("error") {
         bail!(Binder, "{}", tree.text("error_message"));
     }
+    if has_reserved_name(&tree) {
+        return Ok(Err("it has a name that contains hog$, which is reserved for refresh programs"));
+    }
     tidy(&mut tree);
     Ok(Ok(tree.pointer_mut("/statements/0/node").map(Json::take).unwrap_or_default()))
+}
+
+fn has_reserved_name(tree: &Json) -> bool {
+    match tree {
+        Json::String(text) => text.to_ascii_lowercase().contains(MARK),
+        Json::Array(items) => items.iter().any(has_reserved_name),
+        Json::Object(_) if tree.is("CONSTANT") => has_reserved_name(&tree["alias"]),
+        Json::Object(members) => members.values().any(has_reserved_name),
+        _ => false,
+    }
 }
 
 /// Turns the value of each DOUBLE constant into a string, so that no digit is lost in reading it.

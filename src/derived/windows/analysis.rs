@@ -7,13 +7,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::grid::{Grid, show_time};
+use super::distinct::Distinct;
+use super::grid::Grid;
 use super::layout::{Basis, Layout, STATE, positions};
 use super::planner::{Demand, StateKind};
 use super::sketch::least_k;
 use super::time_column::TimeColumn;
 use super::time_source;
 use super::window::{Definition, Window};
+use super::zone;
 use crate::derived::query::{Aggregate, Grouped, StateRule, first_called};
 use crate::engine::sql::{qualified, quote};
 use crate::engine::{Batch, Engine, Session};
@@ -55,6 +57,7 @@ enum Rule {
     /// The sketch is the result.
     Sketch(PaneState),
     Quantile(Quantile),
+    Distinct(Distinct),
 }
 
 /// A call of `approx_quantile` on numbers.
@@ -134,6 +137,7 @@ impl Rule {
             return Ok(Self::Sketch(sketch_state(call.sql.clone(), k)));
         }
         let rule = Quantile::of(call, rank_error).map(Self::Quantile).or_else(|| call.rule().map(Self::Plain));
+        let rule = rule.or_else(|| Distinct::of(call).map(Self::Distinct));
         rule.ok_or_else(|| format!("{} needs all its rows at once", call.sql))
     }
 
@@ -147,6 +151,7 @@ impl Rule {
             }
             Self::Sketch(state) => vec![state.clone()],
             Self::Quantile(quantile) => vec![quantile.state()],
+            Self::Distinct(distinct) => vec![distinct.state()],
         }
     }
 
@@ -156,6 +161,7 @@ impl Rule {
             Self::Plain(rule) => rule.finalize(columns),
             Self::Sketch(_) => columns.concat(),
             Self::Quantile(quantile) => quantile.finalize(&columns.concat()),
+            Self::Distinct(distinct) => distinct.finalize(&columns.concat()),
         }
     }
 }
@@ -238,8 +244,9 @@ impl Analysis {
     /// Also says whether it depends on nothing but the lake's schema.
     fn new(session: &mut dyn Session, window: &Window) -> Result<(Self, bool)> {
         let (lake, query) = (&window.lake, &window.definition.query);
-        let shape = session.collect(&format!("{} LIMIT 0", framed(&query.sql(&lake.name), &(0..0))))?;
+        let shape = session.collect(&format!("{} LIMIT 0", framed(window, &query.sql(&lake.name), &(0..0))))?;
         let grouped = match Grouped::analyze(lake, session, query)? {
+            Ok(grouped) if grouped.source.table.is_real_time_view() => Err("it reads a real-time view".to_owned()),
             Ok(grouped) => match time_source::in_table(session, window, &grouped.source)? {
                 Some(time) => Ok((grouped, time)),
                 None => Err("its time column is not a column of the table itself".to_owned()),
@@ -284,7 +291,9 @@ impl Analysis {
                 .sql_with(lake, |schema, name| is_source(schema, name).then(|| view.clone())));
         };
         let call = |call: &Aggregate| {
-            Quantile::of(call, window.definition.rank_error).map_or_else(|| call.sql.clone(), |it| it.direct())
+            let sketched = Distinct::of(call).filter(|it| it.is_approximate).map(|it| it.finalize(&it.state().partial));
+            let quantile = Quantile::of(call, window.definition.rank_error).map(|it| it.direct());
+            sketched.or(quantile).unwrap_or_else(|| call.sql.clone())
         };
         let columns: Vec<_> = grouped.keys.iter().cloned().chain(grouped.aggregates.iter().map(call)).collect();
         let (filter, grouping) = (grouped.filter.as_deref().unwrap_or("true"), positions(grouped.keys.len()));
@@ -311,7 +320,7 @@ impl Analysis {
 }
 
 /// `query` with the window's start and end before its columns.
-pub fn framed(query: &str, times: &Range<i64>) -> String {
-    let [start, end] = [times.start, times.end].map(show_time);
-    format!("SELECT TIMESTAMPTZ '{start}+00' AS window_start, TIMESTAMPTZ '{end}+00' AS window_end, * FROM ({query})")
+pub fn framed(window: &Window, query: &str, times: &Range<i64>) -> String {
+    let [start, end] = [times.start, times.end].map(|time| zone::instant(window.definition.time_zone.as_deref(), time));
+    format!("SELECT {start} AS window_start, {end} AS window_end, * FROM ({query})")
 }

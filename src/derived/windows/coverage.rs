@@ -136,7 +136,7 @@ impl<'a> Sources<'a> {
     ) -> Result<Self> {
         let bounds = scan.integer_bounds(layout.time_field(scan.table())?, &files)?;
         let place = |(file, bounds): (ScanFile, [i64; 2])| {
-            let [first, last] = bounds.map(|bound| layout.grid.pane(layout.basis.time.micros(bound)));
+            let [first, last] = layout.basis.time.micros(bounds).map(|time| layout.grid.pane(time));
             let path = digest(lake.lake().stored_path(&file.path));
             Arc::new(Placed { file, path, panes: overlap(&(first..last.saturating_add(1)), &panes) })
         };

@@ -9,15 +9,20 @@ use uuid::Uuid;
 
 use super::analysis::{Analysis, framed};
 use super::coverage::{Coverage, Sources};
-use super::grid::{Grid, now};
+use super::grid::{DAY, Grid, now};
 use super::kept::{Kept, Pane};
-use super::layout::{Layout, union};
+use super::layout::{Layout, among, union};
 use super::pane_table::PaneTable;
 use super::planner::Strategy;
 use super::window::Window;
+use super::zone;
+use crate::bail;
 use crate::derived::query::Source;
 use crate::engine::{Batch, Engine, Session, settings};
 use crate::error::{ErrorKind, Result};
+
+/// A series that spans more is computed window by window from the rows.
+const MAX_SERIES_PANES: usize = 100_000;
 
 /// Panes without rows are not counted.
 #[derive(Debug, Clone, Copy)]
@@ -44,10 +49,13 @@ impl Counts {
 #[derive(Default)]
 struct LastCounts(Mutex<HashMap<Uuid, Counts>>);
 
-/// A window over given times, ready to run.
+/// A window over given times, or a series of them, ready to run.
 pub struct Evaluation {
     window: Window,
     analysis: Arc<Analysis>,
+    /// Ascending, and never empty.
+    series: Vec<Range<i64>>,
+    /// From the start of the first to the end of the last.
     times: Range<i64>,
 }
 
@@ -55,9 +63,32 @@ pub struct Evaluation {
 type Gathered = (Vec<String>, Counts);
 
 impl Evaluation {
-    pub fn new(engine: &dyn Engine, window: Window, ending: Option<i64>) -> Result<Self> {
-        let times = window.definition.cadence.times(ending, now()).map_err(|cause| window.blame(cause))?;
-        Ok(Self { analysis: Analysis::of(engine, &window)?, window, times })
+    pub fn new(engine: &dyn Engine, window: Window, starting: Option<i64>, ending: Option<i64>) -> Result<Self> {
+        let series = Self::series(engine, &window, starting, ending).map_err(|cause| window.blame(cause))?;
+        let times = series[0].start..series[series.len() - 1].end;
+        Ok(Self { analysis: Analysis::of(engine, &window)?, window, series, times })
+    }
+
+    fn series(
+        engine: &dyn Engine,
+        window: &Window,
+        starting: Option<i64>,
+        ending: Option<i64>,
+    ) -> Result<Vec<Range<i64>>> {
+        let (cadence, mut times) = (window.definition.cadence, [starting.unwrap_or(0), ending.unwrap_or(0), now()]);
+        if let Some(zone) = &window.definition.time_zone {
+            // Where the clocks skip midnight, a day starts when they do.
+            let just_before = times.map(|time| time.saturating_sub(1));
+            let session = &mut *window.pin(engine)?;
+            let (before, at) = (zone::local(session, zone, just_before)?, zone::local(session, zone, times)?);
+            let starts_day = |i: usize| before[i].div_euclid(DAY) < at[i].div_euclid(DAY);
+            times = [0, 1, 2].map(|i| if starts_day(i) { at[i] - at[i].rem_euclid(DAY) } else { at[i] });
+            if ending.is_some() && times[1] % DAY != 0 {
+                bail!(InvalidInput, "ending must be a midnight in {zone}, as in '2025-03-01 00:00:00 {zone}'");
+            }
+        }
+        let last = cadence.times(ending.and(Some(times[1])), times[2])?;
+        cadence.series(starting.map_or(last.end, |_| times[0]), &last)
     }
 
     pub fn shape(&self) -> Batch {
@@ -78,30 +109,64 @@ impl Evaluation {
     }
 
     fn rebuilt(&self, session: &mut dyn Session) -> Result<(Batch, Counts)> {
-        let query = self.analysis.direct(session, &self.window, &self.times);
-        let rows = query.and_then(|query| session.collect(&framed(&query, &self.times)));
+        let rows = self.each(session, |session, times| self.analysis.direct(session, &self.window, times));
         let cadence = self.window.definition.cadence;
-        let built = usize::try_from(cadence.lookback / cadence.width()).unwrap_or_default();
+        let built = usize::try_from(cadence.lookback / cadence.width()).unwrap_or_default() * self.series.len();
         Ok((rows.map_err(|cause| self.window.blame(cause))?, Counts { built, reused: 0 }))
+    }
+
+    /// The rows of each window's `query`, one window after another.
+    fn each(
+        &self,
+        session: &mut dyn Session,
+        query: impl Fn(&mut dyn Session, &Range<i64>) -> Result<String>,
+    ) -> Result<Batch> {
+        let mut results = Vec::new();
+        for times in &self.series {
+            let sql = framed(&self.window, &query(session, times)?, times);
+            results.push(session.collect(&sql)?);
+        }
+        if results.len() == 1 {
+            return Ok(results.remove(0));
+        }
+        session.set("preserve_insertion_order", "true")?;
+        let all = session.stage_batches(&results)?;
+        session.collect(&format!("FROM {all}"))
     }
 
     /// `None` if no panes are available.
     fn merged(&self, engine: &dyn Engine, session: &mut dyn Session) -> Result<Option<(Batch, Counts)>> {
-        let Some(layout) = usable_layout(&self.window, &self.analysis) else { return Ok(None) };
         let Some((grouped, merging)) = self.analysis.mergeable() else { return Ok(None) };
-        if layout.calls_any(&engine.user_functions()?) {
+        let (planned, cadence) = (usable_layout(&self.window, &self.analysis), self.window.definition.cadence);
+        // Windows of a series that overlap share their panes, whatever the strategy.
+        let shares = self.series.len() > 1 && cadence.every < cadence.lookback;
+        let grid = Grid::shared([cadence].into_iter())
+            .filter(|_| shares && self.analysis.demand(&self.window).too_exact.is_none());
+        let own = || Some(Layout::new(&grouped.source.table, grid?, merging, &[]));
+        let Some(layout) = planned.clone().or_else(own) else { return Ok(None) };
+        let (panes, source) = (layout.grid.panes(&self.times), self.analysis.source_sql(&self.window.lake.name));
+        let count = usize::try_from(panes.end - panes.start).unwrap_or(usize::MAX);
+        if layout.calls_any(&engine.user_functions()?) || self.series.len() > 1 && count > MAX_SERIES_PANES {
             return Ok(None);
         }
         let gathered = match self.window.placement.strategy {
+            _ if planned.is_none() => Some((vec![layout.build(&source, &[panes])], Counts { built: count, reused: 0 })),
             Strategy::Keep => self.gather_kept(engine, session, &grouped.source, &layout)?,
             _ => self.gather_ingested(session, &grouped.source, &layout)?,
         };
         let Some((mut pieces, counts)) = gathered else { return Ok(None) };
         if pieces.is_empty() {
-            pieces.push(layout.build(&self.analysis.source_sql(&self.window.lake.name), &[]));
+            pieces.push(layout.build(&source, &[]));
         }
-        let query = grouped.finish(&merging.groups(grouped, &layout, &union(&pieces)));
-        Ok(Some((session.collect(&framed(&query, &self.times))?, counts)))
+        if self.series.len() > 1 {
+            session.execute(&format!("CREATE TEMP TABLE \"hog$panes\" AS FROM ({}) ORDER BY pane", union(&pieces)))?;
+        }
+        let rows = self.each(session, |_, times| {
+            let own = || format!("FROM temp.main.\"hog$panes\" WHERE {}", among("pane", &[layout.grid.panes(times)]));
+            let pieces = if self.series.len() > 1 { own() } else { union(&pieces) };
+            Ok(grouped.finish(&merging.groups(grouped, &layout, &pieces)))
+        })?;
+        Ok(Some((rows, counts)))
     }
 
     fn sources<'a>(&'a self, source: &Source, layout: &'a Layout) -> Result<Sources<'a>> {

@@ -61,11 +61,11 @@ impl Explanation {
             }
             explained.extend(families.iter().find_map(|family| Explained::new(family, window)));
         }
-        Ok(Self { windows: explained, coefficients: COEFFICIENTS })
+        Ok(Self { windows: explained, coefficients: families.first().map_or(COEFFICIENTS, |it| it.limits.rates) })
     }
 
     pub(super) fn of_one(family: &Family, window: &Window) -> Self {
-        Self { windows: Vec::from_iter(Explained::new(family, window)), coefficients: COEFFICIENTS }
+        Self { windows: Vec::from_iter(Explained::new(family, window)), coefficients: family.limits.rates }
     }
 
     pub fn to_json(&self) -> Result<String> {

@@ -9,6 +9,7 @@ use crate::engine::Interval;
 use crate::error::Result;
 
 pub const MAX_PANES: i64 = 10_000;
+const MAX_SERIES: i64 = 10_000;
 
 const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
@@ -68,6 +69,21 @@ impl Cadence {
             );
         }
         Ok(ending - self.lookback..ending)
+    }
+
+    /// The windows that end every `every` from `starting` up to the end of `last`, which is among them.
+    pub fn series(self, starting: i64, last: &Range<i64>) -> Result<Vec<Range<i64>>> {
+        if starting > last.end {
+            bail!(InvalidInput, "starting must not be after ending, which is {}", show_time(last.end));
+        }
+        let steps = last.end.saturating_sub(starting) / self.every;
+        if steps >= MAX_SERIES || !TIMES.contains(&(last.start - steps * self.every)) {
+            bail!(
+                InvalidInput,
+                "a series can have at most 10,000 windows, from the year 1 on; choose a later starting"
+            );
+        }
+        Ok((0..=steps).rev().map(|step| last.start - step * self.every..last.end - step * self.every).collect())
     }
 }
 

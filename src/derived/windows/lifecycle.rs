@@ -13,6 +13,7 @@ use super::pane_table::PaneTable;
 use super::planner::Strategy;
 use super::planning::{Family, analyze, sweep};
 use super::window::{Definition, Placement, Window};
+use super::zone;
 use crate::bail;
 use crate::derived::{FixedSettings, query};
 use crate::engine::{Attached, Engine, settings};
@@ -35,6 +36,7 @@ pub struct Request {
     pub forced: Option<Strategy>,
     pub max_latency_ms: Option<f64>,
     pub rank_error: f64,
+    pub time_zone: Option<String>,
 }
 
 /// Returns the plan of the new window.
@@ -46,7 +48,9 @@ pub fn create(engine: &dyn Engine, request: &Request) -> Result<Explanation> {
     if max_latency_ms.is_some_and(|limit| limit <= 0.0) {
         bail!(InvalidInput, "max_latency must be a positive interval, such as INTERVAL 100 MILLISECOND");
     }
+    let checked_zone = |zone| zone::checked(&mut *engine.pin(lake)?, zone, *cadence);
     let definition = Definition {
+        time_zone: request.time_zone.as_deref().map(checked_zone).transpose()?,
         name: request.name.clone(),
         query: query::Definition::new(engine, lake, &mut *engine.pin(lake)?, &request.query)?,
         settings: FixedSettings::capture(engine)?,

@@ -5,7 +5,9 @@
 //! transaction. Panes are only an optimization: any pane can be rebuilt from the source's rows.
 
 mod analysis;
+mod calibration;
 mod coverage;
+mod distinct;
 mod evaluation;
 mod explanation;
 mod grid;
@@ -22,7 +24,9 @@ mod statistics;
 mod time_column;
 mod time_source;
 mod window;
+mod zone;
 
+pub use calibration::calibrate;
 pub use evaluation::Evaluation;
 pub use explanation::Explanation;
 pub use grid::Cadence;

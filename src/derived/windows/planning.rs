@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::analysis::Analysis;
+use super::calibration;
 use super::grid::Grid;
 use super::ingestion;
 use super::kept::Kept;
@@ -70,6 +71,7 @@ impl Family {
             query_time_retention: settings::QUERY_TIME_RETENTION.value(engine)?.as_bool() == Some(true),
             memory_budget: held_by_others.into_values().fold(budget, u64::saturating_sub) as f64,
             threads: engine.setting("threads")?.as_float().unwrap_or(1.0),
+            rates: calibration::unit_costs(&window.lake)?,
         };
         let demands: Vec<_> = members.iter().map(|member| member.analysis.demand(&member.window)).collect();
         let grid = Grid::shared(demands.iter().map(|demand| demand.cadence));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::analysis::Analysis;
+use super::distinct::Distinct;
 use super::grid::{Grid, TIMES, now};
 use super::layout::positions;
 use super::planner::Workload;
@@ -36,9 +37,12 @@ pub fn measure(session: &mut dyn Session, lake: &Attached, analysis: &Analysis, 
     let (keys, filter) = analysis.grouped.as_ref().map(|it| (&it.keys[..], it.filter.as_deref())).unwrap_or_default();
     let sizes = (0..keys.len()).map(|key| format!("strlen(CAST(k{key} AS VARCHAR))"));
     let long: String = sizes.map(|size| format!(" + CASE WHEN {size} > 12 THEN {size} ELSE 0 END")).collect();
+    let counted = analysis.grouped.iter().flat_map(|it| &it.aggregates).filter_map(Distinct::of);
+    let distinct: String = counted.map(|it| format!(", approx_count_distinct({})", it.value)).collect();
     let query = format!(
-        "SELECT CAST(sum(n) AS DOUBLE), count(*), avg(0{long}), min(first)
-         FROM (SELECT {}count(*), min({}) FROM {source} WHERE {} AND ({}) GROUP BY {}) g({}n, first)",
+        "SELECT CAST(sum(n) AS DOUBLE), count(*), avg(0{long}), min(first), avg(d)
+         FROM (SELECT {}count(*), min({}), greatest(0{distinct}) FROM {source} WHERE {} AND ({}) GROUP BY {})
+         g({}n, first, d)",
         keys.iter().map(|key| format!("{key}, ")).collect::<String>(),
         time.since(times.start),
         time.within(&times),
@@ -47,8 +51,8 @@ pub fn measure(session: &mut dyn Session, lake: &Attached, analysis: &Analysis, 
         (0..keys.len()).map(|key| format!("k{key}, ")).collect::<String>()
     );
     let row = session.query(&query, &[])?.concat();
-    let [rows, groups, long_keys, skipped] =
-        [0, 1, 2, 3].map(|at| row.get(at).and_then(Value::as_float).unwrap_or(0.0));
+    let [rows, groups, long_keys, skipped, distinct_values] =
+        [0, 1, 2, 3, 4].map(|at| row.get(at).and_then(Value::as_float).unwrap_or(0.0));
     let scanned = match filter {
         Some(_) => {
             session.query(&format!("SELECT count(*) FROM {source} WHERE {}", time.within(&times)), &[])?.concat()
@@ -65,6 +69,7 @@ pub fn measure(session: &mut dyn Session, lake: &Attached, analysis: &Analysis, 
         filtered_per_second: (scanned - rows) / seconds,
         commits_per_second: recent.map(|file| file.commit).collect::<BTreeSet<_>>().len() as f64 / seconds,
         groups,
+        distinct_values,
         key_bytes: (PANE_BYTES + KEY_BYTES * keys.len()) as f64 + long_keys,
     })
 }
@@ -85,7 +90,7 @@ fn file_times(lake: &Attached, analysis: &Analysis) -> Result<Vec<FileTimes>> {
     let mut files = scan.files(&Predicate::True)?;
     files.retain(|file| file.row_count() > 0);
     let times = scan.integer_bounds(field, &files)?.into_iter().zip(&files).map(|(bounds, file)| {
-        let [first, last] = bounds.map(|bound| analysis.time.micros(bound));
+        let [first, last] = analysis.time.micros(bounds);
         // The row that a file's bound came from may have been deleted.
         let first = if file.delete_count > 0 { i64::MIN } else { first };
         FileTimes { first, last, commit: file.snapshot.map(|snapshot| snapshot.0) }

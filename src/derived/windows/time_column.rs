@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::grid::{DAY, show_time};
+use super::grid::{DAY, TIMES, show_time};
+use super::zone::MAX_OFFSET;
 use crate::bail;
-use crate::engine::sql::quote;
+use crate::engine::sql::{literal, quote};
 use crate::error::Result;
 use crate::format::{ColType, Field, FieldId, Op, Predicate, Scalar};
 
@@ -25,10 +26,14 @@ enum Unit {
 pub struct TimeColumn {
     pub name: String,
     unit: Unit,
+    /// The zone on whose clocks its times are read. See `zone.rs`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    zone: Option<String>,
 }
 
 impl TimeColumn {
-    pub fn of(field: &Field) -> Result<Self> {
+    /// A date is the same day in every `zone`.
+    pub fn of(field: &Field, zone: Option<&str>) -> Result<Self> {
         let unit = match field.ty {
             ColType::Date => Unit::Day,
             ColType::TimestampS => Unit::Second,
@@ -43,7 +48,7 @@ impl TimeColumn {
                 field.type_name()
             ),
         };
-        Ok(Self { name: field.name.clone(), unit })
+        Ok(Self { name: field.name.clone(), unit, zone: zone.filter(|_| unit != Unit::Day).map(str::to_owned) })
     }
 
     /// The first value of the column's own type that is not before `micros`. A filter prunes files only if its constant
@@ -65,12 +70,35 @@ impl TimeColumn {
     /// SQL for whether a row's time is among `times`.
     pub fn within(&self, times: &Range<i64>) -> String {
         let column = quote(&self.name);
-        format!("({column} >= {} AND {column} < {})", self.constant(times.start), self.constant(times.end))
+        let between =
+            |start, end| format!("({column} >= {} AND {column} < {})", self.constant(start), self.constant(end));
+        let (start, end, slack) = (times.start, times.end, self.slack());
+        if slack == 0 {
+            return between(start, end);
+        }
+        // Converting a time is slow, and only needed near the ends.
+        let [outer, inner] =
+            [slack, -slack].map(|by| between((start - by).max(TIMES.start), (end + by).min(TIMES.end - DAY)));
+        format!(
+            "({outer} AND CASE WHEN {inner} THEN true WHEN {outer} THEN {} BETWEEN {start} AND {} END)",
+            self.since(0),
+            end - 1
+        )
+    }
+
+    /// How far a stored time can be from the one that counts.
+    fn slack(&self) -> i64 {
+        if self.zone.is_some() { MAX_OFFSET } else { 0 }
     }
 
     /// SQL for the microseconds since `origin`, rounded down for a row that is not before it.
     pub fn since(&self, origin: i64) -> String {
         let column = quote(&self.name);
+        if let Some(zone) = &self.zone {
+            let utc = Self { zone: None, ..self.clone() }.since(TIMES.start);
+            let instant = format!("make_timestamptz({utc} + ({}))", TIMES.start);
+            return format!("(epoch_us(timezone({}, {instant})) - ({origin}))", literal(zone));
+        }
         match self.unit {
             Unit::Nano => format!("CAST((epoch_ns({column}) - CAST({origin} AS HUGEINT) * 1000) // 1000 AS BIGINT)"),
             Unit::Zoned => format!("(epoch_us({column}) - ({origin}))"),
@@ -80,6 +108,7 @@ impl TimeColumn {
 
     /// Holds for every row among `times`, in the units of file bounds.
     pub fn predicate(&self, field: FieldId, times: &Range<i64>) -> Predicate {
+        let times = times.start - self.slack()..times.end + self.slack();
         let bound = |micros: i64| match self.unit {
             Unit::Day => Scalar::Int(micros.div_euclid(DAY).into()),
             Unit::Nano => Scalar::Int((i128::from(micros) * 1000 + 999).clamp(i64::MIN.into(), i64::MAX.into())),
@@ -92,12 +121,13 @@ impl TimeColumn {
         ])
     }
 
-    /// A file's bound in microseconds. An unknown bound stays at the minimum or maximum.
-    pub fn micros(&self, bound: i64) -> i64 {
-        match self.unit {
+    /// A file's bounds in microseconds. An unknown bound stays near the minimum or maximum.
+    pub fn micros(&self, bounds: [i64; 2]) -> [i64; 2] {
+        let [first, last] = bounds.map(|bound| match self.unit {
             Unit::Day => bound.saturating_mul(DAY),
             Unit::Nano if bound != i64::MIN && bound != i64::MAX => bound.div_euclid(1000),
             _ => bound,
-        }
+        });
+        [first.saturating_sub(self.slack()), last.saturating_add(self.slack())]
     }
 }

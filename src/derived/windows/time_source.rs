@@ -29,7 +29,7 @@ pub fn find(session: &mut dyn Session, window: &Window) -> Result<(Relation, Tim
             window.lake.name
         )
     })?;
-    Ok((relation, TimeColumn::of(&column.field?)?))
+    Ok((relation, TimeColumn::of(&column.field?, window.definition.time_zone.as_deref())?))
 }
 
 /// For a query that aggregates `source`, the column of that table that holds the time column's values.
@@ -42,7 +42,8 @@ pub fn in_table(session: &mut dyn Session, window: &Window, source: &Source) -> 
         Some((table, column)) => (table.0 == source.schema && table.1 == source.table.name).then_some(column.name),
         None => below_views(session, window, &dependencies, source)?,
     };
-    source.table.columns.iter().find(|field| Some(&field.name) == name.as_ref()).map(TimeColumn::of).transpose()
+    let field = source.table.columns.iter().find(|field| Some(&field.name) == name.as_ref());
+    field.map(|field| TimeColumn::of(field, window.definition.time_zone.as_deref())).transpose()
 }
 
 /// A view that the query names may leave the time column out, as one that aggregates does. The table's column is then

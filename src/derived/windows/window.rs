@@ -14,7 +14,7 @@ use crate::derived::materialized::storage;
 use crate::derived::{FixedSettings, query};
 use crate::engine::{Attached, Engine, Session, sql};
 use crate::error::{Error, Result};
-use crate::format::{Alter, ColType, Field, NewTable, TableDef, TableKind};
+use crate::format::{Alter, ColType, Field, NewTable, TableDef, TableKind, WINDOW_ZONE};
 use crate::lake::OnConflict;
 use crate::{bail, error};
 
@@ -30,6 +30,8 @@ pub struct Definition {
     pub forced: Option<Strategy>,
     pub max_latency_ms: Option<f64>,
     pub rank_error: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
 }
 
 /// What planning decided for a window.
@@ -68,7 +70,7 @@ impl Window {
     /// The statement that creates it on a connection whose default database is a copy of the lake, and the settings that
     /// it needs.
     pub fn create_sql(&self) -> (String, FixedSettings) {
-        let Definition { name, query, settings, time_column, cadence, forced, max_latency_ms, rank_error } =
+        let Definition { name, query, settings, time_column, cadence, forced, max_latency_ms, rank_error, time_zone } =
             &self.definition;
         let name = sql::literal(&sql::quote_path(&[self.schema.clone(), name.clone()]));
         let mut arguments = vec![
@@ -79,6 +81,7 @@ impl Window {
             format!("every := to_microseconds({})", cadence.every),
             format!("rank_error := {rank_error:e}"),
         ];
+        arguments.extend(time_zone.iter().map(|zone| format!("time_zone := {}", sql::literal(zone))));
         arguments.extend(forced.map(|strategy| format!("strategy := '{}'", strategy.name())));
         arguments.extend(max_latency_ms.map(|limit| format!("max_latency := to_milliseconds({limit:e})")));
         (format!("CALL hog_create_window({})", arguments.join(", ")), settings.clone())
@@ -121,7 +124,9 @@ impl Window {
     }
 
     pub(super) fn insert(lake: &Attached, schema: &str, definition: Definition) -> Result<Self> {
-        let extras = [(EXTRA.to_owned(), to_json(&(&definition, Placement::UNPLANNED))?)].into();
+        let zone = definition.time_zone.clone().map(|zone| (WINDOW_ZONE.to_owned(), zone));
+        let extras =
+            zone.into_iter().chain([(EXTRA.to_owned(), to_json(&(&definition, Placement::UNPLANNED))?)]).collect();
         let columns = vec![Field::new("unused", ColType::Boolean)];
         let table = NewTable {
             name: table_name(&definition.name),
@@ -151,7 +156,10 @@ impl Window {
 
     pub(super) fn pin<'e>(&self, engine: &'e dyn Engine) -> Result<Box<dyn Session + 'e>> {
         self.definition.settings.check(engine, &self.definition.query.sql(&self.lake.name))?;
-        self.definition.settings.pin(engine, &self.lake)
+        self.definition.settings.pin(engine, &self.lake).map(|mut session| {
+            session.read_in_real_time();
+            session
+        })
     }
 
     pub(super) fn blame(&self, cause: Error) -> Error {

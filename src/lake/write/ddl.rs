@@ -64,8 +64,7 @@ impl Ddl<'_> {
         if let Some(member) = tables.iter().chain(&views).next().filter(|_| !cascade) {
             bail!(
                 Catalog,
-                "cannot drop schema \"{name}\" because it holds {} \"{}\"; use DROP SCHEMA ... CASCADE to drop that too",
-                member.kind.noun(),
+                "cannot drop schema \"{name}\" because it holds \"{}\"; use DROP SCHEMA ... CASCADE to drop that too",
                 member.name
             );
         }

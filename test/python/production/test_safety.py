@@ -121,7 +121,7 @@ def test_awkward_names_of_objects_stay_text(lake, db, tmp_path):
         db.run(f"CREATE SCHEMA {name}; CREATE TABLE {name}.{name} AS SELECT 1 AS i")
     db.run("CALL hog_flush('lake')")
     reader = lake.connect()
-    assert [reader.one(f"FROM lake.{name}.{name}") for name in map(quote, AWKWARD)] == [1] * len(AWKWARD)
+    assert [reader.value(f"FROM lake.{name}.{name}") for name in map(quote, AWKWARD)] == [1] * len(AWKWARD)
     assert (files_outside(lake, tmp_path), len(lake.stored_files())) == ([], len(AWKWARD))
 
 

@@ -57,7 +57,7 @@ impl<'a> Names<'a> {
         Ok(first.cloned())
     }
 
-    fn find(&self, names: &[String]) -> Bound<Json> {
+    pub fn find(&self, names: &[String]) -> Bound<Json> {
         let Some((first, fields)) = names.split_first() else { return unsupported("it contains an empty identifier") };
         let Some((position, declared)) = self.parameters.iter().enumerate().rfind(|(_, name)| same(name, first)) else {
             let missing = || unsupported(format!("{} is not an ordinary column", names.join(".")));
@@ -117,6 +117,9 @@ impl Binder<'_> {
 
     /// The expression over the plan's columns, without its alias.
     pub(super) fn resolve(&mut self, expression: &Json, names: Names) -> Bound<Json> {
+        if let Some(time) = self.clock_reading(expression, names)? {
+            return Ok(time);
+        }
         let mut expression = with_alias(expression.clone(), "");
         match expression.text("class") {
             "COLUMN_REF" => return names.find(&expression.texts("column_names")),

@@ -38,7 +38,9 @@ impl Binder<'_> {
     pub(super) fn restrict(&mut self, from: &mut Joined, condition: Json) -> Bound<()> {
         let (nested, plain): (Vec<_>, Vec<_>) = conjuncts(condition).into_iter().partition(has_subquery);
         for condition in plain {
-            from.conditions.push(self.print(&condition)?);
+            let sql = self.print(&condition)?;
+            self.note_clock_bound(&condition, &sql)?;
+            from.conditions.push(sql);
         }
         for condition in nested {
             let mut node = self.seal(from)?;

@@ -7,11 +7,13 @@ mod grouping;
 mod scope;
 mod select;
 mod set_operation;
+mod times;
 
 use std::collections::HashSet;
 
+use super::clock;
 use super::functions::Functions;
-use super::plan::{Column, Item, NodeId, Op, Plan, columns_in, list};
+use super::plan::{Column, Item, NodeId, Op, Plan, as_column, columns_in, list};
 use super::sources::Dependencies;
 use super::syntax::{self, Json, Tree};
 use crate::engine::sql::quote;
@@ -113,6 +115,9 @@ pub fn bind(
     if !binder.plan[relation.node].outer.is_empty() {
         return unsupported("it reads a column that is neither grouped nor aggregated");
     }
+    if !clock::is_only_in_filters(&binder.plan, relation.node) {
+        return unsupported("it calls a volatile function that reads the clock, and not just to filter rows");
+    }
 
     binder.plan.prune(relation.node);
     for node in binder.plan.below(relation.node) {
@@ -209,6 +214,9 @@ impl Binder<'_> {
             return Ok((input, Vec::new()));
         }
         let columns: Vec<_> = expressions.iter().map(|_| self.plan.column()).collect();
+        let copies =
+            columns.iter().zip(&expressions).filter_map(|(&column, sql)| Some((column, (as_column(sql)?, None))));
+        self.plan.origins.extend(copies);
         let items = columns.iter().zip(expressions).map(|(&column, sql)| Item::new(column, sql)).collect();
         Ok((self.add(Op::Select { inputs: vec![input], conditions: Vec::new(), keep, items })?, columns))
     }

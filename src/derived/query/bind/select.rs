@@ -221,7 +221,9 @@ impl Binder<'_> {
                     own_names = described.into_iter().map(|column| column.name).collect();
                 }
             }
-            items.push(Item { columns: (0..own_names.len().max(1)).map(|_| self.plan.column()).collect(), sql });
+            let columns: Vec<_> = (0..own_names.len().max(1)).map(|_| self.plan.column()).collect();
+            self.note_origin(columns[0], expression)?;
+            items.push(Item { columns, sql });
             column_names.extend(own_names);
         }
         Ok((items, column_names))
@@ -279,6 +281,7 @@ impl Binder<'_> {
                 continue;
             }
             let column = self.plan.column();
+            self.note_origin(column, expression)?;
             items.push(Item::new(column, self.lower(expression, input)?));
             keys.push(column);
         }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Demand, StateKind, Strategy, Workload};
 use crate::derived::windows::grid::Grid;
 use crate::derived::windows::sketch::retained_values;
 
-/// CPU milliseconds for one unit of work. `bench/windows.py` prints those that its timings imply.
-#[derive(Debug, Clone, Copy, Serialize)]
+/// Milliseconds for which one unit of work keeps a thread busy or waiting.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Coefficients {
     /// Planning and starting one statement.
     pub statement: f64,
@@ -31,6 +31,7 @@ pub struct Coefficients {
     pub lake_byte_second: f64,
 }
 
+/// For a lake that `hog_calibrate` has not measured.
 pub const COEFFICIENTS: Coefficients = Coefficients {
     statement: 8.0,
     open_file: 0.4,
@@ -84,20 +85,28 @@ struct Size {
     sketches: f64,
     /// The number of values in all the sketches together.
     values: f64,
+    /// The same for sets of distinct values.
+    sets: f64,
+    members: f64,
 }
 
 impl Size {
-    fn of<'a>(states: impl IntoIterator<Item = &'a StateKind>, rows: f64) -> Self {
+    fn of<'a>(states: impl IntoIterator<Item = &'a StateKind>, rows: f64, workload: &Workload) -> Self {
         states.into_iter().fold(Self::default(), |size, state| match *state {
             StateKind::Plain => Self { plain: size.plain + 1.0, ..size },
             StateKind::Sketch(k) => {
                 Self { sketches: size.sketches + 1.0, values: size.values + retained_values(k, rows), ..size }
             }
+            StateKind::Set(limit) => {
+                let most = if workload.distinct_values > 0.0 { rows.min(workload.distinct_values) } else { rows };
+                let members = size.members + limit.map_or(most, |limit| most.min(limit.into()));
+                Self { sets: size.sets + 1.0, members, ..size }
+            }
         })
     }
 
     fn bytes(self) -> f64 {
-        self.plain * PLAIN_STATE_BYTES + self.sketches * SKETCH_HEADER_BYTES + self.values * 8.0
+        self.plain * PLAIN_STATE_BYTES + self.sketches * SKETCH_HEADER_BYTES + self.values * 8.0 + self.members * 16.0
     }
 }
 
@@ -131,7 +140,7 @@ impl Model {
     /// The cost of turning one second's rows into state.
     fn scanning(&self, size: Size) -> f64 {
         let Self { rates, workload, .. } = self;
-        let per_row = rates.scan_row + size.plain * rates.state_row + size.sketches * rates.sketch_row;
+        let per_row = rates.scan_row + size.plain * rates.state_row + (size.sketches + size.sets) * rates.sketch_row;
         // A row that the filter drops is read, but needs no group.
         workload.rows_per_second * per_row
             + workload.filtered_per_second * rates.scan_row / 2.0
@@ -155,14 +164,14 @@ impl Model {
 
     fn state_bytes(&self, states: &[StateKind], seconds: f64) -> f64 {
         let (groups, rows) = self.groups_in(seconds);
-        groups * (self.workload.key_bytes + Size::of(states, rows).bytes())
+        groups * (self.workload.key_bytes + Size::of(states, rows, &self.workload).bytes())
     }
 
     /// The cost of building and holding one set of panes.
     fn panes(&self, strategy: Strategy, grid: Grid, states: &[StateKind]) -> Estimate {
         let Self { rates, workload, .. } = self;
         let (width, piece) = (seconds(grid.width), self.piece_seconds(strategy, grid));
-        let scanning = self.scanning(Size::of(states, 0.0));
+        let scanning = self.scanning(Size::of(states, 0.0, workload));
         let (panes, price, overhead) = match strategy {
             Strategy::Rebuild => return Estimate::default(),
             Strategy::Keep => (grid.span - 1, rates.memory_byte_second, rates.statement / width),
@@ -183,8 +192,9 @@ impl Model {
         let (lookback, every) = (seconds(demand.cadence.lookback), seconds(demand.cadence.every));
         let piece = self.piece_seconds(strategy, grid);
         let (groups, rows) = self.groups_in(piece);
-        let (size, pieces) = (Size::of(demand.states.values(), rows), lookback / piece);
-        let merging = pieces * groups * ((1.0 + size.plain) * rates.merge_state + size.values * rates.merge_value);
+        let (size, pieces) = (Size::of(demand.states.values(), rows, workload), lookback / piece);
+        let merging =
+            pieces * groups * ((1.0 + size.plain + size.members) * rates.merge_state + size.values * rates.merge_value);
         let work = match strategy {
             Strategy::Rebuild => lookback * self.scanning(size),
             Strategy::Keep => merging,

@@ -52,6 +52,8 @@ pub enum StateKind {
     Plain,
     /// KLL, with its k.
     Sketch(u16),
+    /// Distinct values, or at most this many of their hashes.
+    Set(Option<u16>),
 }
 
 /// What arrives in the source.
@@ -64,6 +66,8 @@ pub struct Workload {
     pub groups: f64,
     /// The mean size of a group's key.
     pub key_bytes: f64,
+    /// How many values a group has for its distinct counts. 0 if unknown.
+    pub distinct_values: f64,
 }
 
 /// What one window asks for.
@@ -89,6 +93,7 @@ pub struct Limits {
     /// The bytes that these windows may retain together.
     pub memory_budget: f64,
     pub threads: f64,
+    pub rates: Coefficients,
 }
 
 /// One window under one strategy, with the others as they were chosen.
@@ -153,7 +158,7 @@ struct Planner<'a> {
 }
 
 pub fn plan(demands: &[Demand], workload: Workload, limits: Limits) -> Plan {
-    let model = Model { rates: COEFFICIENTS, workload, threads: limits.threads.max(1.0) };
+    let model = Model { rates: limits.rates, workload, threads: limits.threads.max(1.0) };
     let planner = Planner { demands, limits, model };
     let options: Vec<_> = demands.iter().map(|demand| planner.options(demand)).collect();
     let assignments = options.iter().map(Vec::len).fold(1, usize::saturating_mul);

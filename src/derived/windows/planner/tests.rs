@@ -2,9 +2,11 @@ use super::rejection::Reason;
 use super::*;
 
 const MINUTE: i64 = 60_000_000;
-const OPEN: Limits = Limits { ingestion_time: true, query_time_retention: true, memory_budget: 1e12, threads: 2.0 };
+const OPEN: Limits =
+    Limits { ingestion_time: true, query_time_retention: true, memory_budget: 1e12, threads: 2.0, rates: COEFFICIENTS };
 /// Twenty million rows an hour, in a commit a minute.
 const BUSY: Workload = Workload {
+    distinct_values: 0.0,
     rows_per_second: 5_600.0,
     filtered_per_second: 0.0,
     commits_per_second: 1.0 / 60.0,

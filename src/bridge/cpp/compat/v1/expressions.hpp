@@ -49,6 +49,29 @@ inline std::optional<pair<unique_ptr<Expression> *, unique_ptr<Expression> *>> E
 	return pair(&condition.left, &condition.right);
 }
 
+struct AggregateParts {
+	string name;
+	const Expression *filter;
+	//! Whether it has no ORDER BY, and gives its result rather than its state.
+	bool is_plain;
+};
+
+inline AggregateParts PartsOf(const BoundAggregateExpression &call) {
+	return {call.function.name, call.filter.get(), !call.order_bys};
+}
+
+inline unique_ptr<LogicalOperator> &PlanOf(BoundSubqueryExpression &subquery) {
+	return subquery.subquery.plan;
+}
+
+//! None if it is no cast.
+inline std::optional<bool> IsTryCast(const Expression &expression) {
+	if (expression.GetExpressionClass() != ExpressionClass::BOUND_CAST) {
+		return std::nullopt;
+	}
+	return expression.Cast<BoundCastExpression>().try_cast;
+}
+
 struct Comparison {
 	ExpressionType type;
 	const Expression &left, &right;

@@ -47,6 +47,28 @@ inline std::optional<pair<unique_ptr<Expression> *, unique_ptr<Expression> *>> E
 	return pair(&condition.LeftReference(), &condition.RightReference());
 }
 
+struct AggregateParts {
+	string name;
+	const Expression *filter;
+	bool is_plain;
+};
+
+inline AggregateParts PartsOf(const BoundAggregateExpression &call) {
+	return {ToText(call.Function().GetName()), call.GetFilter().get(),
+	        !call.GetOrderBys() && call.StateExportMode() == AggregateStateExportMode::NONE};
+}
+
+inline unique_ptr<LogicalOperator> &PlanOf(BoundSubqueryExpression &subquery) {
+	return subquery.SubqueryMutable().plan;
+}
+
+inline std::optional<bool> IsTryCast(const Expression &expression) {
+	if (!BoundCastExpression::IsCast(expression)) {
+		return std::nullopt;
+	}
+	return BoundCastExpression::IsTryCast(expression.Cast<BoundFunctionExpression>());
+}
+
 struct Comparison {
 	ExpressionType type;
 	const Expression &left, &right;
