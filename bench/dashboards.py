@@ -24,7 +24,8 @@ ROUNDS = 9
 def hits(start: int, count: int) -> str:
     """Five rows a second."""
     return f"""SELECT TIMESTAMP '2024-01-01' + to_milliseconds(200 * i) AS ts, (hash(i) % 50)::INT AS site,
-        (hash(i, 1) % 100000)::INT AS visitor, (hash(i, 2) % 1000)::INT AS ms FROM range({start}, {start + count}) r(i)"""
+        (hash(i, 1) % 100000)::INT AS visitor, (hash(i, 2) % 1000)::INT AS ms
+        FROM range({start}, {start + count}) r(i)"""
 
 
 def plain(db: Connection, query: str) -> float:
@@ -58,7 +59,9 @@ def fresh_views(catalog: str, rows: int) -> None:
             db.execute("SET hoglake_view_rewrite = false")
             expected = db.execute(f"{query} ORDER BY ALL").fetchall()
             took = plain(db, query)
-            compare(catalog, name, rows, took, [timed_query(db, f"{read} ORDER BY ALL", expected) for _ in range(ROUNDS)])
+            compare(
+                catalog, name, rows, took, [timed_query(db, f"{read} ORDER BY ALL", expected) for _ in range(ROUNDS)]
+            )
 
 
 def unmatched(catalog: str, rows: int, views: int) -> None:

@@ -1,7 +1,7 @@
 """Each window strategy beside the plain query, and the calibrated planner's choice.
 
 1,000 series with 6 rows a second each arrive in one commit a minute. The window is an hour: 21.6 million rows.
-It runs on one catalog, since the catalog does next to none of the work: first with local files, then with S3 25 ms away.
+It runs on one catalog, since the catalog does next to none of the work: with local files, then with distant S3.
 """
 
 import dataclasses

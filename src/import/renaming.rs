@@ -62,7 +62,7 @@ impl<'a> Renaming<'a> {
             return false;
         }
         let [next, before, earlier] = [at + 2, at.wrapping_sub(1), at.wrapping_sub(2)].map(|at| name_at(tokens, at));
-        let starts_table = before == "join" || before == "from" && earlier != "distinct";
+        let starts_table = at == 0 || before == "join" || before == "from" && earlier != "distinct";
         let is_object = self.objects.contains(&next) && (starts_table || !self.columns.contains(&next));
         self.schemas.contains(&next) && is_dot(at + 3) || is_object && !self.schemas.contains(&self.source)
     }

@@ -28,7 +28,7 @@ def contents(session: Session, table: str) -> list[tuple[Any, ...]]:
 def definition(session: Session, table: str) -> str:
     """The CREATE statement, without the table's name."""
     sql = session.value("SELECT sql FROM duckdb_tables() WHERE database_name = 'lake' AND table_name = ?", table)
-    return str(sql).split("(", 1)[1]
+    return str(sql).split("(", 1)[1].replace(f"ALTER TABLE {table} ", "")
 
 
 def last_changes(session: Session, table: str, columns: str = "*", since: int | None = None) -> list[tuple[Any, ...]]:

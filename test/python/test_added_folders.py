@@ -78,7 +78,11 @@ def test_a_folder_of_spark_leaves_out_what_is_no_data(db, tmp_path):
     ],
 )
 def test_a_value_that_does_not_fit_names_its_file_and_adds_nothing(db, tmp_path, sql_type, value, cause):
-    write(tmp_path / "in/a/whole.parquet", n=[1], k=db.connection.sql(f"SELECT {FITTING[sql_type[:3]]}").arrow().read_all()[0])
+    write(
+        tmp_path / "in/a/whole.parquet",
+        n=[1],
+        k=db.connection.sql(f"SELECT {FITTING[sql_type[:3]]}").arrow().read_all()[0],
+    )
     write(tmp_path / f"in/k={value}/bad.parquet", n=[2])
     db.run(f"CREATE TABLE t (n BIGINT, k {sql_type})")
     db.fails(add(tmp_path / "in"), "bad.parquet", cause, "k")
@@ -106,7 +110,7 @@ def test_folder_values_and_foreign_ids_outlive_every_change(lake, db, tmp_path):
     db.run(f"COPY ({rows}) TO '{tmp_path}/in/k=0.1/d=2024-03-01/f.parquet' ({ids})")
     db.run(f"CREATE TABLE t (a INT PRIMARY KEY, b TEXT, k FLOAT, d DATE, l STRUCT(p BIGINT)[]); {add(tmp_path / 'in')}")
     db.run("CREATE MATERIALIZED VIEW m AS SELECT b, sum(a) AS a FROM t GROUP BY b; CALL hog_create_tag('lake', 'v')")
-    db.fails(f"CALL hog_export_iceberg('t')", "f.parquet", "UPDATE")
+    db.fails("CALL hog_export_iceberg('t')", "f.parquet", "UPDATE")
     db.run("ALTER TABLE t RENAME k TO key; ALTER TABLE t ALTER key TYPE DOUBLE; ALTER TABLE t ALTER d TYPE TIMESTAMP")
     db.run("ALTER TABLE t ADD COLUMN k INT; DELETE FROM t WHERE a = 0; UPDATE t SET k = 5 WHERE a = 1")
     db.run("CALL hog_clone('t', 'c')")

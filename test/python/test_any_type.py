@@ -49,7 +49,8 @@ def test_unions_and_geometry(lake, twins):
     twins.both("""
         CREATE TABLE t (id INT, u UNION(n INT, s TEXT, l INT[]), g GEOMETRY, gs GEOMETRY[]);
         INSERT INTO t VALUES (1, 5, 'POINT (1 2)', ['LINESTRING (0 0, 1 1)']), (2, 'five', NULL, []);
-        INSERT INTO t VALUES (3, union_value(n := NULL), 'POINT EMPTY', NULL), (4, NULL, NULL, [NULL]), (5, [5], NULL, NULL)
+        INSERT INTO t VALUES (3, union_value(n := NULL), 'POINT EMPTY', NULL),
+            (4, NULL, NULL, [NULL]), (5, [5], NULL, NULL)
     """)
     twins.lake = lake.connect()
     twins.both("""

@@ -86,10 +86,10 @@ def test_like_refreshes_share_a_version_and_record_their_parameters(db):
     assert db.value(f"SELECT bool_and(0 < archive_ms AND archive_ms < elapsed_ms) {history}")
 
 
-def test_a_program_is_compared_with_the_latest_only(db):
+def test_each_distinct_program_is_one_version(db):
     db.run(f"{GROW}; {REFRESH}; {FULL}; {FULL}; {GROW}; {REFRESH}")
-    assert [version for _, version, _ in runs(db)[1:]] == [1, 2, 2, 3]
-    assert statements(db, "refresh", 1) == statements(db, "refresh", 3) != statements(db, "refresh", 2)
+    assert [version for _, version, _ in runs(db)[1:]] == [1, 2, 2, 1]
+    assert statements(db, "refresh", 1) != statements(db, "refresh", 2)
 
 
 def test_the_same_statements_in_another_order_are_another_program(lake, db):
@@ -214,17 +214,17 @@ def test_versions_outlive_reopening_and_a_drop(lake, db):
     assert runs(lake.connect("READ_ONLY"))[-2:] == [("create", 2, "committed"), ("refresh", 2, "committed")]
 
 
-def test_pruning_keeps_each_latest_version(db):
+def test_pruning_keeps_the_version_that_ran_last(db):
     db.run(f"{GROW}; {REFRESH}; {FULL}; {GROW}; {REFRESH}")
     prune = "SELECT operation, version FROM hog_prune_programs('lake', {})".format
     assert db.rows(prune("now() - INTERVAL 1 DAY")) == []
     db.run(f"BEGIN; {prune(literal('infinity'))}; ROLLBACK")
-    assert db.rows(prune("'infinity'")) == [("refresh", 1), ("refresh", 2)]
-    assert versions(db) == [("create", 1), ("refresh", 3)]
-    assert (statements(db, "refresh", 2), len(runs(db))) == ([], 2)
+    assert db.rows(prune("'infinity'")) == [("refresh", 2)]
+    assert versions(db) == [("create", 1), ("refresh", 1)]
+    assert (statements(db, "refresh", 2), len(runs(db))) == ([], 3)
     assert db.rows(prune("'infinity', history := true")) == runs(db) == []
     db.run(FULL)
-    assert runs(db) == [("refresh", 4, "committed")]
+    assert runs(db) == [("refresh", 2, "committed")]
 
 
 def test_programs_are_exported_as_files(db, tmp_path):

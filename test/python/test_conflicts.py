@@ -96,7 +96,11 @@ CONFLICTING = {
     "append after drop": ("DROP TABLE carts", insert(5), "carts"),
     "append after replace": ("CREATE OR REPLACE TABLE carts (id INT, v INT)", insert(5), "carts"),
     "append of null after not null": ("ALTER TABLE carts ALTER v SET NOT NULL", insert(5, "NULL"), "carts"),
-    "append after a computed default": ("ALTER TABLE carts ADD COLUMN w INT DEFAULT (random() < 2)::INT", insert(5), "carts"),
+    "append after a computed default": (
+        "ALTER TABLE carts ADD COLUMN w INT DEFAULT (random() < 2)::INT",
+        insert(5),
+        "carts",
+    ),
     "not null after append of null": (insert(5, "NULL"), "ALTER TABLE carts ALTER v SET NOT NULL", "carts"),
     "delete after drop": ("DROP TABLE carts", delete(1), "carts"),
     "alter after drop": ("DROP TABLE carts", "ALTER TABLE carts ADD COLUMN w INT", "carts"),

@@ -189,3 +189,15 @@ def test_generated_rollups_through_clock_changes(db, seed):
         db.run("SET hoglake_view_rewrite = false; CALL hog_refresh('the_view', mode := 'incremental')")
         assert_view_is_current(db, "the_view", f"SELECT {named} FROM sales GROUP BY ALL")
         db.run("RESET hoglake_view_rewrite")
+
+
+def test_a_readers_macros_and_zone_change_nothing(db):
+    db.run("""
+        CREATE TABLE t AS SELECT 10 AS x, now() AS ts; SET hoglake_view_rewrite_rows = 0;
+        CREATE MATERIALIZED VIEW totals REALTIME AS SELECT sum(x) AS total, count(x) AS n FROM t;
+        CREATE MATERIALIZED VIEW past REALTIME AS FROM t WHERE ts <= now();
+        INSERT INTO t VALUES (5, NULL); CREATE TEMP MACRO sum(x) AS min(x)
+    """)
+    assert (db.rows("FROM totals"), db.value("SELECT count(x) FROM t")) == ([(15, 2)], 2)
+    db.run("SET TimeZone = 'Asia/Tokyo'; BEGIN; INSERT INTO t VALUES (1, now() + INTERVAL 1 MICROSECOND)")
+    assert db.value("SELECT count(*) FROM past") == 1

@@ -34,7 +34,9 @@ def test_a_duckdb_database_moves_in_with_one_commit(lake, db):
     moved = lake.connect()
     assert moved.column("FROM qualified ORDER BY n") == [3, 4]
     listings = ("tables", "columns", "views", "functions", "sequences", "types")
-    comments = [f"SELECT comment FROM duckdb_{it}() WHERE database_name = 'lake' AND comment NOTNULL" for it in listings]
+    comments = [
+        f"SELECT comment FROM duckdb_{it}() WHERE database_name = 'lake' AND comment NOTNULL" for it in listings
+    ]
     assert set(moved.column(" UNION ALL ".join(comments))) == {"it's", "n", "v", "c", "m", "s", "t"}
     check_plain(moved)
 
@@ -73,15 +75,18 @@ def test_a_ducklake_moves_in(lake, db, tmp_path, copy):
         ATTACH 'ducklake:{tmp_path}/old.ducklake' AS old (DATA_PATH '{tmp_path}/old'); USE old;
         CREATE TABLE t (id INT NOT NULL, gone TEXT, ts TIMESTAMP, a TEXT, b TEXT, s STRUCT(x INT, y INT[]));
         ALTER TABLE t SET PARTITIONED BY (year(ts)); ALTER TABLE t SET SORTED BY (id DESC);
-        INSERT INTO t SELECT n, 'x', TIMESTAMP '2023-06-01' + n * INTERVAL 1 DAY, 'a', 'b', (n, [n]) FROM range(400) r(n);
-        DELETE FROM t WHERE id % 3 = 0; DELETE FROM t WHERE id = 1; UPDATE t SET a = 'updated' WHERE id BETWEEN 50 AND 99;
+        INSERT INTO t SELECT n, 'x', TIMESTAMP '2023-06-01' + n * INTERVAL 1 DAY, 'a', 'b', (n, [n])
+            FROM range(400) r(n);
+        DELETE FROM t WHERE id % 3 = 0; DELETE FROM t WHERE id = 1;
+        UPDATE t SET a = 'updated' WHERE id BETWEEN 50 AND 99;
         ALTER TABLE t DROP COLUMN gone; ALTER TABLE t ADD COLUMN gone INT DEFAULT 7; ALTER TABLE t ALTER id TYPE BIGINT;
         ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME s.x TO z;
         INSERT INTO t (id, ts) VALUES (1000, '2030-01-01');
         COMMENT ON TABLE t IS 'kept'; CREATE VIEW v AS SELECT count(*) AS n FROM old.t; CREATE MACRO f(a) AS a + 1;
         CREATE TABLE huge AS SELECT range::HUGEINT AS n FROM range(50); CREATE TABLE empty (n INT);
         CREATE TABLE named AS SELECT 'f' || range AS filename FROM range(50); DELETE FROM named WHERE filename > 'f3';
-        COPY (SELECT 1 AS b, 2 AS a) TO '{tmp_path}/added.parquet' (FIELD_IDS 'auto'); CREATE TABLE mapped (a INT, b INT);
+        COPY (SELECT 1 AS b, 2 AS a) TO '{tmp_path}/added.parquet' (FIELD_IDS 'auto');
+        CREATE TABLE mapped (a INT, b INT);
         CALL ducklake_add_data_files('old', 'mapped', '{tmp_path}/added.parquet'); USE lake
     """)
     call = f"SELECT name, detail FROM hog_import('lake', 'old', copy := {copy}"
@@ -139,7 +144,9 @@ def test_a_lake_moves_in_with_its_history(lake, db, tmp_path, source_catalog):
 @pytest.mark.no_inline
 def test_a_lake_that_cannot_move_in_leaves_nothing(lake, db, tmp_path):
     source = lake.closing(Lake("sqlite", tmp_path / "old"))
-    source.connect().run("CREATE TABLE t AS FROM range(3); INSERT INTO t VALUES (3); CALL hog_create_branch('lake', 'b')")
+    source.connect().run(
+        "CREATE TABLE t AS FROM range(3); INSERT INTO t VALUES (3); CALL hog_create_branch('lake', 'b')"
+    )
     attach, call = source.attach_sql(alias="old"), "CALL hog_import('lake', 'old')"
     db.run(attach)
     db.fails(call, "branch b", "drop it")

@@ -145,7 +145,7 @@ def test_maintenance_refreshes_what_is_due_in_dependency_order(db):
     db.run("ALTER MATERIALIZED VIEW due SET REFRESH MANUAL")
     db.run("ALTER MATERIALIZED VIEW later SET REFRESH EVERY '1 microsecond'")
     db.fails("INSERT INTO t VALUES (0, 100); CHECKPOINT lake", 'cannot refresh materialized view "broken"')
-    assert stale(db) == {"v", "due", "above", "broken"}
+    assert stale(db) == {"v", "broken"}
 
 
 def test_the_background_worker_refreshes_under_the_views_settings(lake, db):

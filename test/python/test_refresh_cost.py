@@ -112,3 +112,16 @@ def test_the_listing_shows_lag_and_errors_and_the_archive_repeats_nothing(db):
     assert (db.value("FROM w"), db.rows(listing)) == (11, [(False, False)] * 2)
     db.run("ALTER TABLE t RENAME n TO m")
     assert db.rows(listing)[0] == (True, True)
+
+
+@pytest.mark.no_inline
+def test_a_subquerys_change_opens_only_the_files_of_its_partners(lake, db):
+    query = "SELECT count(*) FROM a WHERE EXISTS (FROM b WHERE b.k = a.k AND b.n <> a.n)"
+    db.run("CREATE TABLE a AS SELECT range AS k, 0 AS n FROM range(100)")
+    (old,) = lake.stored_files()
+    db.run(f"""
+        INSERT INTO a VALUES (500, 0); CREATE TABLE b AS SELECT 1::BIGINT AS k, 1 AS n;
+        CREATE MATERIALIZED VIEW v AS {query}; INSERT INTO b VALUES (500, 1)
+    """)
+    old.unlink()
+    assert (refresh(lake.connect()), db.value("FROM v")) == ("incremental", 2)

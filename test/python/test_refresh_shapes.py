@@ -74,7 +74,7 @@ INCREMENTAL = {
 FULL = {
     "WITH RECURSIVE r(n) AS (SELECT k FROM t UNION SELECT n + 1 FROM r WHERE n < 5) FROM r": "recursive",
     "SELECT k FROM t WHERE random() < 2": "random()",
-    "SELECT k FROM t WHERE current_date > DATE '2000-01-01'": "current_date",
+    "SELECT k, current_date > DATE '2000-01-01' FROM t": "clock",
     "SELECT k FROM t WHERE ago(INTERVAL 1 DAY) IS NOT NULL": "ago()",
     "SELECT memory.twice(k) FROM t": "twice()",
     "SELECT k FROM t JOIN memory.outside USING (k)": "outside the lake",
@@ -85,8 +85,7 @@ FULL = {
     "SELECT count(*) FROM t GROUP BY g COLLATE NOCASE": "collation",
     "SELECT rowid, k FROM t": "rowid",
     "SELECT list(x) FROM (FROM t ORDER BY x DESC)": "order of a subquery",
-    "SELECT count(*) FROM t GROUP BY to_days(k)": "INTERVAL",
-    "SELECT k, '\"hog$1\"' FROM t": "hog$",
+    'SELECT k FROM (SELECT k, x AS "hog$1" FROM t)': "hog$",
     "SELECT (SELECT count(*) FROM u WHERE u.k = t.k), random() < 2 FROM t": "random()",
     f"SELECT k{' + 1' * 70} AS n FROM t": "nested too deeply",
 }
@@ -129,7 +128,7 @@ def test_queries_that_cannot_be_stored_are_refused(db: Session) -> None:
         "PIVOT t ON g USING sum(x)": "PIVOT",
         "SELECT getvariable('n') + k FROM t": "getvariable",
         "SELECT missing FROM t": "missing",
-        "SELECT to_days(k) AS span FROM t": "INTERVAL",
+        "SELECT (k, x) AS pair FROM t": "pair",
     }.items():
         db.fails(f"CREATE MATERIALIZED VIEW v AS {query}", BAD_INPUT, cause)
 

@@ -33,7 +33,9 @@ def data_files(db):
     return set(db.column("SELECT path FROM hog_files('t')"))
 
 
-@pytest.mark.parametrize(("old", "new", "values"), WIDENINGS + REWRITES, ids=lambda it: it if isinstance(it, str) else "")
+@pytest.mark.parametrize(
+    ("old", "new", "values"), WIDENINGS + REWRITES, ids=lambda it: it if isinstance(it, str) else ""
+)
 def test_a_change_of_type_keeps_rows_ids_and_history(lake, twins, old, new, values):
     db = twins.lake
     twins.both(f"CREATE TABLE t (id INT, v {old})")

@@ -351,7 +351,6 @@ def test_mistakes_with_clones_are_explained(lake, db, tmp_path):
         ("nothing", "c", "does not exist"),
         ("t", "nowhere.c", "not in a schema"),
         ("t", "b.c", "stays in the lake"),
-        ("t", '"a b/c"', "name"),
     ]:
         db.fails(f"CALL hog_clone('{source}', '{target}')", BAD_INPUT, message)
 

@@ -37,11 +37,11 @@ def test_a_python_function_is_no_built_in(db: Session) -> None:
     define(db, "Converted", lambda i: rate[0] * i)
     db.run(f"{TABLE}; CREATE VIEW plain AS {query}; CREATE MATERIALIZED VIEW v AS FROM plain; {window(query, 'auto')}")
     for strategy in ["ingest", "keep"]:
-        db.fails(window(query, strategy, "other"), "converted(), which is defined outside the lake")
+        db.fails(window(query, strategy, "other"), "converted(), which a user has defined")
     for changes, rate[0], expected in [("SELECT 1", 10, 30), (INSERT, 100, 700)]:
         db.run(changes)
         assert db.rows("SELECT stale, reason FROM hog_materialized_views('lake')") == [
-            (True, "it calls converted(), which is defined outside the lake")
+            (True, "it calls converted(), which a user has defined")
         ]
         assert db.value("SELECT strategy FROM hog_refresh('v', mode := 'incremental')") == "full"
         assert db.value("FROM v") == db.value(ANSWER.format("w")) == expected

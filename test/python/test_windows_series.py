@@ -44,7 +44,10 @@ def test_a_series_of_local_days_through_a_clock_change(db, strategy, zone, first
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_an_approximate_distinct_count_is_close(db, strategy):
-    db.run("CREATE TABLE t AS SELECT TIMESTAMP '2024-01-01' + to_seconds(range) AS ts, range % 30000 AS u FROM range(86400)")
+    db.run(
+        "CREATE TABLE t AS SELECT TIMESTAMP '2024-01-01' + to_seconds(range) AS ts, range % 30000 AS u"
+        " FROM range(86400)"
+    )
     create(db, "SELECT approx_count_distinct(u), approx_count_distinct(u % 100) FROM t", strategy, "1 DAY", "1 HOUR")
     ((many, few),) = db.rows("SELECT #3, #4 FROM hog_window('w', ending := '2024-01-02')")
     assert (many, few) == (pytest.approx(30000, rel=0.07), 100)
@@ -66,5 +69,6 @@ def test_measured_costs_are_kept_and_nothing_else_is(lake, db):
     built_in, head = json.loads(db.value(explain))["coefficients"], db.head()
     measured = dict(db.rows("CALL hog_calibrate('lake')"))
     assert json.loads(lake.connect().value(explain))["coefficients"] == pytest.approx(measured)
-    assert measured != built_in and min(measured.values()) > 0
+    assert measured != built_in
+    assert min(measured.values()) > 0
     assert (db.head(), lake.stored_files(), db.column("SHOW TABLES")) == (head, set(), ["t"])

@@ -4,6 +4,7 @@
 #include "bridge.hpp"
 
 #include "duckdb/main/client_context_state.hpp"
+#include "duckdb/transaction/meta_transaction.hpp"
 
 namespace hoglake {
 
@@ -64,11 +65,16 @@ struct ConnectionState : ClientContextState {
 
 	bool CanRequestRebind() override;
 	RebindQueryInfo OnPlanningError(ClientContext &context, SQLStatement &statement, ErrorData &error) override;
+	void TransactionBegin(MetaTransaction &transaction, ClientContext &) override {
+		transaction.start_timestamp = clock.value_or(transaction.start_timestamp);
+	}
 
 	rust::Box<rs::HeldCommitInfo> held = rs::held_commit_info();
 	//! On a pinned connection: the transaction that it joins, and who it works for.
 	std::optional<rust::Box<rs::Txn>> joined;
 	optional_ptr<const Client> employer;
+	//! What now() is for the statement that it works for.
+	std::optional<timestamp_t> clock;
 };
 
 //! The text of the running statement. Empty while a client prepares one.

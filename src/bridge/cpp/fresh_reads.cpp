@@ -94,7 +94,11 @@ private:
 			at.emplace("VERSION", Value::BIGINT(reading.at[0]));
 		}
 		auto query = BindInside(binder, ToText(reading.sql), at ? &*at : nullptr);
-		CheckColumns(view, query);
+		if (!query.plan) {
+			reading.is_query = false;
+			query = BindInside(binder, ToText(reading.in_private));
+		}
+		CheckColumns(view, query, !reading.at.empty());
 		Outputs outputs(query);
 		vector<unique_ptr<Expression>> columns;
 		for (auto &id : ids) {
@@ -119,17 +123,17 @@ private:
 	}
 
 	//! The rest of the statement has been bound to the stored columns.
-	static void CheckColumns(LakeTable &view, const BoundStatement &query) {
-		auto fits = query.types.size() == view.shape->types.size();
+	static void CheckColumns(LakeTable &view, const BoundStatement &query, bool is_past) {
+		auto fits = query.plan && query.types.size() == view.shape->types.size();
 		for (idx_t i = 0; fits && i < query.types.size(); i++) {
 			fits = query.names[i] == view.shape->names[i] &&
 			       ShownType(ToColumn(query.names[i], WithoutNullType(query.types[i]))) == view.shape->types[i];
 		}
 		if (!fits) {
 			throw BinderException(
-			    "The columns of the real-time view \"%s\" have changed with those of its sources. Run "
-			    "REFRESH MATERIALIZED VIEW on it",
-			    ToText(view.name));
+			    "The columns of the real-time view \"%s\" differ from those of its query, as a source has changed. %s",
+			    ToText(view.name),
+			    is_past ? "Run its query at that snapshot instead" : "Run REFRESH MATERIALIZED VIEW on it");
 		}
 	}
 
@@ -190,6 +194,10 @@ private:
 	//! Puts the view's groups where `regroup` has its row of NULLs.
 	unique_ptr<LogicalOperator> Splice(LogicalAggregate &original, Selector &selector, const rs::Rewrite &chosen) {
 		auto groups = BindInside(binder, ToText(chosen.groups));
+		auto regroup = BindInside(binder, ToText(chosen.regroup)).plan;
+		if (!groups.plan || !regroup) {
+			return nullptr;
+		}
 		Outputs outputs(groups);
 		for (auto &[place, key] : chosen.substitutions) {
 			auto &term = *selector.places[place];
@@ -202,7 +210,6 @@ private:
 			input = std::move(filter);
 		}
 
-		auto regroup = BindInside(binder, ToText(chosen.regroup)).plan;
 		auto &leaf = *Descend(regroup, [](auto &op) { return op.children[0]->children.empty(); });
 		auto key_count = original.groups.size();
 		if (leaf.type != LogicalOperatorType::LOGICAL_PROJECTION ||

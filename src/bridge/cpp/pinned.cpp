@@ -51,6 +51,9 @@ public:
 		state.joined = std::move(txn);
 		state.employer = &employer;
 		auto &config = ClientConfig::GetConfig(*connection.context);
+		if (caller && is_joined && caller->transaction.HasActiveTransaction()) {
+			state.clock = MetaTransaction::Get(*caller).start_timestamp;
+		}
 		if (caller) {
 			auto &original = ClientConfig::GetConfig(*caller);
 			config.user_settings = original.user_settings;

@@ -1,5 +1,7 @@
 #include "selection.hpp"
 
+#include "client.hpp"
+
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
@@ -63,7 +65,23 @@ BoundStatement BindInside(Binder &parent, const string &sql, optional_ptr<BoundA
 	auto binder = Binder::CreateBinder(parent.context, parent, BinderType::VIEW_BINDER);
 	binder->SetCanContainNulls(true);
 	binder->EntryRetriever().SetAtClause(at);
-	return binder->Bind(*parser.statements[0]->Cast<SelectStatement>().node);
+	auto is_foreign = make_shared_ptr<bool>(false);
+	if (!ConnectionState::Of(parent.context).employer) {
+		binder->EntryRetriever().SetCallback([is_foreign](CatalogEntry &entry) {
+			auto is_macro = entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY;
+			auto &catalog = entry.ParentCatalog();
+			*is_foreign |= is_macro && !catalog.IsSystemCatalog() && catalog.GetCatalogType() != "hoglake";
+		});
+	}
+	try {
+		auto bound = binder->Bind(*parser.statements[0]->Cast<SelectStatement>().node);
+		return *is_foreign ? BoundStatement() : std::move(bound);
+	} catch (std::exception &) {
+		if (*is_foreign) {
+			return BoundStatement();
+		}
+		throw;
+	}
 }
 
 Selector::Selector(ClientContext &context, LogicalOperator &input) : selection {}, context(context) {

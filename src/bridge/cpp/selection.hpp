@@ -12,7 +12,8 @@ namespace hoglake {
 
 //! Null unless `op` scans a table of a lake.
 optional_ptr<LakeTable> ScannedTable(LogicalOperator &op);
-//! Binds a SELECT as a view of `parent`'s statement is bound: it sees none of that statement's names.
+//! Binds a SELECT as a view of `parent`'s statement is bound: it sees none of that statement's names. It has no plan if
+//! a user's connection finds one of its functions elsewhere than in DuckDB or in a lake.
 BoundStatement BindInside(Binder &parent, const string &sql, optional_ptr<BoundAtClause> at = nullptr);
 
 class Selector {

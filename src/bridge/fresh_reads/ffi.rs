@@ -55,6 +55,7 @@ mod generated {
     struct Reading {
         sql: String,
         is_query: bool,
+        in_private: String,
         /// The snapshot of the scan, if it has one.
         at: Vec<i64>,
     }

@@ -34,7 +34,14 @@ fn real_time_reading(host: &Host, table: &Table) -> Throws<ffi::Reading> {
     table.guard(|| {
         let at = Vec::from_iter(table.table.at.map(|at| at.0));
         let found = reading::in_real_time(host, &table.table)?;
-        Ok(found.map(|it| ffi::Reading { sql: it.sql, is_query: it.is_query, at }).unwrap_or_default())
+        Ok(found
+            .map(|it| ffi::Reading {
+                sql: it.sql,
+                is_query: it.is_query,
+                in_private: reading::in_private(&table.table),
+                at,
+            })
+            .unwrap_or_default())
     })
 }
 

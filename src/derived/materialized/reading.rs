@@ -7,10 +7,10 @@ use super::compiled::{Purpose, upstream};
 use super::storage;
 use super::view::View;
 use crate::derived::query::{Change, Changes, Compiled, replace_code};
-use crate::engine::sql::literal;
+use crate::engine::sql::{literal, qualified};
 use crate::engine::{Batch, Engine, TableRef};
 use crate::error;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::format::{Field, SnapshotId, TableDef};
 use crate::lake::Scan;
 
@@ -35,19 +35,24 @@ pub fn in_real_time(engine: &dyn Engine, table: &TableRef) -> Result<Option<Read
             return Ok(None);
         }
         if !view.definition.settings.are_those_of(engine)? {
-            let (name, at) = (literal(&view.sql_name()), table.at.map(|at| format!(", snapshot := {at}")));
-            let sql = format!("FROM system.main.hog_view_rows({name}{})", at.unwrap_or_default());
-            return Ok(Some(Reading { sql, is_query: false }));
+            return Ok(Some(Reading { sql: in_private(table), is_query: false }));
         }
         let query = view.definition.query.sql(&view.lake.name);
         view.definition.settings.check(engine, &query)?;
         let cheap = assessment.filter(|it| !matches!(it.choose(&view, Mode::Auto), Ok(Work::Recompute(_))));
-        Ok(Some(match cheap.map(|it| with_delta(&view, &it, Compiled::pending)).transpose()?.flatten() {
+        Ok(Some(match cheap.map(|it| with_delta(engine, &view, &it, Compiled::pending)).transpose()?.flatten() {
             Some(sql) => Reading { sql, is_query: false },
             None => Reading { sql: query, is_query: true },
         }))
     };
     read().map_err(|cause| view.explain("read", cause))
+}
+
+/// The SQL for a reader whose settings or macros would give the view's own another meaning.
+pub fn in_private(view: &TableRef) -> String {
+    let name = literal(&qualified(&view.lake.name, &view.schema, &view.def.name));
+    let at = view.at.map(|at| format!(", snapshot := {at}"));
+    format!("FROM system.main.hog_view_rows({name}{})", at.unwrap_or_default())
 }
 
 /// A delta follows the stored rows of the views below, which for a real-time one may be behind.
@@ -65,6 +70,7 @@ fn reads_current_views(engine: &dyn Engine, view: &View, compiled: &Compiled) ->
 /// One of the SELECTs of a compiled view, for any connection with the view's settings. `None` if the stored rows are of
 /// no use.
 pub(super) fn with_delta(
+    engine: &dyn Engine,
     view: &View,
     assessment: &Assessment,
     select: fn(&Compiled, &[String], &Changes) -> Option<String>,
@@ -88,7 +94,17 @@ pub(super) fn with_delta(
         ("$before", format!("make_timestamptz({before})")),
     ];
     let fill = |sql| parameters.iter().fold(sql, |sql: String, (name, value)| replace_code(&sql, name, value));
-    Ok(select(compiled, &tables, &changes).map(|sql| fill(replace_code(&sql, "$now", "transaction_timestamp()"))))
+    let sql =
+        select(compiled, &tables, &changes).map(|sql| fill(replace_code(&sql, "$now", "transaction_timestamp()")));
+    // DuckDB cannot plan some joins with a CTE inside a correlated subquery, and finds that out only after binding.
+    if let Some(sql) = sql.as_ref().filter(|_| compiled.is_correlated()) {
+        match engine.pin(&view.lake)?.describe(sql) {
+            Err(cause) if cause.kind == ErrorKind::Interrupted => return Err(cause),
+            Err(_) => return Ok(None),
+            Ok(_) => {}
+        }
+    }
+    Ok(sql)
 }
 
 /// The stored rows of the view's table, which is part 0, or of a companion. They have all their columns, and go by the

@@ -96,7 +96,7 @@ fn attempt(engine: &dyn Engine, view: &View, query: &Selection, is_utc: bool) ->
     if read > assessment.source_rows(&view.lake.txn)? && settings::VIEW_REWRITE_ROWS.count(engine)? > 0 {
         return Ok(None);
     }
-    Ok(reading::with_delta(view, &assessment, Compiled::pending_groups)?.map(|groups| Rewrite {
+    Ok(reading::with_delta(engine, view, &assessment, Compiled::pending_groups)?.map(|groups| Rewrite {
         groups,
         found,
         regroup,

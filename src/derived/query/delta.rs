@@ -232,12 +232,13 @@ impl<'a> Refresh<'a> {
         let Some(touched) = touched else {
             return passing.map(|delta| Delta { sql: over(delta.sql, &new_right), ..delta });
         };
+        let sieve = self.sieve(right, link);
         let recomputed =
             |rows: String, right: &str, sign| over(format!("{} WHERE {touched}", signed(&rows, sign)), right);
         let terms = [
             passing.map(|delta| over(format!("SELECT * FROM ({}) WHERE NOT ({touched})", delta.sql), &new_right)),
-            Some(recomputed(self.new_rows(left), &new_right, 1)),
-            Some(recomputed(self.old_rows(left), &self.old_rows(right), -1)),
+            Some(recomputed(self.sifted(left, sieve.as_ref(), Self::new_rows), &new_right, 1)),
+            Some(recomputed(self.sifted(left, sieve.as_ref(), Self::old_rows), &self.old_rows(right), -1)),
         ];
         Some(Delta::mixed(union_all(terms.into_iter().flatten())))
     }

@@ -110,14 +110,14 @@ impl Summary {
 
     /// Looks at everything but the functions that aggregate. `is_utc` is about the time zone of both.
     pub fn covers(&self, query: &Selection, is_utc: bool) -> Option<Match> {
+        let mut values = query.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
+        if !values.all(|value| self.position_of(value).is_some()) {
+            return None;
+        }
         let conditions = conjuncts(&query.conditions);
         let is_known = |term: &Term| term.kind != TermKind::Opaque && self.conditions.contains(&term.text);
         let is_required = |text: &String| conditions.iter().any(|term| term.text == *text && is_known(term));
         if self.tables != query.tables || !self.conditions.iter().all(is_required) {
-            return None;
-        }
-        let mut values = query.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
-        if !values.all(|value| self.position_of(value).is_some()) {
             return None;
         }
         let mut matcher = Matcher { keys: &self.keys, is_utc, found: Match::default() };

@@ -21,6 +21,7 @@ mod pending;
 mod plan;
 mod program;
 mod rollup;
+mod sieve;
 mod sources;
 mod stored;
 mod syntax;

@@ -141,6 +141,13 @@ impl Compiled {
         Some(Refresh::new(layout, tables, &self.sources, changes).pending(store, true))
     }
 
+    /// Whether its programs have correlated subqueries.
+    pub fn is_correlated(&self) -> bool {
+        let Some(Layout { plan, stores, .. }) = &self.layout else { return false };
+        let is_link = |id| matches!(plan[id].op, Op::Link { .. });
+        stores.last().is_some_and(|top| plan.below(top.node).into_iter().any(is_link))
+    }
+
     /// Which table holds the groups of [`Self::rollup`].
     pub fn table_of_groups(&self) -> Option<usize> {
         Some(self.layout.as_ref()?.store(self.rollup.as_ref()?.node)?.table)

@@ -192,7 +192,9 @@ impl Refresh<'_> {
                 let keys = self.plan.columns(*left).into_iter().filter(|column| read.contains(column)).collect();
                 let mut changed: Vec<_> = self.delta(*left).map(|delta| delta.sql).into_iter().collect();
                 if let Some(touched) = self.is_touched(*right, link) {
-                    changed.push(format!("SELECT * FROM ({}) WHERE {touched}", self.new_rows(*left)));
+                    let sieve = self.sieve(*right, link);
+                    let rows = self.sifted(*left, sieve.as_ref(), Self::new_rows);
+                    changed.push(format!("SELECT * FROM ({rows}) WHERE {touched}"));
                 }
                 (!changed.is_empty()).then(|| self.recompute(store.node, keys, changed))
             }

@@ -16,7 +16,7 @@ use super::time_column::TimeColumn;
 use super::time_source;
 use super::window::{Definition, Window};
 use super::zone;
-use crate::derived::query::{Aggregate, Grouped, StateRule, first_called};
+use crate::derived::query::{Aggregate, Grouped, StateRule, first_called, is_nested};
 use crate::engine::sql::{qualified, quote};
 use crate::engine::{Batch, Engine, Session};
 use crate::error::Result;
@@ -138,7 +138,10 @@ impl Rule {
         }
         let rule = Quantile::of(call, rank_error).map(Self::Quantile).or_else(|| call.rule().map(Self::Plain));
         let rule = rule.or_else(|| Distinct::of(call).map(Self::Distinct));
-        rule.ok_or_else(|| format!("{} needs all its rows at once", call.sql))
+        rule.ok_or_else(|| match call.argument_types.iter().find(|it| is_nested(it) || *it == "INTERVAL") {
+            Some(sql_type) => format!("{} of a {sql_type} needs all its rows at once", call.sql),
+            None => format!("{} needs all its rows at once", call.sql),
+        })
     }
 
     fn states(&self) -> Vec<PaneState> {

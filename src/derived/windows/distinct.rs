@@ -24,8 +24,11 @@ impl Distinct {
             return None;
         }
         let value = match sql_type.as_str() {
+            // In a list, DuckDB takes each NaN for a value of its own.
             "FLOAT" | "DOUBLE" => {
-                format!("CASE WHEN isnan({value}) THEN CAST('NaN' AS DOUBLE) ELSE ({value}) + 0.0 END")
+                format!(
+                    "CASE WHEN isnan({value}) THEN 'nan' WHEN ({value}) = 0 THEN '0' ELSE CAST({value} AS VARCHAR) END"
+                )
             }
             _ => value.clone(),
         };

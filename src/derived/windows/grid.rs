@@ -74,7 +74,10 @@ impl Cadence {
     /// The windows that end every `every` from `starting` up to the end of `last`, which is among them.
     pub fn series(self, starting: i64, last: &Range<i64>) -> Result<Vec<Range<i64>>> {
         if starting > last.end {
-            bail!(InvalidInput, "starting must not be after ending, which is {}", show_time(last.end));
+            bail!(
+                InvalidInput,
+                "starting must not be after ending, which defaults to the end of the latest full window"
+            );
         }
         let steps = last.end.saturating_sub(starting) / self.every;
         if steps >= MAX_SERIES || !TIMES.contains(&(last.start - steps * self.every)) {

@@ -56,7 +56,7 @@ pub(super) fn alone(demand: &Demand, strategy: Strategy, limits: Limits) -> Opti
         (_, Some(why), _) => reject(
             Capability,
             format!("its state cannot be merged: {why}"),
-            "aggregate one table with count, sum, avg, min, max, variance, arg_max, count(DISTINCT) or approx_quantile",
+            "aggregate one table with count, sum, avg, min, max, variance, arg_max, distinct counts or approx_quantile, of plain values",
         ),
         (Strategy::Keep, ..) if demand.cadence.every != demand.cadence.width() => reject(
             Capability,
