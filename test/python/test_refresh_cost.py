@@ -116,11 +116,12 @@ def test_the_listing_shows_lag_and_errors_and_the_archive_repeats_nothing(db):
 
 @pytest.mark.no_inline
 def test_a_subquerys_change_opens_only_the_files_of_its_partners(lake, db):
-    query = "SELECT count(*) FROM a WHERE EXISTS (FROM b WHERE b.k = a.k AND b.n <> a.n)"
+    query = "SELECT count(*) FROM a JOIN c USING (n) WHERE EXISTS (FROM b WHERE b.k = a.k AND b.n <> a.n)"
     db.run("CREATE TABLE a AS SELECT range AS k, 0 AS n FROM range(100)")
     (old,) = lake.stored_files()
     db.run(f"""
         INSERT INTO a VALUES (500, 0); CREATE TABLE b AS SELECT 1::BIGINT AS k, 1 AS n;
+        CREATE TABLE c AS SELECT 0 AS n;
         CREATE MATERIALIZED VIEW v AS {query}; INSERT INTO b VALUES (500, 1)
     """)
     old.unlink()

@@ -40,24 +40,32 @@ pub fn calibrate(engine: &dyn Engine, lake: &Attached) -> Result<Coefficients> {
 
 fn measure(engine: &dyn Engine, lake: &Attached) -> Result<Coefficients> {
     let session = &mut *engine.pin(lake)?;
-    let [rows, blobs] =
-        [(); 2].map(|()| qualified(&lake.name, "main", &format!("calibration_{}", Uuid::new_v4().simple())));
-    session.execute(&format!("CREATE TABLE {rows} (pane INTEGER, k VARCHAR, x DOUBLE) PARTITIONED BY (pane)"))?;
+    let name = || qualified(&lake.name, "main", &format!("calibration_{}", Uuid::new_v4().simple()));
+    let (rows, blobs) = (name(), name());
+    session
+        .execute(&format!("CREATE TABLE {rows} (pane INTEGER, k VARCHAR, x DOUBLE, t BIGINT) PARTITIONED BY (pane)"))?;
     session.execute(&format!(
-        "INSERT INTO {rows} SELECT i // {}, 'key-' || i % {GROUPS}, hash(i) % 100000 FROM range({ROWS}) t(i)",
+        "INSERT INTO {rows} SELECT i // {}, 'key-' || i % {GROUPS}, hash(i) % 100000, 167 * i FROM range({ROWS}) t(i)",
         ROWS / FILES
     ))?;
     let grouped = |values: &str, from: &str| format!("SELECT k, {values} FROM {from} GROUP BY k");
     // Only the first read of a file goes to the store. It finds no row, as bounds cannot show.
     let opening = time(session, &format!("SELECT count(*) FROM {rows} WHERE k = 'key-1x'"))?;
-    let statement =
-        best(&mut || time(&mut *engine.pin(lake)?, &grouped("count(*)", &format!("{rows} WHERE pane < 0"))))?;
+    let few = name();
+    session.execute(&format!("CREATE TABLE {few} AS FROM {rows} LIMIT {GROUPS}"))?;
+    let statement = best(&mut || {
+        let start = Instant::now();
+        engine.pin(lake)?.collect(&grouped("count(*), min(x), max(x), avg(x)", &few))?;
+        Ok(start.elapsed().as_secs_f64() * 1000.0)
+    })?;
     let states = format!("count(*) AS n, min(x) AS least, max(x) AS most, sum(x) AS total, hog_kll(x, {K}) AS sketch");
     session.execute(&format!("CREATE TEMP TABLE pieces AS SELECT k, {states} FROM {rows} GROUP BY pane, k"))?;
     let mut run = |values: &str, from: &str| best(&mut || time(session, &grouped(values, from)));
-    let counting = run("count(*)", &rows)?;
-    let plain = run("count(*), min(x), max(x), sum(x), count(x)", &rows)?;
-    let sketching = run(&format!("count(*), hog_kll(x, {K})"), &rows)?;
+    // A window reads each row's time.
+    let recent = format!("{rows} WHERE t // 1000 <> -1");
+    let counting = run("count(x)", &recent)?;
+    let plain = run("count(*), min(x), max(x), sum(x), count(x)", &recent)?;
+    let sketching = run(&format!("count(x), hog_kll(x, {K})"), &recent)?;
     let merging = run("sum(n), min(least), max(most), sum(total)", "pieces, range(64)")?;
     let merging_sketches = run("hog_kll_merge(sketch)", "pieces, range(4)")?;
 

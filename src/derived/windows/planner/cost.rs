@@ -199,9 +199,12 @@ impl Model {
             Strategy::Rebuild => lookback * self.scanning(size),
             Strategy::Keep => merging,
             Strategy::Ingest => {
-                let reading = rates.open_file + groups * (workload.key_bytes + size.bytes()) * rates.lake_byte;
+                let bytes = groups * (workload.key_bytes + size.bytes());
+                let [cold, local] = [rates, &COEFFICIENTS].map(|it| it.open_file + bytes * it.lake_byte);
+                // Only the pieces that are new since the last evaluation come from the store. The others are cached.
+                let new = pieces.min(every / piece);
                 // One more statement learns what the newest files cover.
-                merging + pieces * reading + rates.statement
+                merging + new * cold + (pieces - new) * cold.min(local) + rates.statement
             }
         };
         let newest_pane = if strategy == Strategy::Keep { estimate.parts.build * every } else { 0.0 };
