@@ -129,12 +129,12 @@ fn columns_bind_by_id_or_name() {
     assert!(found.missing_field_ids && found.absent.is_empty() && found.unproven.is_empty());
     let found = matched(&table, "optional int64 a = 1;", &[None]).unwrap();
     assert_eq!((found.missing_field_ids, found.absent, found.unproven), (false, vec![FieldId(2)], vec![FieldId(1)]));
+    assert!(matched(&table, "required int64 a = 2;", &[None]).unwrap().ignores_ids);
 
     for (columns, kind, phrase) in [
-        ("required int64 a = 2;", ErrorKind::InvalidInput, "column a has field id 2"),
-        ("required int64 z = 1;", ErrorKind::InvalidInput, "column z has field id 1"),
+        ("required int64 z = 1;", ErrorKind::InvalidInput, "column z that the table lacks"),
         ("required int64 a; optional int32 z;", ErrorKind::InvalidInput, "column z that the table lacks"),
-        ("required int64 a; optional int64 A;", ErrorKind::InvalidInput, "two columns for a"),
+        ("required int64 a; optional int64 A;", ErrorKind::InvalidInput, "column A_1 that the table lacks"),
         ("required int64 a; optional int64 b;", ErrorKind::InvalidInput, "column b is BIGINT"),
         ("required int64 a; required int64 _hog_row_id;", ErrorKind::InvalidInput, "_hog_row_id"),
         ("optional int32 b;", ErrorKind::Constraint, "lacks column a"),

@@ -72,10 +72,10 @@ fn stand_ins_give_way_to_real_names() {
 #[test]
 fn malformed_tables_are_refused() {
     let nested = |depth| (1..depth).fold(int("leaf"), |inner, _| structure("s", vec![inner]));
-    assert!(try_table(vec![nested(8)]).is_ok());
+    assert!(try_table(vec![nested(48)]).is_ok());
     for (columns, kind, phrase) in [
         (vec![], Binder, "at least one column"),
-        (vec![nested(9)], Binder, "8 levels"),
+        (vec![nested(49)], Binder, "48 levels"),
         ((0..10_001).map(|number| int(&format!("c{number}"))).collect(), Binder, "at most 10000"),
         (vec![int("a"), int("A")], Catalog, "already exists"),
         (vec![structure("s", vec![int("")])], Binder, "needs a name"),
@@ -89,19 +89,19 @@ fn malformed_tables_are_refused() {
 #[test]
 fn unsound_changes_are_refused() {
     for (changes, kind, phrase) in [
-        (vec![Alter::Rename("a b".into())], Binder, "letter or underscore"),
+        (vec![Alter::Rename("a\0".into())], Binder, "NUL"),
         (vec![add(&[], int("ID"))], Catalog, "already exists"),
         (vec![add(&[], int("n").not_null())], Constraint, "without a default"),
-        (vec![add(&["tags"], int("n"))], Unsupported, "list or map"),
+        (vec![add(&["tags"], int("n"))], Binder, "not a struct"),
         (vec![add(&["id"], int("n"))], Binder, "not a struct"),
         (vec![rename("id", "Place")], Catalog, "already exists"),
-        (vec![rename("tags.value", "v")], Unsupported, "list or map"),
+        (vec![rename("tags.value", "v")], Catalog, "not a field of a struct"),
         (vec![drop_column("nope")], Binder, "\"nope\""),
         (vec![drop_column("place.floor"), drop_column("place.area")], Catalog, "the last one"),
         (vec![partition_by("", None, "place.floor"), drop_column("place")], Catalog, "place.floor is a partition"),
         (vec![sort_by("id"), drop_column("id")], Catalog, "SORTED BY"),
         (vec![set("dedup_key", "id"), drop_column("id")], Catalog, "dedup_key"),
-        (vec![retype("id", ColType::Long)], Unsupported, "only be promoted to UINTEGER"),
+        (vec![retype("id", ColType::String)], Unsupported, "rows rewritten"),
         (vec![partition_by("bucket", Some(4), "id"), retype("id", ColType::UInt32)], Binder, "PARTITIONED BY"),
         (vec![partition_by("hour", None, "Order Date")], Binder, "requires a timestamp"),
         (vec![partition_by("bucket", Some(0), "id")], Binder, "count from 1"),

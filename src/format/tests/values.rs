@@ -97,9 +97,9 @@ fn an_exact_name_wins_and_an_ambiguous_one_fails() {
 }
 
 #[test]
-fn object_names_follow_the_rule() {
-    assert_eq!(names::check("table", "_my-table_2"), Ok(()));
-    for name in ["", "2fast", "a b", "größe", &"x".repeat(129)] {
-        assert_fails(names::check("table", name), ErrorKind::Binder, "must start with a letter or underscore");
+fn nearly_any_text_names_an_object() {
+    for name in ["_my-table_2", "2fast", "a b", "größe", &"x".repeat(129)] {
+        assert_eq!(names::check("table", name), Ok(()));
     }
+    assert_fails(names::check("table", ""), ErrorKind::Binder, "needs a name");
 }
