@@ -28,8 +28,14 @@ pub fn change_type(
     let column = table.def.resolve(&path[..1])?;
     let mut session = engine.pin(&table.lake)?;
     // The expression may call the caller's macros.
-    let path_entries = engine.search_path()?.into_iter().filter(|it| !["temp", "system"].contains(&it.0.as_str()));
-    let entries = Vec::from_iter(path_entries.map(|(database, schema)| quote_path(&[database, schema])));
+    let mut entries = Vec::new();
+    for (database, schema) in engine.search_path()? {
+        // A lake that the service made need not have the schema `main`.
+        let found = engine.attached(&database)?.map(|lake| lake.txn.namespace(&schema, None)).transpose()?;
+        if found.is_none_or(|it| it.is_some()) && !["temp", "system"].contains(&database.as_str()) {
+            entries.push(quote_path(&[database, schema]));
+        }
+    }
     session.execute(&format!("SET search_path = {}", literal(&entries.join(","))))?;
 
     let rows = format!("{} AS {}", session.stage(Staged::Rows(table.scan()?))?, quote(&table.def.name));

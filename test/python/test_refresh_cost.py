@@ -104,7 +104,10 @@ def test_the_listing_shows_lag_and_errors_and_the_archive_repeats_nothing(db):
         CREATE MATERIALIZED VIEW w REFRESH EVERY '1 millisecond' AS FROM v
     """)
     for _ in range(3):
-        db.run("INSERT INTO t VALUES (1); CALL hog_refresh('v'); DELETE FROM t; CALL hog_refresh('v')")
+        db.run("INSERT INTO t VALUES (1)")
+        refresh(db)
+        db.run("DELETE FROM t")
+        refresh(db)
     assert db.value("SELECT count(*) FROM hog_programs('lake') WHERE operation = 'refresh'") == 2
     db.run("INSERT INTO t VALUES (5); CALL hog_refresh('w'); INSERT INTO t VALUES (6)")
     assert db.rows(listing) == [(True, False)] * 2
